@@ -1,0 +1,1 @@
+//! Submits a grid, follows it and writes its output folder.

@@ -1,0 +1,1 @@
+//! Expansion, scheduling, limits, budget and checkpoints.

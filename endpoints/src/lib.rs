@@ -1,0 +1,1 @@
+//! Provider wire formats, their errors and batch APIs.

@@ -1,0 +1,134 @@
+//! A model with everything that the grid and the catalogue say about it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Hasher, Usage};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Model {
+    /// `endpoint/model`.
+    pub id: String,
+    /// What results call it: the grid's `name`, else the id as the user wrote it.
+    pub name: String,
+    pub settings: Settings,
+    pub quirks: Quirks,
+    /// The output cap where the grid sets none.
+    pub default_max_tokens: u32,
+    /// In tokens. A self-hosted server's own figure is used where this is unset.
+    pub window: Option<u32>,
+    pub price: Option<Price>,
+    pub batch: bool,
+}
+
+/// What the user chose that decides a reply. Unset fields are left out of hashes, so a field
+/// added later, or a new catalogue, never makes a run buy a call again.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// Any text. Changing it tells a new checkpoint or program from the old one of the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top_p: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_effort: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking_budget: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stop: Vec<String>,
+    /// Merged into the request's body.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    pub extra: serde_json::Map<String, serde_json::Value>,
+}
+
+/// How a model departs from its provider's usual wire format.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Quirks {
+    /// Fields to leave out of requests: `temperature`, `top_p`, `stop`.
+    pub refuses: Vec<String>,
+    /// Needs OpenAI's Responses API.
+    pub responses_api: bool,
+    /// Takes Anthropic's adaptive thinking and effort, not a thinking budget.
+    pub adaptive_thinking: bool,
+    /// An OpenAI model that caches only what a request marks.
+    pub explicit_cache: bool,
+}
+
+/// USD per million tokens.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cached_input: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_write: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub long: Option<PriceTier>,
+}
+
+/// How prices step up for the whole of a call whose prompt is long.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PriceTier {
+    pub above_tokens: u64,
+    pub input_factor: f64,
+    pub output_factor: f64,
+}
+
+const BATCH_FACTOR: f64 = 0.5;
+
+impl Price {
+    pub fn cost(&self, usage: &Usage, batched: bool) -> f64 {
+        let fresh = usage.input.saturating_sub(usage.cached.saturating_add(usage.cache_write));
+        let input = fresh as f64 * self.input
+            + usage.cached as f64 * self.cached_input.unwrap_or(self.input)
+            + usage.cache_write as f64 * self.cache_write.unwrap_or(self.input);
+        let output = usage.output as f64 * self.output;
+        let millionths = match self.long.filter(|tier| usage.input > tier.above_tokens) {
+            Some(tier) => input * tier.input_factor + output * tier.output_factor,
+            None => input + output,
+        };
+        millionths / 1e6 * if batched { BATCH_FACTOR } else { 1.0 }
+    }
+}
+
+impl Model {
+    pub fn endpoint(&self) -> &str {
+        self.id.split_once('/').map_or("", |(endpoint, _)| endpoint)
+    }
+
+    /// The name that its endpoint knows it by.
+    pub fn wire_name(&self) -> &str {
+        self.id.split_once('/').map_or(&self.id, |(_, name)| name)
+    }
+
+    /// Whether it answers without a call, so that any worker can run it: a baseline, or
+    /// predictions made elsewhere.
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.endpoint(), "baseline" | "recorded")
+    }
+
+    pub fn max_tokens(&self) -> u32 {
+        self.settings.max_tokens.unwrap_or(self.default_max_tokens)
+    }
+
+    /// The hash of all that decides its replies.
+    pub fn identity(&self) -> Digest {
+        Hasher::new("model").text(&self.id).json(&self.settings).finish()
+    }
+
+    /// What a call cost: the provider's own figure if it gave one, else by the price, if known.
+    pub fn cost(&self, usage: &Usage, batched: bool) -> Option<f64> {
+        usage.billed_usd.or_else(|| Some(self.price.as_ref()?.cost(usage, batched)))
+    }
+}

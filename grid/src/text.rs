@@ -1,0 +1,45 @@
+//! Text as people really save it. Every reader of users' files decodes through here.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// The most that a grid, task file or template may hold.
+pub const MAX_SETTINGS_BYTES: u64 = 4 << 20;
+
+/// Drops a byte order mark and turns UTF-16 into UTF-8. Other bytes pass unchanged.
+pub fn decoded(reader: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
+}
+
+/// Reads a small file of settings, with line ends made `\n`.
+pub fn read_settings(path: &Path) -> io::Result<String> {
+    let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
+    let mut bytes = Vec::new();
+    decoded(File::open(path)?).take(MAX_SETTINGS_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_SETTINGS_BYTES {
+        return Err(invalid(format!("it is larger than {} MB", MAX_SETTINGS_BYTES >> 20)));
+    }
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
+        invalid(format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A clause such as "; did you mean `seeds`?", or the list of choices if none is close.
+pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let wrong = wrong.to_lowercase();
+    let likeness = |name: &&str| strsim::jaro_winkler(&wrong, &name.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(name) if likeness(name) > 0.8 => format!("; did you mean `{name}`?"),
+        Some(_) => format!("; choose from {}", known.join(", ")),
+        None => String::new(),
+    }
+}

@@ -1,0 +1,139 @@
+//! A client's or worker's connection to the coordinator.
+
+use std::{error::Error, fs, io, path::PathBuf, time::Duration};
+
+use tonic::{
+    Code, Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
+};
+
+use crate::{
+    MAX_MESSAGE_BYTES,
+    v1::{runs_client::RunsClient, work_client::WorkClient},
+};
+
+pub type RunsStub = RunsClient<InterceptedService<Channel, Bearer>>;
+pub type WorkStub = WorkClient<InterceptedService<Channel, Bearer>>;
+
+#[derive(Clone, Default)]
+pub struct LinkOptions {
+    /// `http://HOST:PORT` or `https://HOST:PORT`; a bare `HOST:PORT` means the former.
+    pub url: String,
+    pub token: Option<String>,
+    /// A PEM file of certificates to trust in place of the system's.
+    pub tls_ca: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error(
+        "`{0}` is not a coordinator's address; write it as http://HOST:PORT or https://HOST:PORT"
+    )]
+    Url(String),
+    #[error("EVALSWEEP_TOKEN holds a character that a header cannot carry; use printable ASCII")]
+    Token,
+    #[error("cannot read the certificates in {}: {cause}", path.display())]
+    Certificates { path: PathBuf, cause: io::Error },
+    #[error("cannot set up TLS: {0}")]
+    Tls(String),
+}
+
+/// Connects on first use, and again after any break. Clones share one connection.
+#[derive(Clone)]
+pub struct Link {
+    url: String,
+    endpoint: Endpoint,
+    channel: Channel,
+    bearer: Bearer,
+}
+
+impl Link {
+    /// Must be called inside a Tokio runtime.
+    pub fn new(options: &LinkOptions) -> Result<Self, LinkError> {
+        let url = match options.url.contains("://") {
+            true => options.url.clone(),
+            false => format!("http://{}", options.url),
+        };
+        // Pings expose a coordinator that is frozen or cut off, which TCP alone would not.
+        let mut endpoint = Endpoint::from_shared(url.clone())
+            .ok()
+            .filter(|endpoint| matches!(endpoint.uri().scheme_str(), Some("http" | "https")))
+            .ok_or_else(|| LinkError::Url(options.url.clone()))?
+            .connect_timeout(Duration::from_secs(5))
+            .http2_keep_alive_interval(Duration::from_secs(5))
+            .keep_alive_timeout(Duration::from_secs(15));
+        if url.starts_with("https") {
+            let tls = match options.tls_ca.clone() {
+                Some(path) => match fs::read(&path) {
+                    Ok(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+                    Err(cause) => return Err(LinkError::Certificates { path, cause }),
+                },
+                None => ClientTlsConfig::new().with_native_roots(),
+            };
+            endpoint =
+                endpoint.tls_config(tls).map_err(|error| LinkError::Tls(root_cause(&error)))?;
+        }
+        let bearer = Bearer::new(options.token.as_deref())?;
+        Ok(Self { url, channel: endpoint.connect_lazy(), endpoint, bearer })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn runs(&self) -> RunsStub {
+        RunsClient::with_interceptor(self.channel.clone(), self.bearer.clone())
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// Uses a new connection of its own, so that heartbeats never queue behind dataset text.
+    pub fn work(&self) -> WorkStub {
+        WorkClient::with_interceptor(self.endpoint.connect_lazy(), self.bearer.clone())
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+}
+
+#[derive(Clone)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Bearer {
+    fn new(token: Option<&str>) -> Result<Self, LinkError> {
+        let Some(token) = token else { return Ok(Self(None)) };
+        let mut value: AsciiMetadataValue =
+            format!("Bearer {}", token.trim()).parse().map_err(|_| LinkError::Token)?;
+        value.set_sensitive(true);
+        Ok(Self(Some(value)))
+    }
+}
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(value) = &self.0 {
+            request.metadata_mut().insert("authorization", value.clone());
+        }
+        Ok(request)
+    }
+}
+
+/// Whether the same request may succeed later. A broken connection shows as any of these.
+pub fn is_transient(status: &Status) -> bool {
+    matches!(
+        status.code(),
+        Code::Unavailable
+            | Code::Unknown
+            | Code::Cancelled
+            | Code::Internal
+            | Code::DeadlineExceeded
+    )
+}
+
+/// What went wrong, without gRPC's wrapping.
+pub fn describe(status: &Status) -> String {
+    status.source().map_or_else(|| status.message().to_owned(), root_cause)
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

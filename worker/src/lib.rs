@@ -1,0 +1,1 @@
+//! Runs units for a coordinator.
