@@ -1,0 +1,115 @@
+//! One finished unit.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// One line of `results.jsonl`. Empty text is stored as `null`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub dataset: String,
+    pub model: String,
+    pub context_mode: String,
+    pub seed: u64,
+    /// The item's place in its dataset, from 0.
+    pub row: u32,
+    #[serde(default, with = "null_if_empty")]
+    pub item_id: String,
+    /// Items of one cluster are dependent. If empty, the item is a cluster of its own.
+    #[serde(default, with = "null_if_empty")]
+    pub cluster: String,
+    pub status: Status,
+    #[serde(default, with = "null_if_empty")]
+    pub detail: String,
+    #[serde(default, with = "null_if_empty")]
+    pub expected: String,
+    #[serde(default, with = "null_if_empty")]
+    pub predicted: String,
+    pub score: Option<f64>,
+    /// Includes the cached tokens.
+    #[serde(default)]
+    pub input_tokens: u64,
+    #[serde(default)]
+    pub cached_tokens: u64,
+    #[serde(default)]
+    pub cache_write_tokens: u64,
+    #[serde(default)]
+    pub output_tokens: u64,
+    /// `None` where the price is unknown.
+    pub cost_usd: Option<f64>,
+    #[serde(default)]
+    pub latency_ms: u64,
+    #[serde(default, with = "null_if_empty")]
+    pub reply: String,
+    #[serde(default, deserialize_with = "defined_metrics")]
+    pub metrics: BTreeMap<String, f64>,
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trace: Vec<Step>,
+    /// Keys into `calls.jsonl`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
+}
+
+impl Row {
+    /// What the row adds to its cell's score, or `None` if it is left out.
+    pub fn counted_score(&self) -> Option<f64> {
+        match self.status {
+            Status::Ok => self.score,
+            Status::NoAnswer => Some(self.score.unwrap_or(0.0)),
+            Status::TooLong | Status::Error => None,
+        }
+    }
+}
+
+/// How a unit ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    /// A reply without an answer. Scores 0.
+    NoAnswer,
+    /// The prompt exceeds the model's window. Not scored.
+    TooLong,
+    /// No usable reply or verdict. Not scored.
+    #[default]
+    Error,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::NoAnswer => "no_answer",
+            Self::TooLong => "too_long",
+            Self::Error => "error",
+        }
+    }
+}
+
+/// One turn of an agent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub action: String,
+    pub input: String,
+    pub observation: String,
+}
+
+/// JSON has no NaN, so a metric that was undefined is stored as `null`.
+fn defined_metrics<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, f64>, D::Error> {
+    let stored = BTreeMap::<String, Option<f64>>::deserialize(from)?;
+    Ok(stored.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+}
+
+mod null_if_empty {
+    use super::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(text: &str, to: S) -> Result<S::Ok, S::Error> {
+        if text.is_empty() { to.serialize_none() } else { to.serialize_str(text) }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+        Option::deserialize(from).map(Option::unwrap_or_default)
+    }
+}

@@ -1,0 +1,173 @@
+//! The statistics of a run, as stored in `summary.json`. Scores and rates run from 0 to 1, and
+//! every interval is a 95% interval.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{RunInfo, Status};
+
+/// The version of the output folder's files.
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub format: u32,
+    #[serde(flatten)]
+    pub info: RunInfo,
+    /// In the order of the plan; a planned cell without rows is listed too.
+    pub cells: Vec<Cell>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+impl Summary {
+    pub fn cell(&self, dataset: &str, model: &str, context_mode: &str) -> Option<&Cell> {
+        self.cells.iter().find(|cell| cell.key() == (dataset, model, context_mode))
+    }
+
+    /// The cells of a dataset, best first; those without a score come last.
+    pub fn leaderboard(&self, dataset: &str) -> Vec<&Cell> {
+        let mut cells: Vec<_> = self.cells.iter().filter(|cell| cell.dataset == dataset).collect();
+        cells.sort_by_key(|cell| cell.rank.unwrap_or(u32::MAX));
+        cells
+    }
+}
+
+/// One model under one context mode on one dataset.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cell {
+    pub dataset: String,
+    pub model: String,
+    pub context_mode: String,
+    pub planned: u64,
+    /// Units that count in the score: `ok` and `no_answer`.
+    pub scored: u64,
+    pub no_answer: u64,
+    pub too_long: u64,
+    pub errors: u64,
+    /// Planned units without a row.
+    pub not_run: u64,
+    pub score: Option<f64>,
+    /// This and the interval treat an item's seeds, and a cluster's items, as dependent.
+    pub stderr: Option<f64>,
+    pub ci_low: Option<f64>,
+    pub ci_high: Option<f64>,
+    /// The interval that ignores clusters, to match figures published that way.
+    pub item_ci_low: Option<f64>,
+    pub item_ci_high: Option<f64>,
+    /// Independent clusters among the scored units.
+    pub clusters: u64,
+    pub seed_scores: Vec<SeedScore>,
+    /// The standard deviation of the seeds' scores over the root of their number.
+    pub seed_stderr: Option<f64>,
+    /// The place among the dataset's cells, from 1. Equal scores share one.
+    pub rank: Option<u32>,
+    /// Cells of a dataset with the same group, from 1, cannot be told apart from the group's best.
+    pub group: Option<u32>,
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub cache_write_tokens: u64,
+    pub output_tokens: u64,
+    /// `None` if any price is unknown.
+    pub cost_usd: Option<f64>,
+    pub mean_latency_ms: Option<f64>,
+    /// The mean of each metric, over the scored rows that have it.
+    pub metrics: BTreeMap<String, Estimate>,
+    /// Present if the dataset's view has a contrast.
+    pub contrast: Option<ContrastScores>,
+    /// Those of the view's rates that are defined on some row.
+    pub rates: Vec<RateTest>,
+    /// Shortest first. Empty where no input tokens were counted.
+    pub by_length: Vec<LengthScore>,
+    /// The score by every tag. `breakdown.csv` has the other metrics as well.
+    pub breakdowns: Vec<Breakdown>,
+    /// Units that did not end `ok`, the commonest cause first.
+    pub failures: Vec<Failure>,
+}
+
+impl Cell {
+    pub fn key(&self) -> (&str, &str, &str) {
+        (&self.dataset, &self.model, &self.context_mode)
+    }
+
+    /// Planned units that are not in the score. Show it wherever the score is shown.
+    pub fn left_out(&self) -> u64 {
+        self.too_long + self.errors + self.not_run
+    }
+
+    /// The score with its interval.
+    pub fn estimate(&self) -> Option<Estimate> {
+        let (mean, ci_low, ci_high) = (self.score?, self.ci_low?, self.ci_high?);
+        Some(Estimate { n: self.scored, mean, stderr: self.stderr, ci_low, ci_high })
+    }
+
+    pub fn rate(&self, metric: &str) -> Option<&RateTest> {
+        self.rates.iter().find(|rate| rate.metric == metric)
+    }
+}
+
+/// A mean over `n` units, with an interval that respects clusters and seeds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    pub n: u64,
+    pub mean: f64,
+    /// `None` with a single cluster.
+    pub stderr: Option<f64>,
+    pub ci_low: f64,
+    pub ci_high: f64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct SeedScore {
+    pub seed: u64,
+    pub n: u64,
+    pub score: f64,
+}
+
+/// The two sides of a [`crate::Contrast`]. A side without rows is undefined, and so is the gap.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ContrastScores {
+    pub first: Option<Estimate>,
+    pub second: Option<Estimate>,
+    /// First minus second.
+    pub gap: Option<Estimate>,
+    /// The same with an interval that ignores clusters.
+    pub gap_by_item: Option<Estimate>,
+}
+
+/// A [`crate::Rate`] as measured.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RateTest {
+    pub metric: String,
+    pub estimate: Estimate,
+    pub hits: u64,
+    /// The exact binomial chance of this many hits or more under the null rate.
+    pub p_value: Option<f64>,
+}
+
+/// The score of units whose input had from `min_tokens` up to, not including, `max_tokens`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct LengthScore {
+    pub min_tokens: u64,
+    pub max_tokens: u64,
+    pub mean_tokens: f64,
+    pub score: Estimate,
+}
+
+/// The score of the units that have one value of a tag.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Breakdown {
+    pub tag: String,
+    pub value: String,
+    pub score: Estimate,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub status: Status,
+    /// The `detail` of the first such row. Details that differ only in numbers are one cause.
+    pub cause: String,
+    pub count: u64,
+}
