@@ -41,6 +41,10 @@ impl Error {
         !matches!(self, Self::Write { .. })
     }
 
+    pub(crate) fn writing<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
+        move |cause| Self::Write { path: path.to_owned(), cause: cause.into() }
+    }
+
     pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Read { path: path.to_owned(), cause }
     }

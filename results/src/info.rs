@@ -83,7 +83,7 @@ pub struct Spending {
 
 impl Spending {
     /// The role of the models being measured, whose use the rows hold too.
-    pub const TESTED: &str = "tested";
+    pub const TESTED: &str = "model";
 }
 
 /// What a task wants shown besides the score.

@@ -1,14 +1,18 @@
 //! Result files, merging and statistics.
 
+mod analysis;
 mod error;
+mod folder;
 mod info;
-mod read;
+mod names;
 mod row;
+pub mod stats;
 mod summary;
+mod tables;
 
 pub use error::{Error, Result};
+pub use folder::{FolderWriter, read_rows};
 pub use info::{Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, View};
-pub use read::read_rows;
 pub use row::{Row, Status, Step};
 pub use summary::{
     Breakdown, Cell, ContrastScores, Estimate, FORMAT, Failure, LengthScore, RateTest, SeedScore,

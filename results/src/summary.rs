@@ -81,7 +81,7 @@ pub struct Cell {
     pub rates: Vec<RateTest>,
     /// Shortest first. Empty where no input tokens were counted.
     pub by_length: Vec<LengthScore>,
-    /// The score by every tag. `breakdown.csv` has the other metrics as well.
+    /// The score by every tag of up to 100 values. `breakdown.csv` has the rest, and the metrics.
     pub breakdowns: Vec<Breakdown>,
     /// Units that did not end `ok`, the commonest cause first.
     pub failures: Vec<Failure>,

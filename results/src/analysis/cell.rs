@@ -1,0 +1,138 @@
+//! The statistics of one cell.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::tally::{CellTally, Unit, Vocabulary};
+use crate::{
+    Cell, Contrast, ContrastScores, Estimate, Failure, LengthScore, Rate, RateTest, SeedScore,
+    View,
+    stats::{self, ClusterId, Mean},
+};
+
+/// All but the cell's breakdowns and rank. The tally must be sorted by cluster.
+pub(super) fn summarize(tally: &CellTally, vocabulary: &Vocabulary, view: &View) -> Cell {
+    let totals = tally.totals.clone();
+    let rows = totals.scored + totals.too_long + totals.errors;
+    let score: Mean = tally.units.iter().map(|unit| (unit.cluster, unit.score)).collect();
+    let by_item: Mean = tally.units.iter().map(|unit| (item(unit), unit.score)).collect();
+    let (estimate, by_item) = (score.estimate(), by_item.estimate());
+    let seed_scores = seed_scores(tally);
+    let between_seeds: Mean = seed_scores.iter().map(|seed| (seed.seed, seed.score)).collect();
+    Cell {
+        planned: totals.planned.max(rows),
+        not_run: totals.planned.saturating_sub(rows),
+        score: score.mean(),
+        stderr: score.stderr(),
+        ci_low: estimate.map(|estimate| estimate.ci_low),
+        ci_high: estimate.map(|estimate| estimate.ci_high),
+        item_ci_low: by_item.map(|estimate| estimate.ci_low),
+        item_ci_high: by_item.map(|estimate| estimate.ci_high),
+        clusters: score.clusters(),
+        seed_scores,
+        seed_stderr: between_seeds.stderr(),
+        cost_usd: totals.cost_usd.filter(|&cost| cost > 0.0 || totals.scored > 0),
+        mean_latency_ms: (totals.scored > 0).then(|| tally.latency_ms / totals.scored as f64),
+        metrics: metric_means(tally, vocabulary),
+        contrast: view.contrast.as_ref().map(|sides| contrast(tally, vocabulary, sides)),
+        rates: view.rates.iter().filter_map(|rate| rate_test(tally, vocabulary, rate)).collect(),
+        by_length: by_length(tally),
+        failures: failures(tally),
+        ..totals
+    }
+}
+
+/// The cluster of a unit when only an item's seeds count as dependent.
+fn item(unit: &Unit) -> ClusterId {
+    unit.row.into()
+}
+
+fn seed_scores(tally: &CellTally) -> Vec<SeedScore> {
+    let mut seeds = BTreeMap::<u64, (u64, f64)>::new();
+    for unit in &tally.units {
+        let (n, sum) = seeds.entry(unit.seed).or_default();
+        *n += 1;
+        *sum += unit.score;
+    }
+    seeds.into_iter().map(|(seed, (n, sum))| SeedScore { seed, n, score: sum / n as f64 }).collect()
+}
+
+fn metric_means(tally: &CellTally, vocabulary: &Vocabulary) -> BTreeMap<String, Estimate> {
+    let mut means = vec![Mean::default(); vocabulary.metrics.len()];
+    for unit in &tally.units {
+        for (metric, value) in tally.metrics(unit) {
+            means[metric as usize].add(unit.cluster, value);
+        }
+    }
+    let named =
+        |(id, mean): (u32, Mean)| Some((vocabulary.metrics.name(id).to_owned(), mean.estimate()?));
+    (0..).zip(means).filter_map(named).collect()
+}
+
+fn contrast(tally: &CellTally, vocabulary: &Vocabulary, contrast: &Contrast) -> ContrastScores {
+    let first = vocabulary.find_label(&contrast.tag, &contrast.first);
+    let second = vocabulary.find_label(&contrast.tag, &contrast.second);
+    let observations = |cluster: fn(&Unit) -> ClusterId| -> Vec<_> {
+        let sided = tally.units.iter().filter_map(|unit| {
+            let mut labels = tally.labels(unit).iter().copied().map(Some);
+            let label = labels.find(|&label| label == first || label == second)?;
+            Some((cluster(unit), label == first, unit.score))
+        });
+        sided.collect()
+    };
+    let clustered = observations(|unit| unit.cluster);
+    let side = |wanted: bool| {
+        let members = clustered.iter().filter(|(_, is_first, _)| *is_first == wanted);
+        members.map(|&(cluster, _, score)| (cluster, score)).collect::<Mean>().estimate()
+    };
+    ContrastScores {
+        first: side(true),
+        second: side(false),
+        gap: stats::gap(&clustered),
+        gap_by_item: stats::gap(&observations(item)),
+    }
+}
+
+fn rate_test(tally: &CellTally, vocabulary: &Vocabulary, rate: &Rate) -> Option<RateTest> {
+    let metric = vocabulary.metrics.find(&rate.metric)?;
+    let (mut mean, mut by_item) = (Mean::default(), Mean::default());
+    for unit in &tally.units {
+        if let Some((_, value)) = tally.metrics(unit).find(|&(id, _)| id == metric) {
+            mean.add(unit.cluster, value);
+            by_item.add(item(unit), value);
+        }
+    }
+    let estimate = mean.estimate()?;
+    // An item is one trial however many seeds repeat it, or more seeds would buy significance.
+    let trials = by_item.clusters();
+    let hits = (estimate.mean * trials as f64).round() as u64;
+    Some(RateTest {
+        metric: rate.metric.clone(),
+        estimate,
+        hits: mean.sum().round() as u64,
+        p_value: rate.null.and_then(|null| stats::binomial_upper_tail(hits, trials, null)),
+    })
+}
+
+/// Bins double in width, so that they line up across cells and runs.
+fn by_length(tally: &CellTally) -> Vec<LengthScore> {
+    let mut bins = [(Mean::default(), 0.0); u32::BITS as usize];
+    for unit in &tally.units {
+        if let Some(power) = unit.input_tokens.checked_ilog2() {
+            let (score, tokens) = &mut bins[power as usize];
+            score.add(unit.cluster, unit.score);
+            *tokens += f64::from(unit.input_tokens);
+        }
+    }
+    let bin = |(power, (score, tokens)): (u32, (Mean, f64))| {
+        let score = score.estimate()?;
+        let mean_tokens = tokens / score.n as f64;
+        Some(LengthScore { min_tokens: 1 << power, max_tokens: 2 << power, mean_tokens, score })
+    };
+    (0..).zip(bins).filter_map(bin).collect()
+}
+
+fn failures(tally: &CellTally) -> Vec<Failure> {
+    let mut failures: Vec<_> = tally.failures.values().cloned().collect();
+    failures.sort_by_key(|failure| Reverse(failure.count));
+    failures
+}

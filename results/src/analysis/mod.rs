@@ -1,0 +1,109 @@
+//! From a stream of rows to a [`Summary`]. Of each row only a few numbers are kept.
+
+mod breakdown;
+mod cell;
+mod ranking;
+mod tally;
+mod warnings;
+
+use std::collections::BTreeMap;
+
+pub(crate) use breakdown::BreakdownLine;
+use tally::{CellTally, MAX_TAG_VALUES, Vocabulary};
+
+use crate::{
+    Cell, DatasetInfo, FORMAT, ModelInfo, Result, Row, RunInfo, Summary, names::CellIndex,
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Analysis {
+    index: CellIndex,
+    cells: Vec<CellTally>,
+    /// By dataset.
+    vocabularies: BTreeMap<String, Vocabulary>,
+}
+
+impl Analysis {
+    /// Fixes the cells' order as that of the plan.
+    pub fn new(info: &RunInfo) -> Self {
+        let mut analysis = Self::default();
+        for plan in &info.planned {
+            let id = analysis.cell_id(&plan.dataset, &plan.model, &plan.context_mode);
+            analysis.cells[id].totals.planned += plan.planned;
+        }
+        analysis
+    }
+
+    pub fn add(&mut self, row: &Row) {
+        let id = self.cell_id(&row.dataset, &row.model, &row.context_mode);
+        let vocabulary = self.vocabularies.get_mut(&row.dataset).expect("made with the cell");
+        self.cells[id].add(row, vocabulary);
+    }
+
+    /// Hands each line of `breakdown.csv` to `emit`, since there may be too many to hold.
+    pub fn finish(
+        mut self,
+        mut info: RunInfo,
+        mut emit: impl FnMut(&Cell, &BreakdownLine) -> Result<()>,
+    ) -> Result<Summary> {
+        let mut cells = Vec::with_capacity(self.cells.len());
+        let mut cell_warnings = Vec::new();
+        for tally in &mut self.cells {
+            tally.sort_by_cluster();
+            list_unplanned(&mut info, &tally.totals);
+            let dataset = &tally.totals.dataset;
+            let vocabulary = &self.vocabularies[dataset];
+            let view = info.dataset(dataset).map(|known| known.view.clone()).unwrap_or_default();
+            let mut cell = cell::summarize(tally, vocabulary, &view);
+            for line in breakdown::lines(tally, vocabulary) {
+                emit(&cell, &line)?;
+                cell.breakdowns.extend(line.for_summary());
+            }
+            cell_warnings.extend(warnings::unanswered(&cell));
+            if view.choices && !info.is_baseline(&cell.model) {
+                cell_warnings.extend(warnings::favoured_letter(&cell, &tally.letters));
+            }
+            cells.push(cell);
+        }
+        let mut warnings = Vec::new();
+        for dataset in &info.datasets {
+            ranking::rank(&dataset.name, &mut cells, &self.cells);
+            warnings.extend(warnings::beaten_by_baseline(&dataset.name, &cells, &info));
+        }
+        warnings.extend(cell_warnings);
+        warnings.extend(self.overgrown_tags());
+        Ok(Summary { format: FORMAT, info, cells, warnings })
+    }
+
+    fn cell_id(&mut self, dataset: &str, model: &str, context_mode: &str) -> usize {
+        let id = self.index.id(dataset, model, context_mode);
+        if id == self.cells.len() {
+            self.cells.push(CellTally::new(dataset, model, context_mode));
+            self.vocabularies.entry(dataset.to_owned()).or_default();
+        }
+        id
+    }
+
+    fn overgrown_tags(&self) -> impl Iterator<Item = String> {
+        self.vocabularies.iter().flat_map(|(dataset, vocabulary)| {
+            vocabulary.overgrown_tags().map(move |tag| {
+                format!(
+                    "{dataset}: tag `{tag}` has over {MAX_TAG_VALUES} values and gets no \
+                     breakdown; the result rows still hold it"
+                )
+            })
+        })
+    }
+}
+
+/// Makes sure that readers of the summary find every cell's dataset and model.
+fn list_unplanned(info: &mut RunInfo, cell: &Cell) {
+    if info.dataset(&cell.dataset).is_none() {
+        info.datasets.push(DatasetInfo { name: cell.dataset.clone(), ..DatasetInfo::default() });
+    }
+    if info.model(&cell.model).is_none() {
+        let (name, id) = (cell.model.clone(), cell.model.clone());
+        let baseline = id.starts_with("baseline/");
+        info.models.push(ModelInfo { name, id, baseline, ..ModelInfo::default() });
+    }
+}

@@ -1,0 +1,196 @@
+//! What is kept of each row: about 50 bytes, and 8 to 12 for each tag and metric.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use crate::{Cell, Failure, Row, Status, names::Names, stats::ClusterId};
+
+/// A tag with more values than this is an identifier, and is not broken down by.
+pub(super) const MAX_TAG_VALUES: usize = 10_000;
+/// Further causes of failure in one cell are counted together.
+const MAX_CAUSES: usize = 20;
+const MAX_CAUSE_CHARS: usize = 200;
+
+/// The names that one dataset's rows use.
+#[derive(Debug, Default)]
+pub(super) struct Vocabulary {
+    clusters: Names,
+    pub metrics: Names,
+    pub tags: Names,
+    /// By tag.
+    values: Vec<Names>,
+}
+
+/// One value of one tag.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Label {
+    pub tag: u32,
+    pub value: u32,
+}
+
+impl Vocabulary {
+    pub fn find_label(&self, tag: &str, value: &str) -> Option<Label> {
+        let tag = self.tags.find(tag)?;
+        Some(Label { tag, value: self.values(tag)?.find(value)? })
+    }
+
+    /// A tag's values, unless there are too many.
+    pub fn values(&self, tag: u32) -> Option<&Names> {
+        Some(&self.values[tag as usize]).filter(|values| values.len() <= MAX_TAG_VALUES)
+    }
+
+    pub fn overgrown_tags(&self) -> impl Iterator<Item = &str> {
+        let tags = self.tags.sorted().into_iter();
+        tags.filter(|&(tag, _)| self.values(tag).is_none()).map(|(_, name)| name)
+    }
+
+    fn label(&mut self, tag: &str, value: &str) -> Option<Label> {
+        let tag = self.tags.id(tag);
+        self.values.resize_with(self.tags.len(), Names::default);
+        self.values(tag)?;
+        Some(Label { tag, value: self.values[tag as usize].id(value) })
+    }
+
+    fn cluster(&mut self, row: &Row) -> ClusterId {
+        match row.cluster.as_str() {
+            "" => 1 << 32 | ClusterId::from(row.row),
+            name => self.clusters.id(name).into(),
+        }
+    }
+}
+
+/// A scored row.
+#[derive(Debug)]
+pub(super) struct Unit {
+    pub cluster: ClusterId,
+    pub row: u32,
+    pub seed: u64,
+    pub score: f64,
+    pub input_tokens: u32,
+    labels: Range<u32>,
+    metrics: Range<u32>,
+}
+
+/// How often each letter was the answer given, and the right one, among answered units.
+#[derive(Debug, Default)]
+pub(super) struct Letters {
+    pub predicted: [u64; 26],
+    pub expected: [u64; 26],
+}
+
+#[derive(Debug, Default)]
+pub(super) struct CellTally {
+    /// The cell's name, counts and use of tokens; no statistics yet.
+    pub totals: Cell,
+    pub latency_ms: f64,
+    pub units: Vec<Unit>,
+    pub letters: Letters,
+    /// By status and the cause without its digits.
+    pub failures: BTreeMap<(Status, String), Failure>,
+    labels: Vec<Label>,
+    metric_ids: Vec<u32>,
+    metric_values: Vec<f64>,
+}
+
+impl CellTally {
+    pub fn new(dataset: &str, model: &str, context_mode: &str) -> Self {
+        let totals = Cell {
+            dataset: dataset.to_owned(),
+            model: model.to_owned(),
+            context_mode: context_mode.to_owned(),
+            cost_usd: Some(0.0),
+            ..Cell::default()
+        };
+        Self { totals, ..Self::default() }
+    }
+
+    pub fn add(&mut self, row: &Row, vocabulary: &mut Vocabulary) {
+        self.add_usage(row);
+        match row.status {
+            Status::Ok => self.add_letters(row),
+            Status::NoAnswer => self.totals.no_answer += 1,
+            Status::TooLong => self.totals.too_long += 1,
+            Status::Error => self.totals.errors += 1,
+        }
+        if row.status != Status::Ok {
+            self.add_failure(row);
+        }
+        if let Some(score) = row.counted_score() {
+            self.add_unit(row, score, vocabulary);
+        }
+    }
+
+    /// Brings together each cluster's units, and within it each item's, as the estimators need.
+    pub fn sort_by_cluster(&mut self) {
+        self.units.sort_by_key(|unit| (unit.cluster, unit.row));
+    }
+
+    pub fn labels(&self, unit: &Unit) -> &[Label] {
+        &self.labels[indices(&unit.labels)]
+    }
+
+    pub fn metrics(&self, unit: &Unit) -> impl Iterator<Item = (u32, f64)> {
+        let ids = self.metric_ids[indices(&unit.metrics)].iter().copied();
+        ids.zip(self.metric_values[indices(&unit.metrics)].iter().copied())
+    }
+
+    fn add_usage(&mut self, row: &Row) {
+        let totals = &mut self.totals;
+        totals.input_tokens = totals.input_tokens.saturating_add(row.input_tokens);
+        totals.cached_tokens = totals.cached_tokens.saturating_add(row.cached_tokens);
+        totals.cache_write_tokens =
+            totals.cache_write_tokens.saturating_add(row.cache_write_tokens);
+        totals.output_tokens = totals.output_tokens.saturating_add(row.output_tokens);
+        // A unit that failed before using anything says nothing about the price.
+        let used_nothing = row.input_tokens == 0 && row.output_tokens == 0;
+        if row.cost_usd.is_some() || !used_nothing || row.counted_score().is_some() {
+            totals.cost_usd = totals.cost_usd.zip(row.cost_usd).map(|(sum, cost)| sum + cost);
+        }
+    }
+
+    fn add_unit(&mut self, row: &Row, score: f64, vocabulary: &mut Vocabulary) {
+        let (labels, metrics) = (self.labels.len() as u32, self.metric_ids.len() as u32);
+        self.labels.extend(row.tags.iter().filter_map(|(tag, value)| vocabulary.label(tag, value)));
+        self.metric_ids.extend(row.metrics.keys().map(|name| vocabulary.metrics.id(name)));
+        self.metric_values.extend(row.metrics.values());
+        self.totals.scored += 1;
+        self.latency_ms += row.latency_ms as f64;
+        self.units.push(Unit {
+            cluster: vocabulary.cluster(row),
+            row: row.row,
+            seed: row.seed,
+            score,
+            input_tokens: row.input_tokens.try_into().unwrap_or(u32::MAX),
+            labels: labels..self.labels.len() as u32,
+            metrics: metrics..self.metric_ids.len() as u32,
+        });
+    }
+
+    fn add_letters(&mut self, row: &Row) {
+        let letter = |text: &str| match text.as_bytes() {
+            &[letter @ b'A'..=b'Z'] => Some(usize::from(letter - b'A')),
+            _ => None,
+        };
+        if let (Some(predicted), Some(expected)) = (letter(&row.predicted), letter(&row.expected)) {
+            self.letters.predicted[predicted] += 1;
+            self.letters.expected[expected] += 1;
+        }
+    }
+
+    fn add_failure(&mut self, row: &Row) {
+        let mut cause: String = row.detail.chars().take(MAX_CAUSE_CHARS).collect();
+        let mut key = (row.status, cause.replace(|c: char| c.is_ascii_digit(), ""));
+        if cause.len() < row.detail.len() {
+            cause.push('…');
+        }
+        if self.failures.len() >= MAX_CAUSES && !self.failures.contains_key(&key) {
+            cause = "other causes".to_owned();
+            key.1.clone_from(&cause);
+        }
+        let first = Failure { status: row.status, cause, count: 0 };
+        self.failures.entry(key).or_insert(first).count += 1;
+    }
+}
+
+fn indices(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}

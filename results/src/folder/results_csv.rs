@@ -1,0 +1,121 @@
+//! `results.csv`. Its metric and tag columns are known only after the last row, so the rows wait
+//! in a spool file, each with just the columns seen before it.
+
+use std::{
+    fs::File,
+    io::Seek,
+    path::{Path, PathBuf},
+};
+
+use csv::ByteRecord;
+
+use super::{
+    csv_file::{CsvFile, Record},
+    staged::Sealed,
+};
+use crate::{Error, RESULTS_CSV, Result, Row, names::Names};
+
+const COLUMNS: [&str; 18] = [
+    "dataset",
+    "model",
+    "context_mode",
+    "seed",
+    "row",
+    "item_id",
+    "cluster",
+    "status",
+    "detail",
+    "expected",
+    "predicted",
+    "score",
+    "input_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+    "cost_usd",
+    "latency_ms",
+];
+
+#[derive(Debug)]
+pub(super) struct ResultsCsv {
+    dir: PathBuf,
+    spool: csv::Writer<File>,
+    /// The columns after the fixed ones, in the order they first appeared.
+    extra_columns: Vec<Extra>,
+    metrics: Names,
+    tags: Names,
+    record: Record,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Extra {
+    Metric(String),
+    Tag(String),
+}
+
+impl ResultsCsv {
+    pub fn create(dir: &Path) -> Result<Self> {
+        let spool = tempfile::tempfile_in(dir).map_err(Error::writing(dir))?;
+        let mut builder = csv::WriterBuilder::new();
+        Ok(Self {
+            dir: dir.to_owned(),
+            spool: builder.flexible(true).buffer_capacity(1 << 16).from_writer(spool),
+            extra_columns: Vec::new(),
+            metrics: Names::default(),
+            tags: Names::default(),
+            record: Record::default(),
+        })
+    }
+
+    pub fn push(&mut self, row: &Row) -> Result<()> {
+        let metrics = row.metrics.keys().filter(|name| self.metrics.insert(name));
+        self.extra_columns.extend(metrics.cloned().map(Extra::Metric));
+        let tags = row.tags.keys().filter(|name| self.tags.insert(name));
+        self.extra_columns.extend(tags.cloned().map(Extra::Tag));
+
+        let record = self.record.clear();
+        record.text(&row.dataset).text(&row.model).text(&row.context_mode);
+        record.number(row.seed).number(row.row).text(&row.item_id).text(&row.cluster);
+        record.text(row.status.name()).text(&row.detail).text(&row.expected).text(&row.predicted);
+        record.optional(row.score).number(row.input_tokens).number(row.cached_tokens);
+        record.number(row.cache_write_tokens).number(row.output_tokens);
+        record.optional(row.cost_usd).number(row.latency_ms);
+        for column in &self.extra_columns {
+            match column {
+                Extra::Metric(name) => record.optional(row.metrics.get(name)),
+                Extra::Tag(name) => record.text(row.tags.get(name).map_or("", String::as_str)),
+            };
+        }
+        self.spool.write_byte_record(record.fields()).map_err(Error::writing(&self.dir))
+    }
+
+    pub fn seal(self) -> Result<Sealed> {
+        let Self { dir, spool, extra_columns, mut record, .. } = self;
+        let mut extras: Vec<_> = extra_columns.iter().zip(COLUMNS.len()..).collect();
+        extras.sort();
+        let mut header = Record::of_texts(COLUMNS);
+        for (column, _) in &extras {
+            match column {
+                Extra::Metric(name) => header.text(&format!("metrics.{name}")),
+                Extra::Tag(name) => header.text(&format!("tags.{name}")),
+            };
+        }
+        let order: Vec<_> = (0..COLUMNS.len()).chain(extras.iter().map(|extra| extra.1)).collect();
+
+        let spool = spool.into_inner().map_err(|error| error.into_error());
+        let mut spool = spool.map_err(Error::writing(&dir))?;
+        spool.rewind().map_err(Error::writing(&dir))?;
+        let mut builder = csv::ReaderBuilder::new();
+        builder.flexible(true).has_headers(false).buffer_capacity(1 << 16);
+        let (mut spool, mut spooled) = (builder.from_reader(spool), ByteRecord::new());
+        let mut file = CsvFile::create(&dir, RESULTS_CSV, &header)?;
+        while spool.read_byte_record(&mut spooled).map_err(Error::writing(&dir))? {
+            record.clear();
+            for &column in &order {
+                record.raw(spooled.get(column).unwrap_or_default());
+            }
+            file.write(&record)?;
+        }
+        file.seal()
+    }
+}

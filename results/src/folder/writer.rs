@@ -1,0 +1,75 @@
+//! Writing an output folder.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    results_csv::ResultsCsv,
+    staged::Staged,
+    summary_csv::{BreakdownCsv, write_summary},
+};
+use crate::{
+    RESULTS_JSONL, Result, Row, RunInfo, SUMMARY_JSON, Spending, Status, Summary,
+    analysis::Analysis,
+};
+
+/// Streams rows into the result files and summarizes them. Nothing in the folder changes until
+/// [`finish`](Self::finish) has every file on disk.
+#[derive(Debug)]
+pub struct FolderWriter {
+    dir: PathBuf,
+    info: RunInfo,
+    jsonl: Staged,
+    csv: ResultsCsv,
+    analysis: Analysis,
+}
+
+impl FolderWriter {
+    pub fn create(dir: &Path, info: RunInfo) -> Result<Self> {
+        Ok(Self {
+            dir: dir.to_owned(),
+            jsonl: Staged::create(dir, RESULTS_JSONL)?,
+            csv: ResultsCsv::create(dir)?,
+            analysis: Analysis::new(&info),
+            info,
+        })
+    }
+
+    /// Replaces the spending given at the start, for a caller who adds it up from the rows.
+    pub fn set_spending(&mut self, spending: Vec<Spending>) {
+        self.info.spending = spending;
+    }
+
+    /// Rows are written in the order they come.
+    pub fn push(&mut self, mut row: Row) -> Result<()> {
+        conform(&mut row);
+        self.jsonl.json_line(&row)?;
+        self.csv.push(&row)?;
+        self.analysis.add(&row);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Summary> {
+        let Self { dir, info, jsonl, csv, analysis } = self;
+        let mut breakdown = BreakdownCsv::create(&dir)?;
+        let summary = analysis.finish(info, |cell, line| breakdown.push(cell, line))?;
+        let mut json = Staged::create(&dir, SUMMARY_JSON)?;
+        json.pretty_json(&summary)?;
+        let cells = write_summary(&dir, &summary.cells)?;
+        for file in [jsonl.seal()?, csv.seal()?, breakdown.seal()?, cells, json.seal()?] {
+            file.publish()?;
+        }
+        Ok(summary)
+    }
+}
+
+/// Makes score and status agree, and drops numbers that JSON cannot hold.
+fn conform(row: &mut Row) {
+    row.metrics.retain(|_, value| value.is_finite());
+    row.cost_usd = row.cost_usd.filter(|cost| cost.is_finite());
+    row.score = row.score.filter(|score| score.is_finite());
+    row.score = row.counted_score();
+    if row.status == Status::Ok && row.score.is_none() {
+        row.status = Status::Error;
+        row.detail = "the answer was given no score".to_owned();
+    }
+}

@@ -1,0 +1,19 @@
+//! Estimators and tests, as `docs/statistics.md` states them. All have a closed form, so they are
+//! quick and need no random numbers.
+
+mod difference;
+mod mean;
+mod significance;
+mod student;
+
+pub use difference::{Paired, PairedDifference, gap};
+pub use mean::Mean;
+pub use significance::{
+    Alternative, SignTest, Wilcoxon, binomial_upper_tail, holm, sign_test, wilcoxon,
+};
+
+/// The level below which a p-value counts as significant.
+pub const ALPHA: f64 = 0.05;
+
+/// Names a set of dependent observations.
+pub type ClusterId = u64;

@@ -1,0 +1,159 @@
+//! A dataset's leaderboard, and the tables that its view asks for.
+
+use std::collections::BTreeSet;
+
+use super::{NONE, Table, dollars, interval, p_value, percent, points};
+use crate::{Breakdown, Cell, Contrast, DatasetInfo, Estimate, Rate, Summary};
+
+/// A breakdown with more lines than this becomes a matrix, without intervals.
+const MAX_LINES: usize = 24;
+/// A matrix that would need more columns than this is left to `breakdown.csv`.
+const MAX_COLUMNS: usize = 6;
+
+pub(super) fn tables(summary: &Summary, dataset: &DatasetInfo) -> Vec<Table> {
+    let (mut cells, view) = (summary.leaderboard(&dataset.name), &dataset.view);
+    let mut tables = vec![leaderboard(dataset, &cells)];
+    cells.retain(|cell| cell.score.is_some());
+    tables.extend(view.contrast.iter().filter_map(|sides| contrast(&dataset.name, sides, &cells)));
+    tables.extend(view.rates.iter().filter_map(|one| rate(&dataset.name, one, &cells)));
+    tables.extend(view.tags.iter().filter_map(|tag| breakdown(&dataset.name, tag, &cells)));
+    tables
+}
+
+fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
+    let mut title = dataset.name.clone();
+    if !dataset.title.is_empty() && dataset.title != dataset.name {
+        title += &format!(" ({})", dataset.title);
+    }
+    if let Some(chance) = dataset.chance {
+        title += &format!(", chance {}", percent(chance));
+    }
+    let mut table = Table::new(title, &["model", "mode"], &["score", "95% interval", "scored"]);
+    for cell in cells {
+        let score = cell.score.map_or(NONE.to_owned(), percent);
+        let interval = cell.estimate().as_ref().map_or(NONE.to_owned(), interval);
+        table.rows.push([names(cell), vec![score, interval, cell.scored.to_string()]].concat());
+    }
+    table.column("left out", cells.iter().map(|cell| Some(left_out(cell))));
+    table.column("no answer", cells.iter().map(|cell| Some(cell.no_answer.to_string())));
+    for stage in &dataset.view.stages {
+        table.column(stage, cells.iter().map(|cell| Some(percent(cell.metrics.get(stage)?.mean))));
+    }
+    if cells.iter().any(|cell| cell.cost_usd.is_some_and(|cost| cost > 0.0)) {
+        table.column("cost", cells.iter().map(|cell| cell.cost_usd.map(dollars)));
+    }
+    if cells.iter().filter(|cell| cell.group.is_some()).count() > 1 {
+        table.column("group", cells.iter().map(|cell| Some(cell.group?.to_string())));
+        table.notes.push("Cells of one group cannot be told apart from its best.".to_owned());
+    }
+    table.notes.extend(dataset.view.note.clone());
+    table
+}
+
+fn left_out(cell: &Cell) -> String {
+    let causes = [(cell.errors, "error"), (cell.too_long, "too long"), (cell.not_run, "not run")];
+    let present = causes.iter().filter(|(count, _)| *count > 0);
+    let causes: Vec<_> = present.map(|(count, cause)| format!("{count} {cause}")).collect();
+    if causes.is_empty() { "0".to_owned() } else { causes.join(", ") }
+}
+
+fn names(cell: &Cell) -> Vec<String> {
+    vec![cell.model.clone(), cell.context_mode.clone()]
+}
+
+/// A table with a row for each cell, to which `fill` adds columns; `None` if it adds none.
+fn by_cell(title: String, cells: &[&Cell], fill: impl FnOnce(&mut Table)) -> Option<Table> {
+    let mut table = Table::new(title, &["model", "mode"], &[]);
+    table.rows = cells.iter().map(|cell| names(cell)).collect();
+    fill(&mut table);
+    if table.header.len() == table.labels {
+        return None;
+    }
+    if cells.iter().any(|cell| cell.left_out() > 0) {
+        table.column("left out", cells.iter().map(|cell| Some(cell.left_out().to_string())));
+    }
+    Some(table)
+}
+
+fn in_full(estimate: Estimate) -> String {
+    format!("{} {} n={}", percent(estimate.mean), interval(&estimate), estimate.n)
+}
+
+fn contrast(dataset: &str, sides: &Contrast, cells: &[&Cell]) -> Option<Table> {
+    by_cell(format!("{dataset}: {} against {}", sides.first, sides.second), cells, |table| {
+        let scores = || cells.iter().map(|cell| cell.contrast.unwrap_or_default());
+        let gap = |gap: Estimate| format!("{} {}", points(gap.mean), interval(&gap));
+        table.column(&sides.first, scores().map(|scores| scores.first.map(in_full)));
+        table.column(&sides.second, scores().map(|scores| scores.second.map(in_full)));
+        table.column("gap (points)", scores().map(|scores| scores.gap.map(gap)));
+    })
+}
+
+fn rate(dataset: &str, rate: &Rate, cells: &[&Cell]) -> Option<Table> {
+    let name = if rate.title.is_empty() { &rate.metric } else { &rate.title };
+    let chance = rate.null.map(|null| format!(", chance {}", percent(null))).unwrap_or_default();
+    by_cell(format!("{dataset}: {name}{chance}"), cells, |table| {
+        let tests = || cells.iter().map(|cell| cell.rate(&rate.metric));
+        table.column("rate", tests().map(|test| Some(percent(test?.estimate.mean))));
+        table.column("95% interval", tests().map(|test| Some(interval(&test?.estimate))));
+        table.column(
+            "count",
+            tests().map(|test| Some(format!("{}/{}", test?.hits, test?.estimate.n))),
+        );
+        table.column("p (above chance)", tests().map(|test| test?.p_value.map(p_value)));
+    })
+}
+
+fn breakdown(dataset: &str, tag: &str, cells: &[&Cell]) -> Option<Table> {
+    let title = format!("{dataset}: score by {tag}");
+    let parts = cells.iter().flat_map(|cell| parts_by(cell, tag));
+    let values: BTreeSet<_> = parts.map(|part| part.value.as_str()).collect();
+    let brief = |cell: &Cell, value: &str| {
+        let score = parts_by(cell, tag).find(|part| part.value == value)?.score;
+        Some(format!("{} n={}", percent(score.mean), score.n))
+    };
+    if values.len() < 2 {
+        return None;
+    }
+    if values.len() * cells.len() <= MAX_LINES {
+        return Some(breakdown_lines(title, tag, cells));
+    }
+    if values.len() <= MAX_COLUMNS {
+        return by_cell(title, cells, |table| {
+            for value in values {
+                table.column(value, cells.iter().map(|cell| brief(cell, value)));
+            }
+        });
+    }
+    let mut table = Table::new(title, &[tag], &[]);
+    if cells.len() <= MAX_COLUMNS {
+        table.rows = values.iter().map(|&value| vec![value.to_owned()]).collect();
+        for cell in cells {
+            table.column(&names(cell).join(", "), values.iter().map(|value| brief(cell, value)));
+        }
+    } else {
+        table.notes.push(format!(
+            "{} values by {} cells: see breakdown.csv.",
+            values.len(),
+            cells.len()
+        ));
+    }
+    Some(table)
+}
+
+fn breakdown_lines(title: String, tag: &str, cells: &[&Cell]) -> Table {
+    let mut table =
+        Table::new(title, &["model", "mode", tag], &["score", "95% interval", "scored"]);
+    for cell in cells {
+        for Breakdown { value, score, .. } in parts_by(cell, tag) {
+            let numbers =
+                [value.clone(), percent(score.mean), interval(score), score.n.to_string()];
+            table.rows.push([names(cell), numbers.to_vec()].concat());
+        }
+    }
+    table
+}
+
+fn parts_by<'a>(cell: &'a Cell, tag: &str) -> impl Iterator<Item = &'a Breakdown> {
+    cell.breakdowns.iter().filter(move |part| part.tag == tag)
+}

@@ -1,0 +1,54 @@
+//! What a run spent, each role apart.
+
+use super::{NONE, Table, dollars, percent};
+use crate::Spending;
+
+pub(super) fn table(spending: &[Spending]) -> Option<Table> {
+    let mut lines: Vec<_> = spending.iter().filter(|line| line.calls > 0).collect();
+    if lines.is_empty() {
+        return None;
+    }
+    lines.sort_by_key(|line| (line.role != Spending::TESTED, &line.role));
+    let numbers = ["calls", "input tokens", "cached", "output tokens", "cost"];
+    let mut table = Table::new("Spending", &["role", "model"], &numbers);
+    for line in &lines {
+        table.rows.push(vec![
+            line.role.clone(),
+            line.model.clone(),
+            line.calls.to_string(),
+            line.input_tokens.to_string(),
+            cached_share(&[line]).map_or(NONE.to_owned(), percent),
+            line.output_tokens.to_string(),
+            line.cost_usd.map_or("unknown".to_owned(), dollars),
+        ]);
+    }
+    table.notes.extend(total(&lines));
+    table.notes.extend(caching(&lines));
+    Some(table)
+}
+
+fn cached_share(lines: &[&Spending]) -> Option<f64> {
+    let input: f64 = lines.iter().map(|line| line.input_tokens as f64).sum();
+    let cached: f64 = lines.iter().map(|line| line.cached_tokens as f64).sum();
+    (input > 0.0).then(|| cached / input)
+}
+
+fn total(lines: &[&Spending]) -> Option<String> {
+    let known = lines.iter().filter_map(|line| line.cost_usd).reduce(|a, b| a + b)?;
+    let complete = lines.iter().all(|line| line.cost_usd.is_some());
+    let caveat = if complete { "" } else { ", not counting the models with no known price" };
+    Some(format!("Total: {}{caveat}.", dollars(known)))
+}
+
+fn caching(lines: &[&Spending]) -> Option<String> {
+    let share = cached_share(lines)?;
+    let saved: f64 = lines.iter().filter_map(|line| line.saved_usd).sum();
+    let effect = if saved > 0.0 {
+        format!(", which saved {}", dollars(saved))
+    } else if saved < 0.0 {
+        format!("; writing to it cost {} more than it saved", dollars(-saved))
+    } else {
+        String::new()
+    };
+    Some(format!("{} of the input came from the prompt cache{effect}.", percent(share)))
+}
