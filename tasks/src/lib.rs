@@ -1,1 +1,29 @@
-//! Dataset readers, tasks, context modes and scorers.
+//! Dataset readers, tasks, context modes and scorers. Nothing here knows a provider or gRPC.
+//!
+//! On the client, [`open`] streams a dataset as items. On a worker, [`Task::run`] is a unit's
+//! program: a benchmark poses the item as a question, a context mode gets it answered, and the
+//! benchmark scores the reply. Benchmarks and modes meet only in that question.
+
+mod answers;
+mod asker;
+mod baselines;
+mod benchmarks;
+mod dataset;
+mod error;
+mod files;
+mod history;
+mod modes;
+mod prompt;
+mod question;
+mod survey;
+mod task;
+mod template;
+mod words;
+
+pub use answers::{read_json, read_letter};
+pub use baselines::check_model;
+pub use dataset::{OpenDataset, fingerprint, open};
+pub use error::{DatasetError, ModeError, ModelError, TaskError, UnfitError};
+pub use modes::check_mode;
+pub use survey::{Findings, Survey};
+pub use task::{Task, TaskInfo};

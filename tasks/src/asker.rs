@@ -1,0 +1,84 @@
+//! A unit's calls, and what it notes on the way to its verdict.
+
+use std::collections::BTreeMap;
+
+use evalsweep_grid::{
+    CallError, Calls, Finish, Message, Reply, Request, Role, Step, Unit, Verdict, Want,
+};
+
+/// How many new replies a helper may give before the unit ends in `error`.
+const HELPER_TRIES: u32 = 3;
+
+pub struct Asker<'a> {
+    pub unit: Unit<'a>,
+    pub calls: &'a dyn Calls,
+    pub tags: BTreeMap<String, String>,
+    pub trace: Vec<Step>,
+    next_attempt: u32,
+}
+
+impl<'a> Asker<'a> {
+    pub fn new(unit: Unit<'a>, calls: &'a dyn Calls) -> Self {
+        let next_attempt = unit.first_attempt;
+        Self { unit, calls, tags: BTreeMap::new(), trace: Vec::new(), next_attempt }
+    }
+
+    /// A request to the model under test, as this unit's own sample.
+    pub fn tested(&self, messages: Vec<Message>) -> Request {
+        Request { sample: self.unit.sample(), ..Request::new(Role::Tested, messages) }
+    }
+
+    /// Asks a helper until `read` accepts a reply. Units that ask the same share the call.
+    ///
+    /// Attempts always count from 0. Those of earlier runs are replayed for nothing, so a reply
+    /// that was good then, such as the summary before a failed verdict, is not bought again.
+    pub async fn helper<T>(
+        &mut self,
+        role: Role,
+        message: Message,
+        want: Want,
+        read: impl Fn(&Reply) -> Option<T>,
+    ) -> Result<T, CallError> {
+        let request = Request { want, ..Request::new(role.clone(), vec![message]) };
+        let end = self.unit.first_attempt.saturating_add(HELPER_TRIES);
+        let mut last = Reply::default();
+        for attempt in 0..end {
+            last = match self.calls.call(Request { attempt, ..request.clone() }).await {
+                Ok(reply) => reply,
+                Err(CallError::Failed(why)) => {
+                    return Err(CallError::Failed(format!("{role}: {why}")));
+                }
+                Err(CallError::TooLong(why)) => {
+                    return Err(CallError::TooLong(format!("{role}: {why}")));
+                }
+            };
+            if let Some(value) = read(&last).filter(|_| last.finish != Finish::Refused) {
+                return Ok(value);
+            }
+        }
+        self.next_attempt = end;
+        let why = match last.finish {
+            Finish::Truncated => "was cut off; raise its `max_tokens`".to_owned(),
+            Finish::Refused => "was a refusal".to_owned(),
+            Finish::Done => format!("was {:?}", shortened(&last.text, 120)),
+        };
+        Err(CallError::Failed(format!("{role}: no usable reply in {end} tries; the last {why}")))
+    }
+
+    pub fn conclude(mut self, mut verdict: Verdict) -> Verdict {
+        verdict.tags.append(&mut self.tags);
+        verdict.trace = self.trace;
+        if verdict.status == evalsweep_grid::Status::Error {
+            verdict.next_attempt = self.next_attempt;
+        }
+        verdict
+    }
+}
+
+/// At most so many characters, and an ellipsis if there were more.
+pub fn shortened(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars).and_then(|(end, _)| text.get(..end)) {
+        Some(start) => format!("{start}…"),
+        None => text.to_owned(),
+    }
+}

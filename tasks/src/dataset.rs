@@ -1,0 +1,72 @@
+//! Opens a dataset: finds its files, recognises its task, and streams its items.
+
+use std::{iter, path::Path};
+
+use evalsweep_grid::{DatasetSource, Digest, Hasher, Item, TaskSpec, text};
+use serde_json::Value;
+
+use crate::{
+    DatasetError,
+    benchmarks::{self, Reader},
+    files::{self, Record},
+    prompt::Prompt,
+};
+
+/// Raised whenever the same files would be read as other items.
+const READER_VERSION: u64 = 1;
+
+pub struct OpenDataset {
+    pub task: TaskSpec,
+    /// In file order. The first error ends the dataset.
+    pub items: Box<dyn Iterator<Item = Result<Item, DatasetError>> + Send>,
+}
+
+/// Blocks, and downloads an `hf://` dataset. The source's `selection` is left to the caller.
+pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
+    let prompt = source.prompt.as_deref().map(read_prompt).transpose()?;
+    let named = source.task.as_deref().map(benchmarks::named).transpose()?;
+    let mut records = files::locate(source)?.records()?;
+    let empty = || DatasetError::new(source.path.display(), "the dataset has no rows");
+    let first = records.next().ok_or_else(empty)??;
+    let Reader { mut task, read } = match named {
+        Some(reader) => reader,
+        None => benchmarks::recognise(&first.row).map_err(|problem| first.place.error(problem))?,
+    };
+    if let Some(prompt) = prompt {
+        task.settings["prompt"] = Value::String(prompt);
+    }
+    let items = iter::once(Ok(first)).chain(records).map(move |record| {
+        let Record { row, place } = record?;
+        read(row).map_err(|problem| place.error(problem))
+    });
+    Ok(OpenDataset { task, items: Box::new(until_error(items)) })
+}
+
+/// Changes whenever [`open`] might give another result, and reads no data.
+pub fn fingerprint(source: &DatasetSource) -> Result<Digest, DatasetError> {
+    let mut hasher = Hasher::new("dataset files");
+    hasher.number(READER_VERSION);
+    hasher.json(&source.prompt.as_deref().map(read_prompt).transpose()?);
+    let named = source.task.as_deref().map(benchmarks::named).transpose()?;
+    hasher.json(&named.map(|reader| reader.task));
+    files::locate(source)?.stamp(&mut hasher)?;
+    Ok(hasher.finish())
+}
+
+fn read_prompt(path: &Path) -> Result<String, DatasetError> {
+    let template = text::read_settings(path)
+        .map_err(|cause| DatasetError::unreadable(path.display(), cause))?;
+    Prompt::new(Some(&template)).map_err(|problem| DatasetError::new(path.display(), problem))?;
+    Ok(template)
+}
+
+fn until_error<T, E>(
+    results: impl Iterator<Item = Result<T, E>>,
+) -> impl Iterator<Item = Result<T, E>> {
+    let (mut results, mut failed) = (results, false);
+    iter::from_fn(move || {
+        let result = if failed { None } else { results.next() }?;
+        failed = result.is_err();
+        Some(result)
+    })
+}

@@ -1,0 +1,64 @@
+//! What can be wrong with a dataset or a grid. All of it is found before any call.
+
+use std::fmt::Display;
+
+/// A dataset, task file, prompt or prediction that cannot be read.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{place}: {problem}")]
+pub struct DatasetError {
+    /// The file, with the line and row where they are known.
+    pub place: String,
+    pub problem: String,
+}
+
+impl DatasetError {
+    pub(crate) fn new(place: impl Display, problem: impl Display) -> Self {
+        Self { place: place.to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn unreadable(place: impl Display, cause: impl Display) -> Self {
+        Self::new(place, format!("cannot be read: {cause}"))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TaskError {
+    #[error("this evalsweep does not know the task `{0}`; use the same version everywhere")]
+    UnknownKind(String),
+    #[error("the task's settings cannot be read: {0}")]
+    Settings(#[from] serde_json::Error),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ModeError {
+    #[error("`{name}` is not a context mode{suggestion}")]
+    Unknown { name: String, suggestion: String },
+    #[error("the context mode `{0}` needs a number, as in `{0}:20`")]
+    CountMissing(String),
+    #[error("the context mode `{0}` takes no number")]
+    CountForbidden(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{id}` is not a built-in baseline{suggestion}")]
+pub struct ModelError {
+    pub id: String,
+    pub suggestion: String,
+}
+
+/// A grid that asks of a dataset what it cannot give.
+#[derive(Debug, thiserror::Error)]
+pub enum UnfitError {
+    #[error(transparent)]
+    UnknownMode(#[from] ModeError),
+    #[error("the context mode `{mode}` cannot be used: {reason}")]
+    Mode { mode: String, reason: String },
+    #[error("`{0}` picks among options, which not every item has; remove it from `models`")]
+    NoOptions(String),
+    #[error("the scorer is `judge`, but the grid has no judge; set `judge = \"endpoint/model\"`")]
+    NoJudge,
+    #[error("{0}")]
+    Item(String),
+}

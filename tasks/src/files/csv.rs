@@ -1,0 +1,94 @@
+//! CSV as spreadsheets save it: any usual delimiter, a title above the header, empty rows.
+
+use std::{
+    collections::HashSet,
+    io::{BufRead, Read},
+};
+
+use csv::{ErrorKind, ReaderBuilder, StringRecord};
+use serde_json::Value;
+
+use super::{DataFile, MAX_ROW_BYTES, Record, Records, Row, too_large};
+use crate::DatasetError;
+
+const DELIMITERS: [u8; 4] = *b"|\t;,";
+/// Read after the file. If it turns up inside a cell, a quote was left open.
+const END_LINE: &str = "\n\u{4}end of file\n";
+
+pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
+    let mut text = file.text()?;
+    let start = text.fill_buf().map_err(|cause| file.unreadable(cause))?;
+    let fits = DELIMITERS.map(|delimiter| (fit(start, delimiter), delimiter));
+    let ((_, width), delimiter) = fits.into_iter().max_by_key(|(fit, _)| *fit).unwrap_or_default();
+    let mut lines = reader(text.chain(END_LINE.as_bytes()), delimiter)
+        .into_records()
+        .filter(|line| !line.as_ref().is_ok_and(is_blank));
+    let is_title = |line: &StringRecord| width > 1 && filled(line) < 2;
+    let header = match lines.find(|line| !line.as_ref().is_ok_and(is_title)) {
+        Some(header) => header.map_err(|error| file.error(describe(&error)))?,
+        None => return Err(file.error("it has no header row")),
+    };
+    let names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
+    let mut seen = HashSet::new();
+    if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
+        return Err(file.error(format!("two columns are called `{name}`; rename one")));
+    }
+    let file = file.clone();
+    let lines = lines.filter(move |line| !line.as_ref().is_ok_and(|line| *line == header));
+    Ok(Box::new((0..).zip(lines).map(move |(number, line)| {
+        let position = line.as_ref().map_or_else(csv::Error::position, StringRecord::position);
+        let place = file.place(Some(number), position.map(csv::Position::line));
+        match line.map_err(|error| describe(&error)).and_then(|line| row(&names, &line)) {
+            Ok(row) => Ok(Record { row, place }),
+            Err(problem) => Err(place.error(problem)),
+        }
+    })))
+}
+
+fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
+    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+}
+
+/// How many of the first lines are as wide as the first one that the delimiter splits, and that
+/// width.
+fn fit(start: &[u8], delimiter: u8) -> (usize, usize) {
+    let lines = reader(start, delimiter).into_byte_records().take(20).flatten();
+    let widths: Vec<usize> = lines.map(|line| line.len()).filter(|width| *width > 1).collect();
+    let width = widths.first().copied().unwrap_or(1);
+    (widths.iter().filter(|other| **other == width).count(), width)
+}
+
+fn filled(line: &StringRecord) -> usize {
+    line.iter().filter(|cell| !cell.trim().is_empty()).count()
+}
+
+fn is_blank(line: &StringRecord) -> bool {
+    filled(line) == 0 || [END_LINE.trim(), "\u{1a}"].contains(&line.as_slice())
+}
+
+fn row(names: &[String], line: &StringRecord) -> Result<Row, String> {
+    if line.as_slice().ends_with(END_LINE) {
+        return Err("a quote is opened and never closed".into());
+    }
+    if line.as_slice().len() > MAX_ROW_BYTES {
+        return Err(too_large());
+    }
+    let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    if line.len() < named || line.iter().skip(named).any(|cell| !cell.trim().is_empty()) {
+        let cells = line.len();
+        return Err(format!(
+            "it has {cells} cells, but the header has {named}; quote cells that hold the delimiter"
+        ));
+    }
+    let cells = names.iter().zip(line).filter(|(name, _)| !name.is_empty());
+    Ok(cells
+        .map(|(name, cell)| (name.clone(), Value::String(cell.replace("\r\n", "\n"))))
+        .collect())
+}
+
+fn describe(error: &csv::Error) -> String {
+    match error.kind() {
+        ErrorKind::Utf8 { .. } => "the text is not UTF-8; save the file as CSV UTF-8".into(),
+        _ => error.to_string(),
+    }
+}

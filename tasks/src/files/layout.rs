@@ -1,0 +1,224 @@
+//! Finds which files of a folder or zip are the dataset.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::UNIX_EPOCH,
+};
+
+use evalsweep_grid::{DatasetSource, Hasher};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{DataFile, Record, Records, Row, extension, file_name, json};
+use crate::DatasetError;
+
+/// In a folder that has one of these, it is the dataset and the other files are not.
+const MAIN_FILES: [&str; 3] = ["dataset.json", "benchmark.parquet", "benchmark.jsonl"];
+/// A folder's shards are its files of the first of these formats that it has.
+pub const FORMATS: [&str; 6] = ["parquet", "jsonl", "ndjson", "json", "csv", "tsv"];
+/// What Hugging Face's tools leave beside the data.
+const NOT_DATA: [&str; 3] = ["dataset_info.json", "dataset_infos.json", "state.json"];
+const MAX_UNPACKED_BYTES: u128 = 64 << 30;
+/// Stops links that lead in circles.
+const MAX_DEPTH: usize = 6;
+
+pub enum Layout {
+    /// Files of rows, read one after another.
+    Tables(Vec<DataFile>),
+    /// Folders or zips of `ID_input.json` and `ID_output.json`, read as `{id, input, output}`.
+    Pairs {
+        inputs: DataFile,
+        outputs: DataFile,
+    },
+    Zip(DataFile),
+}
+
+pub fn locate(source: &DatasetSource) -> Result<Layout, DatasetError> {
+    if source.revision.is_some() {
+        let problem = "`revision` applies only to hf:// datasets; remove it";
+        return Err(DatasetError::new(source.path.display(), problem));
+    }
+    Layout::of(DataFile::new(&source.path))
+}
+
+impl Layout {
+    pub fn of(root: DataFile) -> Result<Self, DatasetError> {
+        let is_folder = fs::metadata(&root.path).map_err(|cause| root.unreadable(cause))?.is_dir();
+        if !is_folder && !root.is_zip() {
+            return Ok(Self::Tables(vec![root]));
+        }
+        let name = file_name(&root.path);
+        let partner = root.path.with_file_name(name.replace("inputs", "outputs"));
+        if name.contains("inputs") && partner.exists() {
+            return Ok(Self::Pairs { inputs: root, outputs: DataFile::new(&partner) });
+        }
+        if is_folder { Self::of_folder(root, 0) } else { Ok(Self::Zip(root)) }
+    }
+
+    fn of_folder(folder: DataFile, depth: usize) -> Result<Self, DatasetError> {
+        let entries = folder.entries()?;
+        let named = |name: &str| entries.iter().find(|entry| entry.name() == name);
+        if named("UNFINISHED").is_some() {
+            return Err(folder.error("it is unfinished; run its `generate` command again"));
+        }
+        if let Some(main) = MAIN_FILES.into_iter().find_map(named) {
+            return Ok(Self::Tables(vec![main.clone()]));
+        }
+        let holding = |word: &str| {
+            let fits = |name: String| name.contains(word) && !name.contains("predicted");
+            let mut bundles = entries.iter().filter(|entry| entry.path.is_dir() || entry.is_zip());
+            bundles.find(|entry| fits(entry.name())).cloned()
+        };
+        match (holding("inputs"), holding("outputs")) {
+            (Some(inputs), Some(outputs)) => return Ok(Self::Pairs { inputs, outputs }),
+            (Some(_), None) => return Err(folder.error("it has inputs but no `outputs` folder")),
+            _ => {}
+        }
+        if entries.iter().any(|entry| entry.name().ends_with("_input.json")) {
+            return Ok(Self::Pairs { inputs: folder.clone(), outputs: folder });
+        }
+        if let Some(shards) = shards(&entries) {
+            return Ok(Self::Tables(shards));
+        }
+        let inner: Vec<_> = entries.iter().filter(|e| e.path.is_dir() || e.is_zip()).collect();
+        match inner.as_slice() {
+            [only] if only.is_zip() && depth == 0 => Ok(Self::Zip((*only).clone())),
+            [only] if !only.is_zip() && depth < MAX_DEPTH => {
+                Self::of_folder((*only).clone(), depth + 1)
+            }
+            _ => Err(folder.error("it holds no JSON, JSONL, CSV or Parquet file; name the data")),
+        }
+    }
+
+    pub fn records(self) -> Result<Records, DatasetError> {
+        match self {
+            Self::Tables(files) => Ok(Box::new(files.into_iter().flat_map(|file| {
+                file.records().unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
+            }))),
+            Self::Pairs { inputs, outputs } => pairs(inputs, outputs),
+            Self::Zip(zip) => {
+                let (folder, scratch) = zip.unpacked()?;
+                Ok(keeping(Self::of_folder(folder, 1)?.records()?, scratch))
+            }
+        }
+    }
+
+    /// Hashes the path, size and time of every file.
+    pub fn stamp(&self, hasher: &mut Hasher) -> Result<(), DatasetError> {
+        let roots = match self {
+            Self::Tables(files) => files.iter().collect(),
+            Self::Pairs { inputs, outputs } => vec![inputs, outputs],
+            Self::Zip(zip) => vec![zip],
+        };
+        for root in roots {
+            for file in root.walk(MAX_DEPTH)? {
+                let facts = fs::metadata(&file.path).map_err(|cause| file.unreadable(cause))?;
+                let changed =
+                    facts.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+                let path = fs::canonicalize(&file.path).unwrap_or(file.path);
+                hasher.text(&path.to_string_lossy()).number(facts.len());
+                hasher.number(changed.unwrap_or_default().as_nanos() as u64);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn shards(entries: &[DataFile]) -> Option<Vec<DataFile>> {
+    let data = entries.iter().filter(|entry| !NOT_DATA.contains(&entry.name().as_str()));
+    FORMATS.into_iter().find_map(|format| {
+        let of_format = data.clone().filter(|entry| extension(&entry.path) == format);
+        Some(of_format.cloned().collect::<Vec<_>>()).filter(|files| !files.is_empty())
+    })
+}
+
+fn pairs(inputs: DataFile, outputs: DataFile) -> Result<Records, DatasetError> {
+    let ((inputs, first), (outputs, second)) = (inputs.unpacked()?, outputs.unpacked()?);
+    let mut labels = outputs.by_id("_output.json")?;
+    let mut paired = Vec::new();
+    for (id, input) in inputs.by_id("_input.json")? {
+        let missing = || input.error(format!("{} has no {id}_output.json", outputs.label));
+        let output = labels.remove(&id).ok_or_else(missing)?;
+        paired.push((id, input, output));
+    }
+    if let Some((id, output)) = labels.first_key_value() {
+        return Err(output.error(format!("{} has no {id}_input.json", inputs.label)));
+    }
+    let records = paired.into_iter().map(|(id, input, output)| {
+        let fields = [Value::String(id), json::whole(&input)?, json::whole(&output)?];
+        let row: Row =
+            ["id", "input", "output"].map(String::from).into_iter().zip(fields).collect();
+        Ok(Record { row, place: input.place(None, None) })
+    });
+    Ok(keeping(keeping(Box::new(records), first), second))
+}
+
+/// Keeps unpacked files for as long as they are being read.
+fn keeping(mut records: Records, scratch: Option<TempDir>) -> Records {
+    Box::new(std::iter::from_fn(move || {
+        let _kept = &scratch;
+        records.next()
+    }))
+}
+
+impl DataFile {
+    fn name(&self) -> String {
+        file_name(&self.path)
+    }
+
+    fn is_zip(&self) -> bool {
+        extension(&self.path) == "zip"
+    }
+
+    /// A folder's entries by name, without those that systems leave there.
+    fn entries(&self) -> Result<Vec<Self>, DatasetError> {
+        let listed = fs::read_dir(&self.path)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut paths: Vec<PathBuf> = listed.map_err(|cause| self.unreadable(cause))?;
+        paths.retain(|path| !file_name(path).starts_with('.') && file_name(path) != "__MACOSX");
+        paths.sort();
+        let label = |path: &Path| Path::new(&*self.label).join(file_name(path));
+        let entry = |path: PathBuf| Self { label: label(&path).to_string_lossy().into(), path };
+        Ok(paths.into_iter().map(entry).collect())
+    }
+
+    fn walk(&self, depth: usize) -> Result<Vec<Self>, DatasetError> {
+        if depth == 0 || !self.path.is_dir() {
+            return Ok(vec![self.clone()]);
+        }
+        let mut files = Vec::new();
+        for entry in self.entries()? {
+            files.extend(entry.walk(depth - 1)?);
+        }
+        Ok(files)
+    }
+
+    fn by_id(&self, suffix: &str) -> Result<BTreeMap<String, Self>, DatasetError> {
+        let mut files = BTreeMap::new();
+        for file in self.walk(MAX_DEPTH)? {
+            if let Some(id) = file.name().strip_suffix(suffix)
+                && let Some(other) = files.insert(id.to_owned(), file.clone())
+            {
+                return Err(file.error(format!("{} has the same name; remove one", other.label)));
+            }
+        }
+        Ok(files)
+    }
+
+    /// A zip's files in a temporary folder. Anything else stays where it is.
+    fn unpacked(self) -> Result<(Self, Option<TempDir>), DatasetError> {
+        if !self.is_zip() {
+            return Ok((self, None));
+        }
+        let mut zip = zip::ZipArchive::new(self.open()?).map_err(|cause| self.unreadable(cause))?;
+        if zip.decompressed_size().is_some_and(|size| size > MAX_UNPACKED_BYTES) {
+            let limit = MAX_UNPACKED_BYTES >> 30;
+            return Err(self.error(format!("it holds more than {limit} GB; unpack it yourself")));
+        }
+        let scratch = TempDir::new().map_err(|cause| self.unreadable(cause))?;
+        zip.extract(scratch.path()).map_err(|cause| self.unreadable(cause))?;
+        Ok((Self { path: scratch.path().to_owned(), label: self.label }, Some(scratch)))
+    }
+}

@@ -1,0 +1,116 @@
+//! Turns files of any supported format into a stream of rows. Knows no benchmark.
+
+mod csv;
+mod fields;
+mod json;
+mod layout;
+mod parquet;
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use evalsweep_grid::text::decoded;
+
+pub use self::{
+    fields::{Fields, as_list, as_text},
+    layout::locate,
+};
+use crate::DatasetError;
+
+pub type Row = serde_json::Map<String, serde_json::Value>;
+pub type Records = Box<dyn Iterator<Item = Result<Record, DatasetError>> + Send>;
+
+/// The most that one row may hold: a hundred times a HorizonBench item.
+const MAX_ROW_BYTES: usize = 64 << 20;
+const BUFFER_BYTES: usize = 256 << 10;
+
+pub struct Record {
+    pub row: Row,
+    pub place: Place,
+}
+
+/// Where a row stands in its file.
+#[derive(Debug, Clone)]
+pub struct Place {
+    file: Arc<str>,
+    /// From 0, as in results.
+    row: Option<u64>,
+    line: Option<u64>,
+}
+
+impl Place {
+    pub fn error(&self, problem: impl std::fmt::Display) -> DatasetError {
+        let Self { file, row, line } = self;
+        let place = match (row, line) {
+            (Some(row), Some(line)) => format!("{file}, line {line} (row {row})"),
+            (Some(row), None) => format!("{file}, row {row}"),
+            (None, _) => file.to_string(),
+        };
+        DatasetError::new(place, problem)
+    }
+}
+
+/// A file, and what messages call it: one unpacked from a zip is called after the zip.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DataFile {
+    path: PathBuf,
+    label: Arc<str>,
+}
+
+impl DataFile {
+    pub fn new(path: &Path) -> Self {
+        Self { path: path.to_owned(), label: path.display().to_string().into() }
+    }
+
+    /// Streams the rows, telling the format by content where the name does not.
+    pub fn records(&self) -> Result<Records, DatasetError> {
+        let mut magic = Vec::new();
+        self.open()?.take(4).read_to_end(&mut magic).map_err(|cause| self.unreadable(cause))?;
+        match (magic.as_slice(), extension(&self.path).as_str()) {
+            (b"PAR1", _) | (_, "parquet") => parquet::records(self),
+            ([0x1f, 0x8b, ..], _) => Err(self.error("it is compressed with gzip; unpack it first")),
+            ([b'P', b'K', 3, 4] | [0xd0, 0xcf, ..], _) => {
+                Err(self.error("it is a spreadsheet or an archive; save it as CSV or JSONL"))
+            }
+            (_, "arrow") => Err(self.error("Arrow files are not read; save it as Parquet")),
+            (_, "csv" | "tsv") => csv::records(self),
+            _ => json::records(self),
+        }
+    }
+
+    fn open(&self) -> Result<File, DatasetError> {
+        File::open(&self.path).map_err(|cause| self.unreadable(cause))
+    }
+
+    fn text(&self) -> Result<impl BufRead + Send + use<>, DatasetError> {
+        Ok(BufReader::with_capacity(BUFFER_BYTES, decoded(self.open()?)))
+    }
+
+    fn place(&self, row: Option<u64>, line: Option<u64>) -> Place {
+        Place { file: self.label.clone(), row, line }
+    }
+
+    fn error(&self, problem: impl std::fmt::Display) -> DatasetError {
+        DatasetError::new(&self.label, problem)
+    }
+
+    fn unreadable(&self, cause: impl std::fmt::Display) -> DatasetError {
+        DatasetError::unreadable(&self.label, cause)
+    }
+}
+
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn too_large() -> String {
+    format!("the row is larger than {} MB; is a quote or bracket left open?", MAX_ROW_BYTES >> 20)
+}

@@ -1,0 +1,88 @@
+//! Builds blocks, and takes parts of a history.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use evalsweep_grid::{Block, BlockKind, Entry, History};
+
+/// A session of `Author: text` lines.
+pub fn session<'a>(messages: impl IntoIterator<Item = (&'a str, &'a str)>) -> Block {
+    let (mut text, mut entries) = (String::new(), Vec::new());
+    for (author, message) in messages {
+        let start = text.len() as u32;
+        text.extend([author, ": "]);
+        entries.push(Entry { start, body: text.len() as u32 });
+        text.extend([message, "\n"]);
+    }
+    Block { kind: BlockKind::Session, text: text.into(), fields: BTreeMap::new(), entries }
+}
+
+/// The number of messages or documents.
+pub fn length(history: &History) -> usize {
+    history.iter().map(|block| block.entries.len()).sum()
+}
+
+/// An entry's text, with its label and line break.
+pub fn entry_text(block: &Block, index: usize) -> &str {
+    let offset =
+        |index| block.entries.get(index).map_or(block.text.len(), |e: &Entry| e.start as usize);
+    block.text.get(offset(index)..offset(index + 1)).unwrap_or_default()
+}
+
+pub fn heading(block: &Block) -> &str {
+    let end = block.entries.first().map_or(block.text.len(), |first| first.start as usize);
+    block.text.get(..end).unwrap_or_default()
+}
+
+/// The block with only some entries, under its own heading. `kept` is in rising order.
+pub fn excerpt(block: &Arc<Block>, kept: impl ExactSizeIterator<Item = usize>) -> Arc<Block> {
+    if kept.len() == block.entries.len() {
+        return block.clone();
+    }
+    let (mut text, mut entries) = (heading(block).to_owned(), Vec::new());
+    for (index, entry) in kept.filter_map(|index| Some((index, block.entries.get(index)?))) {
+        let start = text.len() as u32;
+        entries.push(Entry { start, body: start + entry.body.saturating_sub(entry.start) });
+        text.push_str(entry_text(block, index));
+    }
+    Arc::new(Block { kind: block.kind, text: text.into(), fields: block.fields.clone(), entries })
+}
+
+/// The last so many messages or documents; without a count, all.
+pub fn last(history: &History, count: Option<u32>) -> History {
+    let Some(mut wanted) = count.map(|count| count as usize) else { return history.clone() };
+    let mut kept = Vec::new();
+    for block in history.iter().rev() {
+        if wanted == 0 {
+            break;
+        }
+        let entries = block.entries.len();
+        kept.push(excerpt(block, entries.saturating_sub(wanted)..entries));
+        wanted = wanted.saturating_sub(entries);
+    }
+    kept.reverse();
+    kept
+}
+
+/// A document of one entry. `heading` is empty or ends in a line break.
+pub fn document(fields: &[(&str, &str)], heading: &str, content: &str) -> Block {
+    let start = heading.len() as u32;
+    Block {
+        kind: BlockKind::Document,
+        text: format!("{heading}{content}\n").into(),
+        fields: fields.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        entries: vec![Entry { start, body: start }],
+    }
+}
+
+/// Cuts text into pieces of at most `limit` bytes, after a line or else a word where it can.
+pub fn split(mut text: &str, limit: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let most = text.floor_char_boundary(limit.max(char::MAX.len_utf8()));
+        let start = text.get(..most).filter(|start| !start.is_empty())?;
+        let after = |mark| start.rfind(mark).filter(|at| *at > most / 2).map(|at| at + 1);
+        let end = after('\n').or_else(|| after(' ')).filter(|_| most < text.len());
+        let piece;
+        (piece, text) = text.split_at_checked(end.unwrap_or(most))?;
+        Some(piece)
+    })
+}

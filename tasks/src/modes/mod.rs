@@ -1,0 +1,103 @@
+//! Context modes: how a history reaches a model. None knows a benchmark.
+
+mod none;
+mod raw;
+mod summary;
+
+use async_trait::async_trait;
+use evalsweep_grid::{
+    CallError, ContextMode, Grid, Material, Reply, Request, Role, text::suggestion,
+};
+
+use crate::{
+    ModeError,
+    asker::Asker,
+    prompt::{Context, Prompt},
+    question::Question,
+};
+
+static MODES: &[(&str, Count, &dyn Mode)] = &[
+    ("none", Count::Forbidden, &none::Nothing),
+    ("raw", Count::Optional, &raw::Raw),
+    ("summary", Count::Optional, &summary::Summary),
+];
+
+#[async_trait]
+pub trait Mode: Sync {
+    /// What it needs to run on a dataset, or why it cannot.
+    fn needs(&self, count: Option<u32>, census: &Census, grid: &Grid) -> Result<Needs, String>;
+
+    /// What the model may see besides the question.
+    async fn context(
+        &self,
+        question: &Question,
+        asker: &mut Asker<'_>,
+    ) -> Result<Context, CallError>;
+
+    /// The tested model's final reply. Unless a mode has its own way, that takes one call.
+    async fn answer(
+        &self,
+        question: &Question,
+        prompt: &Prompt,
+        asker: &mut Asker<'_>,
+    ) -> Result<Reply, CallError> {
+        let context = self.context(question, asker).await?;
+        let message = prompt.message(question, &context).map_err(CallError::Failed)?;
+        let material = Some(Material { history: context.blocks, question: question.in_full() });
+        asker.calls.call(Request { material, ..asker.tested(vec![message]) }).await
+    }
+}
+
+/// Whether a mode's name is followed by a number.
+enum Count {
+    Forbidden,
+    Optional,
+    Required,
+}
+
+/// Counts over a dataset's items.
+#[derive(Debug, Default)]
+pub struct Census {
+    pub items: usize,
+    pub with_history: usize,
+    pub with_profile: usize,
+    /// Those with a history but no profile.
+    pub with_history_only: usize,
+    /// The most messages or documents in one history.
+    pub longest: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Needs {
+    pub helper: Option<Role>,
+    pub wants_history: bool,
+    /// The items for which the mode has something to show.
+    pub served: usize,
+}
+
+impl Needs {
+    /// For a mode that makes no sense on a dataset without histories.
+    fn history(census: &Census, helper: Option<Role>) -> Result<Self, String> {
+        match census.with_history {
+            0 if census.items > 0 => Err("no item has a history; use `none`".into()),
+            served => Ok(Self { helper, wants_history: true, served }),
+        }
+    }
+}
+
+pub fn check_mode(mode: &ContextMode) -> Result<(), ModeError> {
+    find(mode).map(drop)
+}
+
+pub fn find(mode: &ContextMode) -> Result<&'static dyn Mode, ModeError> {
+    let name = || mode.name.clone();
+    match (MODES.iter().find(|(known, ..)| *known == mode.name), mode.count) {
+        (Some((_, Count::Forbidden, _)), Some(_)) => Err(ModeError::CountForbidden(name())),
+        (Some((_, Count::Required, _)), None) => Err(ModeError::CountMissing(name())),
+        (Some((.., found)), _) => Ok(*found),
+        (None, _) => Err(ModeError::Unknown {
+            name: name(),
+            suggestion: suggestion(&mode.name, MODES.iter().map(|(known, ..)| *known)),
+        }),
+    }
+}

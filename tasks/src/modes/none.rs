@@ -1,0 +1,20 @@
+//! `none`: the question alone.
+
+use async_trait::async_trait;
+use evalsweep_grid::{CallError, Grid};
+
+use super::{Census, Mode, Needs};
+use crate::{asker::Asker, prompt::Context, question::Question};
+
+pub struct Nothing;
+
+#[async_trait]
+impl Mode for Nothing {
+    fn needs(&self, _: Option<u32>, _: &Census, _: &Grid) -> Result<Needs, String> {
+        Ok(Needs::default())
+    }
+
+    async fn context(&self, _: &Question, _: &mut Asker<'_>) -> Result<Context, CallError> {
+        Ok(Context::default())
+    }
+}

@@ -1,0 +1,116 @@
+//! Lays out a prompt: introduction, history, question. Its wording is part of the stored format.
+
+use std::sync::Arc;
+
+use evalsweep_grid::{History, Message, Part, Speaker};
+use minijinja::{Value, context};
+
+use crate::{
+    history,
+    question::{Question, letter, paragraphs},
+    template::Template,
+};
+
+/// What a context mode lets a model see besides the question.
+#[derive(Debug, Default)]
+pub struct Context {
+    /// The line that announces it.
+    pub heading: &'static str,
+    pub blocks: History,
+    /// Whether the blocks are the item's own, all of them, in their stored order.
+    pub is_stored_history: bool,
+}
+
+/// The built-in layout, or a dataset's own template.
+pub struct Prompt {
+    template: Option<Template>,
+    /// Whether nothing particular to the item comes before the history.
+    history_first: bool,
+}
+
+impl Prompt {
+    /// Tries a template on two made-up items, so that its mistakes show before any call.
+    pub fn new(source: Option<&str>) -> Result<Self, String> {
+        let Some(source) = source else { return Ok(Self { template: None, history_first: true }) };
+        let template = Template::new(source)?;
+        let past = "Someone: something said earlier\n";
+        let blocks = vec![Arc::new(history::session([("Someone", "something said earlier")]))];
+        let context = Context { heading: "History:", blocks, is_stored_history: true };
+        let [first, second] = ["first", "second"].map(|word| {
+            let options = vec![word.to_owned(); 5];
+            let question = Question { text: word.into(), options, ..Question::default() };
+            template.render(&variables(&question, &context, past))
+        });
+        let (first, second) = (first?, second?);
+        if first == second {
+            return Err("the template shows neither `question` nor `options`".into());
+        }
+        let start = |text: &str| text.split_once(past).map(|(start, _)| start.to_owned());
+        let history_first = start(&first).is_some() && start(&first) == start(&second);
+        Ok(Self { template: Some(template), history_first })
+    }
+
+    pub fn history_first(&self) -> bool {
+        self.history_first
+    }
+
+    pub fn shows_history(&self) -> bool {
+        self.template.as_ref().is_none_or(|template| template.uses("history"))
+    }
+
+    pub fn message(&self, question: &Question, context: &Context) -> Result<Message, String> {
+        let parts = match &self.template {
+            Some(template) => self.render(template, question, context)?,
+            None if context.blocks.is_empty() => {
+                vec![paragraphs([question.introduction.as_str(), &question.in_full()]).into()]
+            }
+            None => {
+                let start = paragraphs([question.introduction.as_str(), context.heading]) + "\n";
+                self.around(&start, context, &format!("\n{}", question.in_full()))
+            }
+        };
+        Ok(Message { speaker: Speaker::User, parts })
+    }
+
+    fn render(
+        &self,
+        template: &Template,
+        question: &Question,
+        context: &Context,
+    ) -> Result<Vec<Part>, String> {
+        let past: String = context.blocks.iter().map(|block| &*block.text).collect();
+        let text = template.render(&variables(question, context, &past))?;
+        Ok(match text.split_once(&past).filter(|_| !past.is_empty()) {
+            Some((start, end)) => self.around(start, context, end),
+            None => vec![text.into()],
+        })
+    }
+
+    /// The blocks' text is shared with the item, not copied.
+    fn around(&self, start: &str, context: &Context, end: &str) -> Vec<Part> {
+        let cacheable = self.history_first && context.is_stored_history;
+        let blocks = context.blocks.iter().zip(1..).map(|(block, count)| Part {
+            text: block.text.clone(),
+            blocks: cacheable.then_some(count),
+        });
+        let part = |text: &str| (!text.is_empty()).then(|| Part::from(text));
+        part(start).into_iter().chain(blocks).chain(part(end)).collect()
+    }
+}
+
+fn variables(question: &Question, context: &Context, past: &str) -> Value {
+    let choice = |(index, text): (usize, &String)| {
+        context! { letter => letter(index).to_string(), text => text.as_str() }
+    };
+    let choices: Vec<Value> = question.options.iter().enumerate().map(choice).collect();
+    context! {
+        introduction => question.introduction.as_str(),
+        heading => if past.is_empty() { "" } else { context.heading },
+        history => past,
+        question => question.text.as_str(),
+        request => question.request.as_str(),
+        options => question.option_lines(),
+        choices => choices,
+        instruction => question.instruction.as_str(),
+    }
+}

@@ -1,0 +1,136 @@
+//! Finds out, before any call, whether a dataset can serve a grid.
+
+use std::collections::BTreeMap;
+
+use evalsweep_grid::{ContextMode, Grid, Item, Role};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Task, UnfitError,
+    benchmarks::Judging,
+    history,
+    modes::{self, Census},
+    prompt::Context,
+};
+
+/// Is shown every item that takes part.
+pub struct Survey<'a> {
+    task: &'a Task,
+    grid: Grid,
+    census: Census,
+    with_options: usize,
+    /// The sum, over items with options, of the chance to guess right.
+    chances: f64,
+    /// How many items have each flaw.
+    flaws: BTreeMap<&'static str, usize>,
+    unfit: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    /// For each of the grid's context modes, the helpers that can decide a result.
+    pub roles: Vec<Vec<Role>>,
+    pub warnings: Vec<String>,
+    /// The score of guessing, where every item is a choice.
+    pub chance: Option<f64>,
+}
+
+impl<'a> Survey<'a> {
+    pub(crate) fn new(task: &'a Task, grid: &Grid) -> Self {
+        Self {
+            task,
+            grid: grid.clone(),
+            census: Census::default(),
+            with_options: 0,
+            chances: 0.0,
+            flaws: BTreeMap::new(),
+            unfit: None,
+        }
+    }
+
+    pub fn add(&mut self, item: &Item) {
+        self.census.items += 1;
+        if let Err(problem) = self.count(item) {
+            let name = match item.id.as_str() {
+                "" => format!("item {} of those selected", self.census.items),
+                id => format!("item `{id}`"),
+            };
+            self.unfit.get_or_insert(format!("{name} cannot be asked: {problem}"));
+        }
+    }
+
+    fn count(&mut self, item: &Item) -> Result<(), String> {
+        let posed = self.task.benchmark.pose(item, 0).map_err(|error| error.to_string())?;
+        let (question, census) = (posed.question, &mut self.census);
+        self.task.prompt.message(&question, &Context::default())?;
+        let has_history = !question.history.is_empty();
+        census.longest = census.longest.max(history::length(&question.history));
+        census.with_history += usize::from(has_history);
+        census.with_profile += usize::from(question.profile.is_some());
+        census.with_history_only += usize::from(has_history && question.profile.is_none());
+        if !question.options.is_empty() {
+            self.with_options += 1;
+            self.chances += 1.0 / question.options.len() as f64;
+        }
+        if let Some(flaw) = posed.flaw {
+            *self.flaws.entry(flaw).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Findings, UnfitError> {
+        if let Some(problem) = self.unfit.take() {
+            return Err(UnfitError::Item(problem));
+        }
+        let items = self.census.items;
+        let baseline = self.grid.models.iter().find(|model| model.endpoint() == "baseline");
+        if let Some(baseline) = baseline.filter(|_| self.with_options < items) {
+            return Err(UnfitError::NoOptions(baseline.id.clone()));
+        }
+        let judge = match (self.task.benchmark.judging(), self.grid.helpers.get(&Role::Judge)) {
+            (Judging::Required, None) => return Err(UnfitError::NoJudge),
+            (Judging::Never, _) | (_, None) => None,
+            (Judging::Optional | Judging::Required, Some(_)) => Some(Role::Judge),
+        };
+        let flaws =
+            self.flaws.iter().map(|(flaw, count)| format!("{count} of {items} items {flaw}"));
+        let mut findings = Findings {
+            roles: Vec::new(),
+            warnings: flaws.collect(),
+            chance: (items > 0 && self.with_options == items).then(|| self.chances / items as f64),
+        };
+        for mode in &self.grid.context_modes {
+            let roles = self.check(mode, &mut findings.warnings)?;
+            findings.roles.push(roles.into_iter().chain(judge.clone()).collect());
+        }
+        Ok(findings)
+    }
+
+    fn check(
+        &self,
+        mode: &ContextMode,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Role>, UnfitError> {
+        let unfit = |reason: String| UnfitError::Mode { mode: mode.to_string(), reason };
+        let needs =
+            modes::find(mode)?.needs(mode.count, &self.census, &self.grid).map_err(unfit)?;
+        let Census { items, longest, .. } = self.census;
+        if needs.served > 0 && !self.task.prompt.shows_history() {
+            return Err(unfit("the dataset's prompt has no `{{ history }}`; add it".into()));
+        }
+        // A dataset of bare questions under the default mode is nothing to warn of.
+        let is_expected = needs.served == 0 && self.grid.context_modes.len() == 1;
+        if needs.wants_history && needs.served < items && !is_expected {
+            let count = items - needs.served;
+            warnings.push(format!(
+                "{count} of {items} items have no history, so under `{mode}` they get only the question"
+            ));
+        }
+        if longest > 0 && mode.count.is_some_and(|count| count as usize > longest) {
+            warnings.push(format!(
+                "`{mode}` exceeds every history: the longest has {longest} messages or documents"
+            ));
+        }
+        Ok(needs.helper.into_iter().collect())
+    }
+}

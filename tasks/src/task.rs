@@ -1,0 +1,118 @@
+//! A unit's program: pose the item, get it answered, score the reply.
+
+use evalsweep_grid::{
+    CallError, Calls, Finish, Grid, History, Item, Reply, Status, TaskSpec, Unit, Verdict,
+};
+
+use crate::{
+    Survey, TaskError,
+    answers::without_reasoning,
+    asker::Asker,
+    baselines::Baseline,
+    benchmarks::{self, Benchmark, Mark, Posed},
+    modes,
+    prompt::Prompt,
+    question::{Question, letter},
+};
+
+/// How one dataset is asked and scored.
+pub struct Task {
+    pub(crate) benchmark: Box<dyn Benchmark>,
+    pub(crate) prompt: Prompt,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TaskInfo {
+    pub title: String,
+    /// Whether `raw` prompts start with the history in its stored order.
+    pub shares_prefix: bool,
+    /// What summaries and figures should show.
+    pub view: serde_json::Value,
+}
+
+impl Task {
+    pub fn new(spec: &TaskSpec) -> Result<Self, TaskError> {
+        let prompt = Prompt::new(spec.settings["prompt"].as_str()).map_err(TaskError::Invalid)?;
+        Ok(Self { benchmark: benchmarks::build(spec)?, prompt })
+    }
+
+    pub fn info(&self) -> TaskInfo {
+        let mut info = self.benchmark.info();
+        info.shares_prefix &= self.prompt.history_first();
+        info
+    }
+
+    /// Starts a check of whether the dataset can serve the grid.
+    pub fn survey(&self, grid: &Grid) -> Survey<'_> {
+        Survey::new(self, grid)
+    }
+
+    /// Deterministic given the replies, so it may be dropped at any point and run again.
+    pub async fn run(&self, unit: &Unit<'_>, item: &Item, calls: &dyn Calls) -> Verdict {
+        let posed = match self.benchmark.pose(item, unit.seed) {
+            Ok(posed) => posed,
+            Err(problem) => return Verdict::error(format!("the item is damaged: {problem}")),
+        };
+        let mut asker = Asker::new(*unit, calls);
+        let verdict = match self.answer(&posed.question, &mut asker).await {
+            Ok(reply) => self.judge(item, &posed, reply, &mut asker).await,
+            Err(error) => Verdict::from(error),
+        };
+        asker.conclude(Verdict { expected: posed.expected, ..verdict })
+    }
+
+    async fn answer(&self, question: &Question, asker: &mut Asker<'_>) -> Result<Reply, CallError> {
+        let failed = |why: &dyn std::fmt::Display| CallError::Failed(why.to_string());
+        let mode = modes::find(asker.unit.mode).map_err(|error| failed(&error))?;
+        let Some(baseline) = Baseline::of(asker.unit.model).map_err(|error| failed(&error))? else {
+            return mode.answer(question, &self.prompt, asker).await;
+        };
+        let context = match baseline.reads_context {
+            true => mode.context(question, asker).await?.blocks,
+            false => History::new(),
+        };
+        let picked = baseline.pick(question, &context, asker.unit.sample());
+        let picked = picked.ok_or_else(|| failed(&"the item has no options to pick from"))?;
+        Ok(Reply { text: letter(picked).into(), ..Reply::default() })
+    }
+
+    async fn judge(
+        &self,
+        item: &Item,
+        posed: &Posed,
+        reply: Reply,
+        asker: &mut Asker<'_>,
+    ) -> Verdict {
+        let said = Reply { text: without_reasoning(&reply.text).into_owned(), ..reply.clone() };
+        let is_empty = said.text.trim().is_empty();
+        let mark = match is_empty || reply.finish == Finish::Refused {
+            true => Ok(None),
+            false => self.benchmark.score(item, posed, &said, asker).await,
+        };
+        let verdict = match mark {
+            Ok(Some(Mark { predicted, score, metrics })) => {
+                let score = Some(score);
+                Verdict { status: Status::Ok, predicted, score, metrics, ..Verdict::default() }
+            }
+            Ok(None) => Verdict {
+                status: Status::NoAnswer,
+                detail: why_unanswered(reply.finish, is_empty).into(),
+                score: Some(0.0),
+                metrics: self.benchmark.unanswered_metrics(),
+                ..Verdict::default()
+            },
+            // Even a prompt too long for the judge says nothing about the tested model.
+            Err(error) => Verdict::error(error.to_string()),
+        };
+        Verdict { reply: reply.text, ..verdict }
+    }
+}
+
+fn why_unanswered(finish: Finish, is_empty: bool) -> &'static str {
+    match finish {
+        Finish::Refused => "refused",
+        Finish::Truncated => "truncated",
+        Finish::Done if is_empty => "empty",
+        Finish::Done => "unparsed",
+    }
+}
