@@ -1,0 +1,118 @@
+//! What surrounds every chart: the title and legend above, and the notes below.
+
+use std::f64::consts::TAU;
+
+use super::{Reference, Series};
+use crate::draw::canvas::{Canvas, Point, Rect, Style, WIDTH};
+use crate::draw::font;
+use crate::draw::palette::{self, INK, MUTED};
+
+pub(super) const LEFT: f64 = 6.0;
+pub(super) const RIGHT: f64 = WIDTH - LEFT;
+
+pub(super) const LABEL: Style = Style::new(7.0, INK);
+pub(super) const SMALL: Style = Style::new(6.5, MUTED);
+const TITLE: Style = Style::new(10.0, INK);
+
+/// The words around a chart.
+pub struct Frame {
+    pub title: String,
+    /// Sentences for the foot of the figure.
+    pub notes: Vec<String>,
+}
+
+impl Frame {
+    /// A canvas that holds the title.
+    pub(super) fn open(&self) -> Canvas {
+        let mut canvas = Canvas::default();
+        canvas.height = LEFT;
+        paragraph(&mut canvas, &self.title, TITLE, 3);
+        canvas.height += 4.0;
+        canvas
+    }
+
+    /// Ends the figure with its notes, then the one its chart adds.
+    pub(super) fn close(&self, mut canvas: Canvas, remark: Option<&str>) -> Canvas {
+        let notes: Vec<&str> = self.notes.iter().map(String::as_str).chain(remark).collect();
+        if !notes.is_empty() {
+            canvas.height += 4.0;
+            paragraph(&mut canvas, &notes.join(" "), SMALL, 12);
+        }
+        canvas.height += LEFT;
+        canvas
+    }
+}
+
+fn paragraph(canvas: &mut Canvas, text: &str, style: Style, most_lines: usize) {
+    let lines = font::wrap(text, style.size, RIGHT - LEFT, most_lines);
+    let height = lines.len() as f64 * style.line_height();
+    canvas.lines(&lines, (LEFT, canvas.height + height / 2.0), style);
+    canvas.height += height;
+}
+
+/// Writes an axis's title under what is drawn, centred on `x`.
+pub(super) fn axis_title(canvas: &mut Canvas, title: &str, x: f64) {
+    let lines = font::wrap(title, LABEL.size, 2.0 * (RIGHT - x).min(x - LEFT), 2);
+    let height = lines.len() as f64 * LABEL.line_height();
+    canvas.lines(&lines, (x, canvas.height + height / 2.0), LABEL.centered());
+    canvas.height += height;
+}
+
+/// How the legend shows a series.
+#[derive(Clone, Copy)]
+pub(super) enum Swatch {
+    Bar,
+    Marker,
+}
+
+/// Lists the series and the reference line, on as many lines as they need.
+pub(super) fn legend(
+    canvas: &mut Canvas,
+    series: &[Series],
+    swatch: Swatch,
+    reference: Option<&Reference>,
+) {
+    let mut x = LEFT;
+    let mut place = |canvas: &mut Canvas, name: &str, key_width: f64| -> Point {
+        let name = font::wrap(name, LABEL.size, WIDTH / 2.0, 1).concat();
+        let width = key_width + 3.0 + font::width(&name, LABEL.size);
+        if x + width > RIGHT {
+            x = LEFT;
+            canvas.height += 10.0;
+        }
+        let at = (x, canvas.height + 5.0);
+        canvas.text(&name, (x + key_width + 3.0, at.1), LABEL);
+        x += width + 10.0;
+        at
+    };
+    for Series { name, look } in series {
+        let (x, y) = place(canvas, name, 7.0);
+        match swatch {
+            Swatch::Bar => {
+                canvas.rect(Rect::around((x + 3.5, y), 7.0, 7.0), palette::series(*look))
+            }
+            Swatch::Marker => marker(canvas, (x + 3.5, y), 2.8, *look),
+        }
+    }
+    if let Some(Reference { name, value }) = reference {
+        let percent = (value * 1000.0).round() / 10.0;
+        let (x, y) = place(canvas, &format!("{name} ({percent}%)"), 13.0);
+        canvas.dashed_line((x, y), (x + 13.0, y), INK);
+    }
+    if !series.is_empty() || reference.is_some() {
+        canvas.height += 14.0;
+    }
+}
+
+/// A point of a series. Shapes differ as well as colours, for greyscale print.
+pub(super) fn marker(canvas: &mut Canvas, (x, y): Point, radius: f64, look: usize) {
+    // A disc, a square, a triangle, a diamond and a triangle on its tip: corners, turn, reach.
+    const SHAPES: [(u32, f64, f64); 5] =
+        [(16, 0.0, 1.0), (4, 0.125, 1.25), (3, 0.0, 1.35), (4, 0.0, 1.25), (3, 0.5, 1.35)];
+    let (corners, turn, reach) = SHAPES[look % SHAPES.len()];
+    let corner = |index: u32| {
+        let (sin, cos) = ((f64::from(index) / f64::from(corners) + turn) * TAU).sin_cos();
+        (x + radius * reach * sin, y - radius * reach * cos)
+    };
+    canvas.polygon((0..corners).map(corner).collect(), palette::series(look));
+}

@@ -1,0 +1,94 @@
+//! The column of model names, under family headings, that bar charts and heat maps share.
+
+use super::ModelRow;
+use super::frame::{LABEL, LEFT, RIGHT, SMALL};
+use crate::draw::canvas::Canvas;
+use crate::draw::font;
+use crate::draw::palette::GRID;
+
+const WIDEST_NAME: f64 = 165.0;
+const HEADING_HEIGHT: f64 = 10.0;
+const INDENT: f64 = 6.0;
+
+pub(super) struct ModelRows<'a> {
+    lines: Vec<Line<'a>>,
+    /// Where the chart may start, to the right of the names.
+    pub right: f64,
+    pub height: f64,
+}
+
+struct Line<'a> {
+    row: &'a ModelRow,
+    name: Vec<String>,
+    heading: Option<&'a str>,
+    top: f64,
+    height: f64,
+}
+
+impl<'a> ModelRows<'a> {
+    /// Gives each row `least_height`, or what its name needs.
+    pub fn new(rows: &'a [ModelRow], least_height: f64) -> Self {
+        let families: Vec<_> = rows.chunk_by(|a, b| a.family == b.family).collect();
+        // Headings help only where they gather some models and part them from others.
+        let headed = families.len() > 1 && families.len() < rows.len();
+        let mut lines = Vec::new();
+        let mut top = 0.0;
+        for (index, row) in families.into_iter().flat_map(|family| family.iter().enumerate()) {
+            let heading = (headed && index == 0).then_some(row.family.as_str());
+            top += heading.map_or(0.0, |_| HEADING_HEIGHT);
+            let name = font::wrap(&row.name, LABEL.size, WIDEST_NAME, 3);
+            let height = least_height.max(name.len() as f64 * LABEL.line_height() + 2.0);
+            lines.push(Line { row, name, heading, top, height });
+            top += height;
+        }
+        let names = font::widest(lines.iter().flat_map(|line| &line.name), LABEL.size);
+        let headings = font::widest(lines.iter().filter_map(|line| line.heading), SMALL.size);
+        let right = LEFT + (names + INDENT).max(headings) + 6.0;
+        Self { lines, right, height: top }
+    }
+
+    /// Draws the names and headings from `top` down.
+    pub fn draw(&self, canvas: &mut Canvas, top: f64) {
+        let headed = self.lines.iter().any(|line| line.heading.is_some());
+        let x = if headed { LEFT + INDENT } else { LEFT };
+        for line in &self.lines {
+            if let Some(heading) = line.heading {
+                let y = top + line.top - HEADING_HEIGHT / 2.0 + 0.5;
+                canvas.text(heading, (LEFT, y), SMALL);
+                let after = LEFT + font::width(heading, SMALL.size) + 3.0;
+                canvas.line([(after, y), (RIGHT, y)], 0.5, GRID);
+            }
+            canvas.lines(&line.name, (x, top + line.top + line.height / 2.0), LABEL);
+        }
+    }
+
+    /// Each row with the `y` of its middle and its height, when drawn from `top` down.
+    pub fn bands(&self, top: f64) -> impl Iterator<Item = (&'a ModelRow, f64, f64)> {
+        self.lines
+            .iter()
+            .map(move |line| (line.row, top + line.top + line.height / 2.0, line.height))
+    }
+}
+
+/// Writes a title over each column of `width` from `left` on, and moves below them.
+pub(super) fn column_titles(
+    canvas: &mut Canvas,
+    titles: &[String],
+    left: f64,
+    pitch: f64,
+    width: f64,
+) {
+    let wrapped: Vec<_> =
+        titles.iter().map(|title| font::wrap(title, LABEL.size, width, 3)).collect();
+    let height = wrapped.iter().map(Vec::len).max().unwrap_or(0) as f64 * LABEL.line_height();
+    for (index, lines) in wrapped.iter().enumerate() {
+        let at = (left + index as f64 * pitch + width / 2.0, canvas.height + height / 2.0);
+        canvas.lines(lines, at, LABEL.centered());
+    }
+    canvas.height += height + 2.0;
+}
+
+/// How many columns to put side by side so that `count` of them fill even blocks of at most `most`.
+pub(super) fn columns_per_block(count: usize, most: usize) -> usize {
+    count.div_ceil(count.div_ceil(most.max(1)).max(1)).max(1)
+}

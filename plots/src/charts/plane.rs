@@ -1,0 +1,47 @@
+//! A plotting area with a logarithmic x axis and a percentage up the side.
+
+use super::Reference;
+use super::frame::{LEFT, SMALL};
+use super::scale::{self, LogScale, PercentScale};
+use crate::draw::canvas::{Canvas, Point, Rect};
+use crate::draw::palette::{GRID, INK, MUTED};
+
+/// Where a plane may start, leaving room for the y axis's title and ticks.
+pub(super) const PLANE_LEFT: f64 = LEFT + 28.0;
+
+/// The height of the x axis's ticks, below the plane.
+pub(super) const TICKS_HEIGHT: f64 = 13.0;
+
+pub(super) struct Plane {
+    pub area: Rect,
+    pub x: LogScale,
+    pub y: PercentScale,
+}
+
+impl Plane {
+    pub fn at(&self, x: f64, y: f64) -> Point {
+        let Rect { left, top, right, bottom } = self.area;
+        (left + self.x.share(x) * (right - left), bottom - self.y.share(y) * (bottom - top))
+    }
+
+    pub fn draw_axes(&self, canvas: &mut Canvas, label_y: bool, reference: Option<&Reference>) {
+        let Rect { left, top, right, bottom } = self.area;
+        for (share, label) in self.y.ticks(((bottom - top) / 16.0).min(6.0) as usize) {
+            let y = bottom - share * (bottom - top);
+            canvas.line([(left, y), (right, y)], 0.5, GRID);
+            if label_y {
+                canvas.text(&label, (left - 3.0, y), SMALL.right_aligned());
+            }
+        }
+        for tick in self.x.ticks(((right - left) / 26.0).min(9.0) as usize) {
+            let (x, _) = self.at(tick, 0.0);
+            canvas.line([(x, top), (x, bottom + 2.0)], 0.5, GRID);
+            canvas.text(&scale::compact(tick), (x, bottom + 7.0), SMALL.centered());
+        }
+        canvas.line([(left, top), (left, bottom), (right, bottom)], 0.6, MUTED);
+        if let Some(reference) = reference {
+            let (_, y) = self.at(1.0, reference.value);
+            canvas.dashed_line((left, y), (right, y), INK);
+        }
+    }
+}

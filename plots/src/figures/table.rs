@@ -1,0 +1,139 @@
+//! One dataset's cells as models by context modes, in the order that all its figures share.
+
+use std::collections::HashMap;
+
+use evalsweep_results::{Cell, DatasetInfo, Estimate, ModelInfo, Summary};
+
+use super::family;
+use crate::charts::frame::Frame;
+use crate::charts::{Entry, ModelRow, Reference, Series, Value};
+use crate::draw::palette;
+
+pub struct Table<'a> {
+    pub dataset: &'a DatasetInfo,
+    pub modes: Vec<Series>,
+    /// By family, the best first, with the baselines last.
+    pub models: Vec<Model<'a>>,
+}
+
+pub struct Model<'a> {
+    pub name: &'a str,
+    pub family: &'static str,
+    /// One for each mode; `None` where the grid has no such cell.
+    pub cells: Vec<Option<&'a Cell>>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(summary: &'a Summary, dataset: &'a DatasetInfo) -> Self {
+        let cells = || summary.cells.iter().filter(|cell| cell.dataset == dataset.name);
+        let by_key: HashMap<_, _> = cells().map(|cell| (cell.key(), cell)).collect();
+        // Looks are counted over the whole run, so that a mode keeps its colour across datasets.
+        let modes: Vec<Series> = distinct(summary.cells.iter().map(|cell| &cell.context_mode))
+            .enumerate()
+            .filter(|(_, mode)| cells().any(|cell| cell.context_mode == *mode))
+            .map(|(look, mode)| Series { name: mode.to_owned(), look })
+            .collect();
+        let model = |name: &'a str| {
+            let unlisted = ModelInfo { name: name.to_owned(), ..Default::default() };
+            let cell = |mode: &Series| by_key.get(&(&*dataset.name, name, &*mode.name)).copied();
+            let family = family::of(summary.info.model(name).unwrap_or(&unlisted));
+            Model { name, family, cells: modes.iter().map(cell).collect() }
+        };
+        let mut models: Vec<Model> = distinct(cells().map(|cell| &cell.model)).map(model).collect();
+        sort_by_family(&mut models);
+        Self { dataset, modes, models }
+    }
+
+    /// A row for each model, whose entries are the `count` `estimates` of each cell in turn.
+    pub fn rows(
+        &self,
+        count: usize,
+        estimates: impl Fn(&Cell) -> Vec<Option<Estimate>>,
+    ) -> Vec<ModelRow> {
+        let entries = |cell: &Option<&Cell>| -> Vec<Entry> {
+            let Some(cell) = cell else { return vec![Entry::default(); count] };
+            // A cell's left-out units are given once, beside its first bar.
+            let entry = |(index, estimate): (usize, Option<Estimate>)| Entry {
+                value: estimate.and_then(value),
+                left_out: if index == 0 { cell.left_out() } else { 0 },
+            };
+            estimates(cell).into_iter().enumerate().map(entry).collect()
+        };
+        let row = |model: &Model| ModelRow {
+            name: model.name.to_owned(),
+            family: model.family.to_owned(),
+            color: None,
+            entries: model.cells.iter().flat_map(entries).collect(),
+        };
+        self.models.iter().map(row).collect()
+    }
+
+    /// With one mode, colour is free to show the family instead.
+    pub fn colored_by_family(&self, mut rows: Vec<ModelRow>) -> Vec<ModelRow> {
+        if self.modes.len() == 1 {
+            for (index, rows) in rows.chunk_by_mut(|a, b| a.family == b.family).enumerate() {
+                for row in rows {
+                    let baseline = row.family == family::BASELINES;
+                    row.color =
+                        Some(if baseline { palette::NEUTRAL } else { palette::series(index) });
+                }
+            }
+        }
+        rows
+    }
+
+    /// A title for a figure of `subject`, which names the mode where no legend will.
+    pub fn frame(&self, subject: &str, notes: &[&str]) -> Frame {
+        let title = match self.modes.as_slice() {
+            [only] => format!("{}: {subject} (context: {})", self.dataset.name, only.name),
+            _ => format!("{}: {subject}", self.dataset.name),
+        };
+        let notes = notes.iter().copied().chain(self.dataset.view.note.as_deref());
+        Frame { title, notes: notes.map(str::to_owned).collect() }
+    }
+
+    pub fn chance(&self) -> Option<Reference> {
+        chance(self.dataset.chance)
+    }
+
+    pub fn mode_names(&self) -> Vec<String> {
+        self.modes.iter().map(|mode| mode.name.clone()).collect()
+    }
+
+    /// The units left out of all cells.
+    pub fn left_out(&self) -> u64 {
+        self.models
+            .iter()
+            .flat_map(|model| model.cells.iter().flatten())
+            .map(|c| c.left_out())
+            .sum()
+    }
+}
+
+pub fn chance(rate: Option<f64>) -> Option<Reference> {
+    rate.filter(|rate| *rate > 0.0).map(|value| Reference { name: "Chance".to_owned(), value })
+}
+
+pub fn value(estimate: Estimate) -> Option<Value> {
+    let Estimate { mean, ci_low, ci_high, .. } = estimate;
+    let interval = (ci_low.is_finite() && ci_high.is_finite()).then_some((ci_low, ci_high));
+    mean.is_finite().then_some(Value { mean, interval })
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> impl Iterator<Item = &'a str> {
+    let mut seen = std::collections::HashSet::new();
+    names.map(String::as_str).filter(move |name| seen.insert(*name))
+}
+
+fn sort_by_family(models: &mut [Model]) {
+    let best = |model: &Model| {
+        let scores = model.cells.iter().flatten().filter_map(|cell| cell.score);
+        scores.fold(f64::NEG_INFINITY, f64::max)
+    };
+    models.sort_by(|a, b| best(b).total_cmp(&best(a)));
+    let by_best: Vec<&str> = models.iter().map(|model| model.family).collect();
+    models.sort_by_key(|model| {
+        let place = by_best.iter().position(|family| *family == model.family);
+        (model.family == family::BASELINES, model.family == family::OTHERS, place)
+    });
+}

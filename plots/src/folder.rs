@@ -1,0 +1,105 @@
+//! The `plots` folder: safe file names, atomic writes, and removing figures that no longer apply.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::PlotError;
+
+const INDEX: &str = "figures.json";
+const INDEX_FORMAT: u32 = 1;
+const EXTENSIONS: [&str; 3] = ["svg", "png", "pdf"];
+
+/// Two parts of this many bytes, a number and an extension fit in any file system's 255.
+const LONGEST_PART: usize = 80;
+
+/// The figures that were written, so that a user's own files in the folder are never removed.
+#[derive(Serialize, Deserialize)]
+struct Index {
+    format: u32,
+    figures: BTreeSet<String>,
+}
+
+pub struct PlotFolder {
+    dir: PathBuf,
+    earlier: BTreeSet<String>,
+    current: BTreeSet<String>,
+}
+
+impl PlotFolder {
+    pub fn open(dir: PathBuf) -> Result<Self, PlotError> {
+        fs::create_dir_all(&dir).map_err(PlotError::writing(&dir))?;
+        // Without an index that we understand, no file is known to be ours, and all stay.
+        let index = fs::read(dir.join(INDEX)).ok();
+        let index = index.and_then(|bytes| serde_json::from_slice::<Index>(&bytes).ok());
+        let earlier = index.filter(|index| index.format == INDEX_FORMAT).map(|index| index.figures);
+        Ok(Self { dir, earlier: earlier.unwrap_or_default(), current: BTreeSet::new() })
+    }
+
+    /// A file name, without extension, that no other figure has, even where case is ignored.
+    pub fn claim(&mut self, dataset: &str, kind: &str) -> String {
+        let (dataset, kind) = (file_safe(dataset), file_safe(kind));
+        let mut stem = format!("{dataset}-{kind}");
+        let mut copies = 1;
+        while self.is_current(&stem) {
+            copies += 1;
+            stem = format!("{dataset}-{copies}-{kind}");
+        }
+        self.current.insert(stem.clone());
+        stem
+    }
+
+    fn is_current(&self, stem: &str) -> bool {
+        self.current.iter().any(|current| current.to_lowercase() == stem.to_lowercase())
+    }
+
+    pub fn write(&self, stem: &str, extension: &str, bytes: &[u8]) -> Result<PathBuf, PlotError> {
+        let path = self.dir.join(format!("{stem}.{extension}"));
+        replace(&path, bytes)?;
+        Ok(path)
+    }
+
+    /// Removes the figures of the earlier index that were not drawn again, and writes a new one.
+    pub fn remove_stale(self) -> Result<(), PlotError> {
+        // The index is a file that anyone can edit: a path in it must not lead out of the folder.
+        let ours = self.earlier.iter().filter(|stem| stem.chars().all(is_file_safe));
+        for stem in ours.filter(|stem| !self.is_current(stem)) {
+            for extension in EXTENSIONS {
+                let path = self.dir.join(format!("{stem}.{extension}"));
+                match fs::remove_file(&path) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    removed => removed.map_err(PlotError::writing(&path))?,
+                }
+            }
+        }
+        let index = Index { format: INDEX_FORMAT, figures: self.current };
+        replace(&self.dir.join(INDEX), &serde_json::to_vec_pretty(&index)?)
+    }
+}
+
+/// Writes a file so that a reader sees the old content or the new, never a part.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), PlotError> {
+    let write = || -> io::Result<()> {
+        let dir = path.parent().unwrap_or(Path::new("."));
+        // Opened by hand for the usual permissions; tempfile's own would be the owner's alone.
+        let mut file = tempfile::Builder::new().make_in(dir, |path| File::create_new(path))?;
+        file.write_all(bytes)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().map_err(PlotError::writing(path))
+}
+
+fn is_file_safe(character: char) -> bool {
+    character.is_alphanumeric() || matches!(character, '-' | '_')
+}
+
+fn file_safe(name: &str) -> String {
+    let kept = name.char_indices().take_while(|(at, _)| *at < LONGEST_PART);
+    // A leading dash would read as a flag in a shell.
+    let safe = |(at, c)| if is_file_safe(c) && (at, c) != (0, '-') { c } else { '_' };
+    kept.map(safe).collect()
+}

@@ -1,0 +1,122 @@
+//! The data that the page's script reads. Each part has its share of the page's 20 MB.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use evalsweep_results::{BREAKDOWN_CSV, Cell, RESULTS_JSONL, SUMMARY_JSON, Summary, read_rows};
+use serde::Serialize;
+
+use super::Illustration;
+use super::embed::{self, Json, Omissions};
+use super::sample::Sample;
+use crate::PlotError;
+
+const FORMAT: u32 = 1;
+
+const ITEMS_ROOM: usize = 9_000_000;
+const FIGURES_ROOM: usize = 4_000_000;
+const CELLS_ROOM: usize = 3_000_000;
+const BREAKDOWNS_ROOM: usize = 2_000_000;
+/// For each of the name, grid, datasets, models, spending and warnings.
+const SETTINGS_ROOM: usize = 250_000;
+
+#[derive(Serialize)]
+struct Data {
+    format: u32,
+    name: Option<Json>,
+    grid: Option<Json>,
+    datasets: Vec<Json>,
+    models: Vec<Json>,
+    spending: Vec<Json>,
+    warnings: Vec<Json>,
+    cells: Vec<Json>,
+    breakdowns: Vec<Json>,
+    figures: Vec<Json>,
+    items: Vec<Json>,
+    omissions: Omissions,
+}
+
+#[derive(Serialize)]
+struct NumberedCell {
+    /// The cell's place in the summary, by which units and breakdowns name it.
+    id: usize,
+    left_out: u64,
+    #[serde(flatten)]
+    cell: Cell,
+}
+
+/// A dataset's scores by one tag. It is kept or left out whole.
+#[derive(Serialize)]
+struct TagScores<'a> {
+    dataset: &'a str,
+    tag: &'a str,
+    values: BTreeMap<&'a str, Vec<ShortScore>>,
+}
+
+/// A cell's id, its units, their mean, and the ends of the interval.
+type ShortScore = (usize, u64, f32, f32, f32);
+
+pub fn collect(dir: &Path, summary: &Summary, figures: &[Illustration]) -> Result<Json, PlotError> {
+    let mut sample = Sample::new(summary, ITEMS_ROOM);
+    for row in read_rows(dir)? {
+        sample.offer(&row?)?;
+    }
+    let mut omissions = Omissions::default();
+    let (left_out, shortened) = (sample.units_left_out(), sample.units_shortened());
+    if left_out > 0 {
+        omissions.note(format!(
+            "The replies of {left_out} units: the items shown are a random sample, the same for \
+             all models. The scores count every unit. All are in {RESULTS_JSONL}."
+        ));
+    }
+    if shortened > 0 {
+        omissions.note(format!(
+            "The middle of long texts in {shortened} units, marked where it is missing. \
+             They are whole in {RESULTS_JSONL}."
+        ));
+    }
+    let info = &summary.info;
+    let room = SETTINGS_ROOM;
+    let data = Data {
+        format: FORMAT,
+        name: omissions.fit([&info.name], room, "run names", SUMMARY_JSON)?.pop(),
+        grid: omissions.fit([&info.grid], room, "grids", SUMMARY_JSON)?.pop(),
+        datasets: omissions.fit(&info.datasets, room, "datasets", SUMMARY_JSON)?,
+        models: omissions.fit(&info.models, room, "models' settings", SUMMARY_JSON)?,
+        spending: omissions.fit(&info.spending, room, "lines of spending", SUMMARY_JSON)?,
+        warnings: omissions.fit(&summary.warnings, room, "warnings", SUMMARY_JSON)?,
+        cells: omissions.fit(numbered_cells(summary), CELLS_ROOM, "cells", SUMMARY_JSON)?,
+        breakdowns: omissions.fit(
+            tag_scores(summary),
+            BREAKDOWNS_ROOM,
+            "breakdowns",
+            BREAKDOWN_CSV,
+        )?,
+        figures: omissions.fit(figures, FIGURES_ROOM, "figures", "plots/")?,
+        items: sample.into_items()?,
+        omissions,
+    };
+    Ok(embed::json(&data)?)
+}
+
+fn numbered_cells(summary: &Summary) -> impl Iterator<Item = NumberedCell> {
+    summary.cells.iter().enumerate().map(|(id, cell)| NumberedCell {
+        id,
+        left_out: cell.left_out(),
+        cell: Cell { breakdowns: Vec::new(), by_length: Vec::new(), ..cell.clone() },
+    })
+}
+
+fn tag_scores(summary: &Summary) -> impl Iterator<Item = TagScores<'_>> {
+    let mut tags = BTreeMap::new();
+    for (id, cell) in summary.cells.iter().enumerate() {
+        for breakdown in &cell.breakdowns {
+            let (dataset, tag, score) = (&*cell.dataset, &*breakdown.tag, breakdown.score);
+            let empty = || TagScores { dataset, tag, values: BTreeMap::new() };
+            let values = &mut tags.entry((dataset, tag)).or_insert_with(empty).values;
+            let short = (id, score.n, score.mean as f32, score.ci_low as f32, score.ci_high as f32);
+            values.entry(&*breakdown.value).or_default().push(short);
+        }
+    }
+    tags.into_values()
+}

@@ -1,0 +1,75 @@
+//! `report.html`: a style sheet, a script and the run's data as JSON, in one offline file.
+//!
+//! Text from users and models enters the page only inside the JSON, and the script shows it only
+//! as text nodes. The content security policy is a second fence: nothing else may run or load.
+
+mod data;
+mod embed;
+mod sample;
+
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use evalsweep_results::Summary;
+use ring::digest::{SHA256, digest};
+use serde::Serialize;
+
+use crate::PlotError;
+
+const STYLE: &str = include_str!("../../assets/report.css");
+const SCRIPT: &str = concat!(
+    include_str!("../../assets/widgets.js"),
+    include_str!("../../assets/items.js"),
+    include_str!("../../assets/report.js"),
+);
+
+/// A figure, as the page shows it.
+#[derive(Serialize)]
+pub struct Illustration {
+    dataset: String,
+    subject: String,
+    /// The name of its files, without extension.
+    stem: String,
+    url: String,
+}
+
+impl Illustration {
+    pub fn new(dataset: &str, subject: String, stem: String, svg: &str) -> Self {
+        let url = format!("data:image/svg+xml;base64,{}", BASE64.encode(svg));
+        Self { dataset: dataset.to_owned(), subject, stem, url }
+    }
+}
+
+pub fn page(dir: &Path, summary: &Summary, figures: &[Illustration]) -> Result<String, PlotError> {
+    let data = data::collect(dir, summary, figures)?;
+    // A browser hashes these after turning CRLF, which a checkout may have, into LF.
+    let (style, script) = (STYLE.replace('\r', ""), SCRIPT.replace('\r', ""));
+    let policy = format!(
+        "default-src 'none'; img-src data:; style-src {}; script-src {}; base-uri 'none'; form-action 'none'",
+        allowed_by_hash(&style),
+        allowed_by_hash(&script),
+    );
+    Ok(format!(
+        r#"<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>evalsweep report</title>
+<style>{style}</style>
+</head>
+<body>
+<noscript>This report needs JavaScript. Its numbers are also in summary.csv, and its figures in plots/.</noscript>
+<script type="application/json" id="data">{data}</script>
+<script type="module">{script}</script>
+</body>
+</html>
+"#
+    ))
+}
+
+fn allowed_by_hash(source: &str) -> String {
+    format!("'sha256-{}'", BASE64.encode(digest(&SHA256, source.as_bytes())))
+}

@@ -1,0 +1,208 @@
+//! Picks the items whose replies the page shows, in one pass and in bounded memory.
+//!
+//! Each item draws a ticket from its row number alone. When a dataset outgrows its room, the item
+//! with the highest ticket goes with all its units, and no ticket that high gets in again. So what
+//! remains is a random sample, complete for every model, whatever the order of the rows.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+
+use evalsweep_results::{Row, Status, Step, Summary};
+use serde::Serialize;
+
+use super::embed::{self, Json};
+
+/// A text may take a unit's even share of the room, within these numbers of bytes.
+const TEXT_LIMITS: (usize, usize) = (2_000, 20_000);
+
+/// The steps of a trace share a text's limit, but each of their fields gets at least this.
+const SHORTEST_STEP_FIELD: usize = 300;
+
+/// The bytes that an item takes besides its head and its units.
+const ITEM_FRAME: usize = 32;
+
+pub struct Sample<'a> {
+    cells: HashMap<(&'a str, &'a str, &'a str), (usize, usize)>,
+    datasets: Vec<Pool>,
+    text_limit: usize,
+    offered: u64,
+}
+
+/// The items kept of one dataset, by ticket.
+struct Pool {
+    items: BTreeMap<u64, Item>,
+    room: usize,
+    used: usize,
+    lowest_refused: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Item {
+    head: Json,
+    units: Vec<Json>,
+    #[serde(skip)]
+    shortened: u64,
+}
+
+/// What all units of an item have in common.
+#[derive(Serialize)]
+struct Head<'a> {
+    dataset: &'a str,
+    row: u32,
+    id: &'a str,
+    cluster: &'a str,
+    tags: &'a BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+struct Unit<'a> {
+    cell: usize,
+    seed: u64,
+    status: Status,
+    score: Option<f64>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    detail: Cow<'a, str>,
+    expected: Cow<'a, str>,
+    predicted: Cow<'a, str>,
+    reply: Cow<'a, str>,
+    /// Input and output.
+    tokens: (u64, u64),
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    metrics: &'a BTreeMap<String, f64>,
+    /// Action, input and observation.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    trace: Vec<[Cow<'a, str>; 3]>,
+}
+
+impl<'a> Sample<'a> {
+    /// A sample that takes at most `room` bytes, shared evenly by the datasets.
+    pub fn new(summary: &'a Summary, room: usize) -> Self {
+        let mut datasets = HashMap::new();
+        let mut cells = HashMap::new();
+        for (id, cell) in summary.cells.iter().enumerate() {
+            let next = datasets.len();
+            cells.insert(cell.key(), (id, *datasets.entry(&cell.dataset).or_insert(next)));
+        }
+        let units: u64 = summary.cells.iter().map(|c| c.scored + c.too_long + c.errors).sum();
+        let pool = |_| Pool {
+            items: BTreeMap::new(),
+            room: room / datasets.len(),
+            used: 0,
+            lowest_refused: None,
+        };
+        Self {
+            cells,
+            datasets: (0..datasets.len()).map(pool).collect(),
+            text_limit: (room / units.max(1) as usize).clamp(TEXT_LIMITS.0, TEXT_LIMITS.1),
+            offered: 0,
+        }
+    }
+
+    pub fn offer(&mut self, row: &Row) -> serde_json::Result<()> {
+        self.offered += 1;
+        let key = (&*row.dataset, &*row.model, &*row.context_mode);
+        let Some(&(cell, dataset)) = self.cells.get(&key) else { return Ok(()) };
+        let (pool, ticket) = (&mut self.datasets[dataset], ticket(row.row));
+        if pool.lowest_refused.is_some_and(|refused| ticket >= refused) {
+            return Ok(());
+        }
+        pool.add(ticket, row, &Unit::new(row, cell, self.text_limit))?;
+        pool.shed();
+        Ok(())
+    }
+
+    fn items(&self) -> impl Iterator<Item = &Item> {
+        self.datasets.iter().flat_map(|pool| pool.items.values())
+    }
+
+    pub fn units_left_out(&self) -> u64 {
+        self.offered - self.items().map(|item| item.units.len() as u64).sum::<u64>()
+    }
+
+    pub fn units_shortened(&self) -> u64 {
+        self.items().map(|item| item.shortened).sum()
+    }
+
+    pub fn into_items(self) -> serde_json::Result<Vec<Json>> {
+        let items = self.datasets.into_iter().flat_map(|pool| pool.items.into_values());
+        items.map(|item| embed::json(&item)).collect()
+    }
+}
+
+impl Pool {
+    fn add(&mut self, ticket: u64, row: &Row, unit: &Unit) -> serde_json::Result<()> {
+        use std::collections::btree_map::Entry;
+        let item = match self.items.entry(ticket) {
+            Entry::Occupied(item) => item.into_mut(),
+            Entry::Vacant(place) => {
+                let Row { dataset, item_id: id, cluster, tags, .. } = row;
+                let head = embed::json(&Head { dataset, row: row.row, id, cluster, tags })?;
+                self.used += ITEM_FRAME + embed::size(&head);
+                place.insert(Item { head, units: Vec::new(), shortened: 0 })
+            }
+        };
+        let json = embed::json(unit)?;
+        self.used += embed::size(&json);
+        item.units.push(json);
+        item.shortened += u64::from(unit.is_shortened());
+        Ok(())
+    }
+
+    fn shed(&mut self) {
+        while self.used > self.room
+            && let Some((ticket, item)) = self.items.pop_last()
+        {
+            let parts = item.units.iter().chain([&item.head]);
+            self.used -= ITEM_FRAME + parts.map(embed::size).sum::<usize>();
+            self.lowest_refused = Some(ticket);
+        }
+    }
+}
+
+impl<'a> Unit<'a> {
+    fn new(row: &'a Row, cell: usize, limit: usize) -> Self {
+        let field_limit = (limit / row.trace.len().max(1)).max(SHORTEST_STEP_FIELD);
+        let step = |Step { action, input, observation }: &'a Step| {
+            [action, input, observation].map(|text| shorten(text, field_limit))
+        };
+        Self {
+            cell,
+            seed: row.seed,
+            status: row.status,
+            score: row.counted_score(),
+            detail: shorten(&row.detail, limit),
+            expected: shorten(&row.expected, limit),
+            predicted: shorten(&row.predicted, limit),
+            reply: shorten(&row.reply, limit),
+            tokens: (row.input_tokens, row.output_tokens),
+            metrics: &row.metrics,
+            trace: row.trace.iter().map(step).collect(),
+        }
+    }
+
+    fn is_shortened(&self) -> bool {
+        let texts = [&self.detail, &self.expected, &self.predicted, &self.reply];
+        texts
+            .into_iter()
+            .chain(self.trace.iter().flatten())
+            .any(|text| matches!(text, Cow::Owned(_)))
+    }
+}
+
+/// Keeps both ends of a text of over `limit` bytes: an answer is usually at one of them.
+fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return Cow::Borrowed(text);
+    }
+    let (start, rest) = text.split_at(text.floor_char_boundary(limit / 2));
+    let (middle, end) = rest.split_at(rest.ceil_char_boundary(rest.len() - limit / 2));
+    Cow::Owned(format!("{start}\n[… {} characters left out …]\n{end}", middle.chars().count()))
+}
+
+/// SplitMix64's finaliser: it scatters row numbers, and never gives two the same ticket.
+fn ticket(row: u32) -> u64 {
+    let mut bits = u64::from(row).wrapping_add(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}

@@ -1,0 +1,90 @@
+//! Uses `report.html` in headless Chromium, which is `chromium` on the path, or `$CHROMIUM`.
+//!
+//! `visit.html` opens the page unchanged in a frame, so that its security policy is in force.
+
+use std::fs;
+use std::process::Command;
+
+use evalsweep_results::{Row, Status, Step};
+use serde_json::{Value, json};
+
+use crate::runs::{Folder, MARKUP, Run, failed, names};
+
+const FLAGS: [&str; 10] = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--allow-file-access-from-files",
+    "--virtual-time-budget=20000",
+    "--dump-dom",
+];
+
+fn is_root() -> bool {
+    Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout.trim_ascii() == b"0")
+}
+
+/// What `visit.html` saw in the folder's report.
+fn visit(folder: &Folder) -> Value {
+    let page = folder.dir.join("visit.html");
+    fs::write(&page, include_str!("visit.html")).unwrap();
+    let profile = tempfile::tempdir().unwrap();
+    let output = Command::new(std::env::var_os("CHROMIUM").unwrap_or("chromium".into()))
+        .args(FLAGS)
+        .args(is_root().then_some("--no-sandbox"))
+        .arg(format!("--user-data-dir={}", profile.path().display()))
+        .arg(page)
+        .output()
+        .expect("the browser tests need `chromium` on the path, or its location in CHROMIUM");
+    let dom = String::from_utf8_lossy(&output.stdout);
+    let seen = dom.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>"));
+    let (seen, _) = seen.unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    serde_json::from_str(seen).unwrap()
+}
+
+/// `good` gets rows 0 to 39 right. The other model gets 35 to 44 right, and fails on row 59.
+fn scripted(row: Row) -> Option<Row> {
+    if row.model == "good" {
+        return Some(Row { score: Some(f64::from(row.row < 40)), ..row });
+    }
+    if row.row == 59 {
+        return Some(failed(row, Status::Error, MARKUP));
+    }
+    let step = Step { action: "search".into(), input: MARKUP.into(), observation: MARKUP.into() };
+    let score = Some(f64::from((35..45).contains(&row.row)));
+    Some(Row { score, reply: MARKUP.into(), item_id: MARKUP.into(), trace: vec![step], ..row })
+}
+
+#[test]
+fn a_reader_can_sort_filter_and_compare_and_markup_stays_text() {
+    let run = Run {
+        datasets: names(&[MARKUP]),
+        models: names(&[MARKUP, "good"]),
+        modes: names(&["raw"]),
+        ..Run::small()
+    };
+    let folder = run.with_every_figure().write("browser", scripted);
+    folder.render();
+    let seen = visit(&folder);
+    let expected = json!({
+        "title": "sweep · evalsweep report",
+        "styled": true,
+        "figures": folder.figures("svg").len(),
+        "ranked": ["good", MARKUP],
+        "sortedByScore": [MARKUP, "good"],
+        "filtered": ["good"],
+        "opened": {"status": "Showing 60 of 60.", "reply": MARKUP, "observation": MARKUP, "items": 20},
+        "afterMore": 40,
+        "compared": "Showing 40 of 60. Of the 59 here that both scored, \
+                     the first is better on 5, the second on 35, and they tie on 19.",
+        "replies": [MARKUP, "Going by the history"],
+        "failure": {"cause": MARKUP, "row": "Row 59"},
+        "contentHash": "c0ffee".repeat(8),
+        "elementsFromMarkup": 0,
+        "addedScriptRan": false,
+    });
+    assert_eq!(seen, expected);
+}
