@@ -1,1 +1,80 @@
-//! Provider wire formats, their errors and batch APIs.
+//! Every way to reach a model: hosted providers, self-hosted servers and users' own programs.
+//!
+//! [`Endpoints`] makes one attempt at a call and says what kind of failure it met. Retries, limits
+//! and checkpoints are its caller's business. Addresses, keys and commands come only from flags
+//! and the environment, never from a [`Model`].
+
+mod batch;
+mod classify;
+mod endpoints;
+mod error;
+mod hosted;
+mod http;
+mod limits;
+mod program;
+mod providers;
+mod servers;
+mod spec;
+mod wire;
+
+use std::time::Duration;
+
+use evalsweep_grid::{Model, Reply, Request};
+
+pub use batch::{Batch, BatchResults};
+pub use endpoints::Endpoints;
+pub use error::{ErrorKind, Fault, ProviderError, Recovery, SetupError};
+pub use limits::ObservedLimits;
+pub use spec::EndpointSpec;
+
+/// One try at one call.
+#[derive(Debug, Clone, Copy)]
+pub struct Attempt<'a> {
+    pub model: &'a Model,
+    pub request: &'a Request,
+    pub timeout: Duration,
+    /// The prompt cache is marked after each part whose `blocks` is one of these. At most four.
+    pub marks: &'a [u32],
+    /// Calls with equal values go to the same replica or provider cache. 0 means no preference.
+    pub affinity: u64,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    /// A prompt that a filter blocked is a reply whose `finish` is `Refused`.
+    pub result: Result<Reply, ProviderError>,
+    pub limits: ObservedLimits,
+}
+
+impl From<Result<Reply, ProviderError>> for Response {
+    fn from(result: Result<Reply, ProviderError>) -> Self {
+        Self { result, limits: ObservedLimits::default() }
+    }
+}
+
+/// What can be called now, and what is set up but out of reach.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Survey {
+    pub offers: Vec<Offer>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Offer {
+    /// An endpoint's name, for any model of it, or one model's id.
+    pub scope: String,
+    /// In tokens; the smallest among replicas.
+    pub window: Option<u32>,
+    /// Requests served at once, summed over replicas.
+    pub capacity: Option<u32>,
+    /// The size of the prompt cache, summed over replicas.
+    pub cache_tokens: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Problem {
+    pub endpoint: String,
+    pub message: String,
+    /// The server answers, but is not ready yet.
+    pub loading: bool,
+}

@@ -1,0 +1,182 @@
+//! All the endpoints of one process, by name.
+
+use std::collections::{BTreeMap, HashMap};
+
+use evalsweep_grid::{Digest, Model, text::suggestion};
+use futures::future::join_all;
+
+use crate::{
+    Attempt, Batch, BatchResults, EndpointSpec, Offer, ProviderError, Response, SetupError, Survey,
+    batch::Batches,
+    hosted::Hosted,
+    program::Programs,
+    providers::PROVIDERS,
+    servers::{self, Pool},
+    spec::Target,
+    wire::{Dialect, Vendor},
+};
+
+pub struct Endpoints {
+    /// An endpoint that is known but not set up holds the reason, for whoever asks for it.
+    by_name: BTreeMap<String, Result<Endpoint, SetupError>>,
+}
+
+enum Endpoint {
+    Hosted(Box<Hosted>),
+    Servers(Pool),
+    Programs(Programs),
+}
+
+impl Endpoints {
+    /// A flag replaces what the variables say about an endpoint of the same name.
+    pub fn new(specs: &[EndpointSpec], env: &HashMap<String, String>) -> Result<Self, SetupError> {
+        let mut by_name = BTreeMap::new();
+        for provider in PROVIDERS {
+            let hosted = Hosted::new(provider, env).map(Box::new).map(Endpoint::Hosted);
+            by_name.insert(provider.name.to_owned(), hosted);
+        }
+        for (name, pool) in servers::from_variables(env) {
+            by_name.insert(name.to_owned(), pool.map(Endpoint::Servers));
+        }
+        let mut flagged: BTreeMap<&str, Vec<&Target>> = BTreeMap::new();
+        for spec in specs {
+            flagged.entry(servers::canonical(&spec.name)).or_default().push(&spec.target);
+        }
+        for (name, targets) in flagged {
+            by_name.insert(name.to_owned(), Ok(Endpoint::from_flags(name, &targets, env)?));
+        }
+        for (name, endpoint) in &by_name {
+            if let Err(error @ SetupError::Variable { .. }) = endpoint {
+                tracing::warn!("endpoint `{name}` is left out: {error}");
+            }
+        }
+        Ok(Self { by_name })
+    }
+
+    /// Finds what would make every call to the model fail, without the network.
+    ///
+    /// Checking an `ollama/` model where no address is set also makes later surveys look at
+    /// Ollama's default one, which is otherwise left alone.
+    pub fn check(&self, model: &Model) -> Result<(), SetupError> {
+        if model.is_built_in() {
+            return Ok(());
+        }
+        let endpoint = self.find(model)?;
+        let settings = match endpoint {
+            Endpoint::Hosted(hosted) => hosted.provider.dialect.check(model),
+            Endpoint::Servers(pool) => {
+                pool.activate();
+                Dialect::Chat(Vendor::SelfHosted).check(model)
+            }
+            Endpoint::Programs(programs) => programs.check(),
+        };
+        settings.map_err(|reason| SetupError::Model { model: model.id.clone(), reason })?;
+        if model.batch {
+            self.batches(model)?;
+        }
+        Ok(())
+    }
+
+    /// Asks self-hosted servers for their health and models. Hosted providers are never asked.
+    pub async fn survey(&self) -> Survey {
+        let parts = self.by_name.iter().map(async |(name, endpoint)| match endpoint {
+            Ok(Endpoint::Servers(pool)) => pool.survey().await,
+            Ok(Endpoint::Hosted(_) | Endpoint::Programs(_)) => {
+                let offer = |name: &str| Offer { scope: name.to_owned(), ..Offer::default() };
+                Survey { offers: servers::spellings(name).map(offer).collect(), problems: vec![] }
+            }
+            Err(_) => Survey::default(),
+        });
+        let mut survey = Survey::default();
+        for part in join_all(parts.collect::<Vec<_>>()).await {
+            survey.offers.extend(part.offers);
+            survey.problems.extend(part.problems);
+        }
+        survey
+    }
+
+    /// One attempt, with no retry.
+    pub async fn call(&self, attempt: Attempt<'_>) -> Response {
+        match self.find(attempt.model) {
+            Ok(Endpoint::Hosted(hosted)) => hosted.call(attempt).await,
+            // Boxed, or every hosted call would carry the larger futures of these.
+            Ok(Endpoint::Servers(pool)) => Box::pin(pool.call(attempt)).await,
+            Ok(Endpoint::Programs(programs)) => Box::pin(programs.call(attempt)).await.into(),
+            Err(error) => Err(error.into()).into(),
+        }
+    }
+
+    pub fn new_batch(&self, model: &Model) -> Result<Batch, ProviderError> {
+        self.batches(model)?.start(model)
+    }
+
+    /// Buys the batch, and gives the provider's id for it. After an error that may have come too
+    /// late to stop it (`Lost`, `TimedOut`, any 5xx), ask [`Self::find_batch`] before buying again.
+    pub async fn submit_batch(&self, batch: Batch, tag: &str) -> Result<String, ProviderError> {
+        self.batches(batch.model())?.submit(batch, tag).await
+    }
+
+    /// Looks for a batch whose id was lost. An error means that it cannot be told yet.
+    pub async fn find_batch(
+        &self,
+        model: &Model,
+        tag: &str,
+        keys: &[Digest],
+        since_unix: u64,
+    ) -> Result<Option<String>, ProviderError> {
+        self.batches(model)?.find(tag, keys, since_unix).await
+    }
+
+    /// `None` while the batch runs. One that expired or was cancelled may lack some keys. One that
+    /// failed as a whole is an error whose recovery is `Fail` or `StopAccount`.
+    pub async fn poll_batch(
+        &self,
+        model: &Model,
+        id: &str,
+    ) -> Result<Option<BatchResults>, ProviderError> {
+        self.batches(model)?.poll(model, id).await
+    }
+
+    fn find(&self, model: &Model) -> Result<&Endpoint, SetupError> {
+        match self.by_name.get(servers::canonical(model.endpoint())) {
+            Some(endpoint) => endpoint.as_ref().map_err(SetupError::clone),
+            None => Err(SetupError::UnknownEndpoint {
+                model: model.id.clone(),
+                endpoint: model.endpoint().to_owned(),
+                suggestion: suggestion(model.endpoint(), self.by_name.keys().map(String::as_str)),
+            }),
+        }
+    }
+
+    fn batches(&self, model: &Model) -> Result<Batches<'_>, SetupError> {
+        let batches = match self.find(model)? {
+            Endpoint::Hosted(hosted) => Batches::of(hosted),
+            Endpoint::Servers(_) | Endpoint::Programs(_) => None,
+        };
+        batches.ok_or_else(|| SetupError::NoBatchApi { model: model.id.clone() })
+    }
+}
+
+impl Endpoint {
+    fn from_flags(
+        name: &str,
+        targets: &[&Target],
+        env: &HashMap<String, String>,
+    ) -> Result<Self, SetupError> {
+        let (mut urls, mut commands) = (Vec::new(), Vec::new());
+        for target in targets {
+            match target {
+                Target::Server(url) => urls.push(url.clone()),
+                Target::Program(command) => commands.push(command.clone()),
+            }
+        }
+        match (urls.is_empty(), commands.is_empty()) {
+            (_, true) => Pool::new(name, urls, env).map(Self::Servers),
+            (true, _) => Ok(Self::Programs(Programs::new(commands, env))),
+            _ => Err(SetupError::Spec {
+                name: name.to_owned(),
+                reason: "it names both a server and a program; give them different names".into(),
+            }),
+        }
+    }
+}

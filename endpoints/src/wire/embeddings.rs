@@ -1,0 +1,96 @@
+//! Embeddings: one vector for each message.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use evalsweep_grid::{Reply, Usage};
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Call, Dialect, chat::OpenAiUsage, gemini};
+use crate::{ProviderError, classify, http::Remote};
+
+pub(super) fn url(dialect: Dialect, remote: &Remote, model: &str) -> Url {
+    match dialect {
+        Dialect::Chat(vendor) => vendor.url(remote, model, &["embeddings"]),
+        Dialect::Gemini => gemini::model_url(remote, model, "batchEmbedContents"),
+        Dialect::Ollama => remote.sibling(&["api", "embed"]),
+        Dialect::Anthropic => remote.url(&["embeddings"]),
+    }
+}
+
+pub(super) fn write(dialect: Dialect, call: &Call<'_>) -> Result<Vec<u8>, String> {
+    let mut body = call.body();
+    // An empty input is refused, and would fail all the others with it.
+    let inputs =
+        call.request.messages.iter().map(|message| {
+            message.pieces().chain(message.pieces().all(str::is_empty).then_some(" "))
+        });
+    match dialect {
+        Dialect::Anthropic => return Err("Anthropic has no embeddings; choose another".into()),
+        Dialect::Gemini => {
+            body.member("requests").list(inputs, |body, input| {
+                body.raw(r#"{"model":"#).string(["models/", gemini::bare_name(call.name)]);
+                body.raw(r#","content":{"parts":[{"text":"#).string(input).raw("}]}}");
+            });
+        }
+        Dialect::Chat(_) | Dialect::Ollama => {
+            body.member("model").string([call.name]);
+            body.member("input").list(inputs, |body, input| _ = body.string(input));
+            body.set("truncate", (dialect == Dialect::Ollama).then_some(false));
+        }
+    }
+    body.merge(&call.model.settings.extra);
+    Ok(body.finish())
+}
+
+#[derive(Deserialize)]
+struct Response {
+    data: Option<Vec<Indexed>>,
+    embeddings: Option<Vec<Vector>>,
+    usage: Option<OpenAiUsage>,
+    prompt_eval_count: Option<u64>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Indexed {
+    index: Option<usize>,
+    embedding: Vec<f32>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Vector {
+    Ollama(Vec<f32>),
+    Gemini { values: Vec<f32> },
+}
+
+pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, ProviderError> {
+    let response: Response = serde_json::from_slice(body)?;
+    if let Some(error) = &response.error {
+        return Err(classify::embedded_error(error));
+    }
+    let mut indexed = response.data.unwrap_or_default();
+    indexed.sort_by_key(|vector| vector.index);
+    if indexed.iter().enumerate().any(|(at, vector)| vector.index.is_some_and(|index| index != at))
+    {
+        return Err(ProviderError::malformed("its embeddings are misnumbered"));
+    }
+    let listed = response.embeddings.into_iter().flatten().map(|vector| match vector {
+        Vector::Ollama(values) | Vector::Gemini { values } => values,
+    });
+    let vectors = indexed.into_iter().map(|vector| vector.embedding).chain(listed);
+    let lines: Vec<String> = vectors.map(|vector| encode(&vector)).collect();
+    let inputs = call.map_or(lines.len(), |call| call.request.messages.len());
+    if lines.len() != inputs || lines.iter().any(String::is_empty) {
+        let reason = format!("it has {} usable embeddings for {inputs} inputs", lines.len());
+        return Err(ProviderError::malformed(reason));
+    }
+    let counted = Usage { input: response.prompt_eval_count.unwrap_or(0), ..Usage::default() };
+    let usage = response.usage.map_or(counted, Into::into);
+    Ok(Reply { text: lines.join("\n"), usage, ..Reply::default() })
+}
+
+fn encode(vector: &[f32]) -> String {
+    STANDARD.encode(vector.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>())
+}

@@ -1,0 +1,128 @@
+//! Gemini's `generateContent`.
+
+use evalsweep_grid::{Finish, Reply, Speaker, Usage};
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Call;
+use crate::{ErrorKind, ProviderError, classify, http::Remote};
+
+pub(super) fn bare_name(model: &str) -> &str {
+    model.strip_prefix("models/").unwrap_or(model)
+}
+
+pub(crate) fn model_url(remote: &Remote, model: &str, method: &str) -> Url {
+    remote.url(&["models", &format!("{}:{method}", bare_name(model))])
+}
+
+pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
+    let mut body = call.body();
+    body.member("contents").list(call.turns(), |body, message| {
+        let role = if message.speaker == Speaker::Assistant { "model" } else { "user" };
+        body.raw(r#"{"role":"#).string([role]);
+        body.raw(r#","parts":[{"text":"#).string(message.pieces()).raw("}]}");
+    });
+    let system = call.system().map(|pieces| json!({"parts": [{"text": pieces.concat()}]}));
+    body.set("systemInstruction", system)
+        .set("generationConfig.maxOutputTokens", call.max_tokens)
+        .set("generationConfig.temperature", call.temperature())
+        .set("generationConfig.topP", call.top_p())
+        .set("generationConfig.stopSequences", call.stop());
+    let thinking = match (call.model.settings.thinking_budget, call.effort()) {
+        (None, None) => Value::Null,
+        (Some(0), _) | (None, Some("none")) => json!({"thinkingBudget": 0}),
+        (Some(budget), _) => json!({"thinkingBudget": budget, "includeThoughts": true}),
+        (None, Some(level)) => json!({"thinkingLevel": level, "includeThoughts": true}),
+    };
+    body.set("generationConfig.thinkingConfig", thinking);
+    if let Some(schema) = call.schema() {
+        body.set("generationConfig.responseMimeType", "application/json")
+            .set("generationConfig.responseJsonSchema", schema.schema.clone());
+    }
+    body.merge(&call.model.settings.extra);
+    body.finish()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Response {
+    candidates: Option<Vec<Candidate>>,
+    prompt_feedback: Option<Feedback>,
+    usage_metadata: Option<Tokens>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Candidate {
+    content: Option<Content>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Content {
+    parts: Option<Vec<Part>>,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: Option<String>,
+    thought: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Feedback {
+    block_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Tokens {
+    prompt_token_count: u64,
+    cached_content_token_count: u64,
+    candidates_token_count: u64,
+    thoughts_token_count: u64,
+}
+
+pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
+    let response: Response = serde_json::from_slice(body)?;
+    if let Some(error) = &response.error {
+        return Err(classify::embedded_error(error));
+    }
+    let tokens = response.usage_metadata.unwrap_or_default();
+    let usage = Usage {
+        input: tokens.prompt_token_count,
+        cached: tokens.cached_content_token_count,
+        output: tokens.candidates_token_count.saturating_add(tokens.thoughts_token_count),
+        ..Usage::default()
+    };
+    let Some(candidate) = response.candidates.into_iter().flatten().next() else {
+        return match response.prompt_feedback.and_then(|feedback| feedback.block_reason) {
+            Some(_) => Ok(Reply { finish: Finish::Refused, usage, ..Reply::default() }),
+            None => Err(ProviderError::malformed("it has no `candidates`")),
+        };
+    };
+    let finish = finish(candidate.finish_reason.as_deref())?;
+    let mut reply = Reply { finish, usage, ..Reply::default() };
+    for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
+        let into = if part.thought == Some(true) { &mut reply.reasoning } else { &mut reply.text };
+        into.extend(part.text);
+    }
+    Ok(reply)
+}
+
+fn finish(reason: Option<&str>) -> Result<Finish, ProviderError> {
+    match reason.unwrap_or_default() {
+        "MAX_TOKENS" | "CONTINUATION" => Ok(Finish::Truncated),
+        "SAFETY" | "RECITATION" | "PROHIBITED_CONTENT" | "BLOCKLIST" | "SPII" | "LANGUAGE" => {
+            Ok(Finish::Refused)
+        }
+        reason @ ("OTHER" | "MALFORMED_RESPONSE" | "MALFORMED_FUNCTION_CALL") => {
+            let message = format!("the generation ended with `{reason}`");
+            Err(ProviderError::new(ErrorKind::Malformed, message))
+        }
+        _ => Ok(Finish::Done),
+    }
+}

@@ -1,0 +1,93 @@
+//! OpenAI's Responses API, for the models that have no other.
+
+use evalsweep_grid::{Finish, Reply};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Call, Vendor,
+    chat::{self, OpenAiUsage},
+    prompt::{BlockStyle, OPENAI_MARK},
+};
+use crate::{ErrorKind, ProviderError, classify};
+
+const BLOCKS: BlockStyle = BlockStyle { kind: "input_text", mark: OPENAI_MARK };
+
+pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
+    let mut body = call.body();
+    body.member("model").string([call.name]).member("input");
+    call.write_messages(&mut body, None, chat::marks_cache(vendor, call).then_some(&BLOCKS));
+    body.set("instructions", call.system().map(|pieces| pieces.concat()))
+        .set("max_output_tokens", call.max_tokens)
+        .set("reasoning.effort", call.effort())
+        .set("store", false);
+    chat::set_shared_fields(&mut body, vendor, call);
+    if let Some(schema) = call.schema() {
+        let (name, schema) = (&schema.name, &schema.schema);
+        let format = json!({"type": "json_schema", "name": name, "schema": schema, "strict": true});
+        body.set("text.format", format);
+    }
+    body.merge(&call.model.settings.extra);
+    body.finish()
+}
+
+#[derive(Deserialize)]
+struct Response {
+    status: Option<String>,
+    output: Option<Vec<Item>>,
+    incomplete_details: Option<Incomplete>,
+    usage: Option<OpenAiUsage>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Incomplete {
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    #[serde(rename = "type")]
+    kind: String,
+    content: Option<Vec<Part>>,
+    summary: Option<Vec<Part>>,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: Option<String>,
+    refusal: Option<String>,
+}
+
+pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
+    let response: Response = serde_json::from_slice(body)?;
+    if let Some(error) = &response.error {
+        return Err(classify::embedded_error(error));
+    }
+    let reason = response.incomplete_details.and_then(|details| details.reason);
+    let finish = match (response.status.as_deref(), reason.as_deref()) {
+        (Some("completed") | None, _) => Finish::Done,
+        (Some("incomplete"), Some("content_filter")) => Finish::Refused,
+        (Some("incomplete"), _) => Finish::Truncated,
+        (Some(status), _) => {
+            let message = format!("the response's status is `{status}`");
+            return Err(ProviderError::new(ErrorKind::Unavailable, message));
+        }
+    };
+    let usage = response.usage.map(Into::into).unwrap_or_default();
+    let mut reply = Reply { finish, usage, ..Reply::default() };
+    for item in response.output.ok_or_else(|| ProviderError::malformed("it has no `output`"))? {
+        for part in item.summary.into_iter().chain(item.content).flatten() {
+            match (item.kind.as_str(), part.refusal) {
+                ("message", Some(refusal)) => {
+                    reply.text.push_str(&refusal);
+                    reply.finish = Finish::Refused;
+                }
+                ("message", None) => reply.text.extend(part.text),
+                ("reasoning", _) => reply.reasoning.extend(part.text),
+                _ => {}
+            }
+        }
+    }
+    Ok(reply)
+}
