@@ -1,7 +1,7 @@
 
 // The items of a dataset: what one cell replied, or two side by side.
 
-const ITEMS_PER_PAGE = 20;
+const ITEMS_PER_PAGE = 10;
 
 const differ = (a, b) => a?.score != null && b?.score != null && a.score !== b.score;
 
@@ -89,7 +89,8 @@ function tally(shown, all, pair) {
 function itemBrowser(dataset, cells, items) {
   const filters = itemFilters(dataset.view);
   const names = cells.map((cell, index) => [index, cellName(cell)]);
-  const [list, footer, status] = [el("div"), el("div", { className: "more" }), note()];
+  const [list, footer] = [el("div"), el("div", { className: "more" })];
+  const status = el("p", { className: "note", role: "status" });
 
   const refresh = () => {
     const chosen = [first, second].map(({ select }) => cells[select.value]).filter(Boolean);
@@ -114,6 +115,7 @@ function itemBrowser(dataset, cells, items) {
   const finished = sum(cells.map((cell) => cell.scored + cell.too_long + cell.errors));
   const element = el("section", { className: "items" },
     el("h3", {}, "Items"),
+    note("For a unit's prompts and calls, use ", el("code", {}, "evalsweep show"), "."),
     held < finished && el("p", { className: "notice" },
       `This page holds a random sample of ${count(items.length)} items, the same for every cell: ` +
       `${count(held)} of ${count(finished)} units. All are in results.jsonl.`),

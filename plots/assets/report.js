@@ -16,6 +16,8 @@ function cellColumns(browser, cellOf = (row) => row, filterOf = () => "all") {
   ];
 }
 
+const leftOutColumn = (cellOf = (row) => row) => numberColumn("Left out of cell", (row) => cellOf(row).left_out);
+
 /** The columns that a dataset's task asks for beside the score. */
 function viewColumns({ contrast, stages, rates }) {
   const sides = contrast ? [[contrast.first, "first"], [contrast.second, "second"], ["Gap", "gap"]] : [];
@@ -38,7 +40,7 @@ function leftOut(total, cell) {
   return el("span", { className: total > 0 ? "estimate attention" : "" }, count(total), parts);
 }
 
-function leaderboard(dataset, cells, browser) {
+function leaderboard(cells, browser) {
   const columns = [
     numberColumn("Rank", (cell) => cell.rank),
     numberColumn("Group", (cell) => cell.group),
@@ -47,7 +49,6 @@ function leaderboard(dataset, cells, browser) {
     numberColumn("Scored", (cell) => cell.scored),
     numberColumn("Left out", (cell) => cell.left_out, leftOut),
     numberColumn("No answer", (cell) => cell.no_answer),
-    ...viewColumns(dataset.view),
     numberColumn("Cost", (cell) => cell.cost_usd, dollars),
   ];
   const rowClass = (cell) => (cell.group === 1 ? "leading" : "");
@@ -55,6 +56,12 @@ function leaderboard(dataset, cells, browser) {
     note("Scores are percentages, over their 95% intervals. Cells of one group cannot be told apart from ",
       "the group's best. Click a heading to sort, or a model to see its items."),
     table(columns, cells, { filter: true, rowClass }));
+}
+
+function measures(dataset, cells, browser) {
+  const columns = viewColumns(dataset.view).filter((column) => cells.some((cell) => column.value(cell) != null));
+  return columns.length > 0 && section("measures", "The benchmark's own measures",
+    table([...cellColumns(browser), ...columns, leftOutColumn()], cells));
 }
 
 function figures(dataset) {
@@ -67,15 +74,14 @@ function figures(dataset) {
 
 /** A tag's values are columns while they fit across the page, and rows after that. */
 function breakdownTable({ tag, values }, cells, browser) {
-  const MOST_COLUMNS = 12;
+  const MOST_COLUMNS = 8;
   const scores = Object.entries(values).map(([value, tuples]) => ({
     value,
     byCell: new Map(tuples.map(([id, n, mean, ci_low, ci_high]) => [id, { n, mean, ci_low, ci_high }])),
   }));
-  const leftOutOf = (cellOf) => numberColumn("Left out of cell", (row) => cellOf(row).left_out);
   if (scores.length <= MOST_COLUMNS) {
     const columns = scores.map(({ value, byCell }) => estimateColumn(value, (cell) => byCell.get(cell.id)));
-    return table([...cellColumns(browser), ...columns, leftOutOf((cell) => cell)], cells);
+    return table([...cellColumns(browser), ...columns, leftOutColumn()], cells);
   }
   const rows = cells.flatMap((cell) => scores.map(({ value, byCell }) => ({ cell, value, score: byCell.get(cell.id) })));
   return table([
@@ -83,7 +89,7 @@ function breakdownTable({ tag, values }, cells, browser) {
     textColumn(tag, (row) => row.value),
     estimateColumn("Score", (row) => row.score),
     numberColumn("Scored", (row) => row.score.n),
-    leftOutOf((row) => row.cell),
+    leftOutColumn((row) => row.cell),
   ], rows.filter((row) => row.score));
 }
 
@@ -130,7 +136,8 @@ function datasetSection(dataset) {
   return [
     el("h2", {}, dataset.name, " ", dataset.title !== dataset.name && aside(dataset.title)),
     note(chance, dataset.view.note),
-    leaderboard(dataset, cells, browser),
+    leaderboard(cells, browser),
+    measures(dataset, cells, browser),
     figures(dataset),
     breakdowns(dataset, cells, browser),
     failures(cells, browser),

@@ -1,6 +1,6 @@
 // Building blocks of the report. widgets.js, items.js and report.js are joined into one script.
 
-const PAGE_SIZE = 50;
+const PAGE_SIZE = 30;
 
 /** An element. Strings among its children become text nodes, and so can never be markup. */
 function el(tag, properties = {}, ...children) {

@@ -50,7 +50,7 @@ impl BarChart {
         let middle = (layout.rows.right + RIGHT - layout.numbers_width) / 2.0;
         frame::axis_title(&mut canvas, &self.axis, middle);
         let remark = match layout.numbered {
-            true => "In brackets: units left out (too long, failed or not run).",
+            true => frame::LEFT_OUT,
             false => "In brackets: the row's units left out (too long, failed or not run).",
         };
         self.frame.close(canvas, self.entries().any(|entry| entry.left_out > 0).then_some(remark))
@@ -85,7 +85,8 @@ impl BarChart {
     fn draw_block(&self, canvas: &mut Canvas, layout: &Layout, first: usize) {
         // The last tick's label hangs over the panel's edge, into the numbers' column or a gap.
         let after = layout.numbers_width.max(7.0);
-        let gap = (layout.numbers_width + 5.0).max(PANEL_GAP);
+        let gap =
+            (layout.numbers_width + if layout.numbered { PANEL_GAP } else { 5.0 }).max(PANEL_GAP);
         let pitch = (RIGHT - after + gap - layout.rows.right) / layout.columns as f64;
         let width = pitch - gap;
         let last = (first + layout.columns).min(self.panels.len().max(1));
@@ -93,6 +94,7 @@ impl BarChart {
             model_rows::column_titles(canvas, titles, layout.rows.right, pitch, width);
         }
         let top = canvas.height;
+        layout.rows.draw_stripes(canvas, top);
         layout.rows.draw(canvas, top);
         for panel in first..last {
             let left = layout.rows.right + (panel - first) as f64 * pitch;
@@ -108,7 +110,7 @@ impl BarChart {
 
     fn draw_panel(&self, canvas: &mut Canvas, layout: &Layout, panel: usize, area: Rect) {
         let width = area.right - area.left;
-        for (share, label) in layout.scale.ticks((width / 19.0).min(6.0) as usize) {
+        for (share, label) in layout.scale.ticks((width / 17.0).min(6.0) as usize) {
             let x = area.left + share * width;
             canvas.line([(x, area.top), (x, area.bottom + 2.0)], 0.5, GRID);
             canvas.text(&label, (x, area.bottom + 7.0), SMALL.centered());
@@ -128,7 +130,7 @@ impl BarChart {
                 }
             }
             if let Some(label) = left_out_label(entries).filter(|_| !layout.numbered) {
-                canvas.text(&label, (numbers_x, middle), SMALL.right_aligned());
+                canvas.text(&label, (area.right + 1.5, middle), SMALL);
             }
         }
         canvas.line([(area.left, area.top), (area.left, area.bottom + 2.0)], 0.6, MUTED);

@@ -12,6 +12,8 @@ pub(super) const RIGHT: f64 = WIDTH - LEFT;
 
 pub(super) const LABEL: Style = Style::new(7.0, INK);
 pub(super) const SMALL: Style = Style::new(6.5, MUTED);
+pub(super) const LEFT_OUT: &str = "In brackets: units left out (too long, failed or not run).";
+
 const TITLE: Style = Style::new(10.0, INK);
 
 /// The words around a chart.
@@ -31,9 +33,13 @@ impl Frame {
         canvas
     }
 
-    /// Ends the figure with its notes, then the one its chart adds.
-    pub(super) fn close(&self, mut canvas: Canvas, remark: Option<&str>) -> Canvas {
-        let notes: Vec<&str> = self.notes.iter().map(String::as_str).chain(remark).collect();
+    /// Ends the figure with its notes, then those that its chart adds.
+    pub(super) fn close<'a>(
+        &'a self,
+        mut canvas: Canvas,
+        remarks: impl IntoIterator<Item = &'a str>,
+    ) -> Canvas {
+        let notes: Vec<&str> = self.notes.iter().map(String::as_str).chain(remarks).collect();
         if !notes.is_empty() {
             canvas.height += 4.0;
             paragraph(&mut canvas, &notes.join(" "), SMALL, 12);

@@ -1,6 +1,6 @@
 //! A table of models by columns, each cell shaded by its value.
 
-use super::frame::{Frame, LABEL, LEFT, RIGHT, SMALL};
+use super::frame::{Frame, LABEL, LEFT, LEFT_OUT, RIGHT, SMALL};
 use super::model_rows::{self, ModelRows};
 use super::scale::PercentScale;
 use super::{Entry, ModelRow};
@@ -42,8 +42,8 @@ impl HeatMap {
             canvas.height += rows.height + 6.0;
         }
         self.draw_key(&mut canvas, scale);
-        let remark = "In brackets: units left out (too long, failed or not run).";
-        self.frame.close(canvas, entries().any(|entry| entry.left_out > 0).then_some(remark))
+
+        self.frame.close(canvas, entries().any(|entry| entry.left_out > 0).then_some(LEFT_OUT))
     }
 
     fn draw_key(&self, canvas: &mut Canvas, scale: PercentScale) {

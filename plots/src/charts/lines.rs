@@ -66,9 +66,7 @@ impl Panel {
     fn draw(&self, canvas: &mut Canvas, plane: &Plane, radius: f64) {
         for line in &self.lines {
             let points: Vec<_> = line.points.iter().map(|&(x, y)| plane.at(x, y)).collect();
-            if points.len() > 1 {
-                canvas.line(points.as_slice(), 0.9, palette::series(line.look));
-            }
+            canvas.line(points.as_slice(), 0.9, palette::series(line.look));
             for point in points {
                 frame::marker(canvas, point, radius, line.look);
             }

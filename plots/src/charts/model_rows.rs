@@ -2,16 +2,19 @@
 
 use super::ModelRow;
 use super::frame::{LABEL, LEFT, RIGHT, SMALL};
-use crate::draw::canvas::Canvas;
+use crate::draw::canvas::{Canvas, Rect, Style};
 use crate::draw::font;
-use crate::draw::palette::GRID;
+use crate::draw::palette::{GRID, INK, WASH};
 
 const WIDEST_NAME: f64 = 165.0;
+/// For so many models that a page gets tight.
+const SMALL_NAME: Style = Style::new(6.2, INK);
 const HEADING_HEIGHT: f64 = 10.0;
 const INDENT: f64 = 6.0;
 
 pub(super) struct ModelRows<'a> {
     lines: Vec<Line<'a>>,
+    style: Style,
     /// Where the chart may start, to the right of the names.
     pub right: f64,
     pub height: f64,
@@ -31,20 +34,33 @@ impl<'a> ModelRows<'a> {
         let families: Vec<_> = rows.chunk_by(|a, b| a.family == b.family).collect();
         // Headings help only where they gather some models and part them from others.
         let headed = families.len() > 1 && families.len() < rows.len();
+        let style = if rows.len() > 24 { SMALL_NAME } else { LABEL };
+        let name_width = name_width(rows, style);
         let mut lines = Vec::new();
         let mut top = 0.0;
         for (index, row) in families.into_iter().flat_map(|family| family.iter().enumerate()) {
             let heading = (headed && index == 0).then_some(row.family.as_str());
             top += heading.map_or(0.0, |_| HEADING_HEIGHT);
-            let name = font::wrap(&row.name, LABEL.size, WIDEST_NAME, 3);
-            let height = least_height.max(name.len() as f64 * LABEL.line_height() + 2.0);
+            let name = font::wrap(&row.name, style.size, name_width, 3);
+            let height = least_height.max(name.len() as f64 * style.line_height() + 1.8);
             lines.push(Line { row, name, heading, top, height });
             top += height;
         }
-        let names = font::widest(lines.iter().flat_map(|line| &line.name), LABEL.size);
+        let names = font::widest(lines.iter().flat_map(|line| &line.name), style.size);
         let headings = font::widest(lines.iter().filter_map(|line| line.heading), SMALL.size);
         let right = LEFT + (names + INDENT).max(headings) + 6.0;
-        Self { lines, right, height: top }
+        Self { lines, style, right, height: top }
+    }
+
+    /// Shades every other row if names wrap, when spacing alone no longer tells rows apart.
+    pub fn draw_stripes(&self, canvas: &mut Canvas, top: f64) {
+        if self.lines.iter().any(|line| line.name.len() > 1) {
+            for line in self.lines.iter().step_by(2) {
+                let stripe =
+                    Rect::new((LEFT - 2.0, top + line.top), RIGHT - LEFT + 4.0, line.height);
+                canvas.rect(stripe, WASH);
+            }
+        }
     }
 
     /// Draws the names and headings from `top` down.
@@ -58,7 +74,7 @@ impl<'a> ModelRows<'a> {
                 let after = LEFT + font::width(heading, SMALL.size) + 3.0;
                 canvas.line([(after, y), (RIGHT, y)], 0.5, GRID);
             }
-            canvas.lines(&line.name, (x, top + line.top + line.height / 2.0), LABEL);
+            canvas.lines(&line.name, (x, top + line.top + line.height / 2.0), self.style);
         }
     }
 
@@ -70,7 +86,17 @@ impl<'a> ModelRows<'a> {
     }
 }
 
-/// Writes a title over each column of `width` from `left` on, and moves below them.
+/// The width to wrap names at. Once some need two lines, the least that two lines allow.
+fn name_width(rows: &[ModelRow], style: Style) -> f64 {
+    let longest = font::widest(rows.iter().map(|row| &row.name), style.size);
+    let fits = |width: &f64| {
+        rows.iter().all(|row| font::wrap(&row.name, style.size, *width, 3).len() <= 2)
+    };
+    let mut narrower = [0.6, 0.7, 0.8, 0.9].into_iter().map(|share| share * WIDEST_NAME);
+    if longest <= WIDEST_NAME { WIDEST_NAME } else { narrower.find(fits).unwrap_or(WIDEST_NAME) }
+}
+
+/// Writes a title over each column of `width`, `pitch` apart from `left` on, and moves below them.
 pub(super) fn column_titles(
     canvas: &mut Canvas,
     titles: &[String],

@@ -4,6 +4,7 @@ use super::Reference;
 use super::frame::{LEFT, SMALL};
 use super::scale::{self, LogScale, PercentScale};
 use crate::draw::canvas::{Canvas, Point, Rect};
+use crate::draw::font;
 use crate::draw::palette::{GRID, INK, MUTED};
 
 /// Where a plane may start, leaving room for the y axis's title and ticks.
@@ -24,6 +25,12 @@ impl Plane {
         (left + self.x.share(x) * (right - left), bottom - self.y.share(y) * (bottom - top))
     }
 
+    /// The ends of a line across the plane at the value `y`.
+    pub fn level(&self, y: f64) -> [Point; 2] {
+        let (_, y) = self.at(1.0, y);
+        [(self.area.left, y), (self.area.right, y)]
+    }
+
     pub fn draw_axes(&self, canvas: &mut Canvas, label_y: bool, reference: Option<&Reference>) {
         let Rect { left, top, right, bottom } = self.area;
         for (share, label) in self.y.ticks(((bottom - top) / 16.0).min(6.0) as usize) {
@@ -36,12 +43,16 @@ impl Plane {
         for tick in self.x.ticks(((right - left) / 26.0).min(9.0) as usize) {
             let (x, _) = self.at(tick, 0.0);
             canvas.line([(x, top), (x, bottom + 2.0)], 0.5, GRID);
-            canvas.text(&scale::compact(tick), (x, bottom + 7.0), SMALL.centered());
+            let label = scale::compact(tick);
+            // A label at the very edge would run into the next plane's.
+            if font::width(&label, SMALL.size) / 2.0 < (x - left).min(right - x) + 3.0 {
+                canvas.text(&label, (x, bottom + 7.0), SMALL.centered());
+            }
         }
         canvas.line([(left, top), (left, bottom), (right, bottom)], 0.6, MUTED);
         if let Some(reference) = reference {
-            let (_, y) = self.at(1.0, reference.value);
-            canvas.dashed_line((left, y), (right, y), INK);
+            let [from, to] = self.level(reference.value);
+            canvas.dashed_line(from, to, INK);
         }
     }
 }

@@ -37,7 +37,7 @@ impl Scatter {
     pub fn draw(&self) -> Canvas {
         let mut canvas = self.frame.open();
         frame::legend(&mut canvas, &self.series, Swatch::Marker, self.reference.as_ref());
-        let crowded = self.dots.len() > MOST_INTERVALS;
+        let crowded = self.is_crowded();
         let uppers = self.dots.iter().map(|dot| dot.y.upper());
         let height = if crowded { 330.0 } else { 210.0 };
         let plane = Plane {
@@ -46,40 +46,60 @@ impl Scatter {
             y: PercentScale::covering(uppers.chain(self.reference.as_ref().map(|r| r.value))),
         };
         plane.draw_axes(&mut canvas, true, self.reference.as_ref());
-        self.draw_dots(&mut canvas, &plane, !crowded);
+        self.draw_dots(&mut canvas, &plane);
         let (x, y) = plane.area.center();
         canvas.text(&self.y_axis, (LEFT + 4.0, y), LABEL.upright());
         canvas.height = plane.area.bottom + TICKS_HEIGHT;
         frame::axis_title(&mut canvas, &self.x_axis, x);
 
-        let mut remark = "The grey steps join the points that nothing cheaper beats.".to_owned();
-        if !crowded {
-            remark += " Vertical lines are 95% intervals.";
-        }
-        let unlabelled = self.draw_labels(&mut canvas, &plane, !crowded);
-        if unlabelled > 0 {
-            remark += &format!(" Points with no room for their number: {unlabelled}.");
-        }
-        self.frame.close(canvas, Some(&remark))
+        let unlabelled = self.draw_labels(&mut canvas, &plane);
+        let no_room = format!("Points with no room for their number: {unlabelled}.");
+        let stepped = !self.frontier(&plane).is_empty();
+        let remarks = [
+            stepped.then_some("The grey steps join the points that nothing cheaper beats."),
+            (!crowded).then_some("Vertical lines are 95% intervals."),
+            (unlabelled > 0).then_some(no_room.as_str()),
+        ];
+        self.frame.close(canvas, remarks.into_iter().flatten())
     }
 
-    /// The dots that score higher than all cheaper ones, cheapest first.
-    fn frontier(&self) -> Vec<&Dot> {
+    /// The steps that join the dots that score higher than all cheaper ones.
+    fn frontier(&self, plane: &Plane) -> Vec<Point> {
         let mut dots: Vec<&Dot> = self.dots.iter().collect();
         dots.sort_by(|a, b| a.x.total_cmp(&b.x).then(b.y.mean.total_cmp(&a.y.mean)));
         dots.dedup_by(|next, best| next.y.mean <= best.y.mean);
-        dots
+        let step = |pair: &[&Dot]| {
+            let (from, to) = (pair[0], pair[1]);
+            [(from.x, from.y.mean), (to.x, from.y.mean), (to.x, to.y.mean)]
+        };
+        dots.windows(2).flat_map(step).map(|(x, y)| plane.at(x, y)).collect()
     }
 
-    fn draw_dots(&self, canvas: &mut Canvas, plane: &Plane, intervals: bool) {
-        for pair in self.frontier().windows(2) {
-            let (from, to) =
-                (plane.at(pair[0].x, pair[0].y.mean), plane.at(pair[1].x, pair[1].y.mean));
-            canvas.line([from, (to.0, from.1), to], 0.7, NEUTRAL);
-        }
+    fn is_crowded(&self) -> bool {
+        self.dots.len() > MOST_INTERVALS
+    }
+
+    fn interval(&self, plane: &Plane, dot: &Dot) -> Option<[Point; 2]> {
+        let (low, high) = dot.y.interval.filter(|_| !self.is_crowded())?;
+        Some([plane.at(dot.x, low), plane.at(dot.x, high)])
+    }
+
+    /// The dots and lines, which labels must keep clear of.
+    fn obstacles(&self, plane: &Plane) -> Vec<Rect> {
+        let marker =
+            |dot: &Dot| Rect::around(plane.at(dot.x, dot.y.mean), 2.0 * RADIUS, 2.0 * RADIUS);
+        let mut lines: Vec<_> =
+            self.frontier(plane).windows(2).map(|ends| [ends[0], ends[1]]).collect();
+        lines.extend(self.dots.iter().filter_map(|dot| self.interval(plane, dot)));
+        lines.extend(self.reference.as_ref().map(|reference| plane.level(reference.value)));
+        let lines = lines.into_iter().map(|[from, to]| Rect::spanning(from, to));
+        self.dots.iter().map(marker).chain(lines).collect()
+    }
+
+    fn draw_dots(&self, canvas: &mut Canvas, plane: &Plane) {
+        canvas.line(self.frontier(plane), 0.7, NEUTRAL);
         for dot in &self.dots {
-            if let Some((low, high)) = dot.y.interval.filter(|_| intervals) {
-                let ends = [plane.at(dot.x, low), plane.at(dot.x, high)];
+            if let Some(ends) = self.interval(plane, dot) {
                 canvas.line(ends, 0.6, palette::series(dot.look));
             }
             frame::marker(canvas, plane.at(dot.x, dot.y.mean), RADIUS, dot.look);
@@ -87,11 +107,11 @@ impl Scatter {
     }
 
     /// Names the dots if all names fit, else numbers them. Returns how many got neither.
-    fn draw_labels(&self, canvas: &mut Canvas, plane: &Plane, intervals: bool) -> usize {
+    fn draw_labels(&self, canvas: &mut Canvas, plane: &Plane) -> usize {
         let name = |dot: &Dot| self.models.get(dot.model).cloned().unwrap_or_default();
-        let mut labels = self.place_labels(plane, intervals, name);
+        let mut labels = self.place_labels(plane, name);
         if labels.len() < self.dots.len() {
-            labels = self.place_labels(plane, intervals, |dot| (dot.model + 1).to_string());
+            labels = self.place_labels(plane, |dot| (dot.model + 1).to_string());
             self.draw_key(canvas);
         }
         for (text, area) in &labels {
@@ -101,20 +121,8 @@ impl Scatter {
     }
 
     /// Finds a free spot beside each dot that has one, the highest dots first.
-    fn place_labels(
-        &self,
-        plane: &Plane,
-        intervals: bool,
-        label: impl Fn(&Dot) -> String,
-    ) -> Vec<(String, Rect)> {
-        let mut taken = Vec::new();
-        for dot in &self.dots {
-            taken.push(Rect::around(plane.at(dot.x, dot.y.mean), 2.0 * RADIUS, 2.0 * RADIUS));
-            if let Some((low, high)) = dot.y.interval.filter(|_| intervals) {
-                let (top, bottom) = (plane.at(dot.x, high), plane.at(dot.x, low));
-                taken.push(Rect::new(top, 0.1, bottom.1 - top.1));
-            }
-        }
+    fn place_labels(&self, plane: &Plane, label: impl Fn(&Dot) -> String) -> Vec<(String, Rect)> {
+        let mut taken = self.obstacles(plane);
         let bounds = Rect { top: plane.area.top - 4.0, right: RIGHT, ..plane.area };
         let mut dots: Vec<&Dot> = self.dots.iter().collect();
         dots.sort_by(|a, b| b.y.mean.total_cmp(&a.y.mean));

@@ -41,6 +41,10 @@ impl Rect {
         Self::new((x - width / 2.0, y - height / 2.0), width, height)
     }
 
+    pub fn spanning(a: Point, b: Point) -> Self {
+        Self { left: a.0.min(b.0), top: a.1.min(b.1), right: a.0.max(b.0), bottom: a.1.max(b.1) }
+    }
+
     pub fn center(&self) -> Point {
         ((self.left + self.right) / 2.0, (self.top + self.bottom) / 2.0)
     }
@@ -116,7 +120,10 @@ impl Canvas {
     }
 
     pub fn line(&mut self, points: impl Into<Vec<Point>>, thickness: f64, color: Color) {
-        self.shapes.push(Shape::Line(points.into(), thickness, color));
+        let points = points.into();
+        if points.len() > 1 {
+            self.shapes.push(Shape::Line(points, thickness, color));
+        }
     }
 
     pub fn dashed_line(&mut self, from: Point, to: Point, color: Color) {

@@ -57,7 +57,7 @@ impl Picture {
         // Opaque pixels are the same premultiplied or not, so they need no conversion.
         encoder.set_color(png::ColorType::Rgba);
         encoder.set_compression(png::Compression::Fast);
-        encoder.set_filter(png::Filter::Up);
+        encoder.set_filter(png::Filter::Paeth);
         let per_meter = (scale * POINTS_PER_INCH / 0.0254).round() as u32;
         let density =
             png::PixelDimensions { xppu: per_meter, yppu: per_meter, unit: png::Unit::Meter };

@@ -6,6 +6,7 @@ pub const INK: Color = Color(0x1f, 0x23, 0x28);
 pub const MUTED: Color = Color(0x5f, 0x66, 0x6d);
 pub const NEUTRAL: Color = Color(0xa5, 0xaa, 0xb0);
 pub const GRID: Color = Color(0xe3, 0xe5, 0xe8);
+pub const WASH: Color = Color(0xf4, 0xf5, 0xf7);
 pub const PAPER: Color = Color(0xff, 0xff, 0xff);
 
 /// Okabe and Ito's palette, without its black, which the error bars need.

@@ -1,6 +1,6 @@
 //! One dataset's cells as models by context modes, in the order that all its figures share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use evalsweep_results::{Cell, DatasetInfo, Estimate, ModelInfo, Summary};
 
@@ -121,7 +121,7 @@ pub fn value(estimate: Estimate) -> Option<Value> {
 }
 
 fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> impl Iterator<Item = &'a str> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     names.map(String::as_str).filter(move |name| seen.insert(*name))
 }
 

@@ -5,6 +5,7 @@
 //! remains is a random sample, complete for every model, whatever the order of the rows.
 
 use std::borrow::Cow;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use evalsweep_results::{Row, Status, Step, Summary};
@@ -22,6 +23,7 @@ const SHORTEST_STEP_FIELD: usize = 300;
 const ITEM_FRAME: usize = 32;
 
 pub struct Sample<'a> {
+    /// Each cell's id, and its dataset's place in `datasets`.
     cells: HashMap<(&'a str, &'a str, &'a str), (usize, usize)>,
     datasets: Vec<Pool>,
     text_limit: usize,
@@ -131,7 +133,6 @@ impl<'a> Sample<'a> {
 
 impl Pool {
     fn add(&mut self, ticket: u64, row: &Row, unit: &Unit) -> serde_json::Result<()> {
-        use std::collections::btree_map::Entry;
         let item = match self.items.entry(ticket) {
             Entry::Occupied(item) => item.into_mut(),
             Entry::Vacant(place) => {

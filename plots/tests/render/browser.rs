@@ -5,7 +5,7 @@
 use std::fs;
 use std::process::Command;
 
-use evalsweep_results::{Row, Status, Step};
+use evalsweep_results::{Row, Spending, Status, Step};
 use serde_json::{Value, json};
 
 use crate::runs::{Folder, MARKUP, Run, failed, names};
@@ -66,7 +66,10 @@ fn a_reader_can_sort_filter_and_compare_and_markup_stays_text() {
         modes: names(&["raw"]),
         ..Run::small()
     };
-    let folder = run.with_every_figure().write("browser", scripted);
+    let mut folder = run.with_every_figure().write("browser", scripted);
+    let spent =
+        |role: &str, cost_usd| Spending { role: role.into(), cost_usd, ..Default::default() };
+    folder.summary.info.spending = vec![spent("tested", Some(12.5)), spent("judge", None)];
     folder.render();
     let seen = visit(&folder);
     let expected = json!({
@@ -76,12 +79,13 @@ fn a_reader_can_sort_filter_and_compare_and_markup_stays_text() {
         "ranked": ["good", MARKUP],
         "sortedByScore": [MARKUP, "good"],
         "filtered": ["good"],
-        "opened": {"status": "Showing 60 of 60.", "reply": MARKUP, "observation": MARKUP, "items": 20},
-        "afterMore": 40,
+        "opened": {"status": "Showing 60 of 60.", "reply": MARKUP, "observation": MARKUP, "items": 10},
+        "afterMore": 20,
         "compared": "Showing 40 of 60. Of the 59 here that both scored, \
                      the first is better on 5, the second on 35, and they tie on 19.",
         "replies": [MARKUP, "Going by the history"],
         "failure": {"cause": MARKUP, "row": "Row 59"},
+        "cost": {"total": "at least $12.50", "byRole": ["$12.50", "unknown"]},
         "contentHash": "c0ffee".repeat(8),
         "elementsFromMarkup": 0,
         "addedScriptRan": false,
