@@ -4,7 +4,9 @@
 //! whose [`Unit`]s are programs over [`Calls`], each ending in an [`Outcome`].
 
 mod calls;
+pub mod catalogue;
 mod digest;
+mod file;
 mod item;
 mod manifest;
 mod mode;
@@ -18,6 +20,7 @@ pub use calls::{
     Usage, Want,
 };
 pub use digest::{Digest, Hasher};
+pub use file::{GridError, Overrides, Sweep};
 pub use item::{Block, BlockKind, ChunkError, Entry, History, Item, ItemRecord};
 pub use manifest::{Manifest, ManifestEntry};
 pub use mode::{ContextMode, UnknownMode};
