@@ -29,7 +29,13 @@ pub enum Error {
         first.display(),
         second.display()
     )]
-    Conflict { kind: &'static str, name: String, what: String, first: PathBuf, second: PathBuf },
+    Conflict {
+        kind: &'static str,
+        name: String,
+        what: &'static str,
+        first: PathBuf,
+        second: PathBuf,
+    },
     /// The request does not fit the results, such as a comparison with an unknown model.
     #[error("{0}")]
     Unfit(String),

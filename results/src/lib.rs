@@ -1,19 +1,31 @@
 //! Result files, merging and statistics.
+//!
+//! [`FolderWriter`] turns a stream of [`Row`]s into an output folder and its [`Summary`];
+//! [`merge`], [`compare`] and [`export`] work on such folders. What to show for a benchmark comes
+//! from its [`View`]. Only the `original` module, which speaks other tools' formats, knows one.
 
 mod analysis;
+mod compare;
 mod error;
+mod export;
 mod folder;
 mod info;
+mod merge;
 mod names;
+mod original;
 mod row;
 pub mod stats;
 mod summary;
 mod tables;
 
+pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, compare};
 pub use error::{Error, Result};
+pub use export::{Format, export};
 pub use folder::{FolderWriter, read_rows};
 pub use info::{Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, View};
+pub use merge::merge;
 pub use row::{Row, Status, Step};
+pub use stats::Alternative;
 pub use summary::{
     Breakdown, Cell, ContrastScores, Estimate, FORMAT, Failure, LengthScore, RateTest, SeedScore,
     Summary,
@@ -24,3 +36,5 @@ pub const RESULTS_CSV: &str = "results.csv";
 pub const SUMMARY_JSON: &str = "summary.json";
 pub const SUMMARY_CSV: &str = "summary.csv";
 pub const BREAKDOWN_CSV: &str = "breakdown.csv";
+/// The replies that [`Row::calls`] refers to. The run writes it; merging carries it along.
+pub const CALLS_JSONL: &str = "calls.jsonl";

@@ -66,4 +66,13 @@ impl CellIndex {
         }
         self.last
     }
+
+    pub fn find(&self, (dataset, model, context_mode): (&str, &str, &str)) -> Option<usize> {
+        self.ids.get(&[dataset, model, context_mode].map(str::to_owned)).copied()
+    }
+
+    /// Dataset, model and context mode, by id.
+    pub fn keys(&self) -> &[[String; 3]] {
+        &self.keys
+    }
 }

@@ -7,5 +7,8 @@ mod staged;
 mod summary_csv;
 mod writer;
 
+pub(crate) use csv_file::{CsvFile, Record};
 pub use read::read_rows;
+pub(crate) use read::{JsonLines, Place, RowHead, parse};
+pub(crate) use staged::{Sealed, Staged};
 pub use writer::FolderWriter;

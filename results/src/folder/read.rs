@@ -1,14 +1,15 @@
 //! Reading an output folder.
 
 use std::{
+    borrow::Cow,
     fs::{self, File},
-    io::{self, BufRead, BufReader},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{Error, FORMAT, RESULTS_JSONL, Result, Row, SUMMARY_JSON, Summary};
+use crate::{Error, FORMAT, RESULTS_JSONL, Result, Row, SUMMARY_JSON, Status, Summary};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
@@ -65,10 +66,18 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(
 }
 
 /// A file with one JSON value on each line that is not blank.
-pub(crate) struct JsonLines {
+pub(crate) struct JsonLines<R = File> {
     path: PathBuf,
-    reader: BufReader<File>,
+    reader: BufReader<R>,
     text: Vec<u8>,
+    /// Of the line in `text`.
+    place: Place,
+}
+
+/// Where a line starts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    offset: u64,
     line: u64,
 }
 
@@ -76,20 +85,73 @@ impl JsonLines {
     pub fn of_folder(dir: &Path) -> Result<Self> {
         let path = dir.join(RESULTS_JSONL);
         let file = File::open(&path).map_err(|cause| open_error(dir, &path, cause))?;
-        Ok(Self { path, reader: BufReader::with_capacity(1 << 16, file), text: vec![], line: 0 })
+        Ok(Self::new(path, file))
     }
 
-    pub fn next_value<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+    /// Reads again a line seen before. Quick if lines are asked for in about the file's order.
+    pub fn value_at<T: DeserializeOwned>(&mut self, place: Place) -> Result<T> {
+        let position = self.place.offset + self.text.len() as u64;
+        let distance = place.offset as i64 - position as i64;
+        self.reader.seek_relative(distance).map_err(Error::reading(&self.path))?;
+        self.read_line(place)?;
+        self.value()
+    }
+}
+
+impl<R: Read> JsonLines<R> {
+    pub fn new(path: PathBuf, reader: R) -> Self {
+        Self { path, reader: BufReader::new(reader), text: Vec::new(), place: Place::default() }
+    }
+
+    /// Moves to the next line, or returns `None` at the end.
+    pub fn advance(&mut self) -> Result<Option<Place>> {
         loop {
-            self.text.clear();
-            let read = self.reader.read_until(b'\n', &mut self.text);
-            if read.map_err(Error::reading(&self.path))? == 0 {
+            let offset = self.place.offset + self.text.len() as u64;
+            self.read_line(Place { offset, line: self.place.line + 1 })?;
+            if self.text.is_empty() {
                 return Ok(None);
             }
-            self.line += 1;
-            if !self.text.trim_ascii().is_empty() {
-                return parse(self.text.trim_ascii_end(), &self.path, self.line).map(Some);
+            if !self.line().is_empty() {
+                return Ok(Some(self.place));
             }
         }
     }
+
+    pub fn line(&self) -> &[u8] {
+        self.text.trim_ascii_end()
+    }
+
+    pub fn value<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        parse(self.line(), &self.path, self.place.line)
+    }
+
+    pub fn next_value<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        self.advance()?.map(|_| self.value()).transpose()
+    }
+
+    pub fn malformed(&self, problem: &str) -> Error {
+        Error::Malformed { path: self.path.clone(), line: self.place.line, problem: problem.into() }
+    }
+
+    fn read_line(&mut self, place: Place) -> Result<()> {
+        self.place = place;
+        self.text.clear();
+        self.reader.read_until(b'\n', &mut self.text).map_err(Error::reading(&self.path))?;
+        Ok(())
+    }
+}
+
+/// The fields of a row that say which unit it is and how it did, read without copying.
+#[derive(Deserialize)]
+pub(crate) struct RowHead<'a> {
+    #[serde(borrow)]
+    pub dataset: Cow<'a, str>,
+    #[serde(borrow)]
+    pub model: Cow<'a, str>,
+    #[serde(borrow)]
+    pub context_mode: Cow<'a, str>,
+    pub seed: u64,
+    pub row: u32,
+    pub status: Status,
+    pub score: Option<f64>,
 }

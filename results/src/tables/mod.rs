@@ -4,6 +4,8 @@ mod render;
 mod scores;
 mod spending;
 
+pub(crate) use render::escape_markdown;
+
 use crate::{Estimate, Summary};
 
 /// Stands for a value that is undefined or unknown.

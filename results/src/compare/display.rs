@@ -1,0 +1,91 @@
+//! A comparison for the terminal.
+
+use std::fmt;
+
+use super::{Axis, Comparison, Pair};
+use crate::{
+    stats::{ALPHA, PairedDifference},
+    tables::{Table, interval, p_value, percent, points},
+};
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.pairs_table().text())?;
+        if !self.across_models.is_empty() {
+            write!(f, "\n{}", self.across_table().text())?;
+        }
+        Ok(())
+    }
+}
+
+impl Comparison {
+    fn pairs_table(&self) -> Table {
+        let Self { first, second, pairs, .. } = self;
+        let title = format!("{first} minus {second}, on the items that both scored");
+        let axes = Axis::ALL.into_iter().filter(|&axis| axis != self.by);
+        let axes: Vec<_> = axes.map(|axis| axis.to_string()).collect();
+        let axes: Vec<_> = axes.iter().map(String::as_str).collect();
+        let mut table = Table::new(title, &axes, &["items", "left out"]);
+        for pair in pairs {
+            let names = [&pair.dataset, &pair.model, &pair.context_mode].into_iter().flatten();
+            let counts = [pair.paired.map_or(0, |paired| paired.difference.n), pair.left_out];
+            table.rows.push(names.cloned().chain(counts.map(|n| n.to_string())).collect());
+        }
+        let column = |show: fn(PairedDifference) -> Option<String>| {
+            pairs.iter().map(move |pair| pair.paired.and_then(show))
+        };
+        table.column(first, column(|paired| Some(percent(paired.first_score))));
+        table.column(second, column(|paired| Some(percent(paired.second_score))));
+        table.column("difference", column(|paired| Some(points(paired.difference.mean))));
+        table.column("95% interval", column(|paired| Some(interval(&paired.difference))));
+        table.column("p", column(|paired| Some(p_value(paired.p_value))));
+        if pairs.len() > 1 {
+            table.column("p (Holm)", pairs.iter().map(|pair| pair.p_holm.map(p_value)));
+        }
+        table.column(
+            "detectable",
+            column(|paired| Some(format!("{:.1}", 100.0 * paired.detectable?))),
+        );
+        table.column("significant", pairs.iter().map(verdict));
+        table.notes.push(
+            "Differences are in percentage points. One smaller than `detectable` could well have \
+             been missed."
+                .to_owned(),
+        );
+        if self.by == Axis::Dataset {
+            table.notes.push("Items of two datasets are paired by cluster and id.".to_owned());
+        }
+        table
+    }
+
+    fn across_table(&self) -> Table {
+        let title = format!("Across models ({})", self.alternative.name());
+        let numbers =
+            ["models", "mean", "above", "below", "sign p", "(Holm)", "W", "Wilcoxon p", "(Holm)"];
+        let mut table = Table::new(title, &["in", "measure", "tested"], &numbers);
+        for test in &self.across_models {
+            table.rows.push(vec![
+                test.scope.clone(),
+                test.measure.clone(),
+                match &test.within {
+                    Some(side) => format!("{side} minus chance"),
+                    None => format!("{} minus {}", self.first, self.second),
+                },
+                test.models.to_string(),
+                points(test.mean),
+                test.sign.positive.to_string(),
+                test.sign.negative.to_string(),
+                p_value(test.sign.p_value),
+                p_value(test.sign_p_holm),
+                test.wilcoxon.statistic.to_string(),
+                p_value(test.wilcoxon.p_value),
+                p_value(test.wilcoxon_p_holm),
+            ]);
+        }
+        table
+    }
+}
+
+fn verdict(pair: &Pair) -> Option<String> {
+    Some(if pair.p_holm? < ALPHA { "yes" } else { "no" }.to_owned())
+}

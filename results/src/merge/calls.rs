@@ -1,0 +1,36 @@
+//! Carrying the calls' replies along with the rows that refer to them.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    path::Path,
+};
+
+use super::source::Source;
+use crate::{
+    CALLS_JSONL, Error, Result,
+    folder::{JsonLines, Sealed, Staged},
+};
+
+/// The distinct lines of the sources' call files; `None` if `out` has nothing to gain.
+pub(super) fn merge(sources: &[Source], out: &Path) -> Result<Option<Sealed>> {
+    let paths = sources.iter().map(|source| source.path.join(CALLS_JSONL));
+    let paths: Vec<_> = paths.filter_map(|path| fs::canonicalize(path).ok()).collect();
+    let own = fs::canonicalize(out.join(CALLS_JSONL)).ok();
+    if paths.iter().all(|path| Some(path) == own.as_ref()) {
+        return Ok(None);
+    }
+    let mut merged = Staged::create(out, CALLS_JSONL)?;
+    let mut seen = HashSet::new();
+    for path in paths {
+        let file = File::open(&path).map_err(Error::reading(&path))?;
+        let mut lines = JsonLines::new(path, file);
+        while lines.advance()?.is_some() {
+            if seen.insert(blake3::hash(lines.line()).as_bytes().first_chunk::<16>().copied()) {
+                merged.bytes(lines.line())?;
+                merged.bytes(b"\n")?;
+            }
+        }
+    }
+    merged.seal().map(Some)
+}

@@ -1,0 +1,48 @@
+//! Merging output folders.
+//!
+//! A first pass notes where each unit's row is; a second copies the rows that count. Only that
+//! index is held in memory.
+
+mod calls;
+mod index;
+mod plan;
+mod settings;
+mod source;
+mod spending;
+
+use std::path::{Path, PathBuf};
+
+use index::Index;
+use spending::Ledger;
+
+use crate::{FolderWriter, Result, Row, RunInfo, Summary};
+
+/// Writes the results of `inputs` to `out`, which may be one of them, and summarizes them anew.
+///
+/// An input is an output folder, or result files of a benchmark's own tools, or their folder.
+/// A unit found twice counts once: a score beats `too_long`, which beats an error, and otherwise
+/// the input named first wins. The returned warnings include those about the merging itself.
+pub fn merge(inputs: &[PathBuf], out: &Path) -> Result<Summary> {
+    let mut warnings = Vec::new();
+    let mut sources = source::open_all(inputs, &mut warnings)?;
+    let settings = settings::merge(&sources)?;
+    let index = Index::build(&mut sources)?;
+    let planned = plan::merge(&sources, &index);
+    let mut ledger = Ledger::new(&sources);
+
+    let mut writer = FolderWriter::create(out, RunInfo { planned, ..settings })?;
+    for entry in &index.entries {
+        let row: Row = sources[entry.source()].rows.value_at(entry.place)?;
+        ledger.keep(entry.source(), &row);
+        writer.push(row)?;
+    }
+    writer.set_spending(ledger.total(&sources, &index.shares));
+    let calls = calls::merge(&sources, out)?;
+    let mut summary = writer.finish()?;
+    if let Some(calls) = calls {
+        calls.publish()?;
+    }
+    warnings.extend(index.warning());
+    summary.warnings.extend(warnings);
+    Ok(summary)
+}

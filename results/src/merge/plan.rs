@@ -1,0 +1,47 @@
+//! How many units a merged cell was meant to have.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Deserialize;
+
+use super::{index::Index, source::Source};
+use crate::PlannedCell;
+
+/// Under each seed a cell plans as many items as the largest plan for that seed: runs of the same
+/// seeds overlap, and runs of other seeds add up.
+pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
+    let mut plans = HashMap::<[&str; 3], Vec<(usize, u64)>>::new();
+    for (id, source) in sources.iter().enumerate() {
+        for plan in &source.summary.info.planned {
+            let key = [&*plan.dataset, &*plan.model, &*plan.context_mode];
+            plans.entry(key).or_default().push((id, plan.planned));
+        }
+    }
+    let merged = |(cell, [dataset, model, context_mode]): (u32, &[String; 3])| {
+        let plans = plans.get(&[&**dataset, model, context_mode]).map_or(&[][..], Vec::as_slice);
+        let mut items_by_seed = BTreeMap::<u64, u64>::new();
+        for &(source, planned) in plans {
+            let seeds = seeds(&sources[source], source, cell, index);
+            for &seed in &seeds {
+                let items = items_by_seed.entry(seed).or_default();
+                *items = (*items).max(planned / seeds.len() as u64);
+            }
+        }
+        let all_seeds = items_by_seed.into_values().fold(0, u64::saturating_add);
+        PlannedCell {
+            dataset: dataset.clone(),
+            model: model.clone(),
+            context_mode: context_mode.clone(),
+            planned: plans.iter().map(|&(_, planned)| planned).fold(all_seeds, u64::max),
+        }
+    };
+    (0..).zip(index.cells.keys()).map(merged).collect()
+}
+
+/// The grid's seeds, which include those not started; failing that, the seeds of the cell's rows.
+fn seeds(source: &Source, id: usize, cell: u32, index: &Index) -> Vec<u64> {
+    Vec::deserialize(&source.summary.info.grid["seeds"]).unwrap_or_else(|_| {
+        let seen = index.seeds.range((id, cell, 0)..=(id, cell, u64::MAX));
+        seen.map(|&(_, _, seed)| seed).collect()
+    })
+}

@@ -1,0 +1,100 @@
+//! Turning other tools' result files into rows.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{BufWriter, Read, Seek, Write},
+    path::{Path, PathBuf},
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::{Tool, horizon, next_message};
+use crate::{
+    DatasetInfo, Error, ModelInfo, PlannedCell, Result, Row, RunInfo, folder::JsonLines,
+    names::CellIndex,
+};
+
+#[derive(Debug)]
+pub(crate) struct OriginalFile {
+    pub path: PathBuf,
+    tool: Tool,
+}
+
+/// The result files that `input` is or holds, in order of name.
+pub(crate) fn find(input: &Path) -> Result<Vec<OriginalFile>> {
+    let mut paths = vec![input.to_owned()];
+    if input.is_dir() {
+        let entries = fs::read_dir(input).map_err(Error::reading(input))?;
+        let entries = entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>();
+        paths = entries.map_err(Error::reading(input))?;
+        paths.sort();
+    }
+    let mut files = Vec::new();
+    for path in paths.into_iter().filter(|path| path.is_file()) {
+        if horizon::model_of(&path).is_some() {
+            files.push(OriginalFile { path, tool: Tool::Horizon });
+        } else if next_message::delimiter(&path)?.is_some() {
+            files.push(OriginalFile { path, tool: Tool::NextMessage });
+        }
+    }
+    Ok(files)
+}
+
+/// The rows of all `files` in a temporary file, and what is known of their runs.
+pub(crate) fn import(files: &[OriginalFile]) -> Result<(RunInfo, JsonLines)> {
+    let of = |tool: Tool| -> Vec<&Path> {
+        files.iter().filter(|file| file.tool == tool).map(|file| &*file.path).collect()
+    };
+    let mut imported = Imported::new()?;
+    horizon::import(&of(Tool::Horizon), &mut imported)?;
+    next_message::import(&of(Tool::NextMessage), &mut imported)?;
+    imported.finish()
+}
+
+/// Opens a text file as UTF-8, whichever byte order mark it has.
+pub(super) fn open_text(path: &Path) -> Result<impl Read + use<>> {
+    let file = File::open(path).map_err(Error::reading(path))?;
+    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(file))
+}
+
+pub(super) struct Imported {
+    rows: BufWriter<File>,
+    temp_dir: PathBuf,
+    cells: CellIndex,
+    /// Each with the number of items that its cells should have, or 0 if that is unknown.
+    datasets: Vec<(DatasetInfo, u64)>,
+}
+
+impl Imported {
+    fn new() -> Result<Self> {
+        let temp_dir = env::temp_dir();
+        let rows = BufWriter::new(tempfile::tempfile().map_err(Error::writing(&temp_dir))?);
+        Ok(Self { rows, temp_dir, cells: CellIndex::default(), datasets: Vec::new() })
+    }
+
+    pub fn push(&mut self, row: &Row) -> Result<()> {
+        self.cells.id(&row.dataset, &row.model, &row.context_mode);
+        serde_json::to_writer(&mut self.rows, row).map_err(Error::writing(&self.temp_dir))?;
+        self.rows.write_all(b"\n").map_err(Error::writing(&self.temp_dir))
+    }
+
+    pub fn describe(&mut self, dataset: DatasetInfo, items: u64) {
+        self.datasets.push((dataset, items));
+    }
+
+    fn finish(self) -> Result<(RunInfo, JsonLines)> {
+        let mut rows = self.rows.into_inner().map_err(Error::writing(&self.temp_dir))?;
+        rows.rewind().map_err(Error::writing(&self.temp_dir))?;
+        let mut info = RunInfo { name: "imported".to_owned(), ..RunInfo::default() };
+        for [dataset, model, context_mode] in self.cells.keys().iter().cloned() {
+            let described = self.datasets.iter().find(|(known, _)| known.name == dataset);
+            let planned = described.map_or(0, |&(_, items)| items);
+            let (name, id) = (model.clone(), model.clone());
+            info.models.push(ModelInfo { name, id, ..ModelInfo::default() });
+            info.planned.push(PlannedCell { dataset, model, context_mode, planned });
+        }
+        info.datasets = self.datasets.into_iter().map(|(dataset, _)| dataset).collect();
+        Ok((info, JsonLines::new(self.temp_dir, rows)))
+    }
+}
