@@ -1,0 +1,10 @@
+//! The crate through its public interface.
+
+mod comparing;
+mod folder;
+mod formats;
+mod intervals;
+mod merging;
+mod study;
+mod summary;
+mod support;
