@@ -1,1 +1,24 @@
-//! Submits a grid, follows it and writes its output folder.
+//! A run from the user's side: reads datasets, submits a grid, follows it and writes its folder.
+//!
+//! The client speaks only gRPC to a coordinator, whether that is in this process or on a fleet.
+
+mod error;
+mod folder;
+mod follow;
+pub mod ingest;
+mod notes;
+mod output;
+pub mod plan;
+mod prepare;
+mod remote;
+mod replay;
+mod show;
+
+pub use error::{ClientError, Result};
+pub use folder::Folder;
+pub use follow::{Counts, Ending, follow};
+pub use output::{StoredCall, download, read_calls};
+pub use prepare::{Prepared, check_grid, needed_helpers, prepare};
+pub use remote::Remote;
+pub use replay::{Exchange, Replay};
+pub use show::{Transcript, UnitFilter, show};

@@ -1,0 +1,204 @@
+//! The output folder: its lock, and the client's own files in it.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+};
+
+use evalsweep_grid::{RunSpec, text};
+use evalsweep_proto::MAX_RUN_NAME_BYTES;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{ClientError, Result};
+
+/// The version of every file that this module writes.
+const FORMAT: u32 = 1;
+
+const RUN: &str = "run.json";
+const SPEC: &str = "spec.json";
+const LOCK: &str = ".lock";
+
+/// An output folder that no other process is writing. The lock ends with the process.
+pub struct Folder {
+    path: PathBuf,
+    _lock: File,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RunFile {
+    name: String,
+}
+
+impl Folder {
+    /// Creates the folder if need be.
+    pub fn lock(path: &Path) -> Result<Self> {
+        let unusable = |cause: io::Error| {
+            ClientError::BadInput(format!("cannot use {} for output: {cause}", path.display()))
+        };
+        fs::create_dir_all(path).map_err(unusable)?;
+        let lock = File::create(path.join(LOCK)).map_err(unusable)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                return Err(ClientError::BadInput(format!(
+                    "{} is in use by another run; wait for that to end, or choose another --out",
+                    path.display()
+                )));
+            }
+            // Some network file systems have no locks.
+            Err(TryLockError::Error(cause)) => {
+                tracing::warn!("cannot lock {} ({cause}); run nothing else in it", path.display());
+            }
+        }
+        Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn checkpoint_in(dir: &Path) -> PathBuf {
+        dir.join("checkpoint.sqlite")
+    }
+
+    /// Where a local run's coordinator keeps dataset text.
+    pub fn data_dir(&self) -> PathBuf {
+        self.path.join(".data")
+    }
+
+    pub fn run_name_in(dir: &Path) -> Result<Option<String>> {
+        Ok(read::<RunFile>(dir, RUN)?.map(|run| run.name))
+    }
+
+    /// The name of the folder's run: `wanted`, else the one it has, else a new one.
+    ///
+    /// Under another name everything would be paid for again, so that takes `replace`.
+    pub fn name_run(&self, wanted: Option<&str>, replace: bool) -> Result<String> {
+        let held = Self::run_name_in(&self.path)?;
+        let name = wanted.map(str::to_owned).or(held.clone());
+        let name = name.unwrap_or_else(|| format!("run-{:012x}", rand::random::<u64>() >> 16));
+        check_name(&name)?;
+        match held {
+            Some(held) if held == name => {}
+            Some(held) if !replace && self.path.join(SPEC).exists() => {
+                return Err(ClientError::BadInput(format!(
+                    "{} holds the run `{held}`, not `{name}`; use that name to resume it, or \
+                     choose another --out",
+                    self.path.display()
+                )));
+            }
+            _ => self.write(RUN, &RunFile { name: name.clone() })?,
+        }
+        Ok(name)
+    }
+
+    pub fn save_spec(&self, spec: &RunSpec) -> Result<()> {
+        self.write(SPEC, spec)
+    }
+
+    pub(crate) fn spec_in(dir: &Path) -> Result<Option<RunSpec>> {
+        read(dir, SPEC)
+    }
+
+    /// Replaces a JSON file atomically.
+    pub(crate) fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
+        self.replace(name, |file| {
+            let mut json = serde_json::to_vec_pretty(&Versioned { format: FORMAT, content })?;
+            json.push(b'\n');
+            io::Write::write_all(file, &json)
+        })
+    }
+
+    fn replace(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+        let mut draft = self.draft(name)?;
+        fill(draft.as_file_mut()).map_err(ClientError::file(draft.path()))?;
+        self.publish(draft, name)
+    }
+
+    /// A file that is removed unless it is published.
+    pub(crate) fn draft(&self, name: &str) -> Result<tempfile::NamedTempFile> {
+        // The name is fixed, so that a crash leaves nothing that the next run does not reuse.
+        let prefix = format!(".{name}.part");
+        let mut builder = tempfile::Builder::new();
+        let draft =
+            builder.prefix(&prefix).rand_bytes(0).make_in(&self.path, |path| File::create(path));
+        draft.map_err(ClientError::file(&self.path))
+    }
+
+    pub(crate) fn publish(&self, draft: tempfile::NamedTempFile, name: &str) -> Result<()> {
+        let path = self.path.join(name);
+        let synced = draft.as_file().sync_all();
+        synced.and_then(|()| Ok(draft.persist(&path)?)).map(drop).map_err(ClientError::file(&path))
+    }
+}
+
+/// Nothing if the file is not there.
+pub(crate) fn read<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Option<T>> {
+    let path = dir.join(name);
+    let unreadable =
+        |cause: String| ClientError::BadInput(format!("cannot read {}: {cause}", path.display()));
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        file => file.map_err(|error| unreadable(error.to_string()))?,
+    };
+    let stored: Versioned<serde_json::Value> =
+        serde_json::from_reader(io::BufReader::new(text::decoded(file)))
+            .map_err(|error| unreadable(error.to_string()))?;
+    if stored.format > FORMAT {
+        return Err(unreadable(format!(
+            "it has the newer format {}; upgrade evalsweep",
+            stored.format
+        )));
+    }
+    serde_json::from_value(stored.content).map(Some).map_err(|error| unreadable(error.to_string()))
+}
+
+fn check_name(name: &str) -> Result<()> {
+    if name.trim().is_empty() || name.len() > MAX_RUN_NAME_BYTES || name.contains(char::is_control)
+    {
+        return Err(ClientError::BadInput(format!(
+            "a run's `name` must be one line of 1 to {MAX_RUN_NAME_BYTES} bytes"
+        )));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_writer_is_refused_until_the_first_is_gone() {
+        let dir = tempfile::tempdir().unwrap();
+        let first = Folder::lock(dir.path()).unwrap();
+        assert!(Folder::lock(dir.path()).is_err_and(|error| error.to_string().contains("in use")));
+        drop(first);
+        assert!(Folder::lock(dir.path()).is_ok());
+    }
+
+    #[test]
+    fn a_submitted_run_keeps_its_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = Folder::lock(dir.path()).unwrap();
+        let name = folder.name_run(None, false).unwrap();
+        folder.save_spec(&RunSpec::default()).unwrap();
+        assert_eq!(folder.name_run(None, false).unwrap(), name);
+        assert!(folder.name_run(Some("other"), false).unwrap_err().to_string().contains(&name));
+        assert_eq!(folder.name_run(Some("other"), true).unwrap(), "other");
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(RUN), r#"{"format": 2, "title": "x"}"#).unwrap();
+        assert!(Folder::run_name_in(dir.path()).unwrap_err().to_string().contains("upgrade"));
+    }
+}

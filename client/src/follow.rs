@@ -1,0 +1,103 @@
+//! Waiting for a run to end.
+
+use std::time::{Duration, Instant};
+
+use evalsweep_proto::v1::{Hindrance, ModelStatus, RunState, RunStatus};
+
+use crate::{ClientError, Remote, Result};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// The run has finished, stopped or been cancelled.
+    Ended,
+    /// All that is left of it has waited too long for a worker.
+    NoWorker,
+}
+
+/// Units of one model, or of a whole run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub planned: u64,
+    /// With a stored result, which may be an error.
+    pub done: u64,
+    pub errors: u64,
+}
+
+impl Counts {
+    pub fn of<'a>(models: impl IntoIterator<Item = &'a ModelStatus>) -> Self {
+        models.into_iter().fold(Self::default(), |sum, model| Self {
+            planned: sum.planned + model.planned,
+            done: sum.done + model.ok + model.no_answer + model.too_long + model.errors,
+            errors: sum.errors + model.errors,
+        })
+    }
+
+    pub fn left(self) -> u64 {
+        self.planned.saturating_sub(self.done)
+    }
+
+    pub fn all_final(self) -> bool {
+        self.left() == 0 && self.errors == 0
+    }
+}
+
+/// Calls `watch` with the run's status and the coordinator's warnings until the run ends.
+pub async fn follow(
+    remote: &Remote,
+    wait_for_worker: Option<Duration>,
+    mut watch: impl FnMut(&RunStatus, &[String]),
+) -> Result<Ending> {
+    let mut unserved_since = None;
+    loop {
+        let answer = remote.status(POLL).await?;
+        let status = answer.runs.first().ok_or_else(|| ClientError::Coordinator {
+            url: remote.url().to_owned(),
+            cause: format!("it no longer knows the run `{}`", remote.run()),
+        })?;
+        watch(status, &answer.warnings);
+        if status.state() != RunState::Running {
+            return Ok(Ending::Ended);
+        }
+        unserved_since =
+            only_lacks_workers(status).then(|| unserved_since.unwrap_or(Instant::now()));
+        if unserved_since.zip(wait_for_worker).is_some_and(|(since, most)| since.elapsed() >= most)
+        {
+            return Ok(Ending::NoWorker);
+        }
+    }
+}
+
+fn only_lacks_workers(status: &RunStatus) -> bool {
+    let unfinished = || status.models.iter().filter(|model| Counts::of([*model]).left() > 0);
+    let is_stuck = |model: &ModelStatus| {
+        let hindrance = model.hindrance();
+        model.running == 0
+            && matches!(hindrance, Hindrance::NoWorker | Hindrance::Budget | Hindrance::Refused)
+    };
+    unfinished().all(is_stuck) && unfinished().any(|model| model.hindrance() == Hindrance::NoWorker)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_for_a_worker_starts_only_when_nothing_else_can_run() {
+        let model = |ok, hindrance: Hindrance| ModelStatus {
+            planned: 2,
+            ok,
+            hindrance: hindrance.into(),
+            ..ModelStatus::default()
+        };
+        let beside_unserved = |other| {
+            let models = vec![model(0, Hindrance::NoWorker), other];
+            only_lacks_workers(&RunStatus { models, ..RunStatus::default() })
+        };
+        assert!(beside_unserved(model(2, Hindrance::None)));
+        assert!(beside_unserved(model(1, Hindrance::Refused)));
+        assert!(!beside_unserved(model(1, Hindrance::None)));
+        assert!(!beside_unserved(model(1, Hindrance::Batch)));
+    }
+}

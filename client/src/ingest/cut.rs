@@ -1,0 +1,168 @@
+//! Selects items, and cuts them into chunks.
+
+use std::collections::{BTreeMap, HashMap};
+
+use evalsweep_grid::{Digest, Hasher, Item, ItemRecord, Manifest, ManifestEntry};
+use evalsweep_proto::MAX_CHUNK_BYTES;
+
+use super::order::{self, BlockSize, Listed};
+use crate::{ClientError, Result};
+
+/// A manifest must fit one chunk.
+const MAX_ITEMS: usize = 1_500_000;
+
+/// Takes each chunk once, the manifest last.
+pub trait Sink {
+    fn put(&mut self, digest: Digest, chunk: Vec<u8>) -> Result<()>;
+}
+
+pub struct Cut {
+    pub manifest: Manifest,
+    /// The name of the manifest's chunk.
+    pub digest: Digest,
+    /// A hash of every row that was added, in file order, whether or not it was sampled.
+    pub content: Digest,
+}
+
+/// A sample is the rows of the lowest rank. A row is sent if it is among those so far, and may be
+/// displaced later: some text is sent in vain, but none is read twice.
+pub struct Cutter<'a> {
+    sink: &'a mut dyn Sink,
+    sample: Option<u32>,
+    rows: u32,
+    content: Hasher,
+    copies: HashMap<Digest, Copies>,
+    /// Blocks that were sent, and their places in `blocks`.
+    sent: HashMap<Digest, u32>,
+    blocks: Vec<BlockSize>,
+    chosen: BTreeMap<Rank, Listed>,
+}
+
+#[derive(Default)]
+struct Copies {
+    seen: u32,
+    sent: bool,
+}
+
+type Rank = (u64, u32);
+
+impl<'a> Cutter<'a> {
+    pub fn new(sample: Option<u32>, sink: &'a mut dyn Sink) -> Self {
+        Self {
+            sink,
+            sample,
+            rows: 0,
+            content: Hasher::new("dataset"),
+            copies: HashMap::new(),
+            sent: HashMap::new(),
+            blocks: Vec::new(),
+            chosen: BTreeMap::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows == 0
+    }
+
+    fn next_rank(&self) -> Rank {
+        let drawn = |_| Hasher::new("sample of rows").number(self.rows.into()).finish().number();
+        (self.sample.map_or(0, drawn), self.rows)
+    }
+
+    fn is_full(&self) -> bool {
+        self.sample.is_some_and(|size| self.chosen.len() >= size as usize)
+    }
+
+    pub fn next_row_if_chosen(&self) -> Option<u32> {
+        let displaces =
+            || self.chosen.last_key_value().is_some_and(|(last, _)| self.next_rank() < *last);
+        (!self.is_full() || displaces()).then_some(self.rows)
+    }
+
+    pub fn add(&mut self, item: Item) -> Result<()> {
+        let (digest, copy) = match self.next_row_if_chosen() {
+            Some(row) => self.keep(row, item)?,
+            None => {
+                let digest = item_digest(item)?;
+                (digest, self.copies.entry(digest).or_default().seen)
+            }
+        };
+        self.copies.entry(digest).or_default().seen = copy + 1;
+        self.content.digest(digest);
+        self.rows = self.rows.saturating_add(1);
+        Ok(())
+    }
+
+    fn keep(&mut self, row: u32, item: Item) -> Result<(Digest, u32)> {
+        if self.is_full() {
+            self.chosen.pop_last();
+        }
+        if self.chosen.len() >= MAX_ITEMS {
+            let problem = format!("it has over {MAX_ITEMS} rows; set `sample` or `max_items`");
+            return Err(ClientError::BadInput(problem));
+        }
+        let mut blocks = Vec::with_capacity(item.history.len());
+        for block in &item.history {
+            let chunk = within_limit(block.encode().map_err(ClientError::bad_input)?, row)?;
+            blocks.push(self.send_block(chunk, block.text.len())?);
+        }
+        let sizes = || blocks.iter().map(|index| &self.blocks[*index as usize]);
+        let history_bytes = sizes().fold(0u32, |sum, block| sum.saturating_add(block.bytes));
+        let record = ItemRecord::new(item, sizes().map(|block| block.digest).collect());
+        let chunk = within_limit(record.encode().map_err(ClientError::bad_input)?, row)?;
+        let digest = Digest::of(&chunk);
+        let copies = self.copies.entry(digest).or_default();
+        let entry = ManifestEntry {
+            row,
+            item: digest,
+            copy: copies.seen,
+            history_bytes,
+            record_bytes: chunk.len() as u32,
+            blocks: blocks.len() as u32,
+            ..ManifestEntry::default()
+        };
+        if !std::mem::replace(&mut copies.sent, true) {
+            self.sink.put(digest, chunk)?;
+        }
+        self.chosen.insert(self.next_rank(), Listed { entry, blocks });
+        Ok((digest, entry.copy))
+    }
+
+    fn send_block(&mut self, chunk: Vec<u8>, text_bytes: usize) -> Result<u32> {
+        let digest = Digest::of(&chunk);
+        let new = self.blocks.len() as u32;
+        let index = *self.sent.entry(digest).or_insert(new);
+        if index == new {
+            self.blocks.push(BlockSize { digest, bytes: text_bytes as u32 });
+            self.sink.put(digest, chunk)?;
+        }
+        Ok(index)
+    }
+
+    /// With `by_prefix`, items that share the start of their history are put together.
+    pub fn finish(mut self, by_prefix: bool) -> Result<Cut> {
+        let manifest =
+            order::manifest(self.chosen.into_values().collect(), &self.blocks, by_prefix);
+        let chunk = manifest.encode().map_err(ClientError::bad_input)?;
+        let digest = Digest::of(&chunk);
+        self.sink.put(digest, chunk)?;
+        Ok(Cut { manifest, digest, content: self.content.finish() })
+    }
+}
+
+/// The hash of the item's record.
+pub(crate) fn item_digest(item: Item) -> Result<Digest> {
+    let blocks = item.history.iter().map(|block| block.encode().map(|chunk| Digest::of(&chunk)));
+    let blocks = blocks.collect::<Result<_, _>>().map_err(ClientError::bad_input)?;
+    Ok(Digest::of(&ItemRecord::new(item, blocks).encode().map_err(ClientError::bad_input)?))
+}
+
+fn within_limit(chunk: Vec<u8>, row: u32) -> Result<Vec<u8>> {
+    if chunk.len() > MAX_CHUNK_BYTES {
+        return Err(ClientError::BadInput(format!(
+            "row {row} has a session, document or question of over {} MB; split it",
+            MAX_CHUNK_BYTES >> 20
+        )));
+    }
+    Ok(chunk)
+}

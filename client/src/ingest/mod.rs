@@ -1,0 +1,102 @@
+//! Turns a stream of items into chunks and a manifest, in one pass and without holding their text.
+
+mod cut;
+mod order;
+#[cfg(test)]
+mod tests;
+mod upload;
+
+use std::path::PathBuf;
+
+pub(crate) use cut::item_digest;
+pub use cut::{Cut, Cutter, Sink};
+use evalsweep_grid::{DatasetSource, Grid, Item, TaskSpec};
+use evalsweep_tasks::{Findings, OpenDataset, Task};
+use serde::{Deserialize, Serialize};
+pub use upload::{Pages, upload, upload_items};
+
+use crate::{ClientError, Result, notes::DatasetNotes};
+
+/// A dataset, with the answers made elsewhere that `score` joins to it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub dataset: DatasetSource,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub predictions: Vec<PathBuf>,
+}
+
+impl From<DatasetSource> for Source {
+    fn from(dataset: DatasetSource) -> Self {
+        Self { dataset, predictions: Vec::new() }
+    }
+}
+
+impl Source {
+    /// Blocks.
+    pub(crate) fn open(&self) -> Result<OpenDataset> {
+        evalsweep_tasks::open(&self.dataset).map_err(ClientError::bad_input)
+    }
+
+    pub(crate) fn unfit(&self, cause: impl std::fmt::Display) -> ClientError {
+        let DatasetSource { name, path, .. } = &self.dataset;
+        ClientError::BadInput(format!("dataset `{name}` ({}): {cause}", path.display()))
+    }
+
+    /// The same source, found from any working directory.
+    pub(crate) fn anchored(mut self) -> Self {
+        let DatasetSource { path, task, prompt, .. } = &mut self.dataset;
+        for path in [path].into_iter().chain(task).chain(prompt).chain(&mut self.predictions) {
+            if let (true, Ok(absolute)) = (path.exists(), std::path::absolute(&*path)) {
+                *path = absolute;
+            }
+        }
+        self
+    }
+}
+
+/// All that one reading of a dataset tells.
+pub(crate) struct Scan {
+    pub task: TaskSpec,
+    pub findings: Findings,
+    pub notes: DatasetNotes,
+    pub cut: Cut,
+}
+
+/// Reads and checks a dataset. `chosen` sees every row that the selection may keep. Blocks.
+pub(crate) fn scan(
+    source: &Source,
+    grid: &Grid,
+    sink: &mut dyn Sink,
+    mut chosen: impl FnMut(&Task, u32, &Item),
+) -> Result<Scan> {
+    let OpenDataset { task: spec, items } = source.open()?;
+    let task = Task::new(&spec).map_err(|error| source.unfit(error))?;
+    let (info, selection) = (task.info(), source.dataset.selection);
+    let mut survey = task.survey(grid);
+    let mut cutter = Cutter::new(selection.sample, sink);
+    for item in items.take(selection.max_items.map_or(usize::MAX, |most| most as usize)) {
+        let item = item.map_err(ClientError::bad_input)?;
+        survey.add(&item);
+        if let Some(row) = cutter.next_row_if_chosen() {
+            chosen(&task, row, &item);
+        }
+        cutter.add(item).map_err(|error| match error {
+            ClientError::BadInput(cause) => source.unfit(cause),
+            other => other,
+        })?;
+    }
+    if cutter.is_empty() {
+        return Err(source.unfit("it has no rows"));
+    }
+    let findings = survey.finish().map_err(|error| source.unfit(error))?;
+    let cut = cutter.finish(info.shares_prefix && !grid.no_prefix_order)?;
+    let notes = DatasetNotes {
+        title: info.title,
+        view: info.view,
+        chance: findings.chance,
+        content: cut.content,
+        selection,
+        items: cut.manifest.entries.len() as u64,
+    };
+    Ok(Scan { task: spec, findings, notes, cut })
+}

@@ -1,0 +1,133 @@
+//! Turns stored outcomes into result rows.
+
+use std::collections::HashSet;
+
+use evalsweep_grid::{Charge, Digest, Model, Outcome, Role, RunSpec, Status, Step, Usage};
+use evalsweep_proto::v1::ExportedResult;
+use evalsweep_results::{self as results, Row};
+
+use crate::{ClientError, Result};
+
+pub struct Rows<'a> {
+    spec: &'a RunSpec,
+    /// Units with one prompt share a call, which was paid for once.
+    charged: HashSet<Digest>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(spec: &'a RunSpec) -> Self {
+        Self { spec, charged: HashSet::new() }
+    }
+
+    pub fn row(&mut self, result: &ExportedResult) -> Result<Row> {
+        let RunSpec { grid, datasets, .. } = self.spec;
+        let (Some(dataset), Some(model), Some(mode)) = (
+            datasets.get(result.dataset as usize),
+            grid.models.get(result.model as usize),
+            grid.context_modes.get(result.mode as usize),
+        ) else {
+            return Err(ClientError::damaged("a result")("it is outside the grid"));
+        };
+        let Outcome { item_id, cluster, verdict, calls } =
+            serde_json::from_slice(&result.outcome_json)
+                .map_err(ClientError::damaged("a result"))?;
+        let tested: Vec<&Charge> = calls.iter().filter(|call| call.role == Role::Tested).collect();
+        let mut usage = Usage::default();
+        tested.iter().for_each(|call| usage.add_tokens(&call.usage));
+        Ok(Row {
+            dataset: dataset.name.clone(),
+            model: model.name.clone(),
+            context_mode: mode.to_string(),
+            seed: result.seed,
+            row: result.row,
+            item_id: if item_id.is_empty() { result.row.to_string() } else { item_id },
+            cluster,
+            status: status(verdict.status),
+            detail: verdict.detail,
+            expected: verdict.expected,
+            predicted: verdict.predicted,
+            score: verdict.score,
+            input_tokens: usage.input,
+            cached_tokens: usage.cached,
+            cache_write_tokens: usage.cache_write,
+            output_tokens: usage.output,
+            cost_usd: self.cost(model, &tested),
+            latency_ms: tested.iter().map(|call| call.latency_ms).sum(),
+            reply: verdict.reply,
+            metrics: verdict.metrics,
+            tags: verdict.tags,
+            trace: verdict.trace.into_iter().map(step).collect(),
+            calls: calls.iter().map(|call| call.key.to_string()).collect(),
+        })
+    }
+
+    fn cost(&mut self, model: &Model, calls: &[&Charge]) -> Option<f64> {
+        if calls.is_empty() {
+            return (model.is_built_in() || model.price.is_some()).then_some(0.0);
+        }
+        calls.iter().try_fold(0.0, |sum, call| {
+            let cost = model.cost(&call.usage, call.batched)?;
+            Some(if self.charged.insert(call.key) { sum + cost } else { sum })
+        })
+    }
+}
+
+fn status(status: Status) -> results::Status {
+    match status {
+        Status::Ok => results::Status::Ok,
+        Status::NoAnswer => results::Status::NoAnswer,
+        Status::TooLong => results::Status::TooLong,
+        Status::Error => results::Status::Error,
+    }
+}
+
+fn step(Step { action, input, observation }: Step) -> results::Step {
+    results::Step { action, input, observation }
+}
+
+#[cfg(test)]
+mod tests {
+    use evalsweep_grid::{Dataset, Grid, Price};
+
+    use super::*;
+
+    fn spec(id: &str, price: Option<Price>) -> RunSpec {
+        let grid = Grid {
+            models: vec![Model { id: id.into(), price, ..Model::default() }],
+            context_modes: vec!["raw".parse().unwrap()],
+            ..Grid::default()
+        };
+        RunSpec { grid, datasets: vec![Dataset::default()], ..RunSpec::default() }
+    }
+
+    fn result(roles: &[Role]) -> ExportedResult {
+        let charge = |role: &Role| Charge {
+            key: Digest::of(role.to_string().as_bytes()),
+            role: role.clone(),
+            usage: Usage { input: 1_000_000, ..Usage::default() },
+            ..Charge::default()
+        };
+        let outcome = Outcome { calls: roles.iter().map(charge).collect(), ..Outcome::default() };
+        let outcome_json = serde_json::to_vec(&outcome).unwrap().into();
+        ExportedResult { row: 7, outcome_json, ..ExportedResult::default() }
+    }
+
+    #[test]
+    fn a_row_bears_only_its_own_models_calls_and_each_once() {
+        let spec = spec("openai/m", Some(Price { input: 2.0, ..Price::default() }));
+        let mut rows = Rows::new(&spec);
+        let judged = result(&[Role::Tested, Role::Judge]);
+        let first = rows.row(&judged).unwrap();
+        assert_eq!((first.input_tokens, first.cost_usd), (1_000_000, Some(2.0)));
+        assert_eq!((first.item_id.as_str(), first.calls.len()), ("7", 2));
+        assert_eq!(rows.row(&judged).unwrap().cost_usd, Some(0.0));
+    }
+
+    #[test]
+    fn an_unknown_price_is_never_zero() {
+        let cost = |id, roles| Rows::new(&spec(id, None)).row(&result(roles)).unwrap().cost_usd;
+        assert_eq!(cost("vllm/m", &[Role::Tested]), None);
+        assert_eq!(cost("vllm/m", &[]), None);
+        assert_eq!(cost("baseline/random", &[]), Some(0.0));
+    }
+}

@@ -1,0 +1,90 @@
+//! Measures prompts by running each unit's own program against replies that are made up.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+};
+
+use evalsweep_grid::{
+    CallError, Calls, Digest, Grid, Item, Model, Reply, Request, Role, Unit, Want,
+};
+use evalsweep_tasks::Task;
+
+pub const SUMMARY_BYTES: usize = 2000;
+
+/// The vector `[1.0]`, as an embedder's reply spells it.
+const UNIT_VECTOR: &str = "AACAPw==\n";
+
+#[derive(Debug, Clone)]
+pub struct Measured {
+    pub role: Role,
+    pub bytes: u64,
+    pub live: bool,
+    pub wants_json: bool,
+    /// Tells calls that units share, such as a summary, from those that they do not.
+    pub key: Digest,
+}
+
+/// The calls of one dataset's units, by row and then by context mode. One model stands for all.
+pub struct Measures<'a> {
+    grid: &'a Grid,
+    model: Option<&'a Model>,
+    rows: HashMap<u32, Vec<Vec<Measured>>>,
+}
+
+impl<'a> Measures<'a> {
+    pub fn new(grid: &'a Grid) -> Self {
+        let model = grid.models.iter().find(|model| !model.is_built_in()).or(grid.models.first());
+        Self { grid, model, rows: HashMap::new() }
+    }
+
+    pub fn take(&mut self, task: &Task, row: u32, item: &Item) {
+        let Some(model) = self.model else { return };
+        let helpers = &self.grid.helpers;
+        let by_mode = self.grid.context_modes.iter().map(|mode| {
+            let unit = Unit { model, mode, helpers, seed: 0, copy: 0, first_attempt: 0 };
+            let calls = DryCalls::default();
+            futures::executor::block_on(task.run(&unit, item, &calls));
+            calls.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+        });
+        self.rows.insert(row, by_mode.collect());
+    }
+
+    pub fn of(&self, row: u32, mode: usize) -> &[Measured] {
+        self.rows.get(&row).and_then(|by_mode| by_mode.get(mode)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn has_agents(&self) -> bool {
+        self.rows.values().flatten().flatten().any(|call| call.live && call.role == Role::Tested)
+    }
+}
+
+#[derive(Default)]
+struct DryCalls(Mutex<Vec<Measured>>);
+
+#[async_trait::async_trait]
+impl Calls for DryCalls {
+    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+        let key = match request.role {
+            Role::Tested => Digest::default(),
+            _ => request.key(Digest::default()),
+        };
+        // A real model's reply would not have been rejected.
+        if request.attempt == 0 {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).push(Measured {
+                role: request.role.clone(),
+                bytes: request.bytes(),
+                live: request.live,
+                wants_json: matches!(request.want, Want::Json(_)),
+                key,
+            });
+        }
+        let text = match (&request.want, &request.role) {
+            (Want::Embeddings, _) => UNIT_VECTOR.repeat(request.messages.len()),
+            (Want::Json(_), _) => "{}".to_owned(),
+            (Want::Text, Role::Summarizer) => format!("{:.<SUMMARY_BYTES$}", key.to_string()),
+            (Want::Text, _) => "A".to_owned(),
+        };
+        Ok(Reply { text, ..Reply::default() })
+    }
+}

@@ -1,0 +1,157 @@
+//! Foresees a grid's units, tokens, cost and time, with no key and no call.
+
+mod dry;
+mod tally;
+
+use std::collections::HashSet;
+
+use evalsweep_grid::{Digest, Grid, Limit, Model, Role, catalogue};
+use serde::Serialize;
+
+use crate::{
+    Result,
+    ingest::{self, Sink, Source},
+    prepare::{check_size, dataset_of},
+};
+use dry::Measures;
+use tally::Tallies;
+
+/// Figures are for the whole grid, finished units included, unless their name says otherwise.
+#[derive(Debug, Default, Serialize)]
+pub struct Plan {
+    #[serde(flatten)]
+    pub total: Forecast,
+    /// The tested models, and then the helpers.
+    pub models: Vec<ModelPlan>,
+    /// Models whose cost is left out of the totals.
+    pub unpriced_models: Vec<String>,
+    pub budget_usd: Option<f64>,
+    pub prices_as_of: &'static str,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ModelPlan {
+    pub name: String,
+    pub role: Role,
+    #[serde(flatten)]
+    pub forecast: Forecast,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Forecast {
+    pub units: u64,
+    pub finished_units: u64,
+    /// Units whose prompt is unlikely to fit the model's window. They cost nothing.
+    pub too_long: u64,
+    pub calls: u64,
+    pub input_tokens: u64,
+    /// The part of the input that a prompt cache can serve in a live run.
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    /// Live or batched, as the grid says.
+    pub cost_usd: Option<f64>,
+    pub remaining_cost_usd: Option<f64>,
+    pub live_cost_usd: Option<f64>,
+    /// The same as live for what cannot be batched. It counts on no prompt cache.
+    pub batched_cost_usd: Option<f64>,
+    /// What `live_cost_usd` owes to prompt caching.
+    pub cache_saving_usd: Option<f64>,
+    /// The least time that the grid's limits allow for what remains.
+    pub seconds: Option<f64>,
+}
+
+impl Forecast {
+    fn plus(self, other: Self) -> Self {
+        let known = |a: Option<f64>, b| a.into_iter().chain(b).reduce(|a, b| a + b);
+        Self {
+            units: self.units + other.units,
+            finished_units: self.finished_units + other.finished_units,
+            too_long: self.too_long + other.too_long,
+            calls: self.calls + other.calls,
+            input_tokens: self.input_tokens + other.input_tokens,
+            cached_tokens: self.cached_tokens + other.cached_tokens,
+            output_tokens: self.output_tokens + other.output_tokens,
+            cost_usd: known(self.cost_usd, other.cost_usd),
+            remaining_cost_usd: known(self.remaining_cost_usd, other.remaining_cost_usd),
+            live_cost_usd: known(self.live_cost_usd, other.live_cost_usd),
+            batched_cost_usd: known(self.batched_cost_usd, other.batched_cost_usd),
+            cache_saving_usd: known(self.cache_saving_usd, other.cache_saving_usd),
+            seconds: self.seconds.into_iter().chain(other.seconds).reduce(f64::max),
+        }
+    }
+}
+
+struct Discard;
+
+impl Sink for Discard {
+    fn put(&mut self, _: Digest, _: Vec<u8>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// `finished` holds the keys of the units that are already paid for. Blocks.
+pub fn plan(grid: &Grid, sources: &[Source], finished: &HashSet<Digest>) -> Result<Plan> {
+    let mut tallies = Tallies::new(grid, finished);
+    let (mut items, mut warnings) = (0, Vec::new());
+    for source in sources {
+        let mut measures = Measures::new(grid);
+        let scan = ingest::scan(source, grid, &mut Discard, |task, row, item| {
+            measures.take(task, row, item)
+        })?;
+        items += scan.notes.items;
+        check_size(grid, items)?;
+        tallies.add_dataset(&dataset_of(source, &scan), &scan.cut.manifest, &measures);
+        let name = &source.dataset.name;
+        warnings.extend(scan.findings.warnings.iter().map(|warning| format!("{name}: {warning}")));
+        if measures.has_agents() {
+            warnings.push(format!(
+                "{name}: agents take as many turns as they choose, so their figures are rough"
+            ));
+        }
+    }
+    Ok(Plan { warnings, ..summarise(grid, &tallies) })
+}
+
+fn summarise(grid: &Grid, tallies: &Tallies) -> Plan {
+    let mut plan =
+        Plan { budget_usd: grid.budget_usd, prices_as_of: catalogue::date(), ..Plan::default() };
+    for tally in tallies.in_use() {
+        let limits = grid.limits.iter().filter(|limit| covers(limit, tally.model));
+        let seconds = limits.filter_map(|limit| least_seconds(limit, tallies)).reduce(f64::max);
+        let forecast = Forecast { seconds, ..tally.forecast };
+        if forecast.cost_usd.is_none() {
+            plan.unpriced_models.push(tally.model.name.clone());
+        }
+        // A baseline's nothing must not pass for the cost of models that have no price.
+        let free = Forecast {
+            units: forecast.units,
+            finished_units: forecast.finished_units,
+            ..Forecast::default()
+        };
+        let is_beside_others =
+            tally.model.is_built_in() && tallies.in_use().any(|t| !t.model.is_built_in());
+        plan.total = plan.total.plus(if is_beside_others { free } else { forecast });
+        plan.models.push(ModelPlan {
+            name: tally.model.name.clone(),
+            role: tally.role.clone(),
+            forecast,
+        });
+    }
+    plan
+}
+
+fn covers(limit: &Limit, model: &Model) -> bool {
+    limit.scope == model.id || limit.scope == model.endpoint()
+}
+
+/// The time that all who share a limit need to pass it.
+fn least_seconds(limit: &Limit, tallies: &Tallies) -> Option<f64> {
+    let sharing = || tallies.in_use().filter(|t| covers(limit, t.model) && !t.model.batch);
+    let calls: u64 = sharing().map(|tally| tally.remaining_calls).sum();
+    let tokens: u64 = sharing().map(|tally| tally.remaining_tokens).sum();
+    [(calls, limit.requests_per_minute), (tokens, limit.tokens_per_minute)]
+        .into_iter()
+        .filter_map(|(amount, per_minute)| Some(amount as f64 / per_minute? * 60.0))
+        .reduce(f64::max)
+}

@@ -1,0 +1,166 @@
+//! One run on one coordinator. Every request is repeated until the coordinator answers.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use evalsweep_grid::{Digest, RunSpec};
+use evalsweep_proto::{Link, MAX_SPEC_BYTES, RunsStub, describe, is_transient, v1};
+use tonic::{Code, Status};
+
+use crate::{ClientError, Result};
+
+/// A coordinator that has never answered is more likely mistyped than restarting.
+const FIRST_CONTACT: Duration = Duration::from_secs(8);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Remote {
+    link: Link,
+    run: String,
+    contacted: Arc<AtomicBool>,
+    patience: Duration,
+}
+
+impl Remote {
+    /// An empty `run` stands for all runs, in [`Self::status`].
+    pub fn new(link: Link, run: &str) -> Self {
+        Self { link, run: run.to_owned(), contacted: Arc::default(), patience: Duration::MAX }
+    }
+
+    /// Gives up on an outage that lasts this long.
+    pub fn with_patience(&self, patience: Duration) -> Self {
+        Self { patience, ..self.clone() }
+    }
+
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+
+    pub fn url(&self) -> &str {
+        self.link.url()
+    }
+
+    pub(crate) fn name(&self) -> v1::RunName {
+        v1::RunName { run: self.run.clone() }
+    }
+
+    /// Starts `request` again after each break, so it must be safe to repeat from its beginning.
+    pub(crate) async fn retrying<T, F>(&self, mut request: impl FnMut(RunsStub) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        let mut outage: Option<Instant> = None;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let status = match request(self.link.runs()).await {
+                Ok(answer) => {
+                    self.contacted.store(true, Ordering::Relaxed);
+                    return Ok(answer);
+                }
+                Err(status) if is_transient(&status) => status,
+                Err(status) => return Err(self.refusal(&status)),
+            };
+            let (url, cause) = (self.url().to_owned(), describe(&status));
+            if outage.is_none() {
+                tracing::warn!("no answer from the coordinator at {url} ({cause}); trying again");
+            }
+            let patience = match self.contacted.load(Ordering::Relaxed) {
+                true => self.patience,
+                false => self.patience.min(FIRST_CONTACT),
+            };
+            if outage.get_or_insert_with(Instant::now).elapsed() >= patience {
+                return Err(ClientError::Unreachable { url, cause });
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    fn refusal(&self, status: &Status) -> ClientError {
+        let (url, cause) = (self.url().to_owned(), describe(status));
+        match status.code() {
+            Code::Unauthenticated | Code::PermissionDenied => ClientError::BadInput(format!(
+                "the coordinator at {url} refused the token; set EVALSWEEP_TOKEN to the one it has"
+            )),
+            Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition => {
+                ClientError::BadInput(cause)
+            }
+            _ => ClientError::Coordinator { url, cause },
+        }
+    }
+
+    /// Those of `digests` that the coordinator lacks.
+    pub async fn missing(&self, digests: impl Iterator<Item = Digest>) -> Result<HashSet<Digest>> {
+        let digests = digests.map(|digest| Bytes::copy_from_slice(&digest.0)).collect();
+        let names = &v1::ChunkNames { run: self.run.clone(), digests };
+        let answer =
+            self.retrying(|mut runs| async move { runs.missing_chunks(names.clone()).await });
+        Ok(answer.await?.get_ref().digests.iter().filter_map(|d| Digest::from_bytes(d)).collect())
+    }
+
+    /// Sends those of one page of chunks that the coordinator lacks.
+    pub async fn put(&self, page: Vec<(Digest, Vec<u8>)>) -> Result<()> {
+        let missing = self.missing(page.iter().map(|(digest, _)| *digest)).await?;
+        let wanted = page.into_iter().filter(|(digest, _)| missing.contains(digest));
+        let chunks = wanted.map(|(_, chunk)| Bytes::from(chunk)).collect();
+        let chunks = &v1::Chunks { run: self.run.clone(), chunks };
+        if !chunks.chunks.is_empty() {
+            self.retrying(|mut runs| async move { runs.put_chunks(chunks.clone()).await }).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn submit(&self, spec: &RunSpec, fresh: bool) -> Result<v1::RunStatus> {
+        let json = serde_json::to_vec(spec).map_err(ClientError::damaged("the grid"))?;
+        if json.len() > MAX_SPEC_BYTES {
+            return Err(ClientError::BadInput(format!(
+                "the grid with its templates is over {} MB; split it into several runs",
+                MAX_SPEC_BYTES >> 20
+            )));
+        }
+        let request = &v1::SubmitRequest { run: self.run.clone(), spec_json: json.into(), fresh };
+        let answer = self.retrying(|mut runs| async move { runs.submit(request.clone()).await });
+        Ok(answer.await?.into_inner())
+    }
+
+    /// Answers when the run ends, or after `wait`.
+    pub async fn status(&self, wait: Duration) -> Result<v1::StatusResponse> {
+        let wait_ms = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);
+        let request = &v1::StatusRequest { run: self.run.clone(), wait_ms };
+        let answer = self.retrying(|mut runs| async move { runs.status(request.clone()).await });
+        Ok(answer.await?.into_inner())
+    }
+
+    pub async fn cancel(&self) -> Result<v1::RunStatus> {
+        let answer = self.retrying(|mut runs| async move { runs.cancel(self.name()).await });
+        Ok(answer.await?.into_inner())
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.retrying(|mut runs| async move { runs.delete(self.name()).await }).await.map(drop)
+    }
+
+    /// Empty for a run that was never submitted.
+    pub async fn finished_units(&self) -> Result<HashSet<Digest>> {
+        self.retrying(|mut runs| async move {
+            let mut finished = HashSet::new();
+            let mut pages = match runs.finished_units(self.name()).await {
+                Err(status) if status.code() == Code::NotFound => return Ok(finished),
+                answer => answer?.into_inner(),
+            };
+            while let Some(page) = pages.message().await? {
+                finished.extend(page.keys.as_chunks().0.iter().copied().map(Digest));
+            }
+            Ok(finished)
+        })
+        .await
+    }
+}
