@@ -43,6 +43,7 @@ pub fn merge(inputs: &[PathBuf], out: &Path) -> Result<Summary> {
         calls.publish()?;
     }
     warnings.extend(index.warning());
+    warnings.extend(settings::mixed_helpers(&sources));
     summary.warnings.extend(warnings);
     Ok(summary)
 }

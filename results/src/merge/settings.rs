@@ -1,9 +1,11 @@
 //! One name must mean one thing in all inputs.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::Value;
 
 use super::source::Source;
-use crate::{DatasetInfo, Error, ModelInfo, Result, RunInfo};
+use crate::{DatasetInfo, Error, ModelInfo, Result, RunInfo, Spending};
 
 /// The names, grids, datasets and models of all sources; no plan and no spending.
 pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
@@ -25,6 +27,26 @@ pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
         models: agree::<ModelInfo>(sources)?,
         ..RunInfo::default()
     })
+}
+
+/// Warns where the sources had different models in one helping role. A summarizer belongs to no
+/// dataset or model, so no hash covers it.
+pub(super) fn mixed_helpers(sources: &[Source]) -> Vec<String> {
+    let mut roles = BTreeMap::<&str, BTreeMap<usize, BTreeSet<&str>>>::new();
+    for (id, source) in sources.iter().enumerate() {
+        let spending = source.summary.info.spending.iter();
+        for line in spending.filter(|line| line.role != Spending::TESTED) {
+            roles.entry(&line.role).or_default().entry(id).or_default().insert(&line.model);
+        }
+    }
+    let warn = |(role, by_source): (&str, BTreeMap<_, BTreeSet<&str>>)| {
+        let choices = distinct(by_source.into_values());
+        (choices.len() > 1).then(|| {
+            let models = distinct(choices.into_iter().flatten()).join(", ");
+            format!("the runs differ in their {role} ({models}), so cells that used it may not be comparable")
+        })
+    };
+    roles.into_iter().filter_map(warn).collect()
 }
 
 fn distinct<T: PartialEq>(values: impl Iterator<Item = T>) -> Vec<T> {

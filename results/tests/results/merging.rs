@@ -98,6 +98,23 @@ fn one_name_with_two_meanings_is_refused() {
 }
 
 #[test]
+fn different_summarizers_are_a_warning() {
+    let run = |model, summarizer: &str| {
+        let line =
+            Spending { role: "summarizer".into(), model: summarizer.into(), ..Spending::default() };
+        Folder::write(RunInfo { spending: vec![line], ..info(&[model], 1) }, rows(model, 1, 1))
+    };
+    let warnings = |second| {
+        Folder::merge(&[run("a", "small").path(), run("b", second).path()])
+            .unwrap()
+            .summary
+            .warnings
+    };
+    assert!(warnings("large")[0].contains("summarizer (small, large)"));
+    assert!(warnings("small").is_empty());
+}
+
+#[test]
 fn the_output_may_be_an_input_and_gains_the_calls() {
     let [a, b] = ["a", "b"].map(|model| Folder::write(info(&[model], 3), rows(model, 1, 3)));
     fs::write(a.path().join("calls.jsonl"), "{\"key\":1}\n").unwrap();
