@@ -7,7 +7,7 @@ mod spool;
 
 use std::time::Duration;
 
-use evalsweep_grid::{Digest, Model, Reply, Want};
+use evalsweep_grid::{Digest, Model, Reply, Request, Want};
 use reqwest::Url;
 
 pub use self::spool::Batch;
@@ -15,7 +15,7 @@ use crate::{
     ErrorKind, ProviderError,
     hosted::Hosted,
     http::{self, Remote},
-    wire::{self, Dialect},
+    wire::{self, Call, Dialect},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -82,12 +82,16 @@ impl<'a> Batches<'a> {
         id: &str,
     ) -> Result<Option<BatchResults>, ProviderError> {
         let format = self.dialect.format(model, &Want::Text);
+        // The requests are gone by now, so only the model's own stop sequences are known.
+        let request = Request::default();
+        let call = Call::new(model, &request, &[]);
         let mut results = BatchResults::new();
         let mut collect = |key: &str, body: Result<&str, ProviderError>| {
             let Some(key) = Digest::from_hex(key) else { return };
             let reply = body.and_then(|body| format.read(body.as_bytes(), None));
             let reply = wire::settle(reply, None, Duration::ZERO);
-            let reply = reply.map(|reply| Reply { batched: true, ..reply });
+            let reply =
+                reply.map(|reply| Reply { batched: true, ..format.apply_stops(&call, reply) });
             results.push((key, reply.map_err(|error| self.remote.explain(error))));
         };
         let ended = match self.api {

@@ -13,7 +13,7 @@ mod settings;
 
 use std::time::{Duration, Instant};
 
-use evalsweep_grid::{Model, Reply, Request, Want};
+use evalsweep_grid::{Finish, Model, Reply, Request, Want};
 use reqwest::Url;
 
 pub(crate) use self::{gemini::model_url as gemini_model_url, reply::settle};
@@ -141,6 +141,21 @@ impl Format {
         })
     }
 
+    /// Ends the answer at the first stop sequence, where the provider could not be asked to.
+    pub fn apply_stops(self, call: &Call<'_>, mut reply: Reply) -> Reply {
+        let was_asked = call.stop().is_some() && !matches!(self, Self::Responses(_));
+        if !was_asked
+            && matches!(call.request.want, Want::Text)
+            && let Some(end) = call.stops().filter_map(|stop| reply.text.find(stop)).min()
+        {
+            reply.text.truncate(end);
+            if reply.finish == Finish::Truncated {
+                reply.finish = Finish::Done;
+            }
+        }
+        reply
+    }
+
     /// `call` is absent for a batch's results, which come without their requests.
     pub fn read(self, body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, ProviderError> {
         match self {
@@ -171,5 +186,6 @@ pub(crate) async fn exchange(
         format.read(answer.success()?, Some(call))
     };
     let result = settle(result.await, Some(call.request), started.elapsed());
+    let result = result.map(|reply| format.apply_stops(call, reply));
     Response { result: result.map_err(|error| remote.explain(error)), limits }
 }

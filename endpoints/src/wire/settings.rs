@@ -75,11 +75,17 @@ impl Call<'_> {
         self.model.settings.top_p.filter(|_| self.takes("top_p"))
     }
 
+    pub(super) fn stops(&self) -> impl Iterator<Item = &str> {
+        let stops = self.model.settings.stop.iter().chain(&self.request.stop);
+        stops.map(String::as_str).filter(|stop| !stop.is_empty())
+    }
+
+    /// The stop sequences to send.
     pub(super) fn stop(&self) -> Option<Vec<&str>> {
         let mut stops = Vec::new();
-        for stop in self.model.settings.stop.iter().chain(&self.request.stop) {
-            if !stops.contains(&stop.as_str()) {
-                stops.push(stop.as_str());
+        for stop in self.stops() {
+            if !stops.contains(&stop) {
+                stops.push(stop);
             }
         }
         (!stops.is_empty() && self.takes("stop")).then_some(stops)

@@ -136,3 +136,13 @@ async fn embeddings_come_in_the_order_of_their_inputs() {
     let error = server.as_hosted().call(attempt(&model("openai/e"), &request)).await.result;
     assert!(error.unwrap_err().message.contains("for 2 inputs"));
 }
+
+#[tokio::test]
+async fn a_model_that_takes_no_stop_sequences_is_stopped_here() {
+    let server = Server::answering(ok(chat("Act. Observation: invented. END"))).await;
+    let fields = json!({"settings": {"stop": ["END"]}, "quirks": {"refuses": ["stop"]}});
+    let model = model_with("openai/m", fields);
+    let request = Request { stop: vec![" Observation:".into()], ..ask("Hi") };
+    let reply = server.as_hosted().call(attempt(&model, &request)).await.result.unwrap();
+    assert_eq!(reply.text, "Act.");
+}
