@@ -28,7 +28,7 @@ pub const PAGE_BYTES: usize = 2 << 20;
 pub const MAX_SPEC_BYTES: usize = 8 << 20;
 
 /// The most units in one run.
-pub const MAX_UNITS: u64 = 50_000_000;
+pub const MAX_UNITS: u64 = 20_000_000;
 
 /// The longest name of a run, in bytes.
 pub const MAX_RUN_NAME_BYTES: usize = 128;

@@ -1,0 +1,135 @@
+//! Dataset text on the coordinator's disk, by hash. Each run name has a library of its own, so
+//! that deleting a run removes its text.
+
+use std::{
+    collections::HashMap,
+    fs, io,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use evalsweep_grid::Digest;
+use evalsweep_proto::PAGE_BYTES;
+use rusqlite::{Connection, OptionalExtension, params};
+
+const SETUP: &str = "
+    PRAGMA page_size = 16384;
+    CREATE TABLE IF NOT EXISTS chunks (digest BLOB UNIQUE, bytes BLOB);";
+
+/// Every method blocks.
+pub struct Libraries {
+    dir: PathBuf,
+    open: Mutex<HashMap<PathBuf, Arc<Mutex<Connection>>>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LibraryError {
+    #[error("cannot use the dataset text in {}: {cause}", path.display())]
+    Disk { path: PathBuf, cause: String },
+    #[error(
+        "the coordinator's data folder lacks dataset text of run `{0}`; give the `run` command \
+         again, which uploads it and pays for nothing twice"
+    )]
+    Missing(String),
+}
+
+impl Libraries {
+    pub fn new(dir: PathBuf) -> io::Result<Self> {
+        fs::create_dir_all(&dir)?;
+        Ok(Self { dir, open: Mutex::default() })
+    }
+
+    /// A name is hashed, so that it is never a path. `v1` is the format of the file and its chunks.
+    fn path(&self, library: &str) -> PathBuf {
+        self.dir.join(format!("chunks-v1-{}.sqlite", Digest::of(library.as_bytes())))
+    }
+
+    fn with<T>(
+        &self,
+        library: &str,
+        work: impl FnOnce(&rusqlite::Transaction) -> rusqlite::Result<T>,
+    ) -> Result<T, LibraryError> {
+        let path = self.path(library);
+        let attempt = || {
+            let connection = self.connect(&path)?;
+            let mut connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
+            let transaction = connection.transaction()?;
+            let value = work(&transaction)?;
+            transaction.commit().map(|()| value)
+        };
+        attempt()
+            .map_err(|error| LibraryError::Disk { path: path.clone(), cause: error.to_string() })
+    }
+
+    fn connect(&self, path: &PathBuf) -> rusqlite::Result<Arc<Mutex<Connection>>> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(connection) = open.get(path) {
+            return Ok(Arc::clone(connection));
+        }
+        let connection = Connection::open(path)?;
+        connection.busy_timeout(Duration::from_secs(30))?;
+        connection.execute_batch(SETUP)?;
+        Ok(Arc::clone(open.entry(path.clone()).or_insert(Arc::new(Mutex::new(connection)))))
+    }
+
+    pub fn missing(
+        &self,
+        library: &str,
+        digests: Vec<Digest>,
+    ) -> Result<Vec<Digest>, LibraryError> {
+        self.with(library, |transaction| {
+            let mut select = transaction.prepare_cached("SELECT 1 FROM chunks WHERE digest = ?")?;
+            let mut missing = Vec::new();
+            for digest in digests {
+                if !select.exists([digest.0])? {
+                    missing.push(digest);
+                }
+            }
+            Ok(missing)
+        })
+    }
+
+    pub fn put(&self, library: &str, chunks: &[Bytes]) -> Result<(), LibraryError> {
+        self.with(library, |transaction| {
+            let mut insert =
+                transaction.prepare_cached("INSERT OR IGNORE INTO chunks VALUES (?, ?)")?;
+            chunks.iter().try_for_each(|chunk| {
+                insert.execute(params![Digest::of(chunk).0, &chunk[..]]).map(drop)
+            })
+        })
+    }
+
+    /// The first of these chunks, up to about a page of them.
+    pub fn page(&self, library: &str, digests: &[Digest]) -> Result<Vec<Bytes>, LibraryError> {
+        let page = self.with(library, |transaction| {
+            let mut select =
+                transaction.prepare_cached("SELECT bytes FROM chunks WHERE digest = ?")?;
+            let (mut page, mut size) = (Vec::new(), 0);
+            for digest in digests {
+                let chunk =
+                    select.query_row([digest.0], |row| row.get::<_, Vec<u8>>(0)).optional()?;
+                let Some(chunk) = chunk else { return Ok(None) };
+                size += chunk.len();
+                page.push(Bytes::from(chunk));
+                if size >= PAGE_BYTES {
+                    break;
+                }
+            }
+            Ok(Some(page))
+        })?;
+        page.ok_or_else(|| LibraryError::Missing(library.to_owned()))
+    }
+
+    pub fn remove(&self, library: &str) -> Result<(), LibraryError> {
+        let path = self.path(library);
+        self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(&path);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(LibraryError::Disk { path, cause: error.to_string() })
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! Runs the engine: feeds it, stores what it writes, and only then sends what it says.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, SystemTime},
+};
+
+use evalsweep_proto::v1::{
+    Hindrance, Order, Orders, Replay, Reports, RunState, StatusResponse, order,
+};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use crate::{
+    RunId, Time,
+    engine::{CommandError, Engine, Output, SessionId, StoredReply},
+    store::{Store, StoreError, Table, Write},
+    telemetry,
+};
+
+/// The engine's slower timers are looked at this often.
+const TICK: Duration = Duration::from_millis(100);
+
+/// With nothing to write, an empty commit this often shows a newer coordinator or a failing store.
+const PROBE_SECONDS: f64 = 1.0;
+
+const RETRY_STORE: Duration = Duration::from_millis(250);
+
+pub type OrderSink = mpsc::UnboundedSender<Result<Orders, Status>>;
+
+/// Answers a client. Called once all that the engine had done by then is stored.
+type Answer = Box<dyn FnOnce() + Send>;
+
+type Command = Box<dyn FnOnce(&mut Engine, Time) -> Answer + Send>;
+
+pub enum Input {
+    Opened(SessionId, OrderSink),
+    Reports(SessionId, Reports),
+    Closed(SessionId),
+    Command(Command),
+    Watch(Watcher),
+}
+
+/// A `Status` request that waits for its run to end.
+pub struct Watcher {
+    pub run: String,
+    pub until: Instant,
+    pub answer: oneshot::Sender<Result<StatusResponse, CommandError>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    started: Instant,
+    unix: f64,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        Self { started: Instant::now(), unix }
+    }
+
+    pub fn now(self) -> Time {
+        self.unix + self.started.elapsed().as_secs_f64()
+    }
+}
+
+pub struct Driver {
+    engine: Engine,
+    store: Arc<dyn Store>,
+    clock: Clock,
+    inputs: mpsc::UnboundedReceiver<Input>,
+    ready: Arc<AtomicBool>,
+    warnings: Vec<String>,
+    /// Why the store cannot be written, while it cannot.
+    outage: Option<String>,
+    sessions: HashMap<SessionId, OrderSink>,
+    answers: Vec<Answer>,
+    watchers: Vec<Watcher>,
+    stored_at: Time,
+    published_at: Time,
+    /// When this task last ran.
+    awake_at: Time,
+    stall_seconds: f64,
+}
+
+impl Driver {
+    pub async fn new(
+        engine: Engine,
+        store: Arc<dyn Store>,
+        clock: Clock,
+        inputs: mpsc::UnboundedReceiver<Input>,
+        lease: Duration,
+    ) -> Self {
+        let warnings = store.warnings().await;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Self {
+            engine,
+            store,
+            clock,
+            inputs,
+            ready: Arc::new(AtomicBool::new(true)),
+            warnings,
+            outage: None,
+            sessions: HashMap::new(),
+            answers: Vec::new(),
+            watchers: Vec::new(),
+            stored_at: clock.now(),
+            published_at: 0.0,
+            awake_at: clock.now(),
+            stall_seconds: lease.as_secs_f64() / 2.0,
+        }
+    }
+
+    pub fn readiness(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.ready)
+    }
+
+    /// Stopping loses nothing: workers send again whatever was not acknowledged.
+    pub async fn run(mut self, stop: CancellationToken) -> Result<(), StoreError> {
+        let result = stop.run_until_cancelled(self.turn_for_ever()).await;
+        self.ready.store(false, Ordering::Relaxed);
+        result.unwrap_or(Ok(()))
+    }
+
+    async fn turn_for_ever(&mut self) -> Result<(), StoreError> {
+        loop {
+            while let Ok(input) = self.inputs.try_recv() {
+                self.handle(input);
+            }
+            let now = self.now();
+            let mut output = self.engine.step(now);
+            self.answer_watchers(now);
+            let answers = std::mem::take(&mut self.answers);
+            let mut more = false;
+            if !output.writes.is_empty() || now - self.stored_at >= PROBE_SECONDS {
+                more = self.commit(std::mem::take(&mut output.writes)).await?;
+            }
+            self.send(output);
+            answers.into_iter().for_each(|answer| answer());
+            if !more {
+                let until =
+                    (self.engine.wake_at() - self.clock.now()).clamp(0.0, TICK.as_secs_f64());
+                tokio::select! {
+                    Some(input) = self.inputs.recv() => self.handle(input),
+                    () = sleep(Duration::from_secs_f64(until)) => {}
+                }
+            }
+            // Lets the connections run, so that the next turn has a batch of reports to work on.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Reads the clock, and does what is due whether or not the store is up.
+    fn now(&mut self) -> Time {
+        let now = self.clock.now();
+        if now - self.awake_at > self.stall_seconds {
+            self.engine.forgive_silence(now);
+        }
+        self.awake_at = now;
+        if now - self.published_at >= telemetry::INTERVAL_SECONDS {
+            telemetry::publish(&self.engine, self.outage.is_none(), now);
+            self.published_at = now;
+        }
+        now
+    }
+
+    fn handle(&mut self, input: Input) {
+        let now = self.now();
+        match input {
+            Input::Opened(session, sink) => drop(self.sessions.insert(session, sink)),
+            Input::Reports(session, reports) => self.engine.receive(session, reports, now),
+            Input::Closed(session) => {
+                self.sessions.remove(&session);
+                self.engine.disconnected(session, now);
+            }
+            Input::Command(command) => self.answers.push(command(&mut self.engine, now)),
+            Input::Watch(watcher) => self.watchers.push(watcher),
+        }
+    }
+
+    /// Keeps trying until the writes are stored. Meanwhile reports are taken in, so that workers stay
+    /// alive, but nothing is sent. Returns whether any input came.
+    async fn commit(&mut self, writes: Vec<Write>) -> Result<bool, StoreError> {
+        let (store, writes, mut more) = (Arc::clone(&self.store), Arc::new(writes), false);
+        loop {
+            let (started, delay) = (Instant::now(), self.outage.as_ref().map(|_| RETRY_STORE));
+            let mut attempt = std::pin::pin!(async {
+                if let Some(delay) = delay {
+                    sleep(delay).await;
+                }
+                store.commit(Arc::clone(&writes)).await
+            });
+            let result = loop {
+                tokio::select! {
+                    biased;
+                    result = &mut attempt => break result,
+                    Some(input) = self.inputs.recv() => {
+                        self.handle(input);
+                        more = true;
+                    }
+                    () = sleep_until(Instant::now() + TICK) => drop(self.now()),
+                }
+            };
+            match result {
+                Ok(()) => {
+                    telemetry::record_commit(started.elapsed());
+                    self.stored_at = self.now();
+                    self.set_outage(None);
+                    return Ok(more);
+                }
+                Err(error @ StoreError::Unavailable { .. }) => {
+                    self.set_outage(Some(format!("{error}; no call starts until that is mended")));
+                    let now = self.now();
+                    self.answer_watchers(now);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn set_outage(&mut self, outage: Option<String>) {
+        match (&self.outage, &outage) {
+            (None, Some(cause)) => tracing::error!("{cause}"),
+            (Some(_), None) => tracing::info!("the store can be written again"),
+            _ => {}
+        }
+        self.ready.store(outage.is_none(), Ordering::Relaxed);
+        self.outage = outage;
+    }
+
+    fn answer_watchers(&mut self, now: Time) {
+        let (instant, stored) = (Instant::now(), self.outage.is_none());
+        let is_due = |watcher: &mut Watcher| {
+            instant >= watcher.until || (stored && !self.engine.is_running(&watcher.run, now))
+        };
+        for watcher in self.watchers.extract_if(.., is_due).collect::<Vec<_>>() {
+            let response = self.status(&watcher.run, now);
+            let answer = move || drop(watcher.answer.send(response));
+            if stored { self.answers.push(Box::new(answer)) } else { answer() }
+        }
+    }
+
+    fn status(&self, run: &str, now: Time) -> Result<StatusResponse, CommandError> {
+        let mut runs = self.engine.status(run, now)?;
+        if let Some(outage) = &self.outage {
+            // A run is not over until its last results are stored.
+            for run in runs.iter_mut().filter(|status| status.run == run) {
+                run.set_state(RunState::Running);
+                for model in &mut run.models {
+                    (model.hindrance, model.reason) = (Hindrance::Store.into(), outage.clone());
+                }
+            }
+        }
+        let warnings = self.warnings.iter().chain(&self.outage).cloned().collect();
+        Ok(StatusResponse { runs, workers: self.engine.workers_up(), warnings })
+    }
+
+    fn send(&mut self, output: Output) {
+        for (session, orders) in output.orders {
+            // A session that has just ended is about to be reported closed.
+            let _ = self.sessions.get(&session).map(|sink| sink.send(Ok(orders)));
+        }
+        for session in output.closed {
+            let ended = Status::unavailable("the worker's lease has ended");
+            let _ = self.sessions.remove(&session).map(|sink| sink.send(Err(ended)));
+        }
+        let mut replays: BTreeMap<(SessionId, RunId), Vec<StoredReply>> = BTreeMap::new();
+        for replay in output.replays {
+            replays.entry((replay.session, replay.run)).or_default().push(replay);
+        }
+        for ((session, run), asks) in replays {
+            if let Some(sink) = self.sessions.get(&session) {
+                tokio::spawn(replay(Arc::clone(&self.store), run, asks, sink.clone()));
+            }
+        }
+    }
+}
+
+/// Sends stored replies, waiting out a store that is down.
+async fn replay(store: Arc<dyn Store>, run: RunId, asks: Vec<StoredReply>, sink: OrderSink) {
+    let keys: Vec<_> = asks.iter().map(|ask| ask.key).collect();
+    // Redis can be back before its lost commits have been written again.
+    for patience in (0..40).rev() {
+        let replies = loop {
+            match store.read(run, Table::Calls, keys.clone()).await {
+                Ok(replies) => break replies,
+                Err(_) if sink.is_closed() => return,
+                Err(_) => sleep(RETRY_STORE).await,
+            }
+        };
+        if patience == 0 || replies.iter().all(Option::is_some) {
+            let order = |(ask, reply): (&StoredReply, Option<_>)| Order {
+                kind: Some(order::Kind::Replay(Replay {
+                    ask: ask.ask,
+                    reply_json: reply.unwrap_or_default(),
+                })),
+            };
+            let orders = asks.iter().zip(replies).map(order).collect();
+            return drop(sink.send(Ok(Orders { orders, stored: 0 })));
+        }
+        sleep(RETRY_STORE).await;
+    }
+}

@@ -1,0 +1,181 @@
+//! What a run has spent and what it may still spend.
+
+use evalsweep_grid::{Model, Price, Reply, Usage};
+use evalsweep_proto::v1::{Permit, Spending};
+use serde::{Deserialize, Serialize};
+
+/// A chat template's own tokens, generously.
+const TEMPLATE_TOKENS: u64 = 32;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    accounts: Vec<Account>,
+    /// The likely cost of calls that were sent and whose replies never came back.
+    in_doubt: f64,
+    /// The likely cost of calls in flight. After a crash it is in doubt.
+    in_flight: f64,
+    /// The most that calls in flight and open batches can cost.
+    #[serde(skip)]
+    reserved: f64,
+    #[serde(skip)]
+    changed: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Account {
+    role: String,
+    name: String,
+    id: String,
+    calls: u64,
+    live: Usage,
+    batched: Usage,
+    /// `None` once a call had no price.
+    cost: Option<f64>,
+    /// What `cost` was worked out with; `None` also where the provider states each cost.
+    price: Option<Price>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Affordable {
+    Now,
+    /// Only if calls in flight turn out cheaper than their reservations, as they mostly do.
+    Later,
+    Never,
+}
+
+/// The most that a call can cost: a token for every byte, all written to the cache, and the whole
+/// output cap.
+pub fn worst_cost(model: &Model, prompt_bytes: u64, batched: bool) -> f64 {
+    let Some(price) = &model.price else { return 0.0 };
+    let system = model.settings.system.as_ref().map_or(0, String::len) as u64;
+    let input = prompt_bytes.saturating_add(system + TEMPLATE_TOKENS);
+    let input = input.min(model.window.map_or(u64::MAX, u64::from));
+    let thinking = model.settings.thinking_budget.unwrap_or(0).max(0) as u64;
+    let fresh =
+        Usage { input, output: u64::from(model.max_tokens()) + thinking, ..Usage::default() };
+    price.cost(&fresh, batched).max(price.cost(&Usage { cache_write: input, ..fresh }, batched))
+}
+
+impl Ledger {
+    /// Calls that were in flight when it was stored stay in doubt until their workers return.
+    pub fn after_restart(mut self) -> Self {
+        self.in_doubt += std::mem::take(&mut self.in_flight);
+        self
+    }
+
+    /// Whether it has changed since this was last asked.
+    pub fn take_changed(&mut self) -> bool {
+        std::mem::take(&mut self.changed)
+    }
+
+    pub fn in_doubt(&self) -> f64 {
+        self.in_doubt
+    }
+
+    pub fn spent(&self) -> f64 {
+        self.accounts.iter().filter_map(|account| account.cost).fold(self.in_doubt, |a, b| a + b)
+    }
+
+    pub fn affordable(&self, budget: Option<f64>, worst: f64) -> Affordable {
+        let Some(budget) = budget.filter(|_| worst > 0.0) else { return Affordable::Now };
+        match budget - self.spent() - worst {
+            left if left < 0.0 => Affordable::Never,
+            left if left < self.reserved => Affordable::Later,
+            _ => Affordable::Now,
+        }
+    }
+
+    /// A negative amount gives a reservation back.
+    pub fn reserve(&mut self, usd: f64) {
+        // Sums of floats drift, and a leftover would hold back the last call for ever.
+        self.reserved = Some(self.reserved + usd).filter(|sum| *sum > 1e-9).unwrap_or(0.0);
+    }
+
+    pub fn open(&mut self, permit: &Permit) {
+        self.reserve(permit.reserved_usd);
+        self.in_flight += permit.expected_usd;
+        self.changed |= permit.expected_usd > 0.0;
+    }
+
+    pub fn close(&mut self, permit: &Permit) {
+        self.reserve(-permit.reserved_usd);
+        self.in_flight =
+            if self.reserved > 0.0 { self.in_flight - permit.expected_usd } else { 0.0 };
+        self.changed |= permit.expected_usd > 0.0;
+    }
+
+    /// A negative amount lifts the doubt from a call that has turned up.
+    pub fn doubt(&mut self, usd: f64) {
+        self.in_doubt = Some(self.in_doubt + usd).filter(|sum| *sum > 1e-9).unwrap_or(0.0);
+        self.changed = true;
+    }
+
+    /// `price` is the current plan's; a model that has left the plan keeps its last one.
+    pub fn charge(&mut self, permit: &Permit, price: Option<&Price>, reply: &Reply) {
+        let (role, name, id) = (&permit.role, &permit.model_name, &permit.model_id);
+        let known =
+            self.accounts.iter().position(|a| (&a.name, &a.role, &a.id) == (name, role, id));
+        let index = known.unwrap_or_else(|| {
+            let (role, name, id) = (role.clone(), name.clone(), id.clone());
+            let price = price.filter(|_| reply.usage.billed_usd.is_none()).cloned();
+            self.accounts.push(Account {
+                role,
+                name,
+                id,
+                price,
+                cost: Some(0.0),
+                ..Account::default()
+            });
+            self.accounts.len() - 1
+        });
+        let account = &mut self.accounts[index];
+        let by_price = || Some(price.or(account.price.as_ref())?.cost(&reply.usage, reply.batched));
+        let cost = reply.usage.billed_usd.or_else(by_price);
+        account.cost = account.cost.zip(cost).map(|(before, cost)| before + cost);
+        account.calls += 1;
+        if reply.batched { &mut account.batched } else { &mut account.live }
+            .add_tokens(&reply.usage);
+        self.changed = true;
+    }
+
+    /// Applies a price that was added or corrected to what has been spent, as the results do.
+    pub fn reprice(&mut self, model: &Model) {
+        let Some(price) = &model.price else { return };
+        let same = |account: &&mut Account| account.id == model.id && account.name == model.name;
+        for account in self.accounts.iter_mut().filter(same) {
+            let flat = |price: &Price| {
+                let price = Price { long: None, ..price.clone() };
+                price.cost(&account.live, false) + price.cost(&account.batched, true)
+            };
+            account.cost = match (account.cost, &account.price) {
+                (Some(_), None) => continue,
+                (Some(_), Some(old)) if old == price => continue,
+                // The ratio carries over what long prompts added.
+                (Some(cost), Some(old)) if flat(old) > 0.0 => Some(flat(price) * cost / flat(old)),
+                _ => Some(flat(price)),
+            };
+            account.price = Some(price.clone());
+            self.changed = true;
+        }
+    }
+
+    pub fn spending(&self) -> Vec<Spending> {
+        let spending = |account: &Account| {
+            let mut usage = account.live;
+            usage.add_tokens(&account.batched);
+            Spending {
+                role: account.role.clone(),
+                model: account.name.clone(),
+                calls: account.calls,
+                input_tokens: usage.input,
+                cached_tokens: usage.cached,
+                cache_write_tokens: usage.cache_write,
+                output_tokens: usage.output,
+                cost_usd: account.cost,
+            }
+        };
+        let mut all: Vec<Spending> = self.accounts.iter().map(spending).collect();
+        all.sort_by(|a, b| (&a.role, &a.model).cmp(&(&b.role, &b.model)));
+        all
+    }
+}

@@ -1,0 +1,334 @@
+//! One limiter for the whole fleet and all its runs. Time is passed in.
+//!
+//! A call passes two gates, its endpoint's and its model's. Stated limits apply to either; what
+//! replies teach applies to the model, since that is how providers keep their books.
+
+mod pace;
+mod refusals;
+mod tokens;
+mod window;
+
+use std::collections::BTreeMap;
+
+use evalsweep_grid::{Limit, Usage};
+use evalsweep_proto::v1::ObservedLimits;
+
+use self::{
+    pace::Pace,
+    refusals::Refusals,
+    tokens::{Counting, Estimator},
+    window::Window,
+};
+use crate::Time;
+
+/// Before a model has replied, its tokenizer may be this much thriftier than the first guess.
+const FIRST_GUESS_DOUBT: f64 = 1.25;
+
+/// No hint is obeyed for longer than a daily quota lasts.
+const LONGEST_WAIT: f64 = 86_400.0;
+
+#[derive(Default)]
+pub struct Limiter {
+    gates: Vec<Gate>,
+    by_scope: BTreeMap<String, usize>,
+}
+
+/// A model's two gates.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Route {
+    endpoint: usize,
+    model: usize,
+    counting: Counting,
+}
+
+/// A call that wants to start.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Demand {
+    pub prompt_bytes: u64,
+    /// How much of the prompt is thought to be in the provider's cache.
+    pub cached_bytes: u64,
+    pub output_cap: u32,
+    pub timeout: f64,
+}
+
+/// A call in flight, to be handed to [`Limiter::finish`].
+#[derive(Debug)]
+pub struct Ticket {
+    route: Route,
+    demand: Demand,
+    pub estimate: Usage,
+    started: Time,
+}
+
+#[derive(Debug)]
+pub enum Refusal {
+    /// Until then at least, or until a call ends.
+    Wait(Option<Time>),
+    NeverFits {
+        tokens: f64,
+        limit: f64,
+    },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Ending {
+    Answered(Usage),
+    /// With the provider's hint, in seconds.
+    Throttled(Option<f64>),
+    Overloaded,
+    TimedOut,
+    /// Says nothing about load.
+    Failed,
+}
+
+/// One gate as it stands, for metrics.
+pub struct Reading<'a> {
+    pub scope: &'a str,
+    pub in_flight: u32,
+    pub concurrency: Option<u32>,
+    pub requests_per_minute: Option<f64>,
+    pub tokens_per_minute: Option<f64>,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Tally {
+    pub requests: u64,
+    pub tokens: u64,
+    pub throttled: u64,
+    pub waited_seconds: f64,
+}
+
+#[derive(Default)]
+struct Gate {
+    stated: Limit,
+    observed: ObservedLimits,
+    requests: Pace,
+    tokens: Pace,
+    output_tokens: Pace,
+    paused_until: Time,
+    in_flight: u32,
+    tally: Tally,
+    /// On a model's gate only.
+    learner: Option<Learner>,
+}
+
+#[derive(Default)]
+struct Learner {
+    window: Window,
+    refusals: Refusals,
+    estimator: Estimator,
+    /// What the latest call counted for: its tokens, and its output tokens.
+    latest: (f64, f64),
+}
+
+fn least<T: PartialOrd>(values: impl IntoIterator<Item = Option<T>>) -> Option<T> {
+    values.into_iter().flatten().reduce(|a, b| if b < a { b } else { a })
+}
+
+impl Gate {
+    fn retune(&mut self, now: Time) {
+        let known = |limit: f64| (limit > 0.0 && limit.is_finite()).then_some(limit);
+        let guessed =
+            self.learner.as_ref().and_then(|learner| learner.refusals.requests_per_minute());
+        let (stated, observed) = (&self.stated, &self.observed);
+        self.requests
+            .set(least([stated.requests_per_minute, known(observed.requests), guessed]), now);
+        self.tokens.set(least([stated.tokens_per_minute, known(observed.tokens)]), now);
+        self.output_tokens.set(known(observed.output_tokens), now);
+    }
+
+    fn concurrency(&self) -> Option<u32> {
+        least([self.stated.concurrency, self.learner.as_ref().map(|learner| learner.window.size())])
+    }
+
+    fn free_slots(&self) -> u32 {
+        self.concurrency().map_or(u32::MAX, |most| most.saturating_sub(self.in_flight))
+    }
+
+    fn free_at(&self) -> Time {
+        let paces = [&self.requests, &self.tokens, &self.output_tokens];
+        paces.into_iter().map(Pace::free_at).fold(self.paused_until, f64::max)
+    }
+}
+
+impl Limiter {
+    pub fn route(&mut self, model_id: &str) -> Route {
+        let endpoint = model_id.split_once('/').map_or("", |(endpoint, _)| endpoint);
+        let (endpoint_gate, model) = (self.gate(endpoint), self.gate(model_id));
+        self.gates[model].learner.get_or_insert_default();
+        Route { endpoint: endpoint_gate, model, counting: Counting::of(endpoint) }
+    }
+
+    fn gate(&mut self, scope: &str) -> usize {
+        *self.by_scope.entry(scope.to_owned()).or_insert_with(|| {
+            self.gates.push(Gate::default());
+            self.gates.len() - 1
+        })
+    }
+
+    fn gates(&self, route: Route) -> [&Gate; 2] {
+        [&self.gates[route.endpoint], &self.gates[route.model]]
+    }
+
+    fn learner(&mut self, route: Route) -> &mut Learner {
+        self.gates[route.model].learner.get_or_insert_default()
+    }
+
+    /// Replaces all stated limits. Where several name one scope, the strictest holds.
+    pub fn state<'a>(&mut self, limits: impl IntoIterator<Item = &'a Limit>, now: Time) {
+        self.gates.iter_mut().for_each(|gate| gate.stated = Limit::default());
+        for limit in limits {
+            let index = self.gate(&limit.scope);
+            let stated = &mut self.gates[index].stated;
+            stated.requests_per_minute =
+                least([stated.requests_per_minute, limit.requests_per_minute]);
+            stated.tokens_per_minute = least([stated.tokens_per_minute, limit.tokens_per_minute]);
+            stated.concurrency = least([stated.concurrency, limit.concurrency]);
+        }
+        self.gates.iter_mut().for_each(|gate| gate.retune(now));
+    }
+
+    /// About how many calls like the model's latest could start now.
+    pub fn room(&self, route: Route, now: Time) -> u32 {
+        let (tokens, output) =
+            self.gates[route.model].learner.as_ref().map_or((0.0, 0.0), |l| l.latest);
+        let room = |gate: &Gate| match gate.paused_until > now {
+            true => 0,
+            false => (gate.free_slots().min(gate.requests.room(1.0, now)))
+                .min(gate.tokens.room(tokens, now).min(gate.output_tokens.room(output, now))),
+        };
+        self.gates(route).map(room).into_iter().min().unwrap_or(0)
+    }
+
+    /// When the model's paces and pauses next let a call start.
+    pub fn free_at(&self, route: Route) -> Time {
+        self.gates(route).map(Gate::free_at).into_iter().fold(0.0, f64::max)
+    }
+
+    pub fn has_answered(&self, route: Route) -> bool {
+        self.gates[route.model].learner.as_ref().is_some_and(|l| l.estimator.has_learned())
+    }
+
+    pub fn start(&mut self, route: Route, demand: Demand, now: Time) -> Result<Ticket, Refusal> {
+        let estimator = &self.learner(route).estimator;
+        let estimate =
+            estimator.estimate(demand.prompt_bytes, demand.cached_bytes, demand.output_cap);
+        let doubt = if estimator.has_learned() { 1.0 } else { FIRST_GUESS_DOUBT };
+        let tokens = route.counting.count(&estimate, demand.output_cap);
+        let limit = least(self.gates(route).map(|gate| gate.tokens.per_minute()));
+        if let Some(limit) = limit.filter(|limit| tokens / doubt > *limit) {
+            return Err(Refusal::NeverFits { tokens, limit });
+        }
+        if self.gates(route).iter().any(|gate| gate.free_slots() == 0) {
+            return Err(Refusal::Wait(None));
+        }
+        if self.free_at(route) > now {
+            return Err(Refusal::Wait(Some(self.free_at(route))));
+        }
+        self.learner(route).latest = (tokens, estimate.output as f64);
+        for gate in [route.endpoint, route.model] {
+            let gate = &mut self.gates[gate];
+            gate.requests.take(1.0, now);
+            gate.tokens.take(tokens, now);
+            gate.output_tokens.take(estimate.output as f64, now);
+        }
+        Ok(Ticket { demand, estimate, ..self.adopt(route, now) })
+    }
+
+    /// Notes how long a call waited to start.
+    pub fn waited(&mut self, route: Route, seconds: f64) {
+        self.gates[route.model].tally.waited_seconds += seconds;
+    }
+
+    /// Counts a call in flight that an earlier coordinator allowed.
+    pub fn adopt(&mut self, route: Route, now: Time) -> Ticket {
+        for gate in [route.endpoint, route.model] {
+            self.gates[gate].in_flight += 1;
+            self.gates[gate].tally.requests += 1;
+        }
+        Ticket { route, demand: Demand::default(), estimate: Usage::default(), started: now }
+    }
+
+    pub fn finish(
+        &mut self,
+        ticket: Ticket,
+        ending: Ending,
+        seen: Option<ObservedLimits>,
+        now: Time,
+    ) {
+        let Ticket { route, demand, estimate, .. } = ticket;
+        for gate in [route.endpoint, route.model] {
+            let gate = &mut self.gates[gate];
+            gate.in_flight -= 1;
+            if let Ending::Answered(usage) = &ending {
+                let count = |usage| route.counting.count(usage, demand.output_cap);
+                gate.tokens.take(count(usage) - count(&estimate), now);
+                gate.output_tokens.take(usage.output as f64 - estimate.output as f64, now);
+                gate.tally.tokens = gate.tally.tokens.saturating_add(count(usage) as u64);
+            }
+        }
+        self.learn(&ticket, ending, now);
+        let gate = &mut self.gates[route.model];
+        if let Some(seen) = seen.filter(|seen| *seen != ObservedLimits::default()) {
+            gate.observed = seen;
+        }
+        gate.retune(now);
+    }
+
+    fn learn(&mut self, ticket: &Ticket, ending: Ending, now: Time) {
+        let Ticket { route, demand, started, .. } = *ticket;
+        let in_flight = self.gates[route.model].in_flight;
+        let learner = self.learner(route);
+        match ending {
+            Ending::Answered(usage) => {
+                learner.estimator.learn(demand.prompt_bytes, &usage);
+                learner.refusals.accepted(started, now);
+                // A self-hosted server queues without bound: slow replies are its only complaint.
+                let queued = demand.timeout > 0.0 && now - started > demand.timeout / 2.0;
+                if queued && route.counting == Counting::Plain {
+                    learner.window.crowded(in_flight);
+                } else if !learner.refusals.is_stale(started) {
+                    learner.window.answered(in_flight);
+                }
+            }
+            Ending::Throttled(hint) => {
+                let mut pause = hint.unwrap_or(0.0);
+                if !learner.refusals.is_stale(started) {
+                    let backoff = learner.refusals.refused(now);
+                    pause = hint.unwrap_or(backoff);
+                    learner.window.probe();
+                }
+                self.pause(route, now + pause.min(LONGEST_WAIT));
+            }
+            Ending::Overloaded => learner.window.crowded(in_flight),
+            Ending::TimedOut => learner.window.timed_out(started, now),
+            Ending::Failed => learner.window.answered(in_flight),
+        }
+    }
+
+    /// An endpoint's other models pause too only where a grid says that they share a rate.
+    fn pause(&mut self, route: Route, until: Time) {
+        let stated = &self.gates[route.endpoint].stated;
+        let shared = stated.requests_per_minute.or(stated.tokens_per_minute).is_some();
+        for gate in [Some(route.model), shared.then_some(route.endpoint)].into_iter().flatten() {
+            let gate = &mut self.gates[gate];
+            gate.paused_until = gate.paused_until.max(until);
+            gate.tally.throttled += 1;
+        }
+    }
+
+    pub fn readings(&self) -> impl Iterator<Item = Reading<'_>> {
+        self.by_scope.iter().map(|(scope, gate)| {
+            let gate = &self.gates[*gate];
+            Reading {
+                scope,
+                in_flight: gate.in_flight,
+                concurrency: gate.concurrency(),
+                requests_per_minute: gate.requests.per_minute(),
+                tokens_per_minute: gate.tokens.per_minute(),
+                tally: gate.tally,
+            }
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! What 429s teach about a limit that no header states.
+
+use crate::Time;
+
+const FIRST_PAUSE: f64 = 0.5;
+const LONGEST_PAUSE: f64 = 60.0;
+/// Refusals further apart than this have nothing to do with each other.
+const MEMORY_SECONDS: f64 = 120.0;
+const LEAST_EVIDENCE: u32 = 10;
+const GROWTH_PER_SECOND: f64 = 0.02;
+
+/// A provider's bucket is empty at each refusal, so the calls accepted between two of them, over
+/// the time between, are its true rate.
+#[derive(Debug, Default)]
+pub struct Refusals {
+    /// When the latest bout began.
+    began: Time,
+    accepted_since: u32,
+    /// Bouts in a row with no call accepted between.
+    streak: i32,
+    /// Requests per second.
+    guess: Option<f64>,
+    /// The highest recent measure, and when it was taken. It keeps stray refusals from talking the
+    /// guess down step by step.
+    best: (f64, Time),
+}
+
+impl Refusals {
+    pub fn requests_per_minute(&self) -> Option<f64> {
+        self.guess.map(|rate| rate * 60.0)
+    }
+
+    /// Whether a call that started then was sent in ignorance of the latest refusal.
+    pub fn is_stale(&self, started: Time) -> bool {
+        started <= self.began
+    }
+
+    /// Starts a bout, and returns how long to pause if the provider does not say.
+    pub fn refused(&mut self, now: Time) -> f64 {
+        let elapsed = now - self.began;
+        if self.accepted_since >= LEAST_EVIDENCE && elapsed < MEMORY_SECONDS {
+            let measured = f64::from(self.accepted_since) / elapsed;
+            if measured > self.best.0 || now - self.best.1 > MEMORY_SECONDS {
+                self.best = (measured, now);
+            }
+            self.guess = Some(0.95 * measured.max(0.7 * self.best.0));
+        }
+        self.streak = if self.accepted_since == 0 { self.streak.saturating_add(1) } else { 1 };
+        (self.began, self.accepted_since) = (now, 0);
+        (FIRST_PAUSE * 2f64.powi(self.streak - 1)).min(LONGEST_PAUSE)
+    }
+
+    pub fn accepted(&mut self, started: Time, now: Time) {
+        if !self.is_stale(started) {
+            self.accepted_since = self.accepted_since.saturating_add(1);
+        }
+        let step = |rate: f64| rate + GROWTH_PER_SECOND.min(rate * 0.05);
+        self.guess = self.guess.filter(|_| now - self.began < MEMORY_SECONDS).map(step);
+    }
+}

@@ -1,0 +1,190 @@
+//! Starting a coordinator from its store, and serving it.
+
+use std::{
+    collections::HashSet,
+    fs, io,
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use evalsweep_grid::Digest;
+use evalsweep_proto::{
+    DESCRIPTOR, MAX_MESSAGE_BYTES,
+    v1::{runs_server::RunsServer, work_server::WorkServer},
+};
+use tokio::{net::TcpListener, sync::mpsc};
+use tokio_util::sync::CancellationToken;
+use tonic::{
+    service::interceptor::InterceptedService,
+    transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming},
+};
+
+use crate::{
+    Time,
+    chunks::Libraries,
+    driver::{Clock, Driver},
+    engine::{Engine, FLEET, stored_record},
+    service::{Doorman, Service, expand},
+    store::{self, Store, StoreError, StoreLocation},
+};
+
+pub struct Config {
+    pub listen: SocketAddr,
+    /// Where dataset text is kept.
+    pub data_dir: PathBuf,
+    pub store: StoreLocation,
+    /// How long a worker may be silent before its units go to others.
+    pub lease: Duration,
+    pub token: Option<String>,
+    pub tls: Option<TlsFiles>,
+    /// Part of a local run: its earlier worker died with it, and it runs only what is submitted.
+    pub embedded: bool,
+}
+
+/// PEM files.
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot use {}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("the TLS certificate or key is not usable ({0:?}); both must be PEM files of one pair")]
+    Tls(tonic::transport::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the gRPC server failed: {0}")]
+    Transport(#[from] tonic::transport::Error),
+    #[error("cannot describe the gRPC services: {0}")]
+    Reflection(#[from] tonic_reflection::server::Error),
+}
+
+pub struct Coordinator {
+    listener: TcpListener,
+    address: SocketAddr,
+    server: Server,
+    service: Service,
+    doorman: Doorman,
+    driver: Driver,
+}
+
+impl Coordinator {
+    /// Everything that can fail comes before taking over the store, so that a misconfigured
+    /// coordinator never fences off a working one.
+    pub async fn start(config: Config) -> Result<Self, StartError> {
+        let server = server(config.tls.as_ref())?;
+        let libraries = Libraries::new(config.data_dir.clone())
+            .map_err(|cause| StartError::File { path: config.data_dir.clone(), cause })?;
+        let store = store::open(&config.store).await?;
+        let unusable = |cause| StartError::Listen { address: config.listen, cause };
+        let listener = TcpListener::bind(config.listen).await.map_err(unusable)?;
+        let address = listener.local_addr().map_err(unusable)?;
+
+        let clock = Clock::start();
+        let engine = recover(&*store, &libraries, &config, || clock.now()).await?;
+        let (inputs, received) = mpsc::unbounded_channel();
+        let driver = Driver::new(engine, Arc::clone(&store), clock, received, config.lease).await;
+        let service =
+            Service { inputs, store, libraries: libraries.into(), sessions: Arc::default() };
+        Ok(Self {
+            listener,
+            address,
+            server,
+            service,
+            doorman: Doorman::new(config.token.as_deref()),
+            driver,
+        })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// True while the store can be written.
+    pub fn readiness(&self) -> Arc<AtomicBool> {
+        self.driver.readiness()
+    }
+
+    pub async fn serve(mut self, stop: CancellationToken) -> Result<(), ServeError> {
+        let runs =
+            RunsServer::new(self.service.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let work = WorkServer::new(self.service).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTOR)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let grpc = (self.server)
+            .add_service(InterceptedService::new(runs, self.doorman.clone()))
+            .add_service(InterceptedService::new(work, self.doorman))
+            .add_service(tonic_health::server::health_reporter().1)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?)
+            .serve_with_incoming(TcpIncoming::from(self.listener).with_nodelay(Some(true)));
+        tokio::select! {
+            served = grpc => Ok(served?),
+            driven = self.driver.run(stop) => Ok(driven?),
+        }
+    }
+}
+
+fn server(tls: Option<&TlsFiles>) -> Result<Server, StartError> {
+    let server = Server::builder()
+        .http2_keepalive_interval(Some(Duration::from_secs(30)))
+        .http2_keepalive_timeout(Some(Duration::from_secs(60)));
+    let Some(tls) = tls else { return Ok(server) };
+    let read = |path: &PathBuf| {
+        fs::read(path).map_err(|cause| StartError::File { path: path.clone(), cause })
+    };
+    let identity = Identity::from_pem(read(&tls.cert)?, read(&tls.key)?);
+    server.tls_config(ServerTlsConfig::new().identity(identity)).map_err(StartError::Tls)
+}
+
+async fn recover(
+    store: &dyn Store,
+    libraries: &Libraries,
+    config: &Config,
+    now: impl Fn() -> Time,
+) -> Result<Engine, StoreError> {
+    let mut engine = Engine::new(store.take_over().await?, config.lease.as_secs_f64());
+    let mut snapshot = store.load().await?;
+    let fleet = snapshot.remove(&FLEET).filter(|_| !config.embedded);
+    for (id, stored) in snapshot {
+        let record = stored_record(&stored)?;
+        let spec_json = Bytes::copy_from_slice(record.spec.get().as_bytes());
+        let plan = expand(libraries, &record.library, spec_json);
+        if let (Err(problem), false) = (&plan, config.embedded) {
+            tracing::warn!(run = record.name, "{}", problem.message());
+        }
+        engine.restore(id, stored, plan.ok(), config.embedded, now())?;
+    }
+    engine.await_workers(&fleet.unwrap_or_default(), now())?;
+    Ok(engine)
+}
+
+/// The keys of a run's final results. Takes nothing over, so it is safe beside a coordinator.
+pub async fn finished_units(
+    location: &StoreLocation,
+    run: &str,
+) -> Result<HashSet<Digest>, StoreError> {
+    if matches!(location, StoreLocation::Sqlite(path) if !path.exists()) {
+        return Ok(HashSet::new());
+    }
+    let snapshot = store::open(location).await?.load().await?;
+    let is_run =
+        |stored: &&store::StoredRun| stored_record(stored).is_ok_and(|record| record.name == run);
+    Ok(snapshot.values().filter(is_run).flat_map(|stored| store::finished(&stored.marks)).collect())
+}

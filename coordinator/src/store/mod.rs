@@ -1,0 +1,180 @@
+//! The checkpoint: facts that must outlive the coordinator. A store decides nothing.
+
+mod redis;
+mod sqlite;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use evalsweep_grid::{Digest, Status};
+
+use crate::RunId;
+
+/// The version of everything in a checkpoint: its layout, documents and hashes.
+const FORMAT: u32 = 1;
+
+#[derive(Clone)]
+pub enum StoreLocation {
+    Sqlite(PathBuf),
+    /// Coordinators with different namespaces can share one Redis.
+    Redis {
+        url: String,
+        namespace: String,
+    },
+}
+
+#[async_trait::async_trait]
+pub trait Store: Send + Sync {
+    /// Starts a new epoch and returns it. From now on, earlier coordinators cannot write.
+    async fn take_over(&self) -> Result<u64, StoreError>;
+
+    async fn load(&self) -> Result<Snapshot, StoreError>;
+
+    /// Applies all of the writes or none. After [`StoreError::Unavailable`], the next commit must
+    /// be the same one again.
+    async fn commit(&self, writes: Arc<Vec<Write>>) -> Result<(), StoreError>;
+
+    async fn read(
+        &self,
+        run: RunId,
+        table: Table,
+        keys: Vec<Digest>,
+    ) -> Result<Vec<Option<Bytes>>, StoreError>;
+
+    /// Settings of the store that put results at risk.
+    async fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub async fn open(location: &StoreLocation) -> Result<Arc<dyn Store>, StoreError> {
+    Ok(match location {
+        StoreLocation::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path)?),
+        StoreLocation::Redis { url, namespace } => {
+            Arc::new(redis::Redis::open(url, namespace).await?)
+        }
+    })
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Table {
+    Calls,
+    Results,
+}
+
+#[derive(Debug, Clone)]
+pub enum Write {
+    Call {
+        run: RunId,
+        key: Digest,
+        reply: Bytes,
+    },
+    Result {
+        run: RunId,
+        key: Digest,
+        mark: Mark,
+        outcome: Bytes,
+    },
+    /// A small JSON document; `None` removes it.
+    Document {
+        run: RunId,
+        name: String,
+        json: Option<Bytes>,
+    },
+    DeleteRun(RunId),
+}
+
+/// As much of a result as scheduling needs, so that a restart reads no replies.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Mark {
+    Ok,
+    NoAnswer,
+    /// `window` is 0 if it was unknown.
+    TooLong {
+        window: u32,
+    },
+    Error {
+        next_attempt: u32,
+    },
+}
+
+impl Mark {
+    pub fn status(self) -> Status {
+        match self {
+            Self::Ok => Status::Ok,
+            Self::NoAnswer => Status::NoAnswer,
+            Self::TooLong { .. } => Status::TooLong,
+            Self::Error { .. } => Status::Error,
+        }
+    }
+
+    fn encode(self) -> (u8, u32) {
+        match self {
+            Self::Error { next_attempt } => (0, next_attempt),
+            Self::Ok => (1, 0),
+            Self::NoAnswer => (2, 0),
+            Self::TooLong { window } => (3, window),
+        }
+    }
+
+    fn decode(status: u8, number: u32) -> Self {
+        match status {
+            1 => Self::Ok,
+            2 => Self::NoAnswer,
+            3 => Self::TooLong { window: number },
+            _ => Self::Error { next_attempt: number },
+        }
+    }
+}
+
+pub type Snapshot = BTreeMap<RunId, StoredRun>;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct StoredRun {
+    pub documents: BTreeMap<String, Bytes>,
+    pub calls: HashSet<Digest>,
+    pub marks: HashMap<Digest, Mark>,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use {store}: {cause}")]
+    Unavailable { store: String, cause: String },
+    #[error("a newer coordinator has taken over {0}, so this one stops")]
+    Fenced(String),
+    #[error(
+        "{0} has lost results that it had acknowledged. Restore its data, or start again with what \
+         it still has; `appendonly yes` on a lasting volume prevents this"
+    )]
+    Lost(String),
+    #[error(
+        "{store} is in format {found}, and this evalsweep reads up to format {FORMAT}; \
+         upgrade evalsweep"
+    )]
+    Newer { store: String, found: u32 },
+    #[error("the checkpoint's `{name}` document is damaged: {cause}; restore it from a backup")]
+    Damaged { name: String, cause: String },
+    #[error(
+        "the Redis address is not valid ({0}); write it as redis://[:PASSWORD@]HOST:PORT, or rediss:// for TLS"
+    )]
+    RedisUrl(String),
+}
+
+pub fn parse_document<T: serde::de::DeserializeOwned>(
+    name: &str,
+    json: &[u8],
+) -> Result<T, StoreError> {
+    serde_json::from_slice(json)
+        .map_err(|error| StoreError::Damaged { name: name.to_owned(), cause: error.to_string() })
+}
+
+/// The keys of the results that a resume keeps.
+pub fn finished(marks: &HashMap<Digest, Mark>) -> impl Iterator<Item = Digest> {
+    marks.iter().filter(|(_, mark)| mark.status() != Status::Error).map(|(key, _)| *key)
+}

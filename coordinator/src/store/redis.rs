@@ -1,0 +1,267 @@
+//! The checkpoint in Redis.
+//!
+//! Under `evalsweep:NAMESPACE:` stand the hash `meta`, the set `runs`, and for each run the hashes
+//! `documents`, `calls` and `results`. The strings `call-index` and `result-index` list the keys
+//! of the last two in fixed-size records, so that a restart reads a few bytes for each.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use evalsweep_grid::Digest;
+use redis::{
+    AsyncConnectionConfig, Client, FromRedisValue, RedisError, Script, aio::MultiplexedConnection,
+    cmd,
+};
+use tokio::sync::Mutex;
+
+use super::{FORMAT, Mark, Snapshot, Store, StoreError, StoredRun, Table, Write};
+use crate::RunId;
+
+const PARTS: [&str; 5] = ["documents", "calls", "results", "call-index", "result-index"];
+
+/// With `appendfsync everysec` a crash loses up to two seconds of commits, and a failover about as
+/// much. Those are kept this long, and written again if Redis comes back without them.
+const KEEP_COMMITS: Duration = Duration::from_secs(5);
+
+/// Lua unpacks fewer than 8,000 values at once.
+const FIELDS_PER_COMMAND: usize = 1000;
+
+pub struct Redis {
+    /// Holds no password.
+    name: String,
+    prefix: String,
+    client: Client,
+    connection: Mutex<Option<MultiplexedConnection>>,
+    script: Script,
+    log: Mutex<Log>,
+}
+
+#[derive(Default)]
+struct Log {
+    epoch: u64,
+    /// The sequence number of the last of `recent`.
+    sequence: i64,
+    recent: VecDeque<(Instant, Arc<Vec<Write>>)>,
+}
+
+impl Redis {
+    pub async fn open(url: &str, namespace: &str) -> Result<Self, StoreError> {
+        let client =
+            Client::open(url).map_err(|error| StoreError::RedisUrl(error.category().into()))?;
+        let store = Self {
+            name: format!("Redis at {}", client.get_connection_info().addr()),
+            prefix: format!("evalsweep:{namespace}:"),
+            client,
+            connection: Mutex::default(),
+            script: Script::new(include_str!("commit.lua")),
+            log: Mutex::default(),
+        };
+        match store.query(cmd("HGET").arg(store.key("meta")).arg("format")).await? {
+            Some(found) if found > FORMAT => Err(StoreError::Newer { store: store.name, found }),
+            _ => Ok(store),
+        }
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    fn run_key(&self, run: RunId, part: &str) -> String {
+        format!("{}{run}:{part}", self.prefix)
+    }
+
+    async fn connection(&self) -> Result<MultiplexedConnection, RedisError> {
+        let mut slot = self.connection.lock().await;
+        if let Some(connection) = &*slot {
+            return Ok(connection.clone());
+        }
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(Duration::from_secs(5)))
+            .set_response_timeout(Some(Duration::from_secs(10)));
+        let connection = self.client.get_multiplexed_async_connection_with_config(&config).await?;
+        Ok(slot.insert(connection).clone())
+    }
+
+    /// Drops the connection after any error, so that the next request finds a restarted Redis.
+    async fn checked<T>(&self, result: Result<T, RedisError>) -> Result<T, StoreError> {
+        let error = match result {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        *self.connection.lock().await = None;
+        let cause = match error.to_string() {
+            text if text.contains("OOM") => "it is full; raise its `maxmemory`".to_owned(),
+            text => text,
+        };
+        Err(StoreError::Unavailable { store: self.name.clone(), cause })
+    }
+
+    async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, StoreError> {
+        let result = async { command.query_async(&mut self.connection().await?).await }.await;
+        self.checked(result).await
+    }
+
+    /// Returns the sequence number that Redis is at afterwards.
+    async fn apply(&self, epoch: u64, sequence: i64, writes: &[Write]) -> Result<i64, StoreError> {
+        let mut call = self.script.key(self.key("meta"));
+        call.arg(epoch).arg(sequence);
+        self.encode(writes, &mut |words| {
+            call.arg(words.len()).arg(words);
+        });
+        let result = async { call.invoke_async(&mut self.connection().await?).await }.await;
+        match self.checked(result).await? {
+            -1 => Err(StoreError::Fenced(self.name.clone())),
+            -2 => Err(StoreError::Lost(self.name.clone())),
+            stored => Ok(stored),
+        }
+    }
+
+    /// Gathers each run's calls and results into a few large commands.
+    fn encode(&self, writes: &[Write], command: &mut dyn FnMut(&[&[u8]])) {
+        type Gathered<'a> = (Vec<&'a [u8]>, Vec<u8>);
+        let mut tables: BTreeMap<(RunId, &str, &str), Gathered> = BTreeMap::new();
+        let runs = self.key("runs");
+        for write in writes {
+            match write {
+                Write::Call { run, key, reply } => {
+                    let (fields, index) = tables.entry((*run, "calls", "call-index")).or_default();
+                    fields.extend([&key.0[..], reply]);
+                    index.extend(key.0);
+                }
+                Write::Result { run, key, mark, outcome } => {
+                    let (fields, index) =
+                        tables.entry((*run, "results", "result-index")).or_default();
+                    let (status, number) = mark.encode();
+                    fields.extend([&key.0[..], outcome]);
+                    index.extend(key.0.into_iter().chain([status]).chain(number.to_le_bytes()));
+                }
+                Write::Document { run, name, json } => {
+                    let key = self.run_key(*run, "documents");
+                    command(&[b"SADD", runs.as_bytes(), run.to_string().as_bytes()]);
+                    match json {
+                        Some(json) => command(&[b"HSET", key.as_bytes(), name.as_bytes(), json]),
+                        None => command(&[b"HDEL", key.as_bytes(), name.as_bytes()]),
+                    }
+                }
+                Write::DeleteRun(run) => {
+                    tables.retain(|(owner, ..), _| owner != run);
+                    command(&[b"SREM", runs.as_bytes(), run.to_string().as_bytes()]);
+                    for part in PARTS {
+                        command(&[b"UNLINK", self.run_key(*run, part).as_bytes()]);
+                    }
+                }
+            }
+        }
+        for ((run, table, index_name), (fields, index)) in tables {
+            let key = self.run_key(run, table);
+            for fields in fields.chunks(2 * FIELDS_PER_COMMAND) {
+                command(&[&[b"HSET", key.as_bytes()], fields].concat());
+            }
+            command(&[b"APPEND", self.run_key(run, index_name).as_bytes(), &index]);
+        }
+    }
+
+    async fn load_run(&self, run: RunId) -> Result<StoredRun, StoreError> {
+        let get = async |part| {
+            let index: Option<Vec<u8>> =
+                self.query(cmd("GET").arg(self.run_key(run, part))).await?;
+            Ok::<_, StoreError>(index.unwrap_or_default())
+        };
+        let documents: BTreeMap<String, Vec<u8>> =
+            self.query(cmd("HGETALL").arg(self.run_key(run, "documents"))).await?;
+        let calls = get("call-index").await?.as_chunks().0.iter().copied().map(Digest).collect();
+        let mark = |record: &[u8; 21]| {
+            let [key @ .., status, a, b, c, d] = *record;
+            (Digest(key), Mark::decode(status, u32::from_le_bytes([a, b, c, d])))
+        };
+        // A later record of a key replaces an earlier one.
+        let marks = get("result-index").await?.as_chunks().0.iter().map(mark).collect();
+        let documents = documents.into_iter().map(|(name, json)| (name, json.into())).collect();
+        Ok(StoredRun { documents, calls, marks })
+    }
+}
+
+#[async_trait::async_trait]
+impl Store for Redis {
+    async fn take_over(&self) -> Result<u64, StoreError> {
+        let meta = self.key("meta");
+        self.query::<()>(cmd("HSET").arg(&meta).arg("format").arg(FORMAT)).await?;
+        let epoch = self.query(cmd("HINCRBY").arg(&meta).arg("epoch").arg(1)).await?;
+        let sequence: Option<i64> = self.query(cmd("HGET").arg(&meta).arg("sequence")).await?;
+        *self.log.lock().await = Log { epoch, sequence: sequence.unwrap_or(0), ..Log::default() };
+        Ok(epoch)
+    }
+
+    async fn load(&self) -> Result<Snapshot, StoreError> {
+        let mut snapshot = Snapshot::new();
+        for run in self.query::<Vec<RunId>>(cmd("SMEMBERS").arg(self.key("runs"))).await? {
+            snapshot.insert(run, self.load_run(run).await?);
+        }
+        Ok(snapshot)
+    }
+
+    async fn commit(&self, writes: Arc<Vec<Write>>) -> Result<(), StoreError> {
+        let mut log = self.log.lock().await;
+        let sequence = log.sequence + 1;
+        let mut stored = self.apply(log.epoch, sequence, &writes).await?;
+        while stored < sequence {
+            let lost = (log.sequence - stored) as usize;
+            let next = match log.recent.len().checked_sub(lost) {
+                Some(index) => log.recent.get(index).map_or(&writes, |(_, writes)| writes),
+                None => return Err(StoreError::Lost(self.name.clone())),
+            };
+            stored = self.apply(log.epoch, stored + 1, next).await?;
+        }
+        log.sequence = sequence;
+        while log.recent.pop_front_if(|(at, _)| at.elapsed() > KEEP_COMMITS).is_some() {}
+        log.recent.push_back((Instant::now(), writes));
+        Ok(())
+    }
+
+    async fn read(
+        &self,
+        run: RunId,
+        table: Table,
+        keys: Vec<Digest>,
+    ) -> Result<Vec<Option<Bytes>>, StoreError> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut command = cmd("HMGET");
+        command.arg(match table {
+            Table::Calls => self.run_key(run, "calls"),
+            Table::Results => self.run_key(run, "results"),
+        });
+        for key in &keys {
+            command.arg(&key.0[..]);
+        }
+        let values: Vec<Option<Vec<u8>>> = self.query(&command).await?;
+        Ok(values.into_iter().map(|value| value.map(Bytes::from)).collect())
+    }
+
+    /// Reads `INFO`, since hosted Redis services disable `CONFIG`.
+    async fn warnings(&self) -> Vec<String> {
+        let info: String = self.query(&cmd("INFO")).await.unwrap_or_default();
+        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        let mut warnings = Vec::new();
+        if field("aof_enabled") == Some("0") {
+            warnings.push(format!(
+                "{} has no append-only file, so its restart would lose paid calls; \
+                 set `appendonly yes`",
+                self.name
+            ));
+        }
+        if let Some(policy) = field("maxmemory_policy").filter(|policy| *policy != "noeviction") {
+            warnings.push(format!(
+                "{} may evict keys (`{policy}`) and with them paid calls; \
+                 set `maxmemory-policy noeviction`",
+                self.name
+            ));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,112 @@
+//! The coordinator's Prometheus metrics. All are written anew at each interval, so a recorder that
+//! drops idle series forgets just those of deleted runs.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use evalsweep_grid::Status;
+use evalsweep_proto::v1::{Hindrance, RunState};
+use metrics::{counter, gauge, histogram};
+
+use crate::{
+    Time,
+    engine::{Engine, RunReading},
+    limiter::Reading,
+};
+
+pub const INTERVAL_SECONDS: f64 = 0.5;
+
+pub fn record_commit(took: Duration) {
+    histogram!("evalsweep_store_commit_seconds").record(took);
+}
+
+pub fn publish(engine: &Engine, store_is_up: bool, now: Time) {
+    gauge!("evalsweep_workers").set(engine.workers_up());
+    gauge!("evalsweep_store_up").set(u8::from(store_is_up));
+    counter!("evalsweep_leases_expired_total").absolute(engine.expired_leases());
+    engine.limiter().readings().for_each(publish_gate);
+    for reading in engine.readings(now) {
+        publish_progress(&reading);
+        publish_spending(&reading);
+    }
+}
+
+fn publish_progress(RunReading { status, totals }: &RunReading) {
+    let run = &status.run;
+    for (model, totals) in *totals {
+        for (kind, total) in Status::ALL.into_iter().zip(totals) {
+            let labels =
+                [("run", run.clone()), ("model", model.clone()), ("status", kind.name().into())];
+            counter!("evalsweep_units_total", &labels).absolute(*total);
+        }
+    }
+    for model in &status.models {
+        let labels = [("run", run.clone()), ("model", model.name.clone())];
+        let left = model.planned - model.ok - model.no_answer - model.too_long - model.errors;
+        // Units that nobody may run must not make an autoscaler add workers.
+        let pending = if status.state() == RunState::Running { left } else { 0 };
+        gauge!("evalsweep_units_pending", &labels).set(pending as f64);
+        gauge!("evalsweep_units_running", &labels).set(model.running as f64);
+        gauge!("evalsweep_seconds_left", &labels).set(model.seconds_left.unwrap_or(0.0));
+        for (hindrance, name) in [
+            (Hindrance::NoWorker, "no_worker"),
+            (Hindrance::Limit, "limit"),
+            (Hindrance::Batch, "batch"),
+            (Hindrance::Budget, "budget"),
+            (Hindrance::Refused, "refused"),
+        ] {
+            let labels = [labels[0].clone(), labels[1].clone(), ("reason", name.to_owned())];
+            gauge!("evalsweep_model_waiting", &labels)
+                .set(u8::from(model.hindrance() == hindrance));
+        }
+    }
+}
+
+fn publish_spending(RunReading { status, .. }: &RunReading) {
+    let run = &status.run;
+    // A model may be both tested and the judge.
+    let mut by_model: BTreeMap<&str, ([u64; 4], Option<f64>)> = BTreeMap::new();
+    for spent in &status.spending {
+        let (tokens, cost) = by_model.entry(&spent.model).or_default();
+        let counts = [
+            spent.input_tokens,
+            spent.cached_tokens,
+            spent.cache_write_tokens,
+            spent.output_tokens,
+        ];
+        tokens.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        *cost = [*cost, spent.cost_usd].into_iter().flatten().reduce(|a, b| a + b);
+    }
+    for (model, (tokens, cost)) in by_model {
+        for (kind, count) in ["input", "cached", "cache_write", "output"].into_iter().zip(tokens) {
+            let labels = [("run", run.clone()), ("model", model.into()), ("kind", kind.into())];
+            counter!("evalsweep_tokens_total", &labels).absolute(count);
+        }
+        if let Some(cost) = cost {
+            // The facade's counters hold whole numbers only.
+            gauge!("evalsweep_cost_usd_total", "run" => run.clone(), "model" => model.to_owned())
+                .set(cost);
+        }
+    }
+    if let Some(budget) = status.budget_usd {
+        gauge!("evalsweep_budget_usd", "run" => run.clone()).set(budget);
+    }
+}
+
+fn publish_gate(gate: Reading) {
+    let labels = [("scope", gate.scope.to_owned())];
+    gauge!("evalsweep_limiter_in_flight", &labels).set(gate.in_flight);
+    counter!("evalsweep_limiter_requests_total", &labels).absolute(gate.tally.requests);
+    counter!("evalsweep_limiter_tokens_total", &labels).absolute(gate.tally.tokens);
+    counter!("evalsweep_limiter_throttled_total", &labels).absolute(gate.tally.throttled);
+    gauge!("evalsweep_limiter_wait_seconds_total", &labels).set(gate.tally.waited_seconds);
+    for (kind, limit) in [
+        ("concurrency", gate.concurrency.map(f64::from)),
+        ("requests_per_minute", gate.requests_per_minute),
+        ("tokens_per_minute", gate.tokens_per_minute),
+    ] {
+        if let Some(limit) = limit {
+            gauge!("evalsweep_limiter_limit", "scope" => gate.scope.to_owned(), "kind" => kind)
+                .set(limit);
+        }
+    }
+}
