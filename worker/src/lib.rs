@@ -1,1 +1,87 @@
 //! Runs units for a coordinator.
+//!
+//! A worker decides nothing about what to run or when to call: it holds the keys, runs each unit's
+//! program, and keeps every reply until the coordinator has stored it.
+
+mod attempt;
+mod batch;
+mod calls;
+mod items;
+mod line;
+mod offers;
+mod session;
+mod unit;
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use evalsweep_endpoints::Endpoints;
+use evalsweep_proto::Link;
+use tokio::{runtime, sync::oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::{items::Items, line::Line, offers::Offering, session::Sessions};
+
+pub struct Config {
+    pub link: Link,
+    pub endpoints: Arc<Endpoints>,
+    /// The most calls in flight.
+    pub concurrency: u32,
+    /// The most prompt text to hold for running units. The cache of dataset text adds a quarter.
+    pub memory_bytes: u64,
+    /// Kept true while the worker is connected and taking work.
+    pub ready: Arc<AtomicBool>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkerError {
+    #[error("{url}: {reason}")]
+    Refused { url: String, reason: String },
+    #[error(
+        "stopped with {reports} replies and results that the coordinator at {url} never \
+         acknowledged; their calls will be made again"
+    )]
+    Unstored { url: String, reports: usize },
+    #[error("cannot run the connection to the coordinator: {0}")]
+    Thread(#[from] std::io::Error),
+}
+
+/// What all of a worker's tasks share.
+struct Shared {
+    link: Link,
+    endpoints: Arc<Endpoints>,
+    line: Line,
+    items: Items,
+    offering: Offering,
+    drain: CancellationToken,
+}
+
+/// Works until `drain` fires; then finishes its calls, hands back the rest, and returns once
+/// everything is stored. Waits for a coordinator that is not up.
+pub async fn run(config: Config, drain: CancellationToken) -> Result<(), WorkerError> {
+    let shared = Arc::new(Shared {
+        link: config.link.clone(),
+        endpoints: Arc::clone(&config.endpoints),
+        line: Line::default(),
+        items: Items::new(config.link.runs(), config.memory_bytes / 4),
+        offering: Offering::default(),
+        drain,
+    });
+    offers::refresh(&shared).await;
+
+    // The connection has a thread of its own, so that heartbeats never wait behind a busy unit.
+    let sessions = Sessions::new(Arc::clone(&shared), config, runtime::Handle::current());
+    let own_runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let (mut done, ended) = oneshot::channel();
+    std::thread::Builder::new().name("coordinator-link".into()).spawn(move || {
+        own_runtime.block_on(async {
+            tokio::select! {
+                result = sessions.run() => drop(done.send(result)),
+                () = done.closed() => {}
+            }
+        });
+    })?;
+    tokio::select! {
+        result = ended => result.map_err(std::io::Error::other)?,
+        never = offers::watch(&shared) => match never {},
+    }
+}

@@ -1,0 +1,238 @@
+//! The connection to the coordinator: keeping it up, obeying its orders, and leaving in good order.
+
+use std::{
+    cell::Cell,
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use evalsweep_proto::{
+    PROTOCOL, describe, is_transient,
+    v1::{Assign, Draining, Grant, Hello, Orders, Reports, Returned, order, report::Kind},
+};
+use tokio::{
+    runtime::Handle,
+    task::{Id, JoinSet},
+    time::{Instant, sleep, timeout},
+};
+use tonic::Status;
+
+use crate::{
+    Config, Shared, WorkerError,
+    attempt::{self, Answer},
+    batch,
+    unit::{self, Plan},
+};
+
+const RECONNECT: Duration = Duration::from_millis(300);
+const HEARTBEATS_PER_LEASE: u64 = 4;
+const FIRST_HEARTBEAT_MS: u64 = 250;
+
+/// How long a draining worker with no call left waits for an absent coordinator.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Sessions {
+    shared: Arc<Shared>,
+    config: Config,
+    /// Where units and calls run.
+    work: Handle,
+    id: u64,
+    heartbeat_ms: Arc<AtomicU64>,
+    connected: Cell<bool>,
+    running_units: Cell<usize>,
+}
+
+/// What ends with a connection.
+#[derive(Default)]
+struct Session {
+    plans: HashMap<u64, Arc<Plan>>,
+    units: JoinSet<()>,
+    /// By the lease's sequence number.
+    leases: HashMap<u64, tokio::task::AbortHandle>,
+    lease_of: HashMap<Id, u64>,
+}
+
+impl Sessions {
+    pub fn new(shared: Arc<Shared>, config: Config, work: Handle) -> Self {
+        Self {
+            shared,
+            config,
+            work,
+            id: rand::random(),
+            heartbeat_ms: Arc::new(FIRST_HEARTBEAT_MS.into()),
+            connected: Cell::default(),
+            running_units: Cell::default(),
+        }
+    }
+
+    pub async fn run(self) -> Result<(), WorkerError> {
+        let result = tokio::select! {
+            error = self.stay_connected() => Err(error),
+            drained = self.drain() => drained,
+        };
+        self.config.ready.store(false, Ordering::Relaxed);
+        result
+    }
+
+    async fn stay_connected(&self) -> WorkerError {
+        let (url, mut has_complained) = (self.shared.link.url(), false);
+        loop {
+            let status = self.session().await;
+            self.config.ready.store(false, Ordering::Relaxed);
+            self.running_units.set(0);
+            if !is_transient(&status) {
+                return WorkerError::Refused { url: url.to_owned(), reason: describe(&status) };
+            }
+            if self.connected.replace(false) || !has_complained {
+                tracing::warn!("waiting for the coordinator at {url}: {}", describe(&status));
+                has_complained = true;
+            }
+            sleep(RECONNECT.mul_f64(0.5 + rand::random::<f64>())).await;
+        }
+    }
+
+    async fn drain(&self) -> Result<(), WorkerError> {
+        self.shared.drain.cancelled().await;
+        self.config.ready.store(false, Ordering::Relaxed);
+        self.shared.line.report(Kind::Draining(Draining {}));
+        let mut busy_at = Instant::now();
+        loop {
+            let left = self.shared.line.unfinished();
+            let settled = self.running_units.get() == 0 && left.all_acknowledged;
+            let gave_up = busy_at.elapsed() > DRAIN_PATIENCE;
+            if left.calls_and_jobs > 0 {
+                busy_at = Instant::now();
+            } else if left.unstored == 0 && (settled || gave_up || !self.connected.get()) {
+                return Ok(());
+            } else if gave_up {
+                let url = self.shared.link.url().to_owned();
+                return Err(WorkerError::Unstored { url, reports: left.unstored });
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    /// Runs one connection, and returns what ended it.
+    async fn session(&self) -> Status {
+        let mut orders = match self.shared.link.work().session(self.reports()).await {
+            Ok(response) => response.into_inner(),
+            Err(status) => return status,
+        };
+        tracing::debug!("connected to the coordinator at {}", self.shared.link.url());
+        self.connected.set(true);
+        self.config.ready.store(!self.shared.drain.is_cancelled(), Ordering::Relaxed);
+        let mut session = Session::default();
+        loop {
+            tokio::select! {
+                message = orders.message() => match message {
+                    Ok(Some(orders)) => self.obey(&mut session, orders),
+                    Ok(None) => return Status::unavailable("it closed the connection"),
+                    Err(status) => return status,
+                },
+                // Only a draining worker needs to know at once that a unit has ended.
+                Some(ended) = session.units.join_next_with_id(), if self.shared.drain.is_cancelled() => {
+                    session.forget(ended);
+                }
+            }
+            while let Some(ended) = session.units.try_join_next_with_id() {
+                session.forget(ended);
+            }
+            self.running_units.set(session.units.len());
+        }
+    }
+
+    /// All that there is to say in a new session, with an empty message wherever there is nothing.
+    fn reports(&self) -> impl futures::Stream<Item = Reports> + use<> {
+        let hello = Hello {
+            worker: self.id,
+            protocol: PROTOCOL,
+            slots: self.config.concurrency,
+            memory_bytes: self.config.memory_bytes,
+            ..Hello::default()
+        };
+        let session = self.shared.offering.with_current(|offers| {
+            let hello = Hello { offers: Some(offers.clone()), ..hello };
+            self.shared.line.begin_session(hello, self.shared.drain.is_cancelled())
+        });
+        let state = (Arc::clone(&self.shared), Arc::clone(&self.heartbeat_ms));
+        futures::stream::unfold(state, move |(shared, heartbeat_ms)| async move {
+            let patience = Duration::from_millis(heartbeat_ms.load(Ordering::Relaxed));
+            let next = timeout(patience, shared.line.next_reports(session)).await;
+            Some((next.unwrap_or(Some(Reports::default()))?, (shared, heartbeat_ms)))
+        })
+    }
+
+    fn obey(&self, session: &mut Session, orders: Orders) {
+        let line = &self.shared.line;
+        let answer = |ask, answer| line.take_prepared(ask).map(|call| call.answer(answer));
+        for kind in orders.orders.into_iter().filter_map(|order| order.kind) {
+            match kind {
+                order::Kind::Welcome(welcome) => {
+                    let every = (welcome.lease_ms / HEARTBEATS_PER_LEASE).max(10);
+                    self.heartbeat_ms.store(every, Ordering::Relaxed);
+                }
+                order::Kind::Plan(plan) => {
+                    drop(session.plans.insert(plan.run, Plan::new(plan).into()))
+                }
+                order::Kind::Forget(forget) => drop(session.plans.remove(&forget.run)),
+                order::Kind::Assign(assign) => self.start_unit(session, assign),
+                order::Kind::Recall(recall) => {
+                    let unit = session.leases.get(&recall.lease.unwrap_or_default().sequence);
+                    unit.inspect(|unit| unit.abort());
+                }
+                order::Kind::Grant(grant) => self.start_call(grant),
+                order::Kind::Replay(replay) => {
+                    drop(answer(replay.ask, Answer::Stored(replay.reply_json)))
+                }
+                order::Kind::Deny(deny) => drop(answer(deny.ask, Answer::Denied(deny))),
+                order::Kind::BatchJob(job) => {
+                    line.batch_job_started(&job.tag);
+                    let plan = session.plans.get(&job.run).cloned();
+                    self.work.spawn(batch::run(Arc::clone(&self.shared), plan, job));
+                }
+            }
+        }
+        line.acknowledge(orders.stored);
+    }
+
+    fn start_unit(&self, session: &mut Session, assign: Assign) {
+        let Some(plan) =
+            session.plans.get(&assign.run).filter(|_| !self.shared.drain.is_cancelled())
+        else {
+            return self.shared.line.report(Kind::Returned(Returned { lease: assign.lease }));
+        };
+        let lease = assign.lease.unwrap_or_default().sequence;
+        let unit = unit::run(Arc::clone(&self.shared), Arc::clone(plan), assign);
+        let handle = session.units.spawn_on(unit, &self.work);
+        session.lease_of.insert(handle.id(), lease);
+        session.leases.insert(lease, handle);
+    }
+
+    /// A call is a task apart from its unit, so that dropping the unit never drops a paid reply.
+    fn start_call(&self, grant: Grant) {
+        let (line, permit) = (&self.shared.line, grant.permit.unwrap_or_default());
+        match line.take_prepared(grant.ask) {
+            Some(call) if !self.shared.drain.is_cancelled() => {
+                line.call_started(&permit);
+                self.work.spawn(attempt::make(Arc::clone(&self.shared), call, permit));
+            }
+            call => {
+                line.report(attempt::unused(permit));
+                if let Some(call) = call {
+                    call.answer(Answer::Unused);
+                }
+            }
+        }
+    }
+}
+
+impl Session {
+    fn forget(&mut self, ended: Result<(Id, ()), tokio::task::JoinError>) {
+        let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
+        self.lease_of.remove(&id).map(|lease| self.leases.remove(&lease));
+    }
+}
