@@ -1,1 +1,51 @@
-fn main() {}
+//! The `evalsweep` command: arguments, wiring and terminal output.
+
+mod args;
+mod commands;
+mod connection;
+mod environment;
+mod exit;
+mod http;
+mod local;
+mod signals;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use tokio::runtime::Builder;
+
+use args::{Cli, Command};
+use exit::Exit;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let exit = start().unwrap_or_else(|error| {
+        terminal::note(format_args!("error: {error:#}"));
+        Exit::of(&error)
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn start() -> Result<Exit> {
+    // Before any thread starts, and before clap reads the variables.
+    environment::load_dotenv()?;
+    let cli = Cli::parse();
+    terminal::start_logging(cli.log_format);
+    // It fails only if a provider is installed already.
+    #[allow(deprecated, reason = "ring builds with a C compiler alone")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = match cli.command {
+        Command::Coordinator(_) | Command::Worker(_) => Builder::new_multi_thread(),
+        // Handing each message from thread to thread would cost more than the work it carries.
+        _ => Builder::new_current_thread(),
+    };
+    let runtime = builder.enable_all().build()?;
+    let exit = runtime.block_on(commands::dispatch(cli.command));
+    // After Ctrl-C a thread may still be reading a dataset.
+    runtime.shutdown_background();
+    exit
+}

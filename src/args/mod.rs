@@ -1,0 +1,121 @@
+//! The command line.
+
+mod fleet;
+mod grid;
+mod results;
+mod run;
+#[cfg(test)]
+mod tests;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use clap::{Parser, Subcommand, ValueEnum};
+pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, StatusArgs, WorkerArgs};
+pub use results::{CompareArgs, ReportArgs, ShowArgs};
+pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, WorkArgs};
+
+/// Runs grids of models, context modes and datasets, on one machine or a fleet.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  evalsweep run grid.toml --out out
+  evalsweep plan --models gpt-4.1 claude-sonnet-5 --datasets chat.json
+
+Exit status: 0 every unit is final; 3 the output is written, but units failed or were not run;
+2 bad usage or input, found before any call; 130 interrupted; 1 anything else."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// How messages are written to stderr. EVALSWEEP_LOG sets the level, as in `debug`
+    #[arg(
+        long,
+        global = true,
+        env = "EVALSWEEP_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT",
+        help_heading = "Logging"
+    )]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a grid and write its output folder. The same command again resumes
+    #[command(after_help = "\
+Examples:
+  evalsweep run grid.toml --out out
+  evalsweep run --models gpt-4.1 baseline/random --context-modes none raw --datasets chat.json
+  evalsweep run grid.toml --endpoint vllm=http://127.0.0.1:8000/v1
+  evalsweep run grid.toml --coordinator http://coordinator:7700 --detach")]
+    Run(Box<RunArgs>),
+    /// Foresee a grid's units, tokens, cost and time, with no key and no call
+    #[command(after_help = "\
+Examples:
+  evalsweep plan grid.toml
+  evalsweep plan grid.toml --out out --json")]
+    Plan(Box<PlanArgs>),
+    /// Merge runs, and write summaries, figures and the report again
+    #[command(after_help = "\
+Examples:
+  evalsweep report out --format latex
+  evalsweep report monday tuesday --out both")]
+    Report(ReportArgs),
+    /// Give the paired difference between two models or context modes
+    #[command(after_help = "\
+Examples:
+  evalsweep compare out openai/gpt-4.1 baseline/shortest
+  evalsweep compare out raw summary --json")]
+    Compare(CompareArgs),
+    /// Print one unit's exact prompts, replies and trace
+    #[command(after_help = "\
+Example:
+  evalsweep show out --model openai/gpt-4.1 --context-mode raw --row 12")]
+    Show(ShowArgs),
+    /// Serve runs to a fleet of workers
+    #[command(after_help = "\
+Examples:
+  evalsweep coordinator --data-dir data
+  EVALSWEEP_TOKEN=... evalsweep coordinator --listen 0.0.0.0:7700 --data-dir data --redis redis://redis")]
+    Coordinator(CoordinatorArgs),
+    /// Run units for a coordinator
+    #[command(after_help = "\
+Examples:
+  OPENAI_API_KEY=... evalsweep worker --coordinator http://coordinator:7700
+  evalsweep worker --coordinator http://coordinator:7700 --endpoint vllm=http://127.0.0.1:8000/v1")]
+    Worker(WorkerArgs),
+    /// Show how far a fleet's runs are, and what they wait for
+    #[command(after_help = "\
+Example:
+  evalsweep status my-run --coordinator http://coordinator:7700 --json")]
+    Status(StatusArgs),
+    /// Download a run's results so far
+    #[command(after_help = "\
+Example:
+  evalsweep fetch my-run --coordinator http://coordinator:7700 --out out")]
+    Fetch(FetchArgs),
+    /// Stop a run. What was paid for is kept, and `run` resumes it
+    #[command(after_help = "\
+Example:
+  evalsweep cancel my-run --coordinator http://coordinator:7700")]
+    Cancel(NamedRunArgs),
+    /// Destroy a run that is not running, with its paid calls
+    #[command(after_help = "\
+Example:
+  evalsweep delete my-run --coordinator http://coordinator:7700")]
+    Delete(NamedRunArgs),
+}
+
+fn socket_address(text: &str) -> Result<SocketAddr, String> {
+    let addresses = text.to_socket_addrs().into_iter().flatten();
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or("write HOST:PORT, as in 127.0.0.1:7700".into())
+}

@@ -1,0 +1,77 @@
+//! Arguments of the commands that read an output folder.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use evalsweep_results::{Alternative, Axis, Format};
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// Output folders, or the original tools' result files
+    #[arg(required = true, value_name = "DIR")]
+    pub inputs: Vec<PathBuf>,
+    /// Where to write [default: the folder itself, if there is one]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Also write markdown, latex, parquet or original
+    #[arg(long, num_args = 1.., value_delimiter = ',')]
+    pub format: Vec<Format>,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// An output folder
+    pub dir: PathBuf,
+    /// A model, context mode or dataset
+    #[arg(value_name = "A")]
+    pub first: String,
+    /// Another of the same kind
+    #[arg(value_name = "B")]
+    pub second: String,
+    /// What A and B are, if their names could be two things: model, mode or dataset
+    #[arg(long, value_name = "KIND")]
+    pub by: Option<Axis>,
+    /// Compare on this dataset only
+    #[arg(long, value_name = "NAME")]
+    pub dataset: Option<String>,
+    /// Compare for this model only
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// Compare in this context mode only
+    #[arg(long, aliases = ["mode", "context_mode"], value_name = "MODE")]
+    pub context_mode: Option<String>,
+    /// What the tests across models look for: two-sided, greater or less
+    #[arg(long, default_value = "two-sided", value_name = "SIDE")]
+    pub alternative: Alternative,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// The first unit that fits all the flags is shown.
+#[derive(Args)]
+pub struct ShowArgs {
+    /// An output folder
+    pub dir: PathBuf,
+    /// The dataset's name in the results
+    #[arg(long, value_name = "NAME")]
+    pub dataset: Option<String>,
+    /// The model's name in the results
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// The context mode
+    #[arg(long, aliases = ["mode", "context_mode"], value_name = "MODE")]
+    pub context_mode: Option<String>,
+    /// The seed
+    #[arg(long)]
+    pub seed: Option<u64>,
+    /// The item's place in its dataset, from 0
+    #[arg(long, value_name = "N")]
+    pub row: Option<u32>,
+    /// The item's own id
+    #[arg(long, alias = "item", value_name = "ID")]
+    pub item_id: Option<String>,
+    /// Where the dataset is, if it has moved or the folder was fetched
+    #[arg(long, value_name = "PATH")]
+    pub data: Option<PathBuf>,
+}

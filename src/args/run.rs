@@ -1,0 +1,131 @@
+//! Arguments of the commands that run units.
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+use clap::{Args, value_parser};
+use evalsweep_coordinator::StoreLocation;
+use evalsweep_endpoints::{EndpointSpec, Endpoints};
+use evalsweep_proto::Link;
+
+use super::{fleet::link, grid::GridArgs, socket_address};
+use crate::{environment, exit::bad_input};
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub grid: GridArgs,
+    #[command(flatten)]
+    pub execution: ExecutionArgs,
+    /// Submit to the coordinator and return at once
+    #[arg(long, requires = "coordinator", help_heading = "Running")]
+    pub detach: bool,
+    /// Changes nothing: every run resumes.
+    #[arg(long, hide = true, conflicts_with = "fresh")]
+    resume: bool,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub grid: GridArgs,
+    #[command(flatten)]
+    pub place: PlaceArgs,
+    // So that `plan` takes the very arguments of `run`.
+    #[arg(long, hide = true)]
+    endpoint: Vec<String>,
+    #[arg(long, hide = true)]
+    concurrency: Option<u32>,
+}
+
+/// Where a run's output and checkpoint are.
+#[derive(Args)]
+#[command(next_help_heading = "Output and checkpoint")]
+pub struct PlaceArgs {
+    /// The output folder, which also holds a local run's checkpoint
+    #[arg(long, aliases = ["output-dir", "output_dir"], env = "EVALSWEEP_OUT", default_value = "out", value_name = "DIR")]
+    pub out: PathBuf,
+    /// Use a fleet, through its coordinator
+    #[arg(long, env = "EVALSWEEP_COORDINATOR", value_name = "URL")]
+    coordinator: Option<String>,
+    /// Certificates to trust for an https:// coordinator
+    #[arg(long, env = "EVALSWEEP_TLS_CA", value_name = "PEM")]
+    tls_ca: Option<PathBuf>,
+    /// Keep a local run's checkpoint in Redis
+    #[arg(long, env = "EVALSWEEP_REDIS", hide_env_values = true, value_name = "URL")]
+    pub redis: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ExecutionArgs {
+    #[command(flatten)]
+    pub place: PlaceArgs,
+    /// Start over, and set the old checkpoint aside
+    #[arg(long, help_heading = "Output and checkpoint")]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub work: WorkArgs,
+    /// How long to wait for a model that nothing serves [default: 60; no limit on a fleet]
+    #[arg(long, env = "EVALSWEEP_WAIT_SECONDS", value_name = "SECONDS", help_heading = "Running")]
+    pub wait_seconds: Option<u64>,
+}
+
+/// How a process makes calls.
+#[derive(Args)]
+#[command(next_help_heading = "Running")]
+pub struct WorkArgs {
+    /// Add an OpenAI-compatible server, or with NAME=exec:COMMAND a program. Repeat a name for replicas
+    #[arg(
+        long = "endpoint",
+        env = "EVALSWEEP_ENDPOINT",
+        hide_env_values = true,
+        value_name = "NAME=URL"
+    )]
+    pub endpoints: Vec<String>,
+    /// The most calls in flight in this process
+    #[arg(long, env = "EVALSWEEP_CONCURRENCY", default_value = "64", value_parser = value_parser!(u32).range(1..=100_000), value_name = "N")]
+    pub concurrency: u32,
+    /// The most memory for dataset text and prompts
+    #[arg(long, env = "EVALSWEEP_MEMORY_MB", default_value = "256", value_parser = value_parser!(u32).range(1..), value_name = "MB")]
+    memory_mb: u32,
+    /// Serve /metrics, /healthz and /readyz
+    #[arg(long, env = "EVALSWEEP_HTTP_LISTEN", value_parser = socket_address, value_name = "ADDR")]
+    pub http_listen: Option<SocketAddr>,
+}
+
+impl PlaceArgs {
+    /// Nothing for a local run.
+    pub fn fleet(&self) -> Result<Option<Link>> {
+        let url = self.coordinator.as_deref().filter(|url| !url.is_empty());
+        url.map(|url| link(url, self.tls_ca.clone())).transpose()
+    }
+
+    pub fn local_store(&self, run: &str) -> StoreLocation {
+        match self.redis.clone().filter(|url| !url.is_empty()) {
+            Some(url) => StoreLocation::Redis { url, namespace: format!("local:{run}") },
+            None => StoreLocation::Sqlite(evalsweep_client::Folder::checkpoint_in(&self.out)),
+        }
+    }
+}
+
+impl WorkArgs {
+    /// Parsed here, since clap's complaint would quote a URL with its password.
+    pub fn open_endpoints(&self) -> Result<Arc<Endpoints>> {
+        let specs = self.endpoints.iter().map(|spec| spec.parse::<EndpointSpec>());
+        let specs: Vec<_> = specs.collect::<Result<_, _>>().map_err(bad_input)?;
+        Ok(Arc::new(Endpoints::new(&specs, &environment::variables()).map_err(bad_input)?))
+    }
+
+    pub fn worker_config(&self, link: Link, endpoints: Arc<Endpoints>) -> evalsweep_worker::Config {
+        evalsweep_worker::Config {
+            link,
+            endpoints,
+            concurrency: self.concurrency,
+            memory_bytes: u64::from(self.memory_mb) << 20,
+            ready: Arc::default(),
+        }
+    }
+}

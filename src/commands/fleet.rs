@@ -1,0 +1,55 @@
+//! `coordinator` and `worker`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use evalsweep_client::Folder;
+use evalsweep_coordinator::{Config, Coordinator, StoreLocation, TlsFiles};
+
+use crate::{
+    args::{CoordinatorArgs, WorkerArgs},
+    environment,
+    exit::bad_input,
+    http, signals,
+};
+
+pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
+    let token = environment::token();
+    if token.is_none() && !args.listen.ip().is_loopback() && !args.insecure {
+        return Err(bad_input(format!(
+            "anyone who can reach {} could spend the workers' keys; set a token in \
+             EVALSWEEP_TOKEN, or pass --insecure",
+            args.listen
+        )));
+    }
+    let stop = signals::interrupt()?;
+    let readiness = http::serve(args.http_listen).await?;
+    let store = match args.redis.filter(|url| !url.is_empty()) {
+        Some(url) => StoreLocation::Redis { url, namespace: "fleet".to_owned() },
+        None => StoreLocation::Sqlite(Folder::checkpoint_in(&args.data_dir)),
+    };
+    let config = Config {
+        listen: args.listen,
+        data_dir: args.data_dir,
+        store,
+        lease: Duration::from_secs(args.lease_seconds),
+        token,
+        tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key }),
+        embedded: false,
+    };
+    let Some(started) = stop.run_until_cancelled(Coordinator::start(config)).await else {
+        return Ok(());
+    };
+    let coordinator = started.map_err(bad_input)?;
+    readiness.follow(coordinator.readiness());
+    tracing::info!("the coordinator is listening on {}", coordinator.address());
+    Ok(coordinator.serve(stop).await?)
+}
+
+pub async fn worker(args: WorkerArgs) -> Result<()> {
+    let drain = signals::interrupt()?;
+    let readiness = http::serve(args.work.http_listen).await?;
+    let config = args.work.worker_config(args.link.link()?, args.work.open_endpoints()?);
+    readiness.follow(config.ready.clone());
+    Ok(evalsweep_worker::run(config, drain).await?)
+}

@@ -1,0 +1,28 @@
+//! What each command does.
+
+mod fleet;
+mod manage;
+mod plan;
+mod results;
+mod run;
+
+use anyhow::Result;
+
+use crate::{args::Command, exit::Exit};
+
+pub async fn dispatch(command: Command) -> Result<Exit> {
+    let done = match command {
+        Command::Run(args) => return run::run(*args).await,
+        Command::Fetch(args) => return manage::fetch(args).await,
+        Command::Plan(args) => plan::plan(*args).await,
+        Command::Report(args) => results::report(args).await,
+        Command::Compare(args) => results::compare(args),
+        Command::Show(args) => results::show(args).await,
+        Command::Coordinator(args) => fleet::coordinator(args).await,
+        Command::Worker(args) => fleet::worker(args).await,
+        Command::Status(args) => manage::status(args).await,
+        Command::Cancel(args) => manage::cancel(args).await,
+        Command::Delete(args) => manage::delete(args).await,
+    };
+    done.map(|()| Exit::Success)
+}

@@ -1,0 +1,77 @@
+//! `report`, `compare` and `show`, and how any command presents a written folder.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use evalsweep_client::{Folder, UnitFilter};
+use evalsweep_results::{CompareOptions, Summary};
+use tokio::task::spawn_blocking;
+
+use crate::{
+    args::{CompareArgs, ReportArgs, ShowArgs},
+    exit::bad_input,
+    terminal::{self, note},
+};
+
+/// Prints the table and any `shortfalls`, draws the figures, and ends by saying where they are.
+pub async fn present(dir: &Path, summary: Summary, shortfalls: &[String]) -> Result<()> {
+    terminal::print(summary.table().trim_end())?;
+    summary.warnings.iter().chain(shortfalls).for_each(|warning| tracing::warn!("{warning}"));
+    let folder = dir.to_owned();
+    let rendered = spawn_blocking(move || evalsweep_plots::render(&folder, &summary)).await?;
+    let rendered = rendered
+        .with_context(|| format!("the results are in {}, but not the figures", dir.display()))?;
+    note(format_args!("Results: {}", dir.join(evalsweep_results::RESULTS_CSV).display()));
+    note(format_args!("Report: {}", rendered.report.display()));
+    for chart in &rendered.charts {
+        note(format_args!("Chart: {}", chart.display()));
+    }
+    Ok(())
+}
+
+pub async fn report(args: ReportArgs) -> Result<()> {
+    if let Some(missing) = args.inputs.iter().find(|input| !input.exists()) {
+        return Err(bad_input(format!("{} does not exist", missing.display())));
+    }
+    let out = match (args.out, &args.inputs[..]) {
+        (Some(out), _) => out,
+        (None, [only]) if only.join(evalsweep_results::RESULTS_JSONL).exists() => only.clone(),
+        (None, _) => return Err(bad_input("say where to write the report, with --out DIR")),
+    };
+    let folder = Folder::lock(&out)?;
+    let summary = evalsweep_results::merge(&args.inputs, folder.path())?;
+    for format in args.format {
+        for path in evalsweep_results::export(folder.path(), format)? {
+            note(format_args!("Wrote {}", path.display()));
+        }
+    }
+    present(folder.path(), summary, &[]).await
+}
+
+pub fn compare(args: CompareArgs) -> Result<()> {
+    let CompareArgs { dir, first, second, by, dataset, model, context_mode, alternative, json } =
+        args;
+    let options = CompareOptions { first, second, by, dataset, model, context_mode, alternative };
+    let comparison = evalsweep_results::compare(&dir, &options)?;
+    match json {
+        true => terminal::print(serde_json::to_string_pretty(&comparison)?),
+        false => terminal::print(comparison.to_string().trim_end()),
+    }
+}
+
+pub async fn show(args: ShowArgs) -> Result<()> {
+    let ShowArgs { dir, dataset, model, context_mode, seed, row, item_id, data } = args;
+    let filter = UnitFilter { dataset, model, context_mode, seed, row, item_id };
+    let transcript = spawn_blocking(move || evalsweep_client::show(&dir, &filter, data)).await??;
+    terminal::print(terminal::transcript_text(&transcript))?;
+    if let Some(problem) = &transcript.problem {
+        tracing::warn!("not every prompt could be built again: {problem}");
+    }
+    if transcript.other_matches > 0 {
+        note(format_args!(
+            "{} more units fit; choose with --dataset, --model, --context-mode, --seed and --row.",
+            transcript.other_matches
+        ));
+    }
+    Ok(())
+}

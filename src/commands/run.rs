@@ -1,0 +1,108 @@
+//! `run`, from a checked grid to its output folder.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use evalsweep_client::{
+    Counts, Ending, Folder, Prepared, Remote, download, ingest::Source, needed_helpers, prepare,
+};
+use evalsweep_grid::Grid;
+use tokio_util::sync::CancellationToken;
+
+use super::results::present;
+use crate::{
+    args::{ExecutionArgs, RunArgs},
+    connection::Connection,
+    exit::Exit,
+    signals,
+    terminal::{self, note},
+};
+
+/// After Ctrl-C nobody wants to sit out an outage.
+const PARTING_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Job {
+    pub name: Option<String>,
+    pub grid: Grid,
+    pub sources: Vec<Source>,
+    pub detach: bool,
+}
+
+pub async fn run(args: RunArgs) -> Result<Exit> {
+    let sweep = args.grid.load()?;
+    let sources = sweep.datasets.into_iter().map(Source::from).collect();
+    let job = Job { name: sweep.name, grid: sweep.grid, sources, detach: args.detach };
+    execute(job, &args.execution).await
+}
+
+pub async fn execute(job: Job, args: &ExecutionArgs) -> Result<Exit> {
+    let interrupt = signals::interrupt()?;
+    let folder = Folder::lock(&args.place.out)?;
+    let name = folder.name_run(job.name.as_deref(), args.fresh)?;
+    let mut connection = Connection::open(args, &folder, &name).await?;
+    let exit = drive(job, args.fresh, &mut connection, &folder, &interrupt).await;
+    let closed = connection.close().await;
+    exit.and_then(|exit| closed.map(|()| exit))
+}
+
+async fn drive(
+    job: Job,
+    fresh: bool,
+    connection: &mut Connection,
+    folder: &Folder,
+    interrupt: &CancellationToken,
+) -> Result<Exit> {
+    let detach = job.detach;
+    let submitted = interrupt.run_until_cancelled(submit(job, fresh, connection, folder)).await;
+    if submitted.transpose()?.is_none() {
+        note("Interrupted before the run began.");
+        return Ok(Exit::Interrupted);
+    }
+    if detach {
+        terminal::print(connection.remote.run())?;
+        note(goes_on(&connection.remote));
+        return Ok(Exit::Success);
+    }
+    let ending = connection.follow(interrupt).await?;
+    if ending == Some(Ending::NoWorker) {
+        tracing::warn!("gave up waiting for a worker; --wait-seconds sets how long to wait");
+    }
+    if !connection.is_local() && ending != Some(Ending::Ended) {
+        note(goes_on(&connection.remote));
+    }
+    if ending.is_some() {
+        return write_output(&connection.remote, folder).await;
+    }
+    if let Err(error) =
+        write_output(&connection.remote.with_patience(PARTING_PATIENCE), folder).await
+    {
+        tracing::warn!("the results so far were not written: {error:#}");
+    }
+    Ok(Exit::Interrupted)
+}
+
+async fn submit(job: Job, fresh: bool, connection: &mut Connection, folder: &Folder) -> Result<()> {
+    connection.check(&Vec::from_iter(&job.grid.models)).await?;
+    let Prepared { spec, warnings } =
+        prepare(&connection.remote, folder, job.grid, &job.sources).await?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    // Only the datasets tell whether a summarizer or a judge is needed.
+    connection.check(&needed_helpers(&spec)).await?;
+    connection.submit(&spec, fresh).await?;
+    Ok(folder.save_spec(&spec)?)
+}
+
+fn goes_on(remote: &Remote) -> String {
+    format!(
+        "Detached: the run `{}` goes on at {}. Follow it with `evalsweep run`, or use `status`, \
+         `fetch` or `cancel`.",
+        remote.run(),
+        remote.url()
+    )
+}
+
+pub async fn write_output(remote: &Remote, folder: &Folder) -> Result<Exit> {
+    let (summary, status) = download(remote, folder).await?;
+    present(folder.path(), summary, &terminal::shortfalls(&status)).await?;
+    Ok(if Counts::of(&status.models).all_final() { Exit::Success } else { Exit::Incomplete })
+}

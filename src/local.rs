@@ -1,0 +1,164 @@
+//! A coordinator and one worker inside this process.
+
+use std::{
+    net::Ipv4Addr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow};
+use evalsweep_client::{Folder, Remote};
+use evalsweep_coordinator::{Config, Coordinator};
+use evalsweep_endpoints::{Endpoints, Survey};
+use evalsweep_grid::{Model, text::suggestion};
+use evalsweep_proto::{Link, LinkOptions};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::{args::ExecutionArgs, exit::bad_input, http};
+
+/// The worker cannot die alone, so a lease that ran out would only mean a busy or sleeping machine.
+const LEASE: Duration = Duration::from_secs(300);
+const JOIN_POLL: Duration = Duration::from_millis(2);
+const LOADING_POLL: Duration = Duration::from_secs(1);
+
+pub struct Local {
+    pub link: Link,
+    endpoints: Arc<Endpoints>,
+    /// Until the worker is started.
+    worker_config: Option<evalsweep_worker::Config>,
+    worker: Service,
+    coordinator: Service,
+}
+
+/// A task that runs until it is told to stop.
+#[derive(Default)]
+struct Service {
+    task: JoinSet<Result<()>>,
+    stop: CancellationToken,
+}
+
+impl Service {
+    /// Never returns for a service that is not running.
+    async fn failure(&mut self, name: &str) -> anyhow::Error {
+        match self.task.join_next().await {
+            Some(Ok(Ok(()))) => anyhow!("the {name} ended before the run did"),
+            Some(Ok(Err(error))) => error,
+            Some(Err(panic)) => anyhow!("the {name} failed: {panic}"),
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn stop(&mut self) -> Result<()> {
+        self.stop.cancel();
+        self.task.join_next().await.unwrap_or(Ok(Ok(())))?
+    }
+}
+
+impl Local {
+    pub async fn start(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
+        let endpoints = args.work.open_endpoints()?;
+        let readiness = http::serve(args.work.http_listen).await?;
+        // Other users of this machine can reach the port, and must not spend this user's keys.
+        let token = Some(format!("{:032x}", rand::random::<u128>()));
+        let config = Config {
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            data_dir: folder.data_dir(),
+            store: args.place.local_store(run),
+            lease: LEASE,
+            token: token.clone(),
+            tls: None,
+            embedded: true,
+        };
+        let started = Coordinator::start(config).await.map_err(bad_input)?;
+        readiness.follow(started.readiness());
+        let link =
+            Link::new(&LinkOptions { url: started.address().to_string(), token, tls_ca: None })?;
+        let mut coordinator = Service::default();
+        let stop = coordinator.stop.clone();
+        coordinator.task.spawn(async { Ok(started.serve(stop).await?) });
+        let worker_config = Some(args.work.worker_config(link.clone(), endpoints.clone()));
+        Ok(Self { link, endpoints, worker_config, worker: Service::default(), coordinator })
+    }
+
+    /// Refuses models that this process cannot call, and waits for servers that are loading.
+    pub async fn check(&self, models: &[&Model], patience: Duration) -> Result<()> {
+        let models: Vec<&Model> = models.iter().copied().filter(|m| !m.is_built_in()).collect();
+        if models.is_empty() {
+            return Ok(());
+        }
+        models.iter().try_for_each(|model| self.endpoints.check(model)).map_err(bad_input)?;
+        let (start, mut told) = (Instant::now(), false);
+        loop {
+            let survey = self.endpoints.survey().await;
+            let Some(model) = models.iter().find(|model| !is_offered(model, &survey)) else {
+                return Ok(());
+            };
+            let (reason, is_loading) = why_not_offered(model, &survey);
+            if !is_loading {
+                return Err(bad_input(reason));
+            }
+            if start.elapsed() >= patience {
+                return Err(bad_input(format!("{reason}; --wait-seconds allows it longer")));
+            }
+            if !std::mem::replace(&mut told, true) {
+                tracing::info!("{reason}; waiting");
+            }
+            tokio::time::sleep(LOADING_POLL).await;
+        }
+    }
+
+    /// Returns once the coordinator knows the worker, so that no model seems to lack one.
+    pub async fn start_worker(&mut self) -> Result<()> {
+        let Some(config) = self.worker_config.take() else { return Ok(()) };
+        let drain = self.worker.stop.clone();
+        self.worker.task.spawn(async { Ok(evalsweep_worker::run(config, drain).await?) });
+        let all_runs = Remote::new(self.link.clone(), "");
+        let joined = async {
+            while all_runs.status(Duration::ZERO).await?.workers == 0 {
+                tokio::time::sleep(JOIN_POLL).await;
+            }
+            Ok(())
+        };
+        self.supervise(joined).await
+    }
+
+    /// Runs `work` unless the coordinator or the worker fails first.
+    pub async fn supervise<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            outcome = work => outcome,
+            error = self.coordinator.failure("coordinator") => Err(error),
+            error = self.worker.failure("worker") => Err(error),
+        }
+    }
+
+    /// Returns once the calls in flight are stored.
+    pub async fn drain(&mut self) -> Result<()> {
+        tokio::select! {
+            drained = self.worker.stop() => drained,
+            error = self.coordinator.failure("coordinator") => Err(error),
+        }
+    }
+
+    pub async fn stop(mut self) -> Result<()> {
+        self.drain().await?;
+        self.coordinator.stop().await
+    }
+}
+
+fn is_offered(model: &Model, survey: &Survey) -> bool {
+    survey.offers.iter().any(|offer| offer.scope == model.id || offer.scope == model.endpoint())
+}
+
+/// The reason, and whether waiting may help.
+fn why_not_offered(model: &Model, survey: &Survey) -> (String, bool) {
+    let problems = survey.problems.iter().filter(|problem| problem.endpoint == model.endpoint());
+    if let Some(problem) = problems.max_by_key(|problem| problem.loading) {
+        return (format!("{}: {}", model.id, problem.message), problem.loading);
+    }
+    let prefix = format!("{}/", model.endpoint());
+    let served =
+        survey.offers.iter().map(|offer| &*offer.scope).filter(|id| id.starts_with(&prefix));
+    let hint = suggestion(&model.id, served);
+    (format!("the server of `{}` does not list {}{hint}", model.endpoint(), model.id), false)
+}

@@ -1,0 +1,86 @@
+//! A run's progress: a bar on a terminal, and plain lines anywhere else.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use evalsweep_client::Counts;
+use evalsweep_proto::v1::{Hindrance, RunState, RunStatus};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{
+    format::{duration, money},
+    logging::{BARS, is_json, note},
+    status::{spent, waiting_for},
+};
+
+const FIRST_LINE: Duration = Duration::from_secs(2);
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
+pub struct Progress {
+    bar: Option<ProgressBar>,
+    started: Instant,
+    next_line: Duration,
+    /// Reasons and warnings that held at the last update, and so have been printed.
+    told: HashSet<String>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let bar = (!BARS.is_hidden() && !is_json()).then(|| {
+            let style = ProgressStyle::with_template("{bar:24} {wide_msg}");
+            BARS.add(ProgressBar::new(1).with_style(style.unwrap_or(ProgressStyle::default_bar())))
+        });
+        Self { bar, started: Instant::now(), next_line: FIRST_LINE, told: HashSet::new() }
+    }
+
+    pub fn update(&mut self, status: &RunStatus, warnings: &[String]) {
+        let needs_the_user = [Hindrance::NoWorker, Hindrance::Budget, Hindrance::Refused];
+        let hindered = status.models.iter().filter(|m| needs_the_user.contains(&m.hindrance()));
+        let mut holding = HashSet::new();
+        for message in hindered.map(|model| &model.reason).chain(warnings) {
+            if holding.insert(message.clone()) && !self.told.contains(message) {
+                tracing::warn!("{message}");
+            }
+        }
+        self.told = holding;
+
+        let (counts, elapsed) = (Counts::of(&status.models), self.started.elapsed());
+        if let Some(bar) = &self.bar {
+            bar.set_length(counts.planned);
+            bar.set_position(counts.done);
+            bar.set_message(line(status));
+        }
+        if status.state() != RunState::Running || (self.bar.is_none() && elapsed >= self.next_line)
+        {
+            self.next_line = elapsed + elapsed.min(LONGEST_SILENCE);
+            note(line(status));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn line(status: &RunStatus) -> String {
+    let Counts { planned, done, errors } = Counts::of(&status.models);
+    let mut parts = vec![format!("{done}/{planned} units")];
+    parts.extend((errors > 0).then(|| format!("{errors} in error")));
+    parts.extend(spent(&status.spending).map(|usd| match status.budget_usd {
+        Some(budget) => format!("{} of {} spent", money(Some(usd)), money(Some(budget))),
+        None => format!("{} spent", money(Some(usd))),
+    }));
+    if status.state() == RunState::Running {
+        let rate = status.models.iter().fold(0.0, |sum, model| sum + model.units_per_second);
+        parts.push(format!("{rate:.1}/s"));
+        let left = status.models.iter().filter_map(|model| model.seconds_left).reduce(f64::max);
+        parts.extend(left.map(|seconds| format!("{} left", duration(Some(seconds)))));
+        let slowest = status.models.iter().max_by_key(|model| Counts::of([*model]).left());
+        parts.extend(slowest.and_then(waiting_for).map(|what| format!("waiting for {what}")));
+    }
+    parts.join(", ")
+}
