@@ -2,6 +2,8 @@
 
 mod dry;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 

@@ -102,6 +102,10 @@ impl DatasetEntry {
         name.unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    pub fn may_exist(&self) -> bool {
+        is_remote(&self.path) || self.path.exists()
+    }
+
     fn relative_to(&mut self, folder: &Path) {
         if !is_remote(&self.path) && !self.path.as_os_str().is_empty() {
             self.path = folder.join(&self.path);

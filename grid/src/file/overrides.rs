@@ -110,11 +110,8 @@ impl Overrides {
             set.push("models");
         }
         if !self.datasets.is_empty() {
-            let paths = self.datasets.iter().flat_map(|entry| match Path::new(entry).exists() {
-                true => vec![entry.as_str()],
-                false => words(std::slice::from_ref(entry)).collect(),
-            });
-            document.datasets = paths.map(|path| dataset(path, &document.datasets)).collect();
+            let listed = self.datasets.iter().flat_map(|entry| datasets(entry, &document.datasets));
+            document.datasets = listed.collect();
             set.push("datasets");
         }
         if !self.context_modes.is_empty() {
@@ -143,6 +140,14 @@ fn seed(word: &str) -> Result<u64, GridError> {
 fn model(word: &str, in_file: &[ModelEntry]) -> ModelEntry {
     let defined = in_file.iter().find(|entry| entry.name() == word).cloned();
     defined.unwrap_or_else(|| ModelEntry { id: word.to_owned(), ..ModelEntry::default() })
+}
+
+/// A path may hold spaces, so an entry is a list only if some part of it is a dataset.
+fn datasets(entry: &String, in_file: &[DatasetEntry]) -> Vec<DatasetEntry> {
+    let whole = dataset(entry, in_file);
+    let parts: Vec<_> = words(std::slice::from_ref(entry)).map(|w| dataset(w, in_file)).collect();
+    let is_list = !whole.path.exists() && parts.iter().any(DatasetEntry::may_exist);
+    if is_list { parts } else { vec![whole] }
 }
 
 fn dataset(word: &str, in_file: &[DatasetEntry]) -> DatasetEntry {

@@ -151,3 +151,14 @@ fn extra_fields_keep_their_keys() {
 fn a_budget_needs_no_price_for_the_users_own_servers() {
     assert!(load("models = ['vllm/a', 'mine/rag']\ndatasets = 'a.json'\nbudget_usd = 1").is_ok());
 }
+
+#[test]
+fn a_datasets_flag_is_a_list_or_one_path_with_spaces() {
+    let names = |entry: &str| {
+        let flags = Overrides { datasets: vec![entry.to_owned()], ..Overrides::default() };
+        let sweep = load_with("grid.toml", LEAST, &[], flags).unwrap();
+        sweep.datasets.into_iter().map(|dataset| dataset.name).collect::<Vec<_>>()
+    };
+    assert_eq!(names("hf://o/a/b c.json"), ["a-b", "c"]);
+    assert_eq!(names("no such chat.json"), ["no such chat"]);
+}
