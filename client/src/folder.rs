@@ -32,9 +32,33 @@ struct Versioned<T> {
     content: T,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Where a run's paid calls are kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Home {
+    Folder,
+    Redis,
+    Fleet,
+}
+
+impl Home {
+    fn how_to_resume(self) -> &'static str {
+        match self {
+            Self::Folder => "without --coordinator and --redis",
+            Self::Redis => "with --redis",
+            Self::Fleet => "with --coordinator",
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct RunFile {
     name: String,
+    /// Nobody chose the name, so only this file knows it.
+    #[serde(default)]
+    random: bool,
+    #[serde(default)]
+    checkpoint: Option<Home>,
 }
 
 impl Folder {
@@ -80,24 +104,47 @@ impl Folder {
 
     /// The name of the folder's run: `wanted`, else the one it has, else a new one.
     ///
-    /// Under another name everything would be paid for again, so that takes `replace`.
-    pub fn name_run(&self, wanted: Option<&str>, replace: bool) -> Result<String> {
-        let held = Self::run_name_in(&self.path)?;
-        let name = wanted.map(str::to_owned).or(held.clone());
-        let name = name.unwrap_or_else(|| format!("run-{:012x}", rand::random::<u64>() >> 16));
-        check_name(&name)?;
-        match held {
-            Some(held) if held == name => {}
-            Some(held) if !replace && self.path.join(SPEC).exists() => {
-                return Err(ClientError::BadInput(format!(
-                    "{} holds the run `{held}`, not `{name}`; use that name to resume it, or \
-                     choose another --out",
-                    self.path.display()
-                )));
+    /// Under another name or in another home everything is paid for again, which the user is told
+    /// unless the run is meant to be `fresh`.
+    pub fn name_run(&self, wanted: Option<&str>, home: Home, fresh: bool) -> Result<String> {
+        let held: Option<RunFile> = read(&self.path, RUN)?;
+        let checkpoint = Some(home);
+        let run = match (wanted, held.clone()) {
+            (_, Some(held)) if wanted.is_none_or(|name| name == held.name) => {
+                RunFile { checkpoint, ..held }
             }
-            _ => self.write(RUN, &RunFile { name: name.clone() })?,
+            (Some(name), _) => RunFile { name: name.to_owned(), random: false, checkpoint },
+            (None, _) => {
+                let name = format!("run-{:012x}", rand::random::<u64>() >> 16);
+                RunFile { name, random: true, checkpoint }
+            }
+        };
+        check_name(&run.name)?;
+        let was_submitted = self.path.join(SPEC).exists();
+        if let Some(held) = held.as_ref().filter(|_| was_submitted && !fresh) {
+            self.check_succession(held, &run)?;
         }
-        Ok(name)
+        if held.as_ref() != Some(&run) {
+            self.write(RUN, &run)?;
+        }
+        Ok(run.name)
+    }
+
+    fn check_succession(&self, held: &RunFile, next: &RunFile) -> Result<()> {
+        let (dir, old, new) = (self.path.display(), &held.name, &next.name);
+        if old != new && held.random {
+            return Err(ClientError::BadInput(format!(
+                "{dir} holds the run `{old}`, and `{new}` would pay for its calls again; leave the \
+                 name out to resume, or choose another --out"
+            )));
+        }
+        if old != new {
+            tracing::warn!("{dir} held the run `{old}`, whose calls `{new}` does not reuse");
+        } else if let Some(home) = held.checkpoint.filter(|_| held.checkpoint != next.checkpoint) {
+            let how = home.how_to_resume();
+            tracing::warn!("`{old}` last ran {how}, and the calls paid for there are not reused");
+        }
+        Ok(())
     }
 
     pub fn save_spec(&self, spec: &RunSpec) -> Result<()> {
@@ -185,14 +232,16 @@ mod tests {
     }
 
     #[test]
-    fn a_submitted_run_keeps_its_name() {
+    fn a_random_name_is_kept_and_never_lost_by_accident() {
         let dir = tempfile::tempdir().unwrap();
         let folder = Folder::lock(dir.path()).unwrap();
-        let name = folder.name_run(None, false).unwrap();
+        let name_run = |wanted, fresh| folder.name_run(wanted, Home::Folder, fresh);
+        let name = name_run(None, false).unwrap();
         folder.save_spec(&RunSpec::default()).unwrap();
-        assert_eq!(folder.name_run(None, false).unwrap(), name);
-        assert!(folder.name_run(Some("other"), false).unwrap_err().to_string().contains(&name));
-        assert_eq!(folder.name_run(Some("other"), true).unwrap(), "other");
+        assert_eq!(name_run(None, false).unwrap(), name);
+        assert!(name_run(Some("other"), false).unwrap_err().to_string().contains(&name));
+        assert_eq!(name_run(Some("other"), true).unwrap(), "other");
+        assert_eq!(name_run(Some("third"), false).unwrap(), "third");
     }
 
     #[test]

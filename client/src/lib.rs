@@ -15,7 +15,7 @@ mod replay;
 mod show;
 
 pub use error::{ClientError, Result};
-pub use folder::Folder;
+pub use folder::{Folder, Home};
 pub use follow::{Counts, Ending, follow};
 pub use output::{StoredCall, download, read_calls};
 pub use prepare::{Prepared, check_grid, needed_helpers, prepare};

@@ -18,6 +18,7 @@ pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, WorkArgs};
 #[derive(Parser)]
 #[command(
     version,
+    args_override_self = true,
     max_term_width = 100,
     after_help = "\
 Examples:

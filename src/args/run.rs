@@ -4,6 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use clap::{Args, value_parser};
+use evalsweep_client::{Folder, Home};
 use evalsweep_coordinator::StoreLocation;
 use evalsweep_endpoints::{EndpointSpec, Endpoints};
 use evalsweep_proto::Link;
@@ -103,10 +104,19 @@ impl PlaceArgs {
         url.map(|url| link(url, self.tls_ca.clone())).transpose()
     }
 
+    pub fn home(&self) -> Home {
+        let is_set = |url: &Option<String>| url.as_ref().is_some_and(|url| !url.is_empty());
+        match (is_set(&self.coordinator), is_set(&self.redis)) {
+            (true, _) => Home::Fleet,
+            (false, true) => Home::Redis,
+            (false, false) => Home::Folder,
+        }
+    }
+
     pub fn local_store(&self, run: &str) -> StoreLocation {
         match self.redis.clone().filter(|url| !url.is_empty()) {
             Some(url) => StoreLocation::Redis { url, namespace: format!("local:{run}") },
-            None => StoreLocation::Sqlite(evalsweep_client::Folder::checkpoint_in(&self.out)),
+            None => StoreLocation::Sqlite(Folder::checkpoint_in(&self.out)),
         }
     }
 }

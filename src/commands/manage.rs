@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use evalsweep_client::{Counts, Folder, Remote};
+use evalsweep_client::{Counts, Folder, Home, Remote};
 
 use super::run::write_output;
 use crate::{
@@ -33,7 +33,7 @@ pub async fn fetch(args: FetchArgs) -> Result<Exit> {
     // A mistyped name must leave no folder behind.
     remote.with_patience(PATIENCE).status(Duration::ZERO).await?;
     let folder = Folder::lock(&args.out)?;
-    folder.name_run(Some(remote.run()), false)?;
+    folder.name_run(Some(remote.run()), Home::Fleet, false)?;
     write_output(&remote, &folder).await
 }
 

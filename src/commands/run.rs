@@ -38,7 +38,7 @@ pub async fn run(args: RunArgs) -> Result<Exit> {
 pub async fn execute(job: Job, args: &ExecutionArgs) -> Result<Exit> {
     let interrupt = signals::interrupt()?;
     let folder = Folder::lock(&args.place.out)?;
-    let name = folder.name_run(job.name.as_deref(), args.fresh)?;
+    let name = folder.name_run(job.name.as_deref(), args.place.home(), args.fresh)?;
     let mut connection = Connection::open(args, &folder, &name).await?;
     let exit = drive(job, args.fresh, &mut connection, &folder, &interrupt).await;
     let closed = connection.close().await;
