@@ -1,6 +1,10 @@
 //! Ctrl-C and SIGTERM.
 
-use std::io;
+use std::{
+    env,
+    io::{self, Read},
+    thread,
+};
 
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +21,19 @@ pub fn interrupt() -> io::Result<CancellationToken> {
         signals.next().await;
         std::process::exit(Exit::Interrupted as i32);
     });
+    if env::var_os("EVALSWEEP_STOP_ON_STDIN").is_some() {
+        cancel_on_stdin(token.clone());
+    }
     Ok(token)
+}
+
+/// The Python package interrupts a run by writing to it. If Python is killed, the input ends, and
+/// so no run goes on spending unseen.
+fn cancel_on_stdin(token: CancellationToken) {
+    thread::spawn(move || {
+        let _ = io::stdin().read_exact(&mut [0]);
+        token.cancel();
+    });
 }
 
 #[cfg(unix)]

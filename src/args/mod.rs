@@ -7,7 +7,10 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+};
 
 use clap::{Parser, Subcommand, ValueEnum};
 pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, StatusArgs, WorkerArgs};
@@ -51,6 +54,15 @@ pub enum LogFormat {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a commented grid and example data. No file is overwritten
+    #[command(after_help = "\
+Example:
+  evalsweep init trial")]
+    Init {
+        /// The folder to write to
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
     /// Run a grid and write its output folder. The same command again resumes
     #[command(after_help = "\
 Examples:
@@ -114,6 +126,23 @@ Example:
 Example:
   evalsweep delete my-run --coordinator http://coordinator:7700")]
     Delete(NamedRunArgs),
+    /// Print a shell's completion script
+    #[command(after_help = "\
+Examples:
+  evalsweep completions bash > ~/.local/share/bash-completion/completions/evalsweep
+  evalsweep completions zsh > ~/.zfunc/_evalsweep")]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
+    /// Print the grid file's JSON Schema, for editors
+    #[command(after_help = "\
+Example:
+  evalsweep schema > grid.schema.json")]
+    Schema,
+    /// Serve the Python package (internal)
+    #[command(hide = true)]
+    Bridge,
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, String> {

@@ -5,13 +5,14 @@ use super::*;
 #[test]
 fn every_command_has_examples_that_parse() {
     Cli::command().debug_assert();
-    for command in Cli::command().get_subcommands() {
+    for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
         let help = command.get_after_help().unwrap().to_string();
         let examples: Vec<_> =
             help.lines().filter_map(|line| line.split_once("evalsweep ")).collect();
         assert!(!examples.is_empty(), "{}", command.get_name());
         for (_, example) in examples {
-            let parsed = Cli::try_parse_from(["evalsweep"].into_iter().chain(example.split(' ')));
+            let words = example.split(' ').take_while(|word| *word != ">");
+            let parsed = Cli::try_parse_from(["evalsweep"].into_iter().chain(words));
             assert!(parsed.is_ok(), "{example}");
         }
     }

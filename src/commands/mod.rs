@@ -1,10 +1,12 @@
 //! What each command does.
 
+mod bridge;
 mod fleet;
 mod manage;
 mod plan;
 mod results;
 mod run;
+mod setup;
 
 use anyhow::Result;
 
@@ -23,6 +25,10 @@ pub async fn dispatch(command: Command) -> Result<Exit> {
         Command::Status(args) => manage::status(args).await,
         Command::Cancel(args) => manage::cancel(args).await,
         Command::Delete(args) => manage::delete(args).await,
+        Command::Init { dir } => setup::init(&dir),
+        Command::Completions { shell } => setup::completions(shell),
+        Command::Schema => setup::schema(),
+        Command::Bridge => bridge::serve(),
     };
     done.map(|()| Exit::Success)
 }

@@ -22,6 +22,7 @@ mod words;
 
 pub use answers::{read_json, read_letter};
 pub use baselines::check_model;
+pub use benchmarks::horizon::parts as horizon;
 pub use dataset::{OpenDataset, fingerprint, open};
 pub use error::{DatasetError, ModeError, ModelError, TaskError, UnfitError};
 pub use modes::check_mode;

@@ -4,6 +4,7 @@ mod document;
 mod models;
 mod overrides;
 mod resolve;
+mod schema;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::{
 };
 
 pub use overrides::Overrides;
+pub use schema::GRID_SCHEMA;
 
 use crate::{DatasetSource, Grid};
 use document::Document;

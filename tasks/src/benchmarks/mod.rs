@@ -1,6 +1,6 @@
 //! Benchmarks: how a kind of dataset is read, asked and scored. None knows a context mode.
 
-mod horizon;
+pub(crate) mod horizon;
 mod next_message;
 
 use std::{collections::BTreeMap, path::Path};

@@ -1,5 +1,6 @@
 //! HorizonBench: which reply suits a user now, after months in which preferences have changed.
 
+pub mod parts;
 mod sessions;
 
 use async_trait::async_trait;

@@ -10,6 +10,18 @@ const SPEAKERS: [&str; 2] = ["User: ", "Assistant: "];
 
 /// The finished sessions, and the text of the last one, which belongs to the question.
 pub fn split(conversation: &str) -> (History, &str) {
+    let (history, last, _) = cut(conversation);
+    (history, last)
+}
+
+/// Every session, the last one included.
+pub fn all(conversation: &str) -> History {
+    let (mut history, last, entries) = cut(conversation);
+    history.extend((!last.is_empty()).then(|| block(last, &entries)));
+    history
+}
+
+fn cut(conversation: &str) -> (History, &str, Vec<Entry>) {
     let text = conversation.strip_prefix(TITLE).unwrap_or(conversation).trim_start();
     let (mut history, mut start, mut entries) = (History::new(), 0, Vec::new());
     for line in iter::once(0).chain(memchr_iter(b'\n', text.as_bytes()).map(|end| end + 1)) {
@@ -23,7 +35,7 @@ pub fn split(conversation: &str) -> (History, &str) {
             start = line;
         }
     }
-    (history, text.get(start..).unwrap_or_default())
+    (history, text.get(start..).unwrap_or_default(), entries)
 }
 
 /// A turn may have a line that starts with `Date:` too, as in an invitation. A session's has a

@@ -1,0 +1,79 @@
+"""A Python function as a model: what it is given, and what it may return."""
+
+import contextlib
+import inspect
+import operator
+import threading
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Call:
+    """One request to a function. It never holds a label."""
+
+    messages: list[dict[str, str]]
+    """The prompt, as `{role, content}`."""
+    question: str
+    """The question alone."""
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """The sessions or documents that the context mode allows, as `{kind, fields, text}`."""
+    sample: int = 0
+    """A number that tells seeds apart."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The model's settings in the grid, such as `temperature`."""
+    schema: dict[str, Any] | None = None
+    """A JSON schema, if the reply must follow one."""
+
+    @property
+    def prompt(self) -> str:
+        """The messages as one text."""
+        return "\n\n".join(message["content"] for message in self.messages)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a function returns in place of text, to report its usage too."""
+
+    text: str
+    reasoning: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+
+class Function:
+    """A user's function. Each call has a thread, and what it awaits runs on a shared loop."""
+
+    def __init__(self, target: Callable[[Call], object], concurrency: int | None) -> None:
+        self.target = target
+        # The program keeps this limit too, but not for a call that it has given up on.
+        self.turn = threading.Semaphore(concurrency) if concurrency else contextlib.nullcontext()
+
+    def answer(
+        self, request: dict[str, Any], wait: Callable[[Awaitable[object]], object]
+    ) -> dict[str, object]:
+        """Return the members of the answer's line."""
+        call = Call(**{key.name: request[key.name] for key in fields(Call) if key.name in request})
+        reply = self.target(call)
+        return _members(wait(reply) if inspect.isawaitable(reply) else reply)
+
+
+def _members(reply: object) -> dict[str, object]:
+    if isinstance(reply, str | int | float | dict | list):
+        return {"reply": reply}
+    if not isinstance(reply, Reply):
+        kind = "None" if reply is None else f"a {type(reply).__name__}"
+        raise TypeError(f"the function returned {kind}; return text or an evalsweep.Reply")
+    if not (isinstance(reply.text, str) and isinstance(reply.reasoning, str)):
+        raise TypeError("a Reply's `text` and `reasoning` must be text")
+    if min(reply.input_tokens, reply.output_tokens, reply.cost_usd or 0) < 0:
+        raise ValueError("a Reply's tokens and cost must be 0 or more")
+    return {
+        "reply": reply.text,
+        "reasoning": reply.reasoning,
+        "input_tokens": operator.index(reply.input_tokens),
+        "output_tokens": operator.index(reply.output_tokens),
+        "cost_usd": None if reply.cost_usd is None else float(reply.cost_usd),
+    }

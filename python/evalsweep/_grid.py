@@ -1,0 +1,99 @@
+"""Turns a grid given as a dict, with its functions, into one that the program reads."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ._errors import InputError
+from ._functions import Function
+from ._process import note
+from ._revision import Revision
+
+ENDPOINT = "python"
+
+
+class Grid:
+    """Only what Python adds is checked here. The program checks the rest."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.functions: dict[str, Function] = {}
+        self.revisions: list[Revision] = []
+        self._limits: list[Mapping[str, object]] = []
+        self.document = dict(given)
+        for key, value in given.items():
+            if key == "models":
+                self.document[key] = [self._model(entry) for entry in _as_list(value)]
+            elif key in ("judge", "summarizer"):
+                self.document[key] = self._model(value)
+            elif key == "datasets":
+                self.document[key] = [_dataset(entry) for entry in _as_list(value)]
+        if self._limits:
+            self.document["limits"] = _as_list(given.get("limits")) + self._limits
+
+    def _model(self, given: object) -> object:
+        if callable(given):
+            given = {"function": given}
+        if not isinstance(given, Mapping) or "function" not in given:
+            return given
+        entry = dict(given)
+        target, concurrency = entry.pop("function"), entry.pop("concurrency", None)
+        if not callable(target) or "id" in entry:
+            raise InputError("a model's `function` must be callable, and takes the place of `id`")
+        name = str(entry.get("name") or _name_of(target)).strip()
+        self._register(name, target, concurrency)
+        if entry.get("revision") is None:
+            entry["revision"] = self._revision(name, target)
+        return {**entry, "id": f"{ENDPOINT}/{name}", "name": name}
+
+    def _register(self, name: str, target: Any, concurrency: object) -> None:
+        if concurrency is not None and not (isinstance(concurrency, int) and concurrency > 0):
+            raise InputError(f"the `concurrency` of `{name}` must be a whole number from 1")
+        if self.functions.setdefault(name, Function(target, concurrency)).target != target:
+            raise InputError(
+                f'two functions are called `{name}`; write {{"function": ..., "name": "other"}}'
+            )
+        limit = {"scope": f"{ENDPOINT}/{name}", "concurrency": concurrency}
+        if concurrency and limit not in self._limits:
+            self._limits.append(limit)
+
+    def _revision(self, name: str, target: object) -> str:
+        revision = Revision(target)
+        self.revisions.append(revision)
+        if revision.unseen:
+            note(
+                f"warning: `{name}` uses {', '.join(revision.unseen)}, inside which a change goes "
+                "unnoticed; give the model a `revision`, and change it when replies should differ"
+            )
+        return revision.text
+
+
+def _name_of(target: object) -> str:
+    if isinstance(target, functools.partial):
+        return _name_of(target.func)
+    return str(getattr(target, "__name__", type(target).__name__)).strip("<>")
+
+
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    is_one = isinstance(value, str | Mapping) or callable(value) or not hasattr(value, "__iter__")
+    return [value] if is_one else list(value)
+
+
+def _dataset(given: object) -> object:
+    """The program reads paths as relative to the grid's file, which is a temporary one."""
+    if not isinstance(given, Mapping):
+        return _absolute(given)
+    entry = dict(given)
+    for key in entry.keys() & {"path", "prompt", "task"}:
+        is_built_in = key == "task" and not os.path.splitext(str(entry[key]))[1]
+        if not is_built_in:
+            entry[key] = _absolute(entry[key])
+    return entry
+
+
+def _absolute(path: object) -> object:
+    if not isinstance(path, str | os.PathLike) or not path or str(path).startswith("hf://"):
+        return path
+    return os.path.join(os.getcwd(), os.path.expanduser(path))
