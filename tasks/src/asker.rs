@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 
 use evalsweep_grid::{
-    CallError, Calls, Finish, Message, Reply, Request, Role, Step, Unit, Verdict, Want,
+    CallError, Calls, Finish, Message, Reply, Request, Role, Schema, Status, Step, Unit, Verdict,
+    Want,
 };
+use serde_json::{Map, Value, json};
+
+use crate::answers::read_json;
 
 /// How many new replies a helper may give before the unit ends in `error`.
 const HELPER_TRIES: u32 = 3;
@@ -65,14 +69,33 @@ impl<'a> Asker<'a> {
         Err(CallError::Failed(format!("{role}: no usable reply in {end} tries; the last {why}")))
     }
 
+    /// Asks the judge for JSON until `read` accepts it.
+    pub async fn judge<T>(
+        &mut self,
+        prompt: String,
+        schema: Value,
+        read: impl Fn(Value) -> Option<T>,
+    ) -> Result<T, CallError> {
+        let want = Want::Json(Schema { name: "verdict".into(), schema });
+        let read = |reply: &Reply| read_json(&reply.text).and_then(&read);
+        self.helper(Role::Judge, Message::user(prompt), want, read).await
+    }
+
     pub fn conclude(mut self, mut verdict: Verdict) -> Verdict {
         verdict.tags.append(&mut self.tags);
         verdict.trace = self.trace;
-        if verdict.status == evalsweep_grid::Status::Error {
+        if verdict.status == Status::Error {
             verdict.next_attempt = self.next_attempt;
         }
         verdict
     }
+}
+
+/// The JSON schema of an object that has these properties and no others.
+pub fn object_schema<const N: usize>(properties: [(&str, Value); N]) -> Value {
+    let required: Vec<&str> = properties.iter().map(|(name, _)| *name).collect();
+    let properties = Map::from_iter(properties.map(|(name, schema)| (name.to_owned(), schema)));
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
 /// At most so many characters, and an ellipsis if there were more.

@@ -55,7 +55,9 @@ pub enum UnfitError {
     UnknownMode(#[from] ModeError),
     #[error("the context mode `{mode}` cannot be used: {reason}")]
     Mode { mode: String, reason: String },
-    #[error("`{0}` picks among options, which not every item has; remove it from `models`")]
+    #[error(
+        "`{0}` picks among options, which this dataset is not scored by; remove it from `models`"
+    )]
     NoOptions(String),
     #[error("the scorer is `judge`, but the grid has no judge; set `judge = \"endpoint/model\"`")]
     NoJudge,

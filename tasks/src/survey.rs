@@ -68,7 +68,7 @@ impl<'a> Survey<'a> {
         census.with_history += usize::from(has_history);
         census.with_profile += usize::from(question.profile.is_some());
         census.with_history_only += usize::from(has_history && question.profile.is_none());
-        if !question.options.is_empty() {
+        if self.task.benchmark.is_choice() {
             self.with_options += 1;
             self.chances += 1.0 / question.options.len() as f64;
         }

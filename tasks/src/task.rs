@@ -1,7 +1,7 @@
 //! A unit's program: pose the item, get it answered, score the reply.
 
 use evalsweep_grid::{
-    CallError, Calls, Finish, Grid, History, Item, Reply, Status, TaskSpec, Unit, Verdict,
+    CallError, Calls, Finish, Grid, History, Item, Reply, Role, Status, TaskSpec, Unit, Verdict,
 };
 
 use crate::{
@@ -9,8 +9,9 @@ use crate::{
     answers::without_reasoning,
     asker::Asker,
     baselines::Baseline,
-    benchmarks::{self, Benchmark, Mark, Posed},
+    benchmarks::{self, Benchmark, Judging, Mark, Posed},
     modes,
+    predictions::Recorded,
     prompt::Prompt,
     question::{Question, letter},
 };
@@ -49,13 +50,24 @@ impl Task {
 
     /// Deterministic given the replies, so it may be dropped at any point and run again.
     pub async fn run(&self, unit: &Unit<'_>, item: &Item, calls: &dyn Calls) -> Verdict {
-        let posed = match self.benchmark.pose(item, unit.seed) {
+        let mut posed = match self.benchmark.pose(item, unit.seed) {
             Ok(posed) => posed,
-            Err(problem) => return Verdict::error(format!("the item is damaged: {problem}")),
+            Err(error) => return benchmarks::damaged(error).into(),
         };
         let mut asker = Asker::new(*unit, calls);
-        let verdict = match self.answer(&posed.question, &mut asker).await {
-            Ok(reply) => self.judge(item, &posed, reply, &mut asker).await,
+        if !matches!(self.benchmark.judging(), Judging::Never) {
+            let judge = unit.model_for(&Role::Judge).map_or("none", |judge| &judge.name);
+            asker.tags.insert("judge".into(), judge.into());
+        }
+        let reply = match Recorded::of(unit.model, item) {
+            Some(mut recorded) => {
+                posed.expected = recorded.expected.take().unwrap_or(posed.expected);
+                recorded.into_reply()
+            }
+            None => self.answer(&posed.question, &mut asker).await,
+        };
+        let verdict = match reply {
+            Ok(reply) => self.score(item, &posed, reply, &mut asker).await,
             Err(error) => Verdict::from(error),
         };
         asker.conclude(Verdict { expected: posed.expected, ..verdict })
@@ -76,7 +88,7 @@ impl Task {
         Ok(Reply { text: letter(picked).into(), ..Reply::default() })
     }
 
-    async fn judge(
+    async fn score(
         &self,
         item: &Item,
         posed: &Posed,

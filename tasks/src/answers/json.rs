@@ -42,7 +42,7 @@ pub fn json_values(mut text: &str) -> Vec<Value> {
 
 /// The value at the start of the text without trailing commas and with line breaks in strings
 /// escaped, and its length in the text if its brackets close.
-pub fn tidied(text: &str) -> (String, Option<usize>) {
+fn tidied(text: &str) -> (String, Option<usize>) {
     let mut tidy = String::new();
     let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
     for (at, c) in text.char_indices() {

@@ -3,12 +3,9 @@
 //! Every lone letter is a mention, and the words around it give it a stance. The last mention
 //! that is stated as the answer wins. Failing that, the weaker stances count if they agree.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde_json::Value;
 
-use super::{json::json_values, without_reasoning};
+use super::{json::json_values, pattern, without_reasoning};
 use crate::{
     question::letter_index,
     words::{is_unspaced, words},
@@ -18,14 +15,6 @@ const ANSWER_KEYS: [&str; 8] =
     ["final_answer", "answer", "choice", "letter", "option", "selected", "selection", "prediction"];
 /// How far, in bytes, the words that give a stance may be from the letter.
 const REACH: usize = 100;
-
-macro_rules! pattern {
-    ($name:ident, $($source:expr),+) => {
-        static $name: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(concat!($($source),+)).expect("a fixed pattern, which the tests compile")
-        });
-    };
-}
 
 pattern!(ANSWER_MARKUP, r"(?i)\\boxed\s*\{|<(?:final_)?answer>");
 pattern!(OTHER_MARKUP, r"\\[a-z]+\s*\{|\\[()\[\]]|</?[A-Za-z_]{2,}>|</?[biu]>|[*_`$#{}]");
@@ -72,7 +61,7 @@ pattern!(
     CONCLUDES,
     r"(?i)(?:^|[.!?\n:]|\b(?:it's|it is|it must be|it has to be|so|therefore|thus|hence|overall|",
     r"definitely|probably|likely|clearly|certainly|think|go(?:ing)? with|leaves|towards?|choose|",
-    r"pick|select|fits best is|next is|next message is|message is|option is|response is|reply is))[\s,:]*$"
+    r"pick|select|prefers?|fits best is|next is|next message is|message is|option is|response is|reply is))[\s,:]*$"
 );
 pattern!(
     IS_PRAISED,
@@ -86,6 +75,10 @@ pattern!(
     r"(?i)^[ :.\-–—]+(?:(?:is|seems|looks|sounds|feels|was|would be) )?",
     r"(?:too|not|wrong|incorrect|unlikely|out|less|isn't|doesn't|does not|can't|cannot|wouldn't|",
     r"ignores|misses|fails)\b|^\? *no\b"
+);
+pattern!(
+    FAULTS,
+    r"(?i)^[:.\-–— ]+(?:this|it)(?: one)? (?:is too|is not|is wrong|is unlikely|doesn't)\b"
 );
 pattern!(
     JOINS,
@@ -171,6 +164,11 @@ fn in_prose(text: &str) -> Option<usize> {
         };
         if mentions.iter().any(is_revision) {
             mentions.retain(|mention| mention.at >= turn);
+        } else if text
+            .get(turn..)
+            .is_some_and(|rest| words(rest).next().is_some_and(|word| word == "no"))
+        {
+            return None;
         } else if let Some(mention) = mentions.iter().find(|mention| mention.at == turn + 2) {
             // "Actually, C".
             return (mention.stance == Stance::Passing && ends_sentence(after(text, mention.at)))
@@ -215,7 +213,11 @@ fn mentions(text: &str) -> Vec<Mention> {
         let joined = found.last().and_then(between).is_some_and(|gap| JOINS.is_match(gap));
         let Some(mut stance) = stance(c, before, after, joined) else { continue };
         // In "B, A is too formal" and "not A, B" the comma joins nothing.
-        let last = found.last_mut().filter(|_| joined && stance != Stance::Rejected);
+        let is_contrast =
+            |last: &Mention| last.stance == Stance::Rejected && before.ends_with(", ");
+        let last = found
+            .last_mut()
+            .filter(|last| joined && stance != Stance::Rejected && !is_contrast(last));
         let undecided = last.is_some();
         if let Some(last) = last {
             last.undecided = true;
@@ -278,6 +280,14 @@ fn stance(letter: char, before: &str, after: &str, joined: bool) -> Option<Stanc
     let rest_of_line = after.lines().next().unwrap_or_default().trim();
     let is_labelling =
         is_bracketed || rest_of_line.starts_with(['.', ':', ',', '-', '–', '—', '(']);
+    // What follows a label may be the option's own text, which can say anything.
+    let is_faulted = match starts_line && is_labelling {
+        true => {
+            rest_of_line.starts_with("is ") && IS_REJECTED.is_match(after)
+                || is_named && FAULTS.is_match(rest_of_line)
+        }
+        false => IS_REJECTED.is_match(after),
+    };
     Some(if REJECTS.is_match(lead) {
         Stance::Rejected
     } else if is_stated && !after.starts_with('?') && !(runs_on && IS_REJECTED.is_match(after)) {
@@ -285,7 +295,7 @@ fn stance(letter: char, before: &str, after: &str, joined: bool) -> Option<Stanc
         if starts_line && runs_on { Stance::Passing } else { Stance::Stated }
     } else if starts_line && rest_of_line.trim_matches(['.', '!']).is_empty() {
         Stance::Alone
-    } else if IS_REJECTED.is_match(after) && !(starts_line && is_labelling) {
+    } else if is_faulted {
         Stance::Rejected
     } else if DOUBTS.is_match(lead) {
         Stance::Passing
@@ -302,5 +312,5 @@ fn stance(letter: char, before: &str, after: &str, joined: bool) -> Option<Stanc
 
 fn gives_reason(after: &str) -> bool {
     let rest = after.trim_start_matches([',', ' ']);
-    ["because ", "since ", "as it "].iter().any(|word| rest.starts_with(word))
+    ["because ", "since ", "as it ", "though ", "here."].iter().any(|word| rest.starts_with(word))
 }

@@ -2,13 +2,25 @@
 
 mod json;
 mod letter;
+mod number;
 
 use std::borrow::Cow;
 
 pub use self::{
-    json::read_json,
+    json::{json_values, read_json},
     letter::{read_choice, read_letter},
+    number::numbers,
 };
+
+/// Declares a regular expression, given in pieces, that is compiled when it is first used.
+macro_rules! pattern {
+    ($name:ident, $($piece:expr),+) => {
+        static $name: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new(concat!($($piece),+)).expect("a fixed pattern, which tests compile")
+        });
+    };
+}
+pub(crate) use pattern;
 
 const REASONING_TAGS: [(&str, &str); 3] =
     [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<reasoning>", "</reasoning>")];

@@ -2,6 +2,8 @@
 
 pub(crate) mod horizon;
 mod next_message;
+mod probe;
+mod task_file;
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -11,13 +13,15 @@ use serde_json::json;
 
 use crate::{
     DatasetError, TaskError, TaskInfo,
-    answers::read_choice,
-    asker::Asker,
-    files::Row,
-    question::{Question, letter},
+    asker::{Asker, shortened},
+    files::{Row, file_name},
+    question::Question,
 };
 
-static BUILT_IN: &[BuiltIn] = &[horizon::KIND, next_message::KIND];
+/// How much of a free-text answer is repeated beside the whole reply.
+const PREDICTED_CHARS: usize = 300;
+
+static BUILT_IN: &[BuiltIn] = &[horizon::KIND, next_message::KIND, probe::KIND];
 
 /// A benchmark that is recognised from its data.
 struct BuiltIn {
@@ -47,6 +51,11 @@ pub trait Benchmark: Send + Sync {
         Judging::Never
     }
 
+    /// Whether the answer is one of the options, so that a baseline can give it.
+    fn is_choice(&self) -> bool {
+        true
+    }
+
     /// The metrics of a reply without an answer.
     fn unanswered_metrics(&self) -> BTreeMap<String, f64> {
         BTreeMap::new()
@@ -69,14 +78,12 @@ pub struct Mark {
 }
 
 impl Mark {
-    pub fn new(predicted: impl Into<String>, score: impl Into<f64>) -> Self {
-        Self { predicted: predicted.into(), score: score.into(), metrics: BTreeMap::new() }
-    }
-
-    pub fn of_choice(posed: &Posed, reply: &str) -> Option<Self> {
-        let predicted = letter(read_choice(reply, &posed.question.options)?).to_string();
-        let is_right = predicted == posed.expected;
-        Some(Self::new(predicted, is_right))
+    pub fn new(predicted: impl AsRef<str>, score: impl Into<f64>) -> Self {
+        Self {
+            predicted: shortened(predicted.as_ref(), PREDICTED_CHARS),
+            score: score.into(),
+            metrics: BTreeMap::new(),
+        }
     }
 }
 
@@ -103,10 +110,11 @@ impl BuiltIn {
 /// The reader for a dataset's `task`: a built-in's name, or a task file.
 pub fn named(task: &Path) -> Result<Reader, DatasetError> {
     // A grid makes every `task` relative to itself, so only the last part can be a name.
-    let name = crate::files::file_name(task);
+    let name = file_name(task);
     match BUILT_IN.iter().find(|kind| kind.name == name) {
-        Some(kind) if !task.is_file() => Ok(kind.reader()),
-        _ => {
+        _ if task.is_file() => task_file::from_file(task),
+        Some(kind) => Ok(kind.reader()),
+        None => {
             let hint = suggestion(&name, BUILT_IN.iter().map(|kind| kind.name));
             Err(DatasetError::new(task.display(), format!("no such task file or task{hint}")))
         }
@@ -116,15 +124,20 @@ pub fn named(task: &Path) -> Result<Reader, DatasetError> {
 pub fn recognise(first: &Row) -> Result<Reader, String> {
     match BUILT_IN.iter().find(|kind| (kind.recognises)(first)) {
         Some(kind) => Ok(kind.reader()),
-        None => Err("the columns fit no built-in task".into()),
+        None => task_file::from_columns(first),
     }
 }
 
 pub fn build(spec: &TaskSpec) -> Result<Box<dyn Benchmark>, TaskError> {
     match BUILT_IN.iter().find(|kind| kind.name == spec.kind) {
         Some(kind) => Ok((kind.build)()),
+        None if spec.kind == task_file::KIND => task_file::build(&spec.settings),
         None => Err(TaskError::UnknownKind(spec.kind.clone())),
     }
+}
+
+pub fn damaged(error: serde_json::Error) -> CallError {
+    CallError::Failed(format!("the item is damaged: {error}"))
 }
 
 /// The tags whose value is known.

@@ -14,6 +14,7 @@ use crate::{
     files::{Fields, Row, as_text},
     history,
     question::{LETTER_ONLY, MAX_OPTIONS, Question, letter, shuffled},
+    scorers::mark_choice,
 };
 
 pub(super) const KIND: BuiltIn =
@@ -176,6 +177,6 @@ impl Benchmark for NextMessage {
         reply: &Reply,
         _: &mut Asker<'_>,
     ) -> Result<Option<Mark>, CallError> {
-        Ok(Mark::of_choice(posed, &reply.text))
+        Ok(mark_choice(&reply.text, &posed.question.options, &posed.expected))
     }
 }

@@ -1,6 +1,7 @@
 //! CSV as spreadsheets save it: any usual delimiter, a title above the header, empty rows.
 
 use std::{
+    cmp::Reverse,
     collections::HashSet,
     io::{BufRead, Read},
 };
@@ -18,12 +19,13 @@ const END_LINE: &str = "\n\u{4}end of file\n";
 pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
     let mut text = file.text()?;
     let start = text.fill_buf().map_err(|cause| file.unreadable(cause))?;
-    let fits = DELIMITERS.map(|delimiter| (fit(start, delimiter), delimiter));
-    let ((_, width), delimiter) = fits.into_iter().max_by_key(|(fit, _)| *fit).unwrap_or_default();
-    let mut lines = reader(text.chain(END_LINE.as_bytes()), delimiter)
+    let fits =
+        DELIMITERS.into_iter().filter_map(|delimiter| Some((fit(start, delimiter)?, delimiter)));
+    let delimiter = fits.max_by_key(|(fit, _)| *fit).map(|(_, delimiter)| delimiter);
+    let mut lines = reader(text.chain(END_LINE.as_bytes()), delimiter.unwrap_or(b','))
         .into_records()
         .filter(|line| !line.as_ref().is_ok_and(is_blank));
-    let is_title = |line: &StringRecord| width > 1 && filled(line) < 2;
+    let is_title = |line: &StringRecord| delimiter.is_some() && filled(line) < 2;
     let header = match lines.find(|line| !line.as_ref().is_ok_and(is_title)) {
         Some(header) => header.map_err(|error| file.error(describe(&error)))?,
         None => return Err(file.error("it has no header row")),
@@ -49,13 +51,16 @@ fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
 }
 
-/// How many of the first lines are as wide as the first one that the delimiter splits, and that
-/// width.
-fn fit(start: &[u8], delimiter: u8) -> (usize, usize) {
+/// How well a delimiter explains the file's start: the percentage of lines as wide as the header,
+/// how early that header comes, and its width. `None` if it splits no line.
+fn fit(start: &[u8], delimiter: u8) -> Option<(usize, Reverse<usize>, usize)> {
     let lines = reader(start, delimiter).into_byte_records().take(20).flatten();
-    let widths: Vec<usize> = lines.map(|line| line.len()).filter(|width| *width > 1).collect();
-    let width = widths.first().copied().unwrap_or(1);
-    (widths.iter().filter(|other| **other == width).count(), width)
+    let lines: Vec<_> = lines.map(StringRecord::from_byte_record_lossy).collect();
+    let header = lines.iter().position(|line| filled(line) > 1)?;
+    let (width, rows) = (lines[header].len(), &lines[header..]);
+    let alike = rows.iter().filter(|line| line.len() == width || is_blank(line)).count();
+    let is_lone = rows.len() == 1 && header > 0;
+    Some((if is_lone { 0 } else { 100 * alike / rows.len() }, Reverse(header), width))
 }
 
 fn filled(line: &StringRecord) -> usize {

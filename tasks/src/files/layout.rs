@@ -1,7 +1,7 @@
 //! Finds which files of a folder or zip are the dataset.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
@@ -11,7 +11,11 @@ use evalsweep_grid::{DatasetSource, Hasher};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{DataFile, Record, Records, Row, extension, file_name, json};
+use super::{
+    DataFile, Record, Records, Row, extension, file_name,
+    hub::{Hub, split_of},
+    json,
+};
 use crate::DatasetError;
 
 /// In a folder that has one of these, it is the dataset and the other files are not.
@@ -19,7 +23,7 @@ const MAIN_FILES: [&str; 3] = ["dataset.json", "benchmark.parquet", "benchmark.j
 /// A folder's shards are its files of the first of these formats that it has.
 pub const FORMATS: [&str; 6] = ["parquet", "jsonl", "ndjson", "json", "csv", "tsv"];
 /// What Hugging Face's tools leave beside the data.
-const NOT_DATA: [&str; 3] = ["dataset_info.json", "dataset_infos.json", "state.json"];
+pub const NOT_DATA: [&str; 3] = ["dataset_info.json", "dataset_infos.json", "state.json"];
 const MAX_UNPACKED_BYTES: u128 = 64 << 30;
 /// Stops links that lead in circles.
 const MAX_DEPTH: usize = 6;
@@ -36,6 +40,11 @@ pub enum Layout {
 }
 
 pub fn locate(source: &DatasetSource) -> Result<Layout, DatasetError> {
+    if let Some(address) = source.path.to_str().and_then(|path| path.strip_prefix("hf://")) {
+        let revision = source.revision.as_deref().unwrap_or("main");
+        let fetched = Hub::from_env().and_then(|hub| hub.fetch(address, revision));
+        return fetched.map_err(|problem| DatasetError::new(source.path.display(), problem));
+    }
     if source.revision.is_some() {
         let problem = "`revision` applies only to hf:// datasets; remove it";
         return Err(DatasetError::new(source.path.display(), problem));
@@ -80,6 +89,14 @@ impl Layout {
             return Ok(Self::Pairs { inputs: folder.clone(), outputs: folder });
         }
         if let Some(shards) = shards(&entries) {
+            let names: Vec<String> = shards.iter().map(DataFile::name).collect();
+            let splits: BTreeSet<&str> = names.iter().filter_map(|name| split_of(name)).collect();
+            if splits.len() > 1 {
+                let splits = Vec::from_iter(splits).join(", ");
+                return Err(
+                    folder.error(format!("it holds several splits ({splits}); name one file"))
+                );
+            }
             return Ok(Self::Tables(shards));
         }
         let inner: Vec<_> = entries.iter().filter(|e| e.path.is_dir() || e.is_zip()).collect();
@@ -168,7 +185,7 @@ impl DataFile {
         file_name(&self.path)
     }
 
-    fn is_zip(&self) -> bool {
+    pub(super) fn is_zip(&self) -> bool {
         extension(&self.path) == "zip"
     }
 

@@ -2,13 +2,14 @@
 
 mod csv;
 mod fields;
+mod hub;
 mod json;
 mod layout;
 mod parquet;
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Read},
+    io::{BufRead, BufReader, Cursor, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -87,7 +88,11 @@ impl DataFile {
     }
 
     fn text(&self) -> Result<impl BufRead + Send + use<>, DatasetError> {
-        Ok(BufReader::with_capacity(BUFFER_BYTES, decoded(self.open()?)))
+        // The decoder's first read gives three bytes, too few to tell a format's details by.
+        let (mut rest, mut start) = (decoded(self.open()?), Vec::new());
+        let read = rest.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start);
+        read.map_err(|cause| self.unreadable(cause))?;
+        Ok(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(rest)))
     }
 
     fn place(&self, row: Option<u64>, line: Option<u64>) -> Place {

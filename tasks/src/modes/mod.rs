@@ -1,7 +1,9 @@
 //! Context modes: how a history reaches a model. None knows a benchmark.
 
+mod agents;
 mod none;
 mod raw;
+mod retrieve;
 mod summary;
 
 use async_trait::async_trait;
@@ -9,6 +11,7 @@ use evalsweep_grid::{
     CallError, ContextMode, Grid, Material, Reply, Request, Role, text::suggestion,
 };
 
+use self::agents::{Agent, react::React, reflexion::Reflexion, rewoo::Rewoo};
 use crate::{
     ModeError,
     asker::Asker,
@@ -20,6 +23,10 @@ static MODES: &[(&str, Count, &dyn Mode)] = &[
     ("none", Count::Forbidden, &none::Nothing),
     ("raw", Count::Optional, &raw::Raw),
     ("summary", Count::Optional, &summary::Summary),
+    ("retrieve", Count::Required, &retrieve::Retrieve),
+    ("react", Count::Forbidden, &Agent(React)),
+    ("reflexion", Count::Forbidden, &Agent(Reflexion)),
+    ("rewoo", Count::Forbidden, &Agent(Rewoo)),
 ];
 
 #[async_trait]

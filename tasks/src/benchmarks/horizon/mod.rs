@@ -14,6 +14,7 @@ use crate::{
     asker::Asker,
     files::{Fields, Row},
     question::{LETTER_ONLY, MAX_OPTIONS, Question, letter, letter_index},
+    scorers::mark_choice,
 };
 
 pub(super) const KIND: BuiltIn =
@@ -144,7 +145,7 @@ impl Benchmark for Horizon {
         reply: &Reply,
         _: &mut Asker<'_>,
     ) -> Result<Option<Mark>, CallError> {
-        let mut mark = Mark::of_choice(posed, &reply.text);
+        let mut mark = mark_choice(&reply.text, &posed.question.options, &posed.expected);
         if let (Some(mark), Some(distractor)) = (&mut mark, item.body["distractor"].as_str())
             && mark.predicted != posed.expected
         {

@@ -1,0 +1,157 @@
+//! A user's own benchmark: templates that make a question of each row, and a scorer.
+//!
+//! The client renders the templates as it reads, so workers see only finished questions.
+
+mod columns;
+mod definition;
+mod shapes;
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use evalsweep_grid::{CallError, Finish, Hasher, Item, Reply};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::definition::Definition;
+use super::{Benchmark, Judging, Mark, Posed, Reader};
+use crate::{
+    DatasetError, TaskError, TaskInfo,
+    asker::Asker,
+    files::Row,
+    question::{LETTER_ONLY, Question, letter, shuffled},
+    scorers::{self, Case, Scorer},
+};
+
+pub(super) const KIND: &str = "task-file";
+
+/// What workers need of a task file. Unset fields stay out of result keys.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Settings {
+    scorer: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extract: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rubric: Option<String>,
+    /// Includes the worked examples.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    introduction: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instruction: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    shuffle: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tags: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Body {
+    question: String,
+    options: Vec<String>,
+    /// For a choice, the index of the right option.
+    correct: Option<usize>,
+    expected: Vec<String>,
+}
+
+pub(super) fn from_file(path: &Path) -> Result<Reader, DatasetError> {
+    Definition::load(path)?.reader().map_err(|problem| DatasetError::new(path.display(), problem))
+}
+
+pub(super) fn from_columns(first: &Row) -> Result<Reader, String> {
+    columns::definition(first)?.reader()
+}
+
+pub(super) fn build(settings: &Value) -> Result<Box<dyn Benchmark>, TaskError> {
+    let task = TaskFile::new(Settings::deserialize(settings)?).map_err(TaskError::Invalid)?;
+    Ok(Box::new(task))
+}
+
+struct TaskFile {
+    settings: Settings,
+    scorer: &'static dyn Scorer,
+    extract: Option<Regex>,
+}
+
+impl TaskFile {
+    fn new(settings: Settings) -> Result<Self, String> {
+        let extract = settings.extract.as_deref().map(Regex::new).transpose();
+        let extract =
+            extract.map_err(|error| format!("`extract` is not a valid pattern: {error}"))?;
+        Ok(Self { scorer: scorers::find(&settings.scorer)?, extract, settings })
+    }
+
+    /// The last match's first group, or all of that match if it has none.
+    fn answer_in<'a>(&self, reply: &'a Reply) -> Option<&'a str> {
+        let Some(pattern) = &self.extract else {
+            // Reasoning that was cut off holds numbers and words, but no answer.
+            let is_whole = reply.finish != Finish::Truncated || self.scorer.is_choice();
+            return is_whole.then(|| reply.text.trim());
+        };
+        let found = pattern.captures_iter(&reply.text).last()?;
+        let answer = found.iter().skip(1).flatten().next().or_else(|| found.get(0))?;
+        Some(answer.as_str().trim()).filter(|answer| !answer.is_empty())
+    }
+}
+
+#[async_trait]
+impl Benchmark for TaskFile {
+    fn info(&self) -> TaskInfo {
+        let view = json!({"tags": self.settings.tags, "choices": self.scorer.is_choice()});
+        TaskInfo { title: format!("Scored by {}", self.settings.scorer), shares_prefix: true, view }
+    }
+
+    fn pose(&self, item: &Item, seed: u64) -> serde_json::Result<Posed> {
+        let body = Body::deserialize(&item.body)?;
+        let order = match self.settings.shuffle {
+            true => {
+                let content =
+                    Hasher::new("options").text(&body.question).json(&body.options).finish();
+                shuffled(body.options.len(), seed, content)
+            }
+            false => (0..body.options.len()).collect(),
+        };
+        let expected = match order.iter().position(|index| Some(*index) == body.correct) {
+            Some(place) => letter(place).into(),
+            None => body.expected.join(" | "),
+        };
+        let usual = if self.scorer.is_choice() { LETTER_ONLY } else { "" };
+        let question = Question {
+            introduction: self.settings.introduction.clone(),
+            history: item.history.clone(),
+            summary_topic: "the facts that someone might later ask about".into(),
+            text: body.question,
+            options: order.iter().map(|index| body.options[*index].clone()).collect(),
+            instruction: self.settings.instruction.as_deref().unwrap_or(usual).into(),
+            ..Question::default()
+        };
+        let flaw = "expect an answer of several lines, which `exact` will hardly ever match; \
+                    a task file can pick out the part that counts";
+        let is_flawed = self.settings.scorer == "exact" && expected.contains('\n');
+        Ok(Posed { question, expected, flaw: is_flawed.then_some(flaw) })
+    }
+
+    async fn score(
+        &self,
+        item: &Item,
+        posed: &Posed,
+        reply: &Reply,
+        asker: &mut Asker<'_>,
+    ) -> Result<Option<Mark>, CallError> {
+        let Some(answer) = self.answer_in(reply) else { return Ok(None) };
+        let body = Body::deserialize(&item.body).map_err(super::damaged)?;
+        let expected = body.correct.map_or(body.expected, |_| vec![posed.expected.clone()]);
+        let rubric = self.settings.rubric.as_deref();
+        let case = Case { question: &posed.question, answer, expected: &expected, rubric };
+        self.scorer.score(&case, asker).await
+    }
+
+    fn judging(&self) -> Judging {
+        self.scorer.judging()
+    }
+
+    fn is_choice(&self) -> bool {
+        self.scorer.is_choice()
+    }
+}

@@ -1,0 +1,161 @@
+//! The shapes in which datasets keep options, answers and histories.
+
+use std::sync::Arc;
+
+use evalsweep_grid::{Block, Entry, History};
+use serde_json::Value;
+
+use crate::{
+    asker::shortened,
+    files::{as_list, as_text},
+    history,
+    question::{MAX_OPTIONS, letter, letter_index},
+    scorers::Scorer,
+    template::literal,
+};
+
+/// A history with no sessions of its own is cut from its start into blocks of about this size, so
+/// that items which share a start share blocks.
+const BLOCK_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub struct Options {
+    pub texts: Vec<String>,
+    /// The dataset's own names for them, if it has any.
+    labels: Vec<String>,
+    are_numbers: bool,
+}
+
+impl Options {
+    /// A list, `{label: [], text: []}`, `{A: …, B: …}`, any of these as text, or a line for each.
+    pub fn new(value: Value) -> Result<Self, String> {
+        let (labels, values) = match value {
+            Value::String(text) => match literal(&text) {
+                Some(value) => return Self::new(value),
+                None => (Vec::new(), text.trim().lines().map(Value::from).collect()),
+            },
+            Value::Object(mut map) => match map.remove("text").and_then(as_list) {
+                Some(texts) => (map.remove("label").and_then(as_list).unwrap_or_default(), texts),
+                None => map.into_iter().map(|(label, text)| (Value::from(label), text)).unzip(),
+            },
+            other => (Vec::new(), as_list(other).ok_or("it must give a list")?),
+        };
+        let are_numbers = values.iter().all(Value::is_number);
+        let texts: Option<Vec<String>> = values.into_iter().map(as_text).collect();
+        let mut texts = texts.ok_or("each option must be text")?;
+        // A table with a column for each option leaves the last ones empty where there are fewer.
+        while texts.pop_if(|text| text.trim().is_empty()).is_some() {}
+        if let Some(empty) = texts.iter().position(|text| text.trim().is_empty()) {
+            return Err(format!("option {} is empty", letter(empty)));
+        }
+        if !(2..=MAX_OPTIONS).contains(&texts.len()) {
+            let count = texts.len();
+            return Err(format!("it gives {count} options, not 2 to {MAX_OPTIONS}; give a list"));
+        }
+        Ok(Self { texts, labels: labels.into_iter().filter_map(as_text).collect(), are_numbers })
+    }
+
+    /// By the dataset's label, the letter, the option's own text, or an index from 0.
+    pub fn index_of(&self, expected: Value) -> Result<usize, String> {
+        let is_index = expected.is_u64() && !self.are_numbers;
+        let text = as_text(expected).ok_or("it must give one option")?;
+        let text = text.trim();
+        let offered = |index: &usize| *index < self.texts.len();
+        let by_label = self.labels.iter().position(|label| label == text).filter(offered);
+        let by_letter = letter_index(text.trim_matches(['(', ')', '.'])).filter(offered);
+        let by_index = text.parse().ok().filter(offered);
+        let by_text = self.texts.iter().position(|option| option.trim() == text);
+        let by_value = if is_index { by_index } else { by_text.or(by_index) };
+        by_label.or(by_letter).or(by_value).ok_or_else(|| {
+            format!(
+                "{:?} is not a letter from A to {}, an option's text, or an index counted from 0",
+                shortened(text, 60),
+                letter(self.texts.len().saturating_sub(1))
+            )
+        })
+    }
+}
+
+/// One answer, or a list of which any is right.
+pub fn answers(value: Value, scorer: &dyn Scorer) -> Result<Vec<String>, String> {
+    let values = match value {
+        Value::Array(values) => values,
+        one => vec![one],
+    };
+    let texts: Option<Vec<String>> = values.into_iter().map(as_text).collect();
+    let texts = texts.ok_or("it must give text, a number, or a list of these")?;
+    if texts.is_empty() || texts.iter().any(|text| text.trim().is_empty()) {
+        return Err("it is empty".into());
+    }
+    texts.iter().map(|text| scorer.check(text).map(|()| text.trim().to_owned())).collect()
+}
+
+/// Text, or a list of documents, of messages, or of sessions that are lists of messages.
+pub fn history(value: Value) -> Result<History, String> {
+    let entries = match value {
+        Value::String(text) => match serde_json::from_str(&text) {
+            Ok(entries) => entries,
+            Err(_) => return Ok(paragraphs(&text)),
+        },
+        other => as_list(other).ok_or("it must give text or a list")?,
+    };
+    if let Some(messages) = entries.iter().map(message).collect::<Option<Vec<_>>>() {
+        let runs = runs(&messages, |(_, text)| text.len());
+        return Ok(runs.map(|run| Arc::new(history::session(run.iter().copied()))).collect());
+    }
+    entries.iter().map(|entry| block(entry).map(Arc::new)).collect()
+}
+
+fn block(entry: &Value) -> Result<Block, String> {
+    if let Some(session) = entry.as_array() {
+        let messages: Option<Vec<_>> = session.iter().map(message).collect();
+        return Ok(history::session(messages.ok_or("a message needs a `role` and a `content`")?));
+    }
+    let title = field(entry, &["title"]).map(|title| format!("{title}\n")).unwrap_or_default();
+    let text = match entry.as_str().or_else(|| field(entry, &["content", "text"])) {
+        Some(text) => format!("{title}{}\n", text.trim_end()),
+        None => format!("{entry}\n"),
+    };
+    Ok(history::document(&[], "", &text))
+}
+
+fn message(value: &Value) -> Option<(&str, &str)> {
+    Some((field(value, &["role", "author", "speaker"])?, field(value, &["content", "text"])?))
+}
+
+fn field<'a>(value: &'a Value, names: &[&str]) -> Option<&'a str> {
+    let is_wanted = |key: &str| names.iter().any(|name| key.eq_ignore_ascii_case(name));
+    value.as_object()?.iter().find(|(key, _)| is_wanted(key))?.1.as_str()
+}
+
+/// Each paragraph is a passage; in text without blank lines, each line.
+fn paragraphs(text: &str) -> History {
+    let text = text.trim();
+    let passages: Vec<&str> =
+        text.split_inclusive(if text.contains("\n\n") { "\n\n" } else { "\n" }).collect();
+    let block = |run: &[&str]| {
+        let (mut entries, mut start) = (Vec::new(), 0);
+        for passage in run {
+            if entries.is_empty() || !passage.trim().is_empty() {
+                entries.push(Entry { start, body: start });
+            }
+            start += passage.len() as u32;
+        }
+        let text = run.concat();
+        Arc::new(Block {
+            entries,
+            ..history::document(&[], "", text.strip_suffix('\n').unwrap_or(&text))
+        })
+    };
+    runs(&passages, |passage| passage.len()).map(block).collect()
+}
+
+fn runs<T>(entries: &[T], bytes: impl Fn(&T) -> usize) -> impl Iterator<Item = &[T]> {
+    let mut size = 0;
+    entries.split_inclusive(move |entry| {
+        size += bytes(entry);
+        let is_full = size >= BLOCK_BYTES;
+        size = if is_full { 0 } else { size };
+        is_full
+    })
+}

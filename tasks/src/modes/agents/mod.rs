@@ -1,0 +1,101 @@
+//! Agents: modes in which the model searches the history with tools.
+//!
+//! An agent is given the question as any model would be, but without the history. What it hands
+//! in at the end is scored like any other reply.
+
+mod library;
+pub mod react;
+pub mod reflexion;
+pub mod rewoo;
+mod sql;
+
+use async_trait::async_trait;
+use evalsweep_grid::{CallError, Grid, Material, Message, Reply, Request, Step};
+
+use self::library::Library;
+use super::{Census, Mode, Needs};
+use crate::{
+    answers::without_reasoning,
+    asker::{Asker, shortened},
+    prompt::{Context, Prompt},
+    question::Question,
+    search,
+};
+
+/// How much of a step's input and observation the trace keeps.
+const TRACE_CHARS: usize = 500;
+
+#[async_trait]
+pub trait Strategy: Sync {
+    /// The reply to be scored.
+    async fn solve(&self, desk: &mut Desk<'_, '_>) -> Result<Reply, CallError>;
+}
+
+pub struct Agent<S>(pub S);
+
+#[async_trait]
+impl<S: Strategy> Mode for Agent<S> {
+    fn needs(&self, _: Option<u32>, census: &Census, grid: &Grid) -> Result<Needs, String> {
+        Needs::history(census, search::helper(grid))
+    }
+
+    /// Through its tools an agent can see everything.
+    async fn context(&self, question: &Question, _: &mut Asker<'_>) -> Result<Context, CallError> {
+        Ok(Context { blocks: question.history.clone(), ..Context::default() })
+    }
+
+    async fn answer(
+        &self,
+        question: &Question,
+        prompt: &Prompt,
+        asker: &mut Asker<'_>,
+    ) -> Result<Reply, CallError> {
+        let task = prompt.message(question, &Context::default()).map_err(CallError::Failed)?.text();
+        let material = Material { history: question.history.clone(), question: question.in_full() };
+        let library = Library::new(&question.history);
+        self.0
+            .solve(&mut Desk { task: format!("<task>\n{task}\n</task>"), library, material, asker })
+            .await
+    }
+}
+
+/// What an agent works with.
+pub struct Desk<'a, 'unit> {
+    task: String,
+    library: Library,
+    material: Material,
+    asker: &'a mut Asker<'unit>,
+}
+
+impl Desk<'_, '_> {
+    /// One turn of the tested model, without its reasoning or anything after `stop`.
+    async fn converse(
+        &self,
+        messages: Vec<Message>,
+        stop: Option<&str>,
+    ) -> Result<Reply, CallError> {
+        let request = Request {
+            live: true,
+            stop: stop.into_iter().map(String::from).collect(),
+            material: Some(self.material.clone()),
+            ..self.asker.tested(messages)
+        };
+        let reply = self.asker.calls.call(request).await?;
+        let text = without_reasoning(&reply.text);
+        // Some models take no stop sequence.
+        let text = stop.and_then(|stop| text.split(stop).next()).unwrap_or(&text).trim().to_owned();
+        Ok(Reply { text, ..reply })
+    }
+
+    async fn ask(&self, prompt: String) -> Result<Reply, CallError> {
+        self.converse(vec![Message::user(prompt)], None).await
+    }
+
+    fn note(&mut self, action: &str, input: &str, observation: &str) {
+        self.asker.trace.push(Step {
+            action: shortened(action, TRACE_CHARS),
+            input: shortened(input, TRACE_CHARS),
+            observation: shortened(observation, TRACE_CHARS),
+        });
+    }
+}

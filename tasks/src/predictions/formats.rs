@@ -1,0 +1,155 @@
+//! The forms in which other tools leave their answers.
+
+use std::{fmt, path::Path};
+
+use evalsweep_grid::{Finish, text::read_settings};
+use serde_json::Value;
+
+use super::Recorded;
+use crate::{
+    asker::shortened,
+    files::{Row, as_text},
+    question::letter_index,
+};
+
+/// Where a row keeps its text: ours, HorizonBench's two, OpenAI's batches, Anthropic's and Gemini's
+/// as PROBE saves them and as the providers do, and next-message's CSV.
+const REPLIES: [&str; 9] = [
+    "/reply",
+    "/response_text",
+    "/response/response_text",
+    "/response/body/choices/0/message/content",
+    "/response/content",
+    "/result/message/content",
+    "/response/candidates/0/content/parts",
+    "/prediction",
+    "/response",
+];
+const FINISHES: [&str; 4] = [
+    "/response/body/choices/0/finish_reason",
+    "/response/stop_reason",
+    "/result/message/stop_reason",
+    "/response/candidates/0/finishReason",
+];
+const ERRORS: [&str; 3] = ["/error", "/response/body/error", "/result/error"];
+/// A per-example file's name is its id and one of these. The earlier is preferred.
+const SUFFIXES: [&str; 3] = ["_results.json", "_output.json", ".json"];
+
+/// How a prediction names its item.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Key {
+    Row(u64),
+    Id(String),
+    /// A provider batch's `custom_id`.
+    Batch(String),
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Row(row) => write!(f, "row {row}"),
+            Self::Id(id) | Self::Batch(id) => write!(f, "`{id}`"),
+        }
+    }
+}
+
+/// The `custom_id`s that PROBE's batch scripts give an item. Anthropic allows only 64 plain characters.
+pub fn batch_keys(id: &str) -> [Key; 4] {
+    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let results = format!("{id}_results");
+    let anthropic = results.chars().map(plain).take(64).collect();
+    [id.to_owned(), format!("{results}.json"), results, anthropic].map(Key::Batch)
+}
+
+/// The rank of a per-example file's name, and the id in it.
+pub fn file_id(name: &str) -> Option<(usize, String)> {
+    if name.ends_with("_metadata.json") {
+        return None;
+    }
+    let (rank, id) =
+        (0..).zip(SUFFIXES).find_map(|(rank, end)| Some((rank, name.strip_suffix(end)?)))?;
+    Some((rank, id.rsplit_once("_annotation_").map_or(id, |(id, _)| id).to_owned()))
+}
+
+/// The whole file is the reply, unless it records a failure.
+pub fn example_file(path: &Path) -> Recorded {
+    match read_settings(path) {
+        Ok(reply) => {
+            let content = serde_json::from_str(&reply).unwrap_or(Value::Null);
+            let failure = failure(&content).filter(|_| !is_bare_prediction(&content));
+            failure.unwrap_or(Recorded { reply, ..Recorded::default() })
+        }
+        Err(cause) => Recorded::failed(format!("its file cannot be read: {cause}")),
+    }
+}
+
+pub fn row(row: Row) -> Result<(Key, Recorded), String> {
+    let row = Value::Object(row);
+    let key = key(&row)?;
+    let reply = REPLIES.iter().find_map(|place| text(place, row.pointer(place)?));
+    let reply = reply.or_else(|| is_bare_prediction(&row).then(|| row.to_string()));
+    let finish = match FINISHES.iter().find_map(|place| row.pointer(place)?.as_str()) {
+        Some("length" | "max_tokens" | "MAX_TOKENS") => Finish::Truncated,
+        Some("content_filter" | "refusal" | "SAFETY") => Finish::Refused,
+        _ => Finish::Done,
+    };
+    let expected = own_right_letter(&row).map(String::from);
+    let recorded = match (reply.as_deref().unwrap_or_default(), failure(&row)) {
+        ("", Some(failure)) => failure,
+        _ if reply.is_none() && finish == Finish::Done => {
+            Recorded::failed("the prediction has no `reply`")
+        }
+        (reply, _) => Recorded { reply: reply.into(), finish, error: None, expected },
+    };
+    Ok((key, recorded))
+}
+
+/// Next-message's original runner, and ours under another seed, showed the options in another order.
+fn own_right_letter(row: &Value) -> Option<&str> {
+    let is_other_seed = row["seed"].as_u64().is_some_and(|seed| seed != 0);
+    let ours = row["expected"].as_str().filter(|_| is_other_seed);
+    let letter = row.get("example_id").and(row["correct_letter"].as_str()).or(ours)?;
+    letter_index(letter).map(|_| letter.trim())
+}
+
+fn key(row: &Value) -> Result<Key, String> {
+    let field = |names: &[&str]| {
+        names.iter().find_map(|name| as_text(row[name].clone()).filter(|text| !text.is_empty()))
+    };
+    if let Some(number) = field(&["row"]) {
+        let wrong = |_| format!("`row` is {number:?}, but must be a whole number counted from 0");
+        return number.trim().trim_end_matches(".0").parse().map(Key::Row).map_err(wrong);
+    }
+    if let Some(id) = field(&["custom_id", "key"]) {
+        // PROBE's Gemini batches only number their requests.
+        let number = id.strip_prefix("req_").and_then(|number| number.parse().ok());
+        return Ok(number.map_or(Key::Batch(id), Key::Row));
+    }
+    let id = field(&["item_id", "id", "test_node_id", "example_id"]);
+    id.map(Key::Id)
+        .ok_or_else(|| "a prediction needs a `row` or an `item_id`, and a `reply`".into())
+}
+
+fn text(place: &str, value: &Value) -> Option<String> {
+    match value {
+        Value::Array(blocks) if place.ends_with("/content") || place.ends_with("/parts") => {
+            let said = blocks.iter().filter(|block| block["thought"] != true);
+            Some(said.filter_map(|block| block["text"].as_str()).collect())
+        }
+        Value::Object(_) if place != "/response" => Some(value.to_string()),
+        _ => as_text(value.clone()),
+    }
+}
+
+fn is_bare_prediction(value: &Value) -> bool {
+    ["retrieved_documents", "bottleneck"].iter().any(|name| value.get(name).is_some())
+}
+
+fn failure(row: &Value) -> Option<Recorded> {
+    let errors = ERRORS.iter().filter_map(|place| row.pointer(place));
+    let ours = matches!(row["status"].as_str(), Some("error" | "too_long")).then(|| &row["detail"]);
+    let error = errors.chain(ours).find(|error| !error.is_null() && *error != "")?;
+    let message = error.get("message").unwrap_or(error);
+    let message = message.as_str().map_or_else(|| message.to_string(), String::from);
+    Some(Recorded::failed(format!("the call failed: {}", shortened(&message, 300))))
+}

@@ -1,0 +1,185 @@
+//! Answers made elsewhere. Each travels in its item, so that a unit can score it with no call.
+
+mod formats;
+
+use std::{
+    collections::{HashMap, VecDeque},
+    fs, iter,
+    path::{Path, PathBuf},
+};
+
+use evalsweep_grid::{CallError, Finish, Item, Model, Reply};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::formats::Key;
+use crate::{
+    DatasetError, OpenDataset,
+    files::{DataFile, extension, file_name},
+};
+
+const ENDPOINT: &str = "recorded";
+const TABLES: [&str; 4] = ["jsonl", "ndjson", "csv", "parquet"];
+/// A file with more broken lines than this is not a damaged one, but another kind of file.
+const MAX_BROKEN_LINES: usize = 1000;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recorded {
+    reply: String,
+    finish: Finish,
+    /// Why there is no reply.
+    error: Option<String>,
+    /// The right letter, where the options were shown in an order of the other tool's own.
+    pub expected: Option<String>,
+}
+
+impl Recorded {
+    /// `None` unless the model is `recorded/…`.
+    pub fn of(model: &Model, item: &Item) -> Option<Self> {
+        (model.endpoint() == ENDPOINT).then(|| {
+            let attached = &item.body[ENDPOINT][model.wire_name()];
+            Self::deserialize(attached).unwrap_or_else(|_| Self::failed("missing"))
+        })
+    }
+
+    fn failed(why: impl Into<String>) -> Self {
+        Self { error: Some(why.into()), ..Self::default() }
+    }
+
+    pub fn into_reply(self) -> Result<Reply, CallError> {
+        match self.error {
+            Some(why) => Err(CallError::Failed(why)),
+            None => Ok(Reply { text: self.reply, finish: self.finish, ..Reply::default() }),
+        }
+    }
+}
+
+/// Makes a model `recorded/NAME` of each file or folder, and puts its answers into the items.
+pub fn attach_predictions(
+    dataset: OpenDataset,
+    paths: &[PathBuf],
+) -> Result<(OpenDataset, Vec<Model>), DatasetError> {
+    let mut sets: Vec<Predictions> = Vec::new();
+    for path in paths {
+        let set = Predictions::load(path)?;
+        if sets.iter().any(|other| other.name == set.name) {
+            let problem = format!("other predictions are also called `{}`; rename one", set.name);
+            return Err(DatasetError::new(path.display(), problem));
+        }
+        sets.push(set);
+    }
+    let model = |Predictions { name, .. }: &Predictions| Model {
+        id: format!("{ENDPOINT}/{name}"),
+        name: name.clone(),
+        ..Model::default()
+    };
+    let models = sets.iter().map(model).collect();
+    let mut rows = (0..).zip(dataset.items);
+    let items = iter::from_fn(move || {
+        let Some((row, item)) = rows.next() else {
+            sets.drain(..).for_each(Predictions::warn_of_leftovers);
+            return None;
+        };
+        Some(item.map(|mut item| {
+            for set in &mut sets {
+                if let Some(recorded) = set.take(row, &item.id) {
+                    item.body[ENDPOINT][&set.name] = json!(recorded);
+                }
+            }
+            item
+        }))
+    });
+    Ok((OpenDataset { task: dataset.task, items: Box::new(items) }, models))
+}
+
+struct Predictions {
+    name: String,
+    /// An id may repeat in a dataset. Its predictions are then used in order.
+    answers: HashMap<Key, VecDeque<Recorded>>,
+}
+
+impl Predictions {
+    fn load(path: &Path) -> Result<Self, DatasetError> {
+        let unreadable = |cause| DatasetError::unreadable(path.display(), cause);
+        let whole = fs::canonicalize(path).map_err(unreadable)?;
+        let named = if path.file_name().is_some() { path } else { &whole };
+        let name = if whole.is_dir() { named.file_name() } else { named.file_stem() };
+        let name = name.unwrap_or_default().to_string_lossy().into_owned();
+        let mut set = Self { name, answers: HashMap::new() };
+        if whole.is_dir() {
+            let listed =
+                fs::read_dir(path).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
+            set.add_folder(listed.map_err(unreadable)?)?;
+        } else {
+            set.add_table(path)?;
+        }
+        if set.answers.is_empty() {
+            return Err(DatasetError::new(path.display(), "it holds no predictions"));
+        }
+        Ok(set)
+    }
+
+    fn add_folder(&mut self, mut files: Vec<PathBuf>) -> Result<(), DatasetError> {
+        files.retain(|file| !file_name(file).starts_with('.'));
+        files.sort();
+        let named =
+            files.iter().filter_map(|file| Some((formats::file_id(&file_name(file))?, file)));
+        let mut examples: Vec<_> = named.collect();
+        examples.sort();
+        for ((_, id), file) in examples {
+            self.answers.entry(Key::Id(id)).or_default().push_back(formats::example_file(file));
+        }
+        let mut tables = files.iter().filter(|file| TABLES.contains(&extension(file).as_str()));
+        tables.try_for_each(|file| self.add_table(file))
+    }
+
+    fn add_table(&mut self, path: &Path) -> Result<(), DatasetError> {
+        let by_line = ["jsonl", "ndjson"].contains(&extension(path).as_str());
+        let mut broken = 0;
+        for record in DataFile::new(path).records()? {
+            let record = match record {
+                Ok(record) => record,
+                Err(error) if by_line && broken < MAX_BROKEN_LINES => {
+                    tracing::warn!("{error}; the line is skipped, and its item counts as missing");
+                    broken += 1;
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
+            let (key, recorded) =
+                formats::row(record.row).map_err(|why| record.place.error(why))?;
+            let answers = self.answers.entry(key.clone()).or_default();
+            // A retry that worked takes the place of the failure.
+            answers.retain(|earlier| earlier.error.is_none() || matches!(key, Key::Id(_)));
+            if let (Key::Row(row), Some(earlier)) = (key, answers.front()) {
+                if *earlier != recorded && recorded.error.is_none() {
+                    let problem =
+                        format!("row {row} is answered twice; give each model its own file");
+                    return Err(record.place.error(problem));
+                }
+            } else {
+                answers.push_back(recorded);
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, row: u64, id: &str) -> Option<Recorded> {
+        let id = if id.is_empty() { row.to_string() } else { id.to_owned() };
+        let keys = [Key::Row(row), Key::Id(id.clone())].into_iter().chain(formats::batch_keys(&id));
+        let found: Vec<_> =
+            keys.filter_map(|key| self.answers.get_mut(&key)?.pop_front()).collect();
+        found.into_iter().min_by_key(|recorded| recorded.error.is_some())
+    }
+
+    fn warn_of_leftovers(self) {
+        let left = self.answers.iter().flat_map(|(key, answers)| answers.iter().map(move |_| key));
+        if let Some(example) = left.clone().min() {
+            let (name, count) = (&self.name, left.count());
+            tracing::warn!(
+                "{name}: {count} predictions repeat an item or fit none, such as {example}"
+            );
+        }
+    }
+}

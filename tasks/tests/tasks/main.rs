@@ -1,0 +1,13 @@
+//! The crate through its public API, with scripted models.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests may fail loudly too")]
+
+mod agents;
+mod answers;
+mod choices;
+mod golden;
+mod modes;
+mod probe;
+mod readers;
+mod support;
+mod task_files;
