@@ -15,7 +15,7 @@ use std::{
 use clap::{Parser, Subcommand, ValueEnum};
 pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, StatusArgs, WorkerArgs};
 pub use results::{CompareArgs, ReportArgs, ShowArgs};
-pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, WorkArgs};
+pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, ScoreArgs, WorkArgs};
 
 /// Runs grids of models, context modes and datasets, on one machine or a fleet.
 #[derive(Parser)]
@@ -77,6 +77,11 @@ Examples:
   evalsweep plan grid.toml
   evalsweep plan grid.toml --out out --json")]
     Plan(Box<PlanArgs>),
+    /// Score answers made elsewhere
+    #[command(after_help = "\
+Example:
+  evalsweep score --dataset probe/ --predictions agent-a/ agent-b.jsonl --judge gpt-4.1 --out out")]
+    Score(Box<ScoreArgs>),
     /// Merge runs, and write summaries, figures and the report again
     #[command(after_help = "\
 Examples:

@@ -6,6 +6,7 @@ mod manage;
 mod plan;
 mod results;
 mod run;
+mod score;
 mod setup;
 
 use anyhow::Result;
@@ -15,6 +16,7 @@ use crate::{args::Command, exit::Exit};
 pub async fn dispatch(command: Command) -> Result<Exit> {
     let done = match command {
         Command::Run(args) => return run::run(*args).await,
+        Command::Score(args) => return score::score(*args).await,
         Command::Fetch(args) => return manage::fetch(args).await,
         Command::Plan(args) => plan::plan(*args).await,
         Command::Report(args) => results::report(args).await,

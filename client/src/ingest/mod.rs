@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
-use evalsweep_grid::{DatasetSource, Grid, Item, TaskSpec};
+use evalsweep_grid::{DatasetSource, Grid, Item, Model, TaskSpec};
 use evalsweep_tasks::{Findings, OpenDataset, Task};
 use serde::{Deserialize, Serialize};
 pub use upload::{Pages, upload, upload_items};
@@ -34,7 +34,21 @@ impl From<DatasetSource> for Source {
 impl Source {
     /// Blocks.
     pub(crate) fn open(&self) -> Result<OpenDataset> {
-        evalsweep_tasks::open(&self.dataset).map_err(ClientError::bad_input)
+        Ok(self.open_with_models()?.0)
+    }
+
+    /// A model for each file or folder of predictions. Blocks.
+    pub fn recorded_models(&self) -> Result<Vec<Model>> {
+        Ok(self.open_with_models()?.1)
+    }
+
+    fn open_with_models(&self) -> Result<(OpenDataset, Vec<Model>)> {
+        let dataset = evalsweep_tasks::open(&self.dataset).map_err(ClientError::bad_input)?;
+        if self.predictions.is_empty() {
+            return Ok((dataset, Vec::new()));
+        }
+        let joined = evalsweep_tasks::attach_predictions(dataset, &self.predictions);
+        joined.map_err(ClientError::bad_input)
     }
 
     pub(crate) fn unfit(&self, cause: impl std::fmt::Display) -> ClientError {
