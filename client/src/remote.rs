@@ -69,6 +69,12 @@ impl Remote {
                 Err(status) => return Err(self.refusal(&status)),
             };
             let (url, cause) = (self.url().to_owned(), describe(&status));
+            // TLS reports this as a broken connection, but no retry will mend it.
+            if cause.starts_with("invalid peer certificate") {
+                return Err(ClientError::BadInput(format!(
+                    "the certificate of {url} is not trusted ({cause}); name its issuer with --tls-ca"
+                )));
+            }
             if outage.is_none() {
                 tracing::warn!("no answer from the coordinator at {url} ({cause}); trying again");
             }

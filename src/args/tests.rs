@@ -21,7 +21,7 @@ fn every_command_has_examples_that_parse() {
 #[test]
 fn the_research_scripts_spellings_are_understood() {
     let line = "evalsweep run --model openai/a --dataset d.json --context_mode none raw \
-                --max-examples 5 --random-seed 42 --output-dir here --resume";
+                --max-examples 5 --random-seed 42 --out there --output-dir here --resume";
     let Command::Run(run) = Cli::parse_from(line.split_whitespace()).command else { panic!("run") };
     assert_eq!(run.execution.place.out.to_str(), Some("here"));
     let sweep = run.grid.load().unwrap();

@@ -48,9 +48,9 @@ impl Progress {
 
         let (counts, elapsed) = (Counts::of(&status.models), self.started.elapsed());
         if let Some(bar) = &self.bar {
+            bar.set_message(line(status));
             bar.set_length(counts.planned);
             bar.set_position(counts.done);
-            bar.set_message(line(status));
         }
         if status.state() != RunState::Running || (self.bar.is_none() && elapsed >= self.next_line)
         {
