@@ -168,7 +168,11 @@ impl Sessions {
 
     fn obey(&self, session: &mut Session, orders: Orders) {
         let line = &self.shared.line;
-        let answer = |ask, answer| line.take_prepared(ask).map(|call| call.answer(answer));
+        let answer = |ask, answer| {
+            if let Some(call) = line.take_prepared(ask) {
+                call.answer(answer);
+            }
+        };
         for kind in orders.orders.into_iter().filter_map(|order| order.kind) {
             match kind {
                 order::Kind::Welcome(welcome) => {
@@ -186,9 +190,9 @@ impl Sessions {
                 }
                 order::Kind::Grant(grant) => self.start_call(grant),
                 order::Kind::Replay(replay) => {
-                    drop(answer(replay.ask, Answer::Stored(replay.reply_json)))
+                    answer(replay.ask, Answer::Stored(replay.reply_json))
                 }
-                order::Kind::Deny(deny) => drop(answer(deny.ask, Answer::Denied(deny))),
+                order::Kind::Deny(deny) => answer(deny.ask, Answer::Denied(deny)),
                 order::Kind::BatchJob(job) => {
                     line.batch_job_started(&job.tag);
                     let plan = session.plans.get(&job.run).cloned();

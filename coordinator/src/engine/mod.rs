@@ -24,6 +24,8 @@ mod reports;
 mod run;
 mod sessions;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

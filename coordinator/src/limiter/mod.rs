@@ -5,6 +5,8 @@
 
 mod pace;
 mod refusals;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod window;
 
@@ -233,7 +235,7 @@ impl Limiter {
             gate.tokens.take(tokens, now);
             gate.output_tokens.take(estimate.output as f64, now);
         }
-        Ok(Ticket { demand, estimate, ..self.adopt(route, now) })
+        Ok(Ticket { demand, estimate, ..self.enter(route, now) })
     }
 
     /// Notes how long a call waited to start.
@@ -243,6 +245,11 @@ impl Limiter {
 
     /// Counts a call in flight that an earlier coordinator allowed.
     pub fn adopt(&mut self, route: Route, now: Time) -> Ticket {
+        self.learner(route).window.widen();
+        self.enter(route, now)
+    }
+
+    fn enter(&mut self, route: Route, now: Time) -> Ticket {
         for gate in [route.endpoint, route.model] {
             self.gates[gate].in_flight += 1;
             self.gates[gate].tally.requests += 1;

@@ -15,7 +15,8 @@ const GROWTH_PER_SECOND: f64 = 0.02;
 pub struct Refusals {
     /// When the latest bout began.
     began: Time,
-    accepted_since: u32,
+    /// The bout that the rate is being measured from, and the calls accepted since.
+    evidence: (Time, u32),
     /// Bouts in a row with no call accepted between.
     streak: i32,
     /// Requests per second.
@@ -37,22 +38,27 @@ impl Refusals {
 
     /// Starts a bout, and returns how long to pause if the provider does not say.
     pub fn refused(&mut self, now: Time) -> f64 {
-        let elapsed = now - self.began;
-        if self.accepted_since >= LEAST_EVIDENCE && elapsed < MEMORY_SECONDS {
-            let measured = f64::from(self.accepted_since) / elapsed;
+        let (since, accepted) = self.evidence;
+        if now - self.began > MEMORY_SECONDS {
+            self.evidence = (now, 0);
+        } else if accepted >= LEAST_EVIDENCE {
+            self.evidence = (now, 0);
+            let measured = f64::from(accepted) / (now - since);
             if measured > self.best.0 || now - self.best.1 > MEMORY_SECONDS {
                 self.best = (measured, now);
             }
             self.guess = Some(0.95 * measured.max(0.7 * self.best.0));
         }
-        self.streak = if self.accepted_since == 0 { self.streak.saturating_add(1) } else { 1 };
-        (self.began, self.accepted_since) = (now, 0);
+        (self.began, self.streak) = (now, self.streak.saturating_add(1));
         (FIRST_PAUSE * 2f64.powi(self.streak - 1)).min(LONGEST_PAUSE)
     }
 
     pub fn accepted(&mut self, started: Time, now: Time) {
         if !self.is_stale(started) {
-            self.accepted_since = self.accepted_since.saturating_add(1);
+            self.streak = 0;
+        }
+        if started > self.evidence.0 {
+            self.evidence.1 = self.evidence.1.saturating_add(1);
         }
         let step = |rate: f64| rate + GROWTH_PER_SECOND.min(rate * 0.05);
         self.guess = self.guess.filter(|_| now - self.began < MEMORY_SECONDS).map(step);

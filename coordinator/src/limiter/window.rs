@@ -34,6 +34,11 @@ impl Window {
         }
     }
 
+    /// For a call that an earlier coordinator had found room for.
+    pub fn widen(&mut self) {
+        self.size += 1.0;
+    }
+
     /// The server turned a call away or queued it for long, so it is full with `in_flight`.
     pub fn crowded(&mut self, in_flight: u32) {
         self.size = self.size.min(f64::from(in_flight).max(START));

@@ -1,0 +1,6 @@
+//! The engine in a simulated world: under random faults, and in named situations.
+
+mod faults;
+mod scheduling;
+mod worker;
+mod world;

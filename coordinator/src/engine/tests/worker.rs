@@ -1,0 +1,188 @@
+//! A simulated worker: the protocol of the real one, with calls that only take time.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use evalsweep_grid::{Digest, Hasher, Reply, Role, RunSpec, Usage};
+use evalsweep_proto::v1::{report::Kind, *};
+
+use crate::Time;
+
+pub const PROMPT_BYTES: u64 = 4000;
+pub const USAGE: Usage =
+    Usage { input: 1000, cached: 0, cache_write: 0, output: 0, billed_usd: None };
+
+/// One call as the provider saw it.
+#[derive(Debug, Clone)]
+pub struct Purchase {
+    pub worker: u64,
+    pub permit: Permit,
+    pub assign: Assign,
+    pub started: Time,
+    pub ends: Time,
+}
+
+#[derive(Default)]
+pub struct Worker {
+    pub id: u64,
+    pub slots: u32,
+    pub scopes: Vec<&'static str>,
+    /// Multiplies every latency.
+    pub slowness: f64,
+    pub outgoing: Vec<Kind>,
+    pub unacknowledged: VecDeque<(u64, Kind)>,
+    pub calls: Vec<Purchase>,
+    /// By lease, each with the calls that it has yet to make.
+    pub units: BTreeMap<u64, (Assign, VecDeque<(Role, Digest)>)>,
+    numbered: u64,
+    specs: BTreeMap<u64, RunSpec>,
+}
+
+impl Worker {
+    pub fn new(slots: u32, scopes: &[&'static str]) -> Self {
+        Self { slots, scopes: scopes.to_vec(), slowness: 1.0, ..Self::default() }
+    }
+
+    pub fn numbered_as(self, id: u64) -> Self {
+        Self { id, ..self }
+    }
+
+    fn report(&mut self, kind: Kind) {
+        if matches!(kind, Kind::Answered(_) | Kind::Finished(_)) {
+            self.numbered += 1;
+            self.unacknowledged.push_back((self.numbered, kind.clone()));
+        }
+        self.outgoing.push(kind);
+    }
+
+    pub fn take_reports(&mut self) -> Reports {
+        let reports: Vec<_> =
+            self.outgoing.drain(..).map(|kind| Report { kind: Some(kind) }).collect();
+        Reports { sent: if reports.is_empty() { 0 } else { self.numbered }, reports }
+    }
+
+    pub fn begin_session(&mut self) {
+        self.units.clear();
+        let answered = self.unacknowledged.iter().filter_map(|(_, kind)| match kind {
+            Kind::Answered(answered) => answered.permit.clone(),
+            _ => None,
+        });
+        let offer = |scope: &&str| Offer { scope: scope.to_string(), ..Offer::default() };
+        let hello = Hello {
+            worker: self.id,
+            slots: self.slots,
+            memory_bytes: u64::MAX / 2,
+            offers: Some(Offers { offers: self.scopes.iter().map(offer).collect() }),
+            permits: self.calls.iter().map(|call| call.permit.clone()).chain(answered).collect(),
+            ..Hello::default()
+        };
+        let again = self.unacknowledged.iter().map(|(_, kind)| kind.clone());
+        self.outgoing = [Kind::Hello(hello)].into_iter().chain(again).collect();
+    }
+
+    /// Returns the call that it started, if any. Asks are numbered as their leases.
+    pub fn obey(
+        &mut self,
+        order: order::Kind,
+        now: Time,
+        latency: impl Fn(&str) -> f64,
+    ) -> Option<Purchase> {
+        match order {
+            order::Kind::Plan(plan) => {
+                self.specs.insert(plan.run, serde_json::from_slice(&plan.spec_json).unwrap());
+            }
+            order::Kind::Assign(assign) => {
+                let lease = assign.lease.unwrap().sequence;
+                let calls = self.program(&assign);
+                self.units.insert(lease, (assign, calls));
+                self.proceed(lease);
+            }
+            order::Kind::Recall(recall) => drop(self.units.remove(&recall.lease.unwrap().sequence)),
+            order::Kind::Replay(replay) => self.replied(replay.ask),
+            order::Kind::Grant(Grant { ask, permit }) => {
+                let (permit, assign) = (permit.unwrap(), self.units[&ask].0.clone());
+                assert!(
+                    self.scopes.iter().any(|scope| permit.model_id.starts_with(scope)),
+                    "misrouted"
+                );
+                let ends = now + latency(&permit.model_id) * self.slowness;
+                self.calls.push(Purchase { worker: self.id, permit, assign, started: now, ends });
+                assert!(self.calls.len() <= self.slots as usize, "more calls than slots");
+                return self.calls.last().cloned();
+            }
+            order::Kind::Welcome(_) | order::Kind::Forget(_) => {}
+            other => panic!("unexpected {other:?}"),
+        }
+        None
+    }
+
+    /// A summary that all models share, the tested call, and a verdict: as far as the grid has them.
+    fn program(&self, assign: &Assign) -> VecDeque<(Role, Digest)> {
+        let helpers = &self.specs[&assign.run].grid.helpers;
+        let key = |role: &Role, of: &Bytes| {
+            Hasher::new(&role.to_string()).digest(Digest::of(of)).finish()
+        };
+        [(Role::Summarizer, &assign.item), (Role::Tested, &assign.key), (Role::Judge, &assign.key)]
+            .into_iter()
+            .filter(|(role, _)| {
+                assign.give_up.is_empty() && (*role == Role::Tested || helpers.contains_key(role))
+            })
+            .map(|(role, of)| (role.clone(), key(&role, of)))
+            .collect()
+    }
+
+    fn proceed(&mut self, lease: u64) {
+        let (assign, calls) = self.units[&lease].clone();
+        let Some((role, key)) = calls.front() else {
+            self.units.remove(&lease);
+            let status = if assign.give_up.is_empty() { UnitStatus::Ok } else { UnitStatus::Error };
+            let Assign { lease, run, unit, key, give_up: error, .. } = assign;
+            let finished = Finished {
+                lease,
+                run,
+                unit,
+                key,
+                error,
+                status: status.into(),
+                ..Default::default()
+            };
+            return self.report(Kind::Finished(finished));
+        };
+        let (key, role) = (Bytes::copy_from_slice(&key.0), role.to_string());
+        let ask = Ask {
+            ask: lease,
+            lease: assign.lease,
+            key,
+            role,
+            prompt_bytes: PROMPT_BYTES,
+            live: true,
+        };
+        self.report(Kind::Ask(ask));
+    }
+
+    fn replied(&mut self, lease: u64) {
+        if let Some((_, calls)) = self.units.get_mut(&lease) {
+            calls.pop_front();
+            self.proceed(lease);
+        }
+    }
+
+    pub fn end_calls(&mut self, now: Time, failure: impl Fn(&Purchase) -> Option<FailureKind>) {
+        for call in self.calls.extract_if(.., |call| call.ends <= now).collect::<Vec<_>>() {
+            let lease = call.assign.lease.unwrap();
+            let waited_for =
+                self.units.get(&lease.sequence).is_some_and(|(a, _)| a.lease == Some(lease));
+            let (failure, permit) = (failure(&call), Some(call.permit));
+            if let Some(kind) = failure {
+                let failure = Some(Failure { kind: kind.into(), reason: "no".into(), wait_ms: 0 });
+                self.report(Kind::Failed(Failed { permit, failure, limits: None }));
+                waited_for.then(|| self.proceed(lease.sequence));
+            } else {
+                let reply_json =
+                    serde_json::to_vec(&Reply { usage: USAGE, ..Reply::default() }).unwrap().into();
+                self.report(Kind::Answered(Answered { permit, reply_json, limits: None }));
+                waited_for.then(|| self.replied(lease.sequence));
+            }
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! The engine among simulated workers, with a slow network and a store in memory, on a simulated
+//! clock. Faults are methods; the invariants that hold at every moment are checked here.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use evalsweep_grid::{Dataset, Digest, Grid, Manifest, ManifestEntry, Model, RunSpec};
+use evalsweep_proto::v1::{report::Kind, *};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::worker::{Purchase, Worker};
+use crate::{
+    Time,
+    engine::{Engine, FLEET, Output, SessionId, stored_record},
+    plan::Plan,
+    store::{Snapshot, Write},
+};
+
+pub const LEASE: f64 = 2.0;
+const STEP: f64 = 0.05;
+
+pub struct Node {
+    pub worker: Worker,
+    pub session: Option<SessionId>,
+    /// Frozen or cut off until then.
+    pub away_until: Time,
+    up: VecDeque<Reports>,
+    down: VecDeque<Orders>,
+}
+
+pub struct World {
+    pub now: Time,
+    pub rng: ChaCha8Rng,
+    pub engine: Engine,
+    pub store: Snapshot,
+    pub nodes: Vec<Node>,
+    pub purchases: Vec<Purchase>,
+    pub latency: fn(&str) -> f64,
+    pub failure: fn(&Purchase) -> Option<FailureKind>,
+    /// The chance that a message or a commit takes another step.
+    pub lag: f64,
+    committing: Option<Output>,
+    manifests: BTreeMap<Digest, Manifest>,
+    epoch: u64,
+    counter: u64,
+}
+
+pub fn model(id: &str) -> Model {
+    Model { id: id.into(), name: id.into(), default_max_tokens: 16, ..Model::default() }
+}
+
+pub fn grid(models: &[&str]) -> Grid {
+    Grid {
+        models: models.iter().map(|id| model(id)).collect(),
+        context_modes: vec!["raw".parse().unwrap()],
+        seeds: vec![0],
+        timeout_seconds: 600.0,
+        ..Grid::default()
+    }
+}
+
+/// Each item of a group is the one before it and 10 blocks, or 10 KB, more.
+pub fn groups(count: u32, size: u32) -> Manifest {
+    let entry = |row: u32| ManifestEntry {
+        row,
+        item: Digest::of(&row.to_le_bytes()),
+        history_bytes: (row % size + 1) * 10_000,
+        blocks: (row % size + 1) * 10,
+        shared_bytes: row % size * 10_000,
+        shared_blocks: row % size * 10,
+        ..ManifestEntry::default()
+    };
+    Manifest { entries: (0..count * size).map(entry).collect() }
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            now: 1000.0,
+            rng: ChaCha8Rng::seed_from_u64(seed),
+            engine: Engine::new(1, LEASE),
+            store: Snapshot::new(),
+            nodes: Vec::new(),
+            purchases: Vec::new(),
+            latency: |_| 0.3,
+            failure: |_| None,
+            lag: 0.0,
+            committing: None,
+            manifests: BTreeMap::new(),
+            epoch: 1,
+            counter: 0,
+        }
+    }
+
+    pub fn add_worker(&mut self, worker: Worker) {
+        self.counter += 1;
+        let (worker, up, down) =
+            (worker.numbered_as(self.counter), VecDeque::new(), VecDeque::new());
+        self.nodes.push(Node { worker, session: None, away_until: 0.0, up, down });
+    }
+
+    fn plan(&self, spec_json: Bytes) -> Plan {
+        let spec: RunSpec = serde_json::from_slice(&spec_json).unwrap();
+        let manifest = self.manifests[&spec.datasets[0].manifest].clone();
+        Plan::new(spec, spec_json, vec![manifest]).unwrap()
+    }
+
+    /// Returns once the run is stored, as the real request does.
+    pub fn submit(&mut self, name: &str, grid: Grid, manifest: Manifest) {
+        let digest = Digest::of(&manifest.encode().unwrap());
+        self.manifests.insert(digest, manifest);
+        let datasets = vec![Dataset { manifest: digest, ..Dataset::default() }];
+        let plan = self.plan(
+            serde_json::to_vec(&RunSpec { grid, datasets, ..RunSpec::default() }).unwrap().into(),
+        );
+        self.engine.submit(name, plan, false, self.now).unwrap();
+        self.flush();
+    }
+
+    pub fn flush(&mut self) {
+        self.finish_commit();
+        self.committing = Some(self.engine.step(self.now));
+        self.finish_commit();
+    }
+
+    pub fn status(&self, name: &str) -> RunStatus {
+        self.engine.status(name, self.now).unwrap().remove(0)
+    }
+
+    pub fn run_for(&mut self, seconds: f64) {
+        (0..(seconds / STEP) as u32).for_each(|_| self.step());
+    }
+
+    /// Returns how long that took.
+    pub fn run_out(&mut self, name: &str) -> f64 {
+        let started = self.now;
+        while self.engine.is_running(name, self.now) {
+            assert!(self.now - started < 3000.0, "stuck: {:?}", self.status(name));
+            self.step();
+        }
+        self.flush();
+        self.now - started
+    }
+
+    pub fn step(&mut self) {
+        self.now += STEP;
+        for index in 0..self.nodes.len() {
+            self.step_node(index);
+        }
+        if self.committing.is_none() {
+            self.committing = Some(self.engine.step(self.now));
+        }
+        if !self.rng.random_bool(self.lag) {
+            self.finish_commit();
+        }
+    }
+
+    fn step_node(&mut self, index: usize) {
+        let (node, now) = (&mut self.nodes[index], self.now);
+        node.worker.end_calls(now, self.failure);
+        if now < node.away_until {
+            return;
+        }
+        let session = *node.session.get_or_insert_with(|| {
+            (node.up, node.down) = Default::default();
+            node.worker.begin_session();
+            self.counter += 1;
+            self.counter
+        });
+        while !self.rng.random_bool(self.lag)
+            && let Some(orders) = node.down.pop_front()
+        {
+            for order in orders.orders {
+                self.purchases.extend(node.worker.obey(order.kind.unwrap(), now, self.latency));
+            }
+            while let Some((_, kind)) =
+                node.worker.unacknowledged.pop_front_if(|(n, _)| *n <= orders.stored)
+            {
+                assert!(is_stored(&self.store, &kind), "acknowledged but not stored: {kind:?}");
+            }
+        }
+        node.up.push_back(node.worker.take_reports());
+        if !self.rng.random_bool(self.lag) {
+            node.up.drain(..).for_each(|reports| self.engine.receive(session, reports, now));
+        }
+    }
+
+    fn finish_commit(&mut self) {
+        let Some(mut output) = self.committing.take() else { return };
+        self.write(output.writes);
+        for replay in output.replays {
+            assert!(
+                self.store[&replay.run].calls.contains(&replay.key),
+                "replayed before it was stored"
+            );
+            let order = order::Kind::Replay(Replay { ask: replay.ask, ..Replay::default() });
+            output
+                .orders
+                .entry(replay.session)
+                .or_default()
+                .orders
+                .push(Order { kind: Some(order) });
+        }
+        for node in &mut self.nodes {
+            node.down.extend(node.session.and_then(|session| output.orders.remove(&session)));
+            node.session.take_if(|session| output.closed.contains(session));
+        }
+    }
+
+    fn write(&mut self, writes: Vec<Write>) {
+        for write in writes {
+            match write {
+                Write::Call { run, key, .. } => {
+                    assert!(
+                        self.store.entry(run).or_default().calls.insert(key),
+                        "a reply was replaced"
+                    );
+                }
+                Write::Result { run, key, mark, .. } => {
+                    let before = self.store.entry(run).or_default().marks.insert(key, mark);
+                    assert_ne!(before, Some(crate::store::Mark::Ok), "a result was replaced");
+                }
+                Write::Document { run, name, json } => {
+                    let documents = &mut self.store.entry(run).or_default().documents;
+                    documents.remove(&name);
+                    documents.extend(json.map(|json| (name, json)));
+                }
+                Write::DeleteRun(run) => drop(self.store.remove(&run)),
+            }
+        }
+    }
+
+    /// Whatever was on the wire is lost, and what was unacknowledged is sent again.
+    pub fn break_connection(&mut self, index: usize) {
+        if let Some(session) = self.nodes[index].session.take() {
+            self.engine.disconnected(session, self.now);
+        }
+    }
+
+    /// Puts a new worker of the same kind in its place, and returns the dead one.
+    pub fn kill_worker(&mut self, index: usize) -> Worker {
+        self.break_connection(index);
+        let dead = self.nodes.remove(index).worker;
+        self.add_worker(Worker::new(dead.slots, &dead.scopes));
+        dead
+    }
+
+    /// A commit under way may or may not have reached the store; nobody hears of it either way.
+    pub fn crash_coordinator(&mut self) {
+        if let Some(output) = self.committing.take().filter(|_| self.rng.random()) {
+            self.write(output.writes);
+        }
+        self.epoch += 1;
+        self.engine = Engine::new(self.epoch, LEASE);
+        for (id, stored) in self.store.clone() {
+            if id == FLEET {
+                self.engine.await_workers(&stored, self.now).unwrap();
+            } else {
+                let plan = self.plan(stored_record(&stored).unwrap().spec.get().to_owned().into());
+                self.engine.restore(id, stored, Some(plan), false, self.now).unwrap();
+            }
+        }
+        self.nodes.iter_mut().for_each(|node| node.session = None);
+    }
+}
+
+fn is_stored(store: &Snapshot, report: &Kind) -> bool {
+    let key = |bytes: &Bytes| Digest::from_bytes(bytes).unwrap();
+    match report {
+        Kind::Answered(Answered { permit: Some(permit), .. }) => {
+            store[&permit.run].calls.contains(&key(&permit.key))
+        }
+        Kind::Finished(finished) => store[&finished.run].marks.contains_key(&key(&finished.key)),
+        _ => false,
+    }
+}
