@@ -1,5 +1,8 @@
 //! What tests and benchmarks share. A failure here is a panic, as in any test.
 
+pub mod data;
+mod process;
+pub mod provider;
 mod redis;
 
 use std::{
@@ -7,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use process::Process;
 pub use redis::RedisServer;
 
 /// Long enough for a busy machine: a test that waits this long has failed.

@@ -1,0 +1,12 @@
+//! End-to-end tests: the binary, real Redis, and a simulated provider on loopback.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod bad_input;
+mod batches;
+mod faults;
+mod fleet;
+mod lab;
+mod limits;
+mod local;
+mod replies;
+mod security;
