@@ -106,7 +106,12 @@ impl<R: BufRead> Rows<R> {
                     self.shape = Shape::Objects;
                 }
             }
-            Some(_) => return Err(io::Error::other("it is not JSON, JSONL, CSV or Parquet")),
+            Some(_) => {
+                return Err(io::Error::other(
+                    "JSON must start with `[` or `{`: remove what stands before it, or if the \
+                     file is CSV, give it the extension .csv",
+                ));
+            }
             None => {}
         }
         Ok(())

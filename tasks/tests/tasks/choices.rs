@@ -59,6 +59,13 @@ fn a_date_inside_a_turn_starts_no_session() {
 }
 
 #[test]
+fn a_conversation_without_sessions_gets_a_warning() {
+    let mut row = horizon_row(&[], "");
+    row["conversation"] = json!("Date: last Monday\nUser: hello\n");
+    assert_says(&Lab::rows(&[row]).survey(&["raw"]).unwrap().warnings[0], &["to start a session"]);
+}
+
+#[test]
 fn the_distractor_rate_counts_only_misses_that_could_have_picked_it() {
     let lab = Lab::open(data("horizon"));
     let picked = |row, reply| {

@@ -135,7 +135,11 @@ impl Benchmark for Horizon {
             instruction: LETTER_ONLY.into(),
             ..Question::default()
         };
-        Ok(Posed { question, expected: body.correct.into(), flaw: None })
+        let flaw = (!sessions::opens_session(&body.session)).then_some(
+            "have no line such as `Date: 2026-01-31T09:00:00` to start a session, so every mode \
+             shows their whole conversation",
+        );
+        Ok(Posed { question, expected: body.correct.into(), flaw })
     }
 
     async fn score(

@@ -40,7 +40,7 @@ fn cut(conversation: &str) -> (History, &str, Vec<Entry>) {
 
 /// A turn may have a line that starts with `Date:` too, as in an invitation. A session's has a
 /// full timestamp and nothing more, and a scenario or a turn comes next.
-fn opens_session(text: &str) -> bool {
+pub fn opens_session(text: &str) -> bool {
     const SHAPE: &[u8] = b"0000-00-00T00:00";
     let Some((stamp, next)) = text.strip_prefix("Date: ").and_then(|rest| rest.split_once('\n'))
     else {
