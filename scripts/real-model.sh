@@ -16,36 +16,10 @@ Needs micromamba, python3 and curl. About 1.2 GB goes to ${XDG_CACHE_HOME:-~/.ca
 END
 }
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/evalsweep
+# shellcheck source=scripts/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 llama=$cache/llama.cpp/bin
 model=$cache/SmolLM2-135M-Instruct-q8.gguf
-scratch=$(mktemp -d)
-children=()
-
-say() { echo "real-model: $*" >&2; }
-die() { say "$*"; exit 1; }
-need() { command -v "$1" >/dev/null || die "$1 is missing; $2"; }
-
-# Last started, first stopped: workers hand their work back before the coordinator goes.
-clean_up() {
-  local index
-  for ((index = ${#children[@]} - 1; index >= 0; index--)); do
-    kill "${children[index]}" 2>/dev/null || true
-    wait "${children[index]}" 2>/dev/null || true
-  done
-  rm -rf "$scratch"
-}
-trap clean_up EXIT
-trap 'exit 130' INT TERM
-
-# conda_install FOLDER PACKAGE PROGRAM
-conda_install() {
-  [[ -x $cache/$1/bin/$3 ]] && return
-  need micromamba "see https://mamba.readthedocs.io"
-  say "installing $1"
-  micromamba create --yes --quiet --prefix "$cache/$1" --channel conda-forge "$2" >&2
-}
 
 install_model() {
   conda_install llama.cpp 'llama.cpp=*=cpu*' llama-server
@@ -70,38 +44,12 @@ serve() {
     --ctx-size "${WINDOW:-4096}" --parallel 1 --threads "${THREADS:-1}" --metrics --offline
 }
 
-free_port() {
-  python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
-}
-
-# start NAME COMMAND...
-start() {
-  "${@:2}" >"$scratch/$1.log" 2>&1 &
-  children+=($!)
-}
-
-# await NAME COMMAND...: waits until the command succeeds, while the process started last lives.
-await() {
-  local deadline=$((SECONDS + 120))
-  until "${@:2}" >/dev/null 2>&1; do
-    if ! kill -0 "${children[${#children[@]} - 1]}" 2>/dev/null || ((SECONDS > deadline)); then
-      die "$1 did not start: $(tail -n 10 "$scratch/$1.log")"
-    fi
-    sleep 0.2
-  done
-}
-
-answers() { curl --silent --fail --noproxy '*' "$1"; }
-
 run_grid() {
   local bin=${EVALSWEEP_BIN:-$root/target/release/evalsweep} llm redis grpc http worker
   [[ -x $bin ]] || die "$bin is missing; run \`cargo build --release\`, or set EVALSWEEP_BIN"
   need curl "install it with your package manager"
   install_model
-  if ! command -v redis-server >/dev/null; then
-    conda_install redis redis-server redis-server
-    PATH=$PATH:$cache/redis/bin
-  fi
+  provide redis-server
   llm=$(free_port) redis=$(free_port) grpc=$(free_port) http=$(free_port)
 
   say "starting llama.cpp, Redis, a coordinator and two workers"

@@ -1,0 +1,68 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: worker
+  labels:
+    app.kubernetes.io/name: evalsweep
+    app.kubernetes.io/component: worker
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: evalsweep
+      app.kubernetes.io/component: worker
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: evalsweep
+        app.kubernetes.io/component: worker
+    spec:
+      automountServiceAccountToken: false
+      # A Service named evalsweep-… would otherwise set EVALSWEEP_… variables.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      # A call may take `timeout_seconds` (600), and storing its reply 60 more.
+      terminationGracePeriodSeconds: 690
+      containers:
+        - name: worker
+          image: evalsweep
+          args:
+            - worker
+            - --coordinator=http://coordinator:7700
+            - --http-listen=0.0.0.0:9464
+            - --log-format=json
+          env:
+            - name: EVALSWEEP_TOKEN
+              valueFrom:
+                secretKeyRef: {name: evalsweep, key: token}
+          envFrom:
+            - secretRef: {name: provider-keys, optional: true}
+          ports:
+            - {name: metrics, containerPort: 9464}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 512Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            # Batches are gathered here.
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: tmp
+          emptyDir: {sizeLimit: 2Gi}

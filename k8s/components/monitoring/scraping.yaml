@@ -1,0 +1,30 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: evalsweep
+  labels:
+    app.kubernetes.io/name: evalsweep
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: evalsweep
+  podMetricsEndpoints:
+    - port: metrics
+      interval: 15s
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: metrics
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: evalsweep
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: monitoring
+      ports:
+        - port: 9464
