@@ -7,7 +7,6 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
 };
 
 use anyhow::Result;
@@ -16,17 +15,12 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
 
-use crate::exit::bad_input;
-
-/// In seconds, from a write to the store up to a reasoning model's longest call.
-const BUCKETS: [f64; 15] =
-    [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0];
-
-/// Histograms hold their samples until they are scraped or kept up.
-const UPKEEP: Duration = Duration::from_secs(5);
+use crate::{
+    exit::bad_input,
+    prometheus::{Exporter, IdleSeries},
+};
 
 /// What `/readyz` reports: not ready, until it is given a flag to follow.
 #[derive(Clone, Default)]
@@ -46,14 +40,13 @@ impl Readiness {
 }
 
 /// Must come before anything records a metric. Without an address, nothing is recorded.
-pub async fn serve(address: Option<SocketAddr>) -> Result<Readiness> {
+pub async fn serve(address: Option<SocketAddr>, idle: IdleSeries) -> Result<Readiness> {
     let readiness = Readiness::default();
     let Some(address) = address else { return Ok(readiness) };
     let listener = TcpListener::bind(address).await;
     let listener =
         listener.map_err(|cause| bad_input(format!("--http-listen {address}: {cause}")))?;
-    let metrics = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
-    tokio::spawn(keep_up(metrics.clone()));
+    let metrics = Exporter::install(idle)?;
     let probed = readiness.clone();
     let text = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     let routes = Router::new()
@@ -63,11 +56,4 @@ pub async fn serve(address: Option<SocketAddr>) -> Result<Readiness> {
     tracing::info!("serving metrics and health on http://{}", listener.local_addr()?);
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(readiness)
-}
-
-async fn keep_up(metrics: PrometheusHandle) {
-    loop {
-        tokio::time::sleep(UPKEEP).await;
-        metrics.run_upkeep();
-    }
 }

@@ -15,7 +15,7 @@ use evalsweep_proto::{Link, LinkOptions};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::{args::ExecutionArgs, exit::bad_input, http};
+use crate::{args::ExecutionArgs, exit::bad_input, http, prometheus::IdleSeries};
 
 /// The worker cannot die alone, so a lease that ran out would only mean a busy or sleeping machine.
 const LEASE: Duration = Duration::from_secs(300);
@@ -58,7 +58,7 @@ impl Service {
 impl Local {
     pub async fn start(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
         let endpoints = args.work.open_endpoints()?;
-        let readiness = http::serve(args.work.http_listen).await?;
+        let readiness = http::serve(args.work.http_listen, IdleSeries::Keep).await?;
         // Other users of this machine can reach the port, and must not spend this user's keys.
         let token = Some(format!("{:032x}", rand::random::<u128>()));
         let config = Config {

@@ -7,6 +7,7 @@ mod environment;
 mod exit;
 mod http;
 mod local;
+mod prometheus;
 mod signals;
 mod terminal;
 

@@ -2,6 +2,8 @@
 
 mod fleet;
 mod grid;
+#[cfg(test)]
+mod manifests;
 mod results;
 mod run;
 #[cfg(test)]

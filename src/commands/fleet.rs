@@ -10,7 +10,9 @@ use crate::{
     args::{CoordinatorArgs, WorkerArgs},
     environment,
     exit::bad_input,
-    http, signals,
+    http,
+    prometheus::IdleSeries,
+    signals,
 };
 
 pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
@@ -23,7 +25,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
         )));
     }
     let stop = signals::interrupt()?;
-    let readiness = http::serve(args.http_listen).await?;
+    let readiness = http::serve(args.http_listen, IdleSeries::Drop).await?;
     let store = match args.redis.filter(|url| !url.is_empty()) {
         Some(url) => StoreLocation::Redis { url, namespace: "fleet".to_owned() },
         None => StoreLocation::Sqlite(Folder::checkpoint_in(&args.data_dir)),
@@ -48,7 +50,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
 
 pub async fn worker(args: WorkerArgs) -> Result<()> {
     let drain = signals::interrupt()?;
-    let readiness = http::serve(args.work.http_listen).await?;
+    let readiness = http::serve(args.work.http_listen, IdleSeries::Keep).await?;
     let config = args.work.worker_config(args.link.link()?, args.work.open_endpoints()?);
     readiness.follow(config.ready.clone());
     Ok(evalsweep_worker::run(config, drain).await?)

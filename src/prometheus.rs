@@ -1,0 +1,104 @@
+//! The recorder behind `/metrics`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use metrics::{describe_counter, describe_gauge, describe_histogram};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use metrics_util::MetricKindMask;
+
+/// In seconds, from a write to the store up to a reasoning model's longest call.
+const BUCKETS: [f64; 15] =
+    [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0];
+
+/// Ten times the interval at which a coordinator writes its series.
+const IDLE: Duration = Duration::from_secs(5);
+const UPKEEP: Duration = Duration::from_secs(2);
+
+const COUNTERS: [(&str, &str); 7] = [
+    ("evalsweep_units_total", "Stored results. A unit that is run again counts again."),
+    ("evalsweep_tokens_total", "Tokens of stored calls. Input includes cached and cache_write."),
+    ("evalsweep_leases_expired_total", "Leases that ran out because their worker fell silent."),
+    ("evalsweep_limiter_requests_total", "Calls that the limiter let start."),
+    ("evalsweep_limiter_tokens_total", "Tokens counted against the limit."),
+    ("evalsweep_limiter_throttled_total", "Calls that the provider refused for their rate."),
+    ("evalsweep_calls_total", "This worker's attempts to call a model."),
+];
+
+/// Recorded as gauges, because the facade's counters hold whole numbers only.
+const FRACTIONAL_COUNTERS: [(&str, &str); 2] = [
+    ("evalsweep_cost_usd_total", "Cost of stored calls. Absent where the price is unknown."),
+    ("evalsweep_limiter_wait_seconds_total", "Time that calls waited for leave to start."),
+];
+
+const GAUGES: [(&str, &str); 9] = [
+    ("evalsweep_workers", "Connected workers."),
+    ("evalsweep_store_up", "1 while the checkpoint can be written."),
+    ("evalsweep_units_pending", "Units without a result. 0 while their run is not running."),
+    ("evalsweep_units_running", "Units that a worker holds."),
+    ("evalsweep_seconds_left", "Pending units over their recent rate. 0 if there is no rate."),
+    ("evalsweep_model_waiting", "1 while the model is held up for this reason."),
+    ("evalsweep_budget_usd", "The run's budget."),
+    ("evalsweep_limiter_in_flight", "Calls in flight under the limit."),
+    ("evalsweep_limiter_limit", "The limit in force, whether set or learned."),
+];
+
+const HISTOGRAMS: [(&str, &str); 2] = [
+    ("evalsweep_store_commit_seconds", "Time of one write to the checkpoint."),
+    ("evalsweep_call_duration_seconds", "Time of one attempt to call a model."),
+];
+
+/// What becomes of a counter or gauge that is no longer written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IdleSeries {
+    /// Wherever a worker runs: it writes a series only when a call ends.
+    Keep,
+    /// For a coordinator, which keeps writing all series but those of deleted runs.
+    Drop,
+}
+
+#[derive(Clone)]
+pub struct Exporter(PrometheusHandle);
+
+impl Exporter {
+    pub fn install(idle: IdleSeries) -> Result<Self> {
+        let timeout = (idle == IdleSeries::Drop).then_some(IDLE);
+        let builder = PrometheusBuilder::new()
+            .set_buckets(&BUCKETS)?
+            .idle_timeout(MetricKindMask::COUNTER | MetricKindMask::GAUGE, timeout);
+        let handle = builder.install_recorder()?;
+        describe();
+        tokio::spawn(keep_up(handle.clone(), idle));
+        Ok(Self(handle))
+    }
+
+    pub fn render(&self) -> String {
+        FRACTIONAL_COUNTERS.iter().fold(self.0.render(), |text, (name, _)| {
+            text.replace(&format!("# TYPE {name} gauge\n"), &format!("# TYPE {name} counter\n"))
+        })
+    }
+}
+
+fn describe() {
+    for (name, help) in COUNTERS {
+        describe_counter!(name, help);
+    }
+    for (name, help) in GAUGES.into_iter().chain(FRACTIONAL_COUNTERS) {
+        describe_gauge!(name, help);
+    }
+    for (name, help) in HISTOGRAMS {
+        describe_histogram!(name, help);
+    }
+}
+
+/// Between scrapes, histograms would hoard their samples and idle series go unnoticed.
+async fn keep_up(handle: PrometheusHandle, idle: IdleSeries) {
+    loop {
+        tokio::time::sleep(UPKEEP).await;
+        match idle {
+            IdleSeries::Keep => handle.run_upkeep(),
+            // Only rendering looks for idle series. It does the upkeep as well.
+            IdleSeries::Drop => drop(handle.render()),
+        }
+    }
+}
