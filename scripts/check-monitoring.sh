@@ -1,0 +1,117 @@
+#!/usr/bin/env bash
+# Tests the alert rules with promtool. Then a real Prometheus scrapes a real fleet that meets every
+# kind of trouble: each query of the dashboard and the autoscalers must have data, and each alert's
+# condition must come true. Also checks gRPC health and reflection. Takes about a minute.
+#
+# Needs python3, curl and, for tools that are missing, micromamba.
+# EVALSWEEP_BIN is the binary (default target/release/evalsweep).
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+bin=$(realpath -m "${EVALSWEEP_BIN:-$root/target/release/evalsweep}")
+helpers=$root/scripts/monitoring
+[[ -x $bin ]] || die "$bin is missing; run \`cargo build --release\`, or set EVALSWEEP_BIN"
+need python3 "install Python 3.10 or later"
+need curl "install it with your package manager"
+provide redis-server
+provide prometheus
+provide grpcurl
+
+# The user's .env and settings must not point this fleet at their own.
+cd "$scratch"
+unset "${!EVALSWEEP_@}"
+export EVALSWEEP_TOKEN=check-$RANDOM$RANDOM no_proxy=127.0.0.1
+model=$(free_port) redis=$(free_port)
+grpc=127.0.0.1:$(free_port) prometheus=127.0.0.1:$(free_port)
+coordinator_http=127.0.0.1:$(free_port) worker_http=127.0.0.1:$(free_port)
+
+test_rules() {
+  sed '1,/^spec:/d' "$root/k8s/components/monitoring/alerts.yaml" >rules.yaml
+  cp "$helpers/alerts-test.yaml" .
+  promtool check rules rules.yaml
+  promtool test rules alerts-test.yaml
+}
+
+start_prometheus() {
+  cat >prometheus.yaml <<END
+global: {scrape_interval: 1s, evaluation_interval: 1s}
+rule_files: [rules.yaml]
+scrape_configs:
+  - job_name: evalsweep
+    static_configs:
+      - targets: ["$coordinator_http", "$worker_http"]
+END
+  start prometheus prometheus --config.file prometheus.yaml --storage.tsdb.path tsdb \
+    --web.listen-address "$prometheus"
+  await prometheus answers "http://$prometheus/-/ready"
+}
+
+start_fleet() {
+  start model python3 "$helpers/model_server.py" "$model"
+  await model answers "http://127.0.0.1:$model/v1/models"
+  start redis redis-server --bind 127.0.0.1 --port "$redis" --save '' --appendonly yes
+  redis_pid=$!
+  await redis grep -q "Ready to accept connections" redis.log
+  start coordinator "$bin" coordinator --listen "$grpc" --http-listen "$coordinator_http" \
+    --data-dir data --redis "redis://127.0.0.1:$redis"
+  coordinator_pid=$!
+  await coordinator answers "http://$coordinator_http/readyz"
+  start worker "$bin" worker --coordinator "http://$grpc" --http-listen "$worker_http" \
+    --endpoint "mock=http://127.0.0.1:$model/v1"
+  worker_pid=$!
+  # Asked to stop, it would wait for its hung call.
+  trap '{ kill -KILL "$worker_pid" && wait "$worker_pid"; } 2>/dev/null || true; clean_up' EXIT
+  await worker answers "http://$worker_http/readyz"
+}
+
+check_grpc() {
+  grpcurl -plaintext "$grpc" grpc.health.v1.Health/Check | grep -q '"SERVING"' ||
+    die "gRPC health does not say SERVING"
+  grpcurl -plaintext "$grpc" list | grep -qx evalsweep.v1.Runs || die "reflection does not list Runs"
+  grpcurl -plaintext -H "authorization: Bearer $EVALSWEEP_TOKEN" "$grpc" evalsweep.v1.Runs/Status |
+    grep -q '"workers": 1' || die "Runs/Status does not count the worker"
+  say "gRPC health, reflection and a call by reflection: ok"
+}
+
+client() { "$bin" "$@" --coordinator "http://$grpc" >client.log 2>&1 || die "$1: $(cat client.log)"; }
+expect() { python3 "$helpers/expect.py" "http://$prometheus" "$@"; }
+scrape() { answers "http://$1/metrics"; }
+series() { scrape "$1" | sed -n 's/^\(evalsweep_.*\) [^ ]*$/\1/p' | sort; }
+
+# Both fleet processes go on serving every series but the deleted run's.
+check_deletion() {
+  client cancel thrifty
+  series "$worker_http" >worker.before
+  series "$coordinator_http" | grep -v 'run="thrifty"' >coordinator.before
+  client delete thrifty
+  sleep 10
+  series "$coordinator_http" | diff coordinator.before - || die "the coordinator's series are wrong"
+  series "$worker_http" | diff worker.before - || die "the worker's series changed"
+  say "only the deleted run's series are gone"
+}
+
+test_rules
+start_prometheus
+start_fleet
+check_grpc
+# A counter's rise shows only if Prometheus saw it before.
+expect query 'count(up == 1) == 2'
+for run in troubled thrifty; do
+  client run "$helpers/$run.toml" --out "$run" --detach
+done
+expect dashboard "$root/k8s/components/monitoring/dashboard.json"
+expect scalers "$root"/k8s/components/*/scaled-object.yaml
+expect alerts EvalsweepRunStalled EvalsweepUnitErrors EvalsweepNoWorker EvalsweepModelStopped \
+  EvalsweepBudgetNearlySpent
+for address in "$coordinator_http" "$worker_http"; do
+  scrape "$address" | promtool check metrics
+done
+say "promtool check metrics: ok"
+check_deletion
+
+kill "$redis_pid"
+expect alerts EvalsweepStoreDown
+kill "$coordinator_pid"
+expect alerts EvalsweepCoordinatorDown
+expect every-alert-seen
