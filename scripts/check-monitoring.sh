@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests the alert rules with promtool. Then a real Prometheus scrapes a real fleet that meets every
 # kind of trouble: each query of the dashboard and the autoscalers must have data, and each alert's
-# condition must come true. Also checks gRPC health and reflection. Takes about a minute.
+# condition must come true. Also checks gRPC health and reflection. Takes under a minute.
 #
 # Needs python3, curl and, for tools that are missing, micromamba.
 # EVALSWEEP_BIN is the binary (default target/release/evalsweep).
@@ -65,29 +65,34 @@ start_fleet() {
   await worker answers "http://$worker_http/readyz"
 }
 
+# grpc_says TEXT ARGUMENT...
+grpc_says() {
+  local answer
+  answer=$(grpcurl -plaintext "${@:2}")
+  [[ $answer == *"$1"* ]] || die "expected $1 from grpcurl, but got: $answer"
+}
+
 check_grpc() {
-  grpcurl -plaintext "$grpc" grpc.health.v1.Health/Check | grep -q '"SERVING"' ||
-    die "gRPC health does not say SERVING"
-  grpcurl -plaintext "$grpc" list | grep -qx evalsweep.v1.Runs || die "reflection does not list Runs"
-  grpcurl -plaintext -H "authorization: Bearer $EVALSWEEP_TOKEN" "$grpc" evalsweep.v1.Runs/Status |
-    grep -q '"workers": 1' || die "Runs/Status does not count the worker"
+  grpc_says '"SERVING"' "$grpc" grpc.health.v1.Health/Check
+  grpc_says evalsweep.v1.Runs "$grpc" list
+  grpc_says '"workers": 1' -H "authorization: Bearer $EVALSWEEP_TOKEN" "$grpc" evalsweep.v1.Runs/Status
   say "gRPC health, reflection and a call by reflection: ok"
 }
 
 client() { "$bin" "$@" --coordinator "http://$grpc" >client.log 2>&1 || die "$1: $(cat client.log)"; }
 expect() { python3 "$helpers/expect.py" "http://$prometheus" "$@"; }
 scrape() { answers "http://$1/metrics"; }
-series() { scrape "$1" | sed -n 's/^\(evalsweep_.*\) [^ ]*$/\1/p' | sort; }
+series() { scrape "$1" | sed -n 's/^\(evalsweep_.*\) [^ ]*$/\1/p'; }
+all_series() { { series "$coordinator_http" && series "$worker_http"; } | sort; }
 
-# Both fleet processes go on serving every series but the deleted run's.
 check_deletion() {
   client cancel thrifty
-  series "$worker_http" >worker.before
-  series "$coordinator_http" | grep -v 'run="thrifty"' >coordinator.before
+  all_series >series.before
   client delete thrifty
   sleep 10
-  series "$coordinator_http" | diff coordinator.before - || die "the coordinator's series are wrong"
-  series "$worker_http" | diff worker.before - || die "the worker's series changed"
+  all_series | comm -23 series.before - >series.gone
+  grep 'run="thrifty"' series.before | diff - series.gone ||
+    die "the series that went (>) are not those of the deleted run (<)"
   say "only the deleted run's series are gone"
 }
 

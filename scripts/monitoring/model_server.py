@@ -26,7 +26,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.refuse(403, "this model is locked")
             case "hung":
                 time.sleep(600)
-            case "steady" if next(steady_calls) == 20:
+            case "steady" if next(steady_calls) == 10:
                 self.refuse(429, "slow down")
             case _:
                 self.answer(prompt_tokens=len(body) // 4)
