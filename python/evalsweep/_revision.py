@@ -16,12 +16,13 @@ import importlib.util
 import inspect
 import os
 import re
+import string
 import sys
 import sysconfig
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from ._errors import InputError
@@ -30,6 +31,7 @@ _TOLD_BY_REPR = (
     *(type(None), int, float, complex, str, bytes, bytearray, range, slice, PurePath, enum.Enum),
     *(decimal.Decimal, fractions.Fraction, datetime.date, datetime.timedelta),
 )
+_TOLD_BY_ATTRIBUTES = (SimpleNamespace, argparse.Namespace, string.Template)
 
 # From the hash that a function had after a run to the revision under which it ran.
 _after_runs: dict[str, str] = {}
@@ -76,7 +78,7 @@ class _Hasher:
     def _parts(self, value: Any) -> Iterable[object]:
         if isinstance(value, list | tuple | deque):
             return list(value)
-        if isinstance(value, dict):
+        if isinstance(value, dict | ChainMap | MappingProxyType):
             return list(value.items())
         if isinstance(value, set | frozenset):
             return sorted(map(self._digest, list(value)))
@@ -103,7 +105,7 @@ class _Hasher:
 
     def _object_parts(self, value: Any) -> Iterable[object]:
         kind = type(value)
-        if _is_own(kind.__module__) or isinstance(value, SimpleNamespace | argparse.Namespace):
+        if _is_own(kind.__module__) or isinstance(value, _TOLD_BY_ATTRIBUTES):
             slots = inspect.getmembers(kind, inspect.ismemberdescriptor)
             held = [getattr(value, name, None) for name, _ in slots if not name.startswith("__")]
             return [kind, getattr(value, "__dict__", None), held]

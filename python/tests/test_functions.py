@@ -2,6 +2,7 @@ import asyncio
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -160,8 +161,10 @@ def test_ctrl_c_stores_the_calls_in_flight_and_a_new_process_resumes():
     assert Path("calls").read_text() == "x" * 10
 
 
-def test_a_run_does_not_outlive_a_killed_python():
-    stop_after_first_call(signal.SIGKILL)
+def test_a_run_does_not_outlive_a_killed_python(monkeypatch):
+    with tempfile.TemporaryDirectory() as leftovers, monkeypatch.context() as variables:
+        variables.setenv("TMPDIR", leftovers)
+        stop_after_first_call(signal.SIGKILL)
     deadline = time.monotonic() + 60
     while not Path("out/report.html").exists():
         assert time.monotonic() < deadline

@@ -9,10 +9,10 @@ import pytest
 from evalsweep._revision import Revision
 
 SOURCE = """
-import dataclasses, functools, re
+import dataclasses, functools, re, string
 import helpers
 
-PROMPT = "first prompt"
+PROMPT = string.Template("first prompt")
 WORDS = {"pear", "plum", "fig"}
 PATTERN = re.compile("a+")
 UNRELATED = 100
