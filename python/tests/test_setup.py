@@ -54,6 +54,7 @@ def test_bash_completes_a_flag():
         'echo "${COMPREPLY[@]}"'
     )
     assert subprocess.check_output(["bash"], input=script, text=True) == "--budget-usd\n"
+    assert "bridge" not in script
 
 
 def test_the_manuals_examples_run():

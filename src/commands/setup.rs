@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use evalsweep_grid::GRID_SCHEMA;
 
@@ -64,9 +64,15 @@ fn create(path: &Path, text: &str) -> io::Result<()> {
 }
 
 pub fn completions(shell: Shell) -> Result<()> {
+    // The generator would offer hidden commands too.
+    let cli = Cli::command();
+    let mut offered = Command::new("evalsweep")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(cli.get_arguments())
+        .subcommands(cli.get_subcommands().filter(|command| !command.is_hide_set()));
     // Into memory first: the generator panics if its reader goes away.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "evalsweep", &mut script);
+    clap_complete::generate(shell, &mut offered, "evalsweep", &mut script);
     terminal::print(String::from_utf8_lossy(&script).trim_end())
 }
 
