@@ -32,6 +32,10 @@ const TICK: Duration = Duration::from_millis(100);
 /// With nothing to write, an empty commit this often shows a newer coordinator or a failing store.
 const PROBE_SECONDS: f64 = 1.0;
 
+/// Under load, replies gather this long to share one flush, one message and one wake-up. It is
+/// nothing beside a call, and the coordinator then needs far less CPU.
+const COMMIT_SPACING_SECONDS: f64 = 0.008;
+
 const RETRY_STORE: Duration = Duration::from_millis(250);
 
 pub type OrderSink = mpsc::UnboundedSender<Result<Orders, Status>>;
@@ -133,8 +137,11 @@ impl Driver {
 
     async fn turn_for_ever(&mut self) -> Result<(), StoreError> {
         loop {
-            while let Ok(input) = self.inputs.try_recv() {
-                self.handle(input);
+            self.take_inputs();
+            let early = self.stored_at + COMMIT_SPACING_SECONDS - self.clock.now();
+            if early > 0.0 && self.engine.has_writes() {
+                sleep(Duration::from_secs_f64(early)).await;
+                self.take_inputs();
             }
             let now = self.now();
             let mut output = self.engine.step(now);
@@ -171,6 +178,12 @@ impl Driver {
             self.published_at = now;
         }
         now
+    }
+
+    fn take_inputs(&mut self) {
+        while let Ok(input) = self.inputs.try_recv() {
+            self.handle(input);
+        }
     }
 
     fn handle(&mut self, input: Input) {

@@ -144,6 +144,10 @@ impl Engine {
         std::mem::take(&mut self.out)
     }
 
+    pub fn has_writes(&self) -> bool {
+        !self.out.writes.is_empty()
+    }
+
     /// When a limit next lets a waiting call start. Slower timers need a step every so often too.
     pub fn wake_at(&self) -> Time {
         self.wake_at
