@@ -23,6 +23,8 @@ pub enum ClientError {
     Damaged { what: &'static str, cause: String },
     #[error(transparent)]
     Results(#[from] evalsweep_results::Error),
+    #[error(transparent)]
+    Generator(evalsweep_generators::Error),
     #[error("stopped before the work was done")]
     Abandoned,
 }

@@ -5,6 +5,7 @@
 mod error;
 mod folder;
 mod follow;
+mod generate;
 pub mod ingest;
 mod notes;
 mod output;
@@ -17,6 +18,7 @@ mod show;
 pub use error::{ClientError, Result};
 pub use folder::{Folder, Home};
 pub use follow::{Counts, Ending, follow};
+pub use generate::DatasetFolder;
 pub use output::{StoredCall, download, read_calls};
 pub use prepare::{Prepared, check_grid, needed_helpers, prepare};
 pub use remote::Remote;

@@ -20,7 +20,7 @@ pub use calls::{
     Usage, Want,
 };
 pub use digest::{Digest, Hasher};
-pub use file::{GRID_SCHEMA, GridError, Overrides, Sweep};
+pub use file::{GRID_SCHEMA, GeneratorConfig, GeneratorSettings, GridError, Overrides, Sweep};
 pub use item::{Block, BlockKind, ChunkError, Entry, History, Item, ItemRecord};
 pub use manifest::{Manifest, ManifestEntry};
 pub use mode::{ContextMode, UnknownMode};

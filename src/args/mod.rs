@@ -1,6 +1,7 @@
 //! The command line.
 
 mod fleet;
+mod generate;
 mod grid;
 #[cfg(test)]
 mod manifests;
@@ -16,6 +17,7 @@ use std::{
 
 use clap::{Parser, Subcommand, ValueEnum};
 pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, StatusArgs, WorkerArgs};
+pub use generate::Generator;
 pub use results::{CompareArgs, ReportArgs, ShowArgs};
 pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, ScoreArgs, WorkArgs};
 
@@ -101,6 +103,15 @@ Examples:
 Example:
   evalsweep show out --model openai/gpt-4.1 --context-mode raw --row 12")]
     Show(ShowArgs),
+    /// Build a new dataset. The same command again resumes
+    #[command(after_help = "\
+Examples:
+  evalsweep generate next-message --model gpt-4.1 --input exports --out chat
+  evalsweep generate horizon --model gpt-4.1 --users 10 --dry-run")]
+    Generate {
+        #[command(subcommand)]
+        generator: Box<Generator>,
+    },
     /// Serve runs to a fleet of workers
     #[command(after_help = "\
 Examples:

@@ -2,6 +2,7 @@
 
 mod bridge;
 mod fleet;
+mod generate;
 mod manage;
 mod plan;
 mod results;
@@ -17,6 +18,7 @@ pub async fn dispatch(command: Command) -> Result<Exit> {
     let done = match command {
         Command::Run(args) => return run::run(*args).await,
         Command::Score(args) => return score::score(*args).await,
+        Command::Generate { generator } => return generate::generate(*generator).await,
         Command::Fetch(args) => return manage::fetch(args).await,
         Command::Plan(args) => plan::plan(*args).await,
         Command::Report(args) => results::report(args).await,

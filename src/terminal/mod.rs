@@ -1,6 +1,7 @@
 //! All that the command writes: data to stdout, and progress and messages to stderr.
 
 mod format;
+mod generation;
 mod logging;
 mod plan;
 mod progress;
@@ -14,6 +15,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+pub use generation::{estimate_text, report_text};
 pub use logging::{note, start_logging};
 pub use plan::plan_text;
 pub use progress::Progress;

@@ -69,6 +69,9 @@ impl Drop for Progress {
 fn line(status: &RunStatus) -> String {
     let Counts { planned, done, errors } = Counts::of(&status.models);
     let mut parts = vec![format!("{done}/{planned} units")];
+    // A generator's unit is hundreds of calls, so units alone would seem to stand still.
+    let calls: u64 = status.spending.iter().map(|spending| spending.calls).sum();
+    parts.extend((calls > planned).then(|| format!("{calls} calls")));
     parts.extend((errors > 0).then(|| format!("{errors} in error")));
     parts.extend(spent(&status.spending).map(|usd| match status.budget_usd {
         Some(budget) => format!("{} of {} spent", money(Some(usd)), money(Some(budget))),

@@ -57,7 +57,7 @@ pub fn shortfalls(run: &RunStatus) -> Vec<String> {
     if !counts.all_final() {
         let (open, planned) = (counts.left() + counts.errors, counts.planned);
         lines.push(format!(
-            "{open} of {planned} units have no final result yet; running the grid again takes up only those"
+            "{open} of {planned} units have no final result yet; running it again takes up only those"
         ));
     }
     lines

@@ -130,6 +130,10 @@ async fn program(
     if !assign.give_up.is_empty() {
         return Err(assign.give_up.clone());
     }
+    let dataset = plan.spec.datasets.get(assign.dataset as usize);
+    if let Some(dataset) = dataset.filter(|dataset| evalsweep_generators::is_job(&dataset.task)) {
+        return Ok(evalsweep_generators::run_job(&dataset.task, &record.body, calls).await);
+    }
     let planned = plan.unit(assign).zip(plan.tasks.get(assign.dataset as usize));
     let (unit, task) = planned.ok_or("this worker cannot read the grid; upgrade it")?;
     let item = shared.items.item(&plan.library, record).await.map_err(|error| error.to_string())?;

@@ -50,10 +50,14 @@ pub async fn download(remote: &Remote, folder: &Folder) -> Result<(Summary, RunS
     let results =
         remote.retrying(|runs| async { retry_if_broken(results(runs, remote, folder).await) });
     let written = results.await??;
+    download_calls(remote, folder).await?;
+    Ok(written)
+}
+
+pub(crate) async fn download_calls(remote: &Remote, folder: &Folder) -> Result<()> {
     remote
         .retrying(|runs| async { retry_if_broken(calls::download(runs, remote, folder).await) })
-        .await??;
-    Ok(written)
+        .await?
 }
 
 async fn results(

@@ -137,7 +137,7 @@ impl Document {
     }
 }
 
-fn parse(path: &Path) -> Result<Value, String> {
+pub fn parse(path: &Path) -> Result<Value, String> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let format = match extension.as_str() {
         "toml" => FileFormat::Toml,
@@ -178,14 +178,14 @@ fn expand_short_forms(document: &mut Value) {
     }
 }
 
-fn expand_model(model: &mut Value) {
+pub fn expand_model(model: &mut Value) {
     as_table(model, "id");
     if let Some(stop) = model.get_mut("stop") {
         drop(as_list(stop));
     }
 }
 
-fn as_list(value: &mut Value) -> impl Iterator<Item = &mut Value> {
+pub fn as_list(value: &mut Value) -> impl Iterator<Item = &mut Value> {
     if !value.is_array() {
         *value = json!([value.take()]);
     }
@@ -199,7 +199,7 @@ fn as_table(value: &mut Value, key: &str) {
 }
 
 /// Puts serde's complaint into a user's words.
-fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> BadKey {
+pub fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> BadKey {
     let key = error.path().to_string();
     let message = error.inner().to_string();
     if message.starts_with("unknown field") {

@@ -1,6 +1,7 @@
 //! The grid file, and the variables and flags that override it.
 
 mod document;
+mod generator;
 mod models;
 mod overrides;
 mod resolve;
@@ -13,6 +14,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use generator::{GeneratorConfig, GeneratorSettings};
 pub use overrides::Overrides;
 pub use schema::GRID_SCHEMA;
 

@@ -126,7 +126,7 @@ impl Overrides {
     }
 }
 
-fn words(entries: &[String]) -> impl Iterator<Item = &str> {
+pub fn words(entries: &[String]) -> impl Iterator<Item = &str> {
     let parts = entries.iter().flat_map(|entry| entry.split([' ', ',', '\t', '\n']));
     parts.filter(|word| !word.is_empty())
 }
@@ -137,7 +137,7 @@ fn seed(word: &str) -> Result<u64, GridError> {
 }
 
 /// A name that the file defines keeps its settings, and so its paid calls.
-fn model(word: &str, in_file: &[ModelEntry]) -> ModelEntry {
+pub fn model(word: &str, in_file: &[ModelEntry]) -> ModelEntry {
     let defined = in_file.iter().find(|entry| entry.name() == word).cloned();
     defined.unwrap_or_else(|| ModelEntry { id: word.to_owned(), ..ModelEntry::default() })
 }

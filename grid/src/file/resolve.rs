@@ -11,8 +11,8 @@ use crate::{
     ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection, catalogue, text::suggestion,
 };
 
-const DEFAULT_RETRIES: u32 = 6;
-const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
+pub const DEFAULT_RETRIES: u32 = 6;
+pub const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
 pub fn resolve(document: Document) -> Result<Sweep, BadKey> {
@@ -45,7 +45,7 @@ pub fn resolve(document: Document) -> Result<Sweep, BadKey> {
     Ok(Sweep { datasets: datasets(&document)?, name: document.name, grid, warnings })
 }
 
-fn check_scalars(document: &Document) -> Result<(), BadKey> {
+pub fn check_scalars(document: &Document) -> Result<(), BadKey> {
     models::check_sampling(document.temperature, document.top_p, document.max_tokens)?;
     check_selection(document.max_items, document.sample)?;
     let timeout = |seconds: f64| seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS;
@@ -101,7 +101,7 @@ fn takes_grid_batch(entry: &ModelEntry) -> bool {
     catalogue::is_hosted(id.split('/').next().unwrap_or_default())
 }
 
-fn model(
+pub fn model(
     entry: ModelEntry,
     key: &str,
     document: &Document,
@@ -152,7 +152,7 @@ fn datasets(document: &Document) -> Result<Vec<DatasetSource>, BadKey> {
     Ok(sources)
 }
 
-fn limits(document: &Document, grid: &Grid) -> Result<Vec<Limit>, BadKey> {
+pub fn limits(document: &Document, grid: &Grid) -> Result<Vec<Limit>, BadKey> {
     let in_use = grid.models.iter().chain(grid.helpers.values()).map(|model| model.id.clone());
     let left_out = document.left_out.iter().filter_map(|entry| catalogue::canonical_id(&entry.id));
     let ids: Vec<String> = in_use.chain(left_out).collect();

@@ -1,0 +1,58 @@
+//! Reading the user's text files, and writing JSON.
+
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Read, Write},
+    path::Path,
+};
+
+use evalsweep_grid::text;
+use serde::Serialize;
+
+use crate::{Error, Result};
+
+const MAX_INPUT_BYTES: u64 = 2 << 30;
+
+/// A whole file in any of the usual encodings, with its line ends made `\n`.
+pub fn read_text(path: &Path) -> Result<String> {
+    let unreadable = |cause| Error::input(path, format!("cannot read it: {cause}"));
+    let file = File::open(path).map_err(unreadable)?;
+    if file.metadata().map_err(unreadable)?.len() > MAX_INPUT_BYTES {
+        return Err(Error::input(
+            path,
+            format!("it is over {} GB; split it", MAX_INPUT_BYTES >> 30),
+        ));
+    }
+    let mut bytes = Vec::new();
+    text::decoded(file).take(MAX_INPUT_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
+        let line = 1 + valid.filter(|byte| **byte == b'\n').count();
+        Error::input(path, format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+/// Reads CSV whose first line is its header, with whichever separator that has most of.
+pub fn csv_reader(text: &str) -> csv::Reader<&[u8]> {
+    let header = text.trim_start().lines().next().unwrap_or_default();
+    let uses = |separator: &u8| header.bytes().filter(|byte| byte == separator).count();
+    let separator = b"|\t;,".iter().copied().max_by_key(uses).unwrap_or(b',');
+    csv::ReaderBuilder::new().delimiter(separator).flexible(true).from_reader(text.as_bytes())
+}
+
+/// Creates the file's folder if need be.
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let write = || {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let mut file = BufWriter::new(File::create(path)?);
+        serde_json::to_writer_pretty(&mut file, value)?;
+        file.write_all(b"\n")?;
+        file.flush()
+    };
+    write().map_err(Error::writing(path))
+}

@@ -1,0 +1,30 @@
+//! The programs that build new datasets, written against [`evalsweep_grid::Calls`].
+//!
+//! A [`Generation`] is a run whose items are jobs: one snippet, one user or one persona. A worker
+//! runs a job with [`run_job`] only so that its replies are bought and stored. The client then
+//! runs every job again over those replies, in order, and writes what they make. So the files
+//! depend on settings and replies alone.
+//!
+//! Code decides all structure, with seeded dice. A model only writes text or picks listed values.
+
+mod ask;
+mod card;
+mod dice;
+mod error;
+mod estimate;
+mod files;
+mod generation;
+mod horizon;
+mod next_message;
+mod people;
+mod probe;
+mod recipe;
+mod schema;
+mod stand_in;
+mod table;
+
+pub use card::Report;
+pub use error::{Error, Result};
+pub use estimate::{Estimate, RoleEstimate};
+pub use generation::{Generation, is_job, run_job};
+pub use stand_in::StandIn;

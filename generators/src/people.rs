@@ -1,0 +1,131 @@
+//! Where people come from: the user's file, or a few drawn facts for the model to build on.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use serde_json::{Map, Value};
+
+use crate::{
+    Error, Result,
+    ask::lines,
+    dice::Dice,
+    files::{csv_reader, has_extension, read_text},
+};
+
+/// What the file says of one person, by column or key.
+pub type Facts = BTreeMap<String, String>;
+
+const REGIONS: [&str; 14] = [
+    "North America",
+    "Central America",
+    "South America",
+    "Western Europe",
+    "Northern Europe",
+    "Eastern Europe",
+    "the Mediterranean",
+    "the Middle East",
+    "West Africa",
+    "East Africa",
+    "South Asia",
+    "East Asia",
+    "Southeast Asia",
+    "Oceania",
+];
+const FIELDS: [&str; 20] = [
+    "health care",
+    "education",
+    "construction",
+    "logistics",
+    "software",
+    "finance",
+    "law",
+    "farming and food",
+    "retail",
+    "public service",
+    "the arts",
+    "media",
+    "manufacturing",
+    "energy",
+    "hospitality",
+    "research",
+    "sport",
+    "charity",
+    "insurance",
+    "transport",
+];
+
+/// `count` people after the first `skip`. Without a file, each is `None`.
+pub fn choose(file: Option<&Path>, skip: usize, count: usize) -> Result<Vec<Option<Facts>>> {
+    let Some(path) = file else { return Ok(vec![None; count]) };
+    let people = read(path)?;
+    if people.len() < skip + count {
+        let (has, needed) = (people.len(), skip + count);
+        return Err(Error::input(path, format!("it has {has} people, and {needed} are needed")));
+    }
+    let mut seen = BTreeSet::new();
+    if let Some(index) = people.iter().take(skip + count).position(|facts| !seen.insert(facts)) {
+        return Err(Error::input(path, format!("person {} repeats an earlier one", index + 1)));
+    }
+    Ok(people.into_iter().skip(skip).take(count).map(Some).collect())
+}
+
+fn read(path: &Path) -> Result<Vec<Facts>> {
+    let text = read_text(path)?;
+    let mut people = Vec::new();
+    if has_extension(path, "csv") || has_extension(path, "tsv") {
+        let mut reader = csv_reader(&text);
+        let header = reader.headers().map_err(|error| Error::input(path, error))?.clone();
+        for row in reader.records() {
+            let row = row.map_err(|error| Error::input(path, error))?;
+            people.push(facts(header.iter().zip(row.iter().map(str::to_owned))));
+        }
+    } else if has_extension(path, "jsonl") || has_extension(path, "json") {
+        let rows: serde_json::Result<Vec<Map<String, Value>>> =
+            match text.trim_start().starts_with('[') {
+                true => serde_json::from_str(&text),
+                false => serde_json::Deserializer::from_str(&text).into_iter().collect(),
+            };
+        let rows =
+            rows.map_err(|error| Error::input(path, format!("{error}; give one object a person")))?;
+        people.extend(
+            rows.iter().map(|row| facts(row.iter().map(|(key, value)| (&**key, plain(value))))),
+        );
+    } else {
+        people.extend(text.lines().map(|line| facts([("about", line.to_owned())].into_iter())));
+    }
+    people.retain(|facts| !facts.is_empty());
+    Ok(people)
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn facts<'a>(pairs: impl Iterator<Item = (&'a str, String)>) -> Facts {
+    let filled = pairs.filter(|(_, value)| !value.trim().is_empty());
+    filled.map(|(key, value)| (key.trim().to_lowercase(), value.trim().to_owned())).collect()
+}
+
+/// What the model is told to start from. Left to itself, it invents the same person every time.
+pub fn brief(given: Option<&Facts>, dice: &mut Dice) -> String {
+    if let Some(facts) = given {
+        let facts = lines(facts.iter().map(|(key, value)| format!("{key}: {value}")));
+        return format!("Keep to these facts, and invent the rest:\n{facts}");
+    }
+    let initials = b"ABCDEFGHIJKLMNOPRSTVWYZ";
+    format!(
+        "The person is a {} of {} who lives in {}, works in {} and has the initials {}. {}.",
+        dice.one_of(&["woman", "man"]),
+        dice.within(22..=66),
+        dice.one_of(&REGIONS),
+        dice.one_of(&FIELDS),
+        char::from(dice.one_of(initials)),
+        char::from(dice.one_of(initials)),
+    )
+}

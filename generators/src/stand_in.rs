@@ -1,0 +1,40 @@
+//! A model that fills any schema with nonsense of the length asked for.
+
+use evalsweep_grid::{CallError, Calls, Hasher, Reply, Request, Want};
+use serde_json::Value;
+
+use crate::{dice::Dice, schema::words_of};
+
+/// Lets a job run without a model: to count its calls and tokens, and in tests.
+pub struct StandIn;
+
+#[async_trait::async_trait]
+impl Calls for StandIn {
+    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+        let Want::Json(schema) = &request.want else {
+            return Err(CallError::Failed("the stand-in answers only under a schema".into()));
+        };
+        let model = Hasher::new("stand-in").text(&request.role.to_string()).finish();
+        let mut dice = Dice::new(request.key(model).number());
+        Ok(Reply { text: fill(&schema.schema, &mut dice).to_string(), ..Reply::default() })
+    }
+}
+
+fn fill(schema: &Value, dice: &mut Dice) -> Value {
+    if let Some(properties) = schema["properties"].as_object() {
+        return properties.iter().map(|(key, of)| (key.clone(), fill(of, dice))).collect();
+    }
+    if let Some(values) = schema["enum"].as_array() {
+        return dice.pick(values).cloned().unwrap_or_default();
+    }
+    let Some(count) = words_of(schema) else { return Value::Bool(true) };
+    let mut text = String::with_capacity(6 * count);
+    let mut letters = dice.roll();
+    for _ in 0..count {
+        // One hash for each text is enough, and a long document would take thousands.
+        letters = letters.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        text.extend(letters.to_be_bytes()[..5].iter().map(|byte| char::from(b'a' + byte % 26)));
+        text.push(' ');
+    }
+    text.into()
+}

@@ -1,0 +1,214 @@
+//! Arguments of `generate`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use evalsweep_client::ClientError;
+use evalsweep_generators::Generation;
+use evalsweep_grid::{GeneratorConfig, Overrides};
+use serde_json::{Value, json};
+
+use super::ExecutionArgs;
+use crate::{environment, exit::bad_input};
+
+#[derive(Subcommand)]
+pub enum Generator {
+    /// Next-message prediction, from Discord exports
+    #[command(after_help = "\
+Examples:
+  evalsweep generate next-message --model gpt-4.1 --input exports --pseudonyms --out chat
+  evalsweep generate next-message --model gpt-4.1 --input chat --context-length 10 --out chat-10")]
+    NextMessage {
+        /// DiscordChatExporter CSVs (a folder or one file), or a dataset to copy with a shorter context
+        #[arg(long, aliases = ["files-dir", "files_dir"], value_name = "PATH")]
+        input: Option<String>,
+        /// The most earlier messages that an item has [default: 50]
+        #[arg(long, aliases = ["context_length", "window-size", "window_size"], value_name = "N")]
+        context_length: Option<u64>,
+        /// Replace the names of authors and channels before anything is sent
+        #[arg(long)]
+        pseudonyms: bool,
+        /// How to read a date such as 10/6/2023, where the files do not show it
+        #[arg(long, value_parser = ["day-first", "month-first"])]
+        date_order: Option<String>,
+        /// Use the first N snippets
+        #[arg(long, value_name = "N")]
+        max_items: Option<u64>,
+        #[command(flatten)]
+        common: CommonArgs,
+    },
+    /// HorizonBench: simulated users whose preferences change over months of chats
+    #[command(after_help = "\
+Examples:
+  evalsweep generate horizon --model gpt-4.1 --users 10 --validators gpt-5-mini o4-mini --out horizon
+  evalsweep generate horizon --model gpt-4.1 --config examples/generate/tutoring.toml --dry-run")]
+    Horizon {
+        /// [default: 1]
+        #[arg(long, value_name = "N")]
+        users: Option<u64>,
+        /// The length of each user's timeline [default: 180]
+        #[arg(long, value_name = "N")]
+        days: Option<u64>,
+        /// Models that must all fail an item without its history for it to be kept
+        #[arg(long, num_args = 1.., value_name = "MODEL")]
+        validators: Vec<String>,
+        /// How users make preferences known [default: natural]
+        #[arg(long, value_parser = ["natural", "explicit", "implicit"])]
+        expression_type: Option<String>,
+        /// Write one conversation, to try settings out, and no dataset
+        #[arg(long)]
+        single_event: bool,
+        /// The kind of that one event
+        #[arg(long, value_name = "TEXT")]
+        event_category: Option<String>,
+        /// What happens in that one event
+        #[arg(long, value_name = "TEXT")]
+        event_description: Option<String>,
+        #[command(flatten)]
+        cast: CastArgs,
+        #[command(flatten)]
+        common: CommonArgs,
+    },
+    /// PROBE: working lives, each with a problem hidden in mail and documents
+    #[command(after_help = "\
+Example:
+  evalsweep generate probe --model gpt-4.1 --count 10 --difficulty hard --distractors 75 --out probe")]
+    Probe {
+        /// Personas, each of whom gives one to six samples [default: 30]
+        #[arg(long, value_name = "N")]
+        count: Option<u64>,
+        /// [default: medium]
+        #[arg(long, value_parser = ["easy", "medium", "hard"])]
+        difficulty: Option<String>,
+        /// Items beside the evidence in each sample [default: 20]
+        #[arg(long, alias = "distractor-count", value_name = "N")]
+        distractors: Option<u64>,
+        #[command(flatten)]
+        cast: CastArgs,
+        #[command(flatten)]
+        common: CommonArgs,
+    },
+}
+
+/// For the generators that simulate people over time.
+#[derive(Args)]
+pub struct CastArgs {
+    /// People to use instead of invented ones: one to a line, or CSV or JSON records
+    #[arg(long, value_name = "FILE")]
+    people: Option<String>,
+    /// The first day of the simulation [default: a fixed day in 2025]
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    start_date: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Generating (a flag wins over the config file)")]
+pub struct CommonArgs {
+    /// The model that writes, as endpoint/model
+    #[arg(long, alias = "generator-model")]
+    model: Option<String>,
+    /// A file of settings: TOML, YAML or JSON
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Fixes every choice that is not a model's [default: 0]
+    #[arg(long, aliases = ["random-seed", "random_seed"])]
+    seed: Option<u64>,
+    /// The run's name [default: a random one, kept in the output folder]
+    #[arg(long)]
+    name: Option<String>,
+    /// The writer's [default: 0.7]
+    #[arg(long, value_name = "T")]
+    temperature: Option<f64>,
+    /// The writer's output cap [default: 4096, or more for a model that reasons]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u32>,
+    /// Retries of each failed call [default: 6]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// The most that the generation may spend, across resumes
+    #[arg(long, value_name = "USD")]
+    budget_usd: Option<f64>,
+    /// Print the calls, tokens and cost to expect, with no key and no call
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub execution: ExecutionArgs,
+}
+
+impl Generator {
+    /// Checks the settings and reads the input.
+    pub fn load(self) -> Result<(Generation, CommonArgs)> {
+        let (kind, mut keys, validators, common) = self.into_keys();
+        keys["seed"] = json!(common.seed);
+        let flags = Overrides {
+            name: common.name.clone(),
+            models: Vec::from_iter(common.model.clone()),
+            temperature: common.temperature,
+            max_tokens: common.max_tokens,
+            retries: common.retries,
+            budget_usd: common.budget_usd,
+            ..Overrides::default()
+        };
+        let env = environment::variables();
+        let config = GeneratorConfig::load(common.config.as_deref(), &env, flags, &validators);
+        let generation = Generation::new(kind, config.map_err(bad_input)?, keys);
+        Ok((generation.map_err(ClientError::from)?, common))
+    }
+
+    /// Its own flags as the keys of a config file. Those not given are null.
+    fn into_keys(self) -> (&'static str, Value, Vec<String>, CommonArgs) {
+        match self {
+            Self::NextMessage {
+                input,
+                context_length,
+                pseudonyms,
+                date_order,
+                max_items,
+                common,
+            } => {
+                let keys = json!({
+                    "input": input,
+                    "context_length": context_length,
+                    "pseudonyms": pseudonyms.then_some(true),
+                    "date_order": date_order,
+                    "max_items": max_items,
+                });
+                ("next-message", keys, Vec::new(), common)
+            }
+            Self::Horizon {
+                users,
+                days,
+                validators,
+                expression_type,
+                single_event,
+                event_category,
+                event_description,
+                cast,
+                common,
+            } => {
+                let keys = json!({
+                    "users": users,
+                    "days": days,
+                    "expression_type": expression_type,
+                    "single_event": single_event.then_some(true),
+                    "event_category": event_category,
+                    "event_description": event_description,
+                    "people": cast.people,
+                    "start_date": cast.start_date,
+                });
+                ("horizon", keys, validators, common)
+            }
+            Self::Probe { count, difficulty, distractors, cast, common } => {
+                let keys = json!({
+                    "count": count,
+                    "difficulty": difficulty,
+                    "distractors": distractors,
+                    "people": cast.people,
+                    "start_date": cast.start_date,
+                });
+                ("probe", keys, Vec::new(), common)
+            }
+        }
+    }
+}
