@@ -26,7 +26,7 @@ pub async fn generate(generator: Generator) -> Result<Exit> {
     let folder = DatasetFolder::lock(&args.place.out, &generation)?;
     // From here on `out` is where the checkpoint goes.
     let dir = std::mem::replace(&mut args.place.out, folder.work.path().to_owned());
-    let name = folder.work.name_run(generation.name.as_deref(), args.fresh)?;
+    let name = folder.work.name_run(generation.name.as_deref(), args.place.home(), args.fresh)?;
     let mut connection = Connection::open(&args, &folder.work, &name).await?;
     let exit = match run_jobs(&generation, args.fresh, &mut connection, &folder, &interrupt).await {
         Ok(Exit::Success) => {

@@ -5,6 +5,7 @@ mod bad_input;
 mod batches;
 mod faults;
 mod fleet;
+mod generators;
 mod lab;
 mod limits;
 mod local;
