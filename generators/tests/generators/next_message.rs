@@ -108,7 +108,8 @@ fn a_bad_export_is_refused_with_its_cause() {
         (b"Author,Date,Content\nRen\xe9e".to_vec(), "line 2 is not UTF-8"),
         (b"Author,Date,Content\n\"a\",\"2024-03-02 09:00\",\"cut".to_vec(), "cut off"),
     ] {
-        let message = refusal(KIND, json!({"input": folder(&[("c.csv", &bytes)]).path()}));
+        let dir = folder(&[("c.csv", &bytes)]);
+        let message = refusal(KIND, json!({"input": dir.path()}));
         assert!(message.contains(cause), "{message}");
     }
 }
