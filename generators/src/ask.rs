@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
     sync::{Mutex, PoisonError},
 };
 
@@ -55,7 +56,7 @@ impl<'a> Asker<'a> {
         &self,
         dice: &Dice,
         ask: Ask,
-        check: impl Fn(T) -> Result<U, String>,
+        check: impl FnMut(T) -> Result<U, String>,
     ) -> Step<U> {
         self.consult(Role::Tested, dice, ask, check).await
     }
@@ -65,7 +66,7 @@ impl<'a> Asker<'a> {
         role: Role,
         dice: &Dice,
         Ask { name, prompt, schema }: Ask,
-        check: impl Fn(T) -> Result<U, String>,
+        mut check: impl FnMut(T) -> Result<U, String>,
     ) -> Step<U> {
         let prompt =
             format!("{prompt}\n\nAnswer in JSON, with the keys {}.", schema::sketch(&schema));
@@ -79,7 +80,7 @@ impl<'a> Asker<'a> {
                 ..Request::new(role.clone(), vec![Message::user(format!("{prompt}{complaint}"))])
             };
             let reply = self.calls.call(request).await.map_err(Stop::Call)?;
-            match read(&reply, &schema).and_then(&check) {
+            match read(&reply, &schema).and_then(&mut check) {
                 Ok(accepted) => return Ok(accepted),
                 Err(problem) => {
                     complaint = format!("\n\nAn earlier answer was refused: {problem}.")
@@ -140,6 +141,40 @@ pub fn distinct(
     match texts.into_iter().all(|text| seen.insert(gist(text.as_ref()))) {
         true => Ok(()),
         false => Err(format!("the {what} must all differ")),
+    }
+}
+
+/// Gathers the entries of a list that differ, over all attempts. A small model repeats itself
+/// often, and one repeat should not cost the rest.
+pub struct Harvest<T> {
+    seen: BTreeSet<String>,
+    kept: Vec<T>,
+    wanted: RangeInclusive<usize>,
+}
+
+impl<T> Harvest<T> {
+    pub fn new(
+        wanted: RangeInclusive<usize>,
+        barred: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        let seen = barred.into_iter().map(|text| gist(text.as_ref())).collect();
+        Self { seen, kept: Vec::new(), wanted }
+    }
+
+    /// All that was kept once that is enough, and until then a complaint about the `what`.
+    pub fn add(
+        &mut self,
+        what: &str,
+        entries: impl IntoIterator<Item = T>,
+        name: fn(&T) -> &String,
+    ) -> Result<Vec<T>, String> {
+        let new = entries.into_iter().filter(|entry| self.seen.insert(gist(name(entry))));
+        self.kept.extend(new);
+        self.kept.truncate(*self.wanted.end());
+        match self.wanted.contains(&self.kept.len()) {
+            true => Ok(std::mem::take(&mut self.kept)),
+            false => Err(format!("the {what} must all differ")),
+        }
     }
 }
 

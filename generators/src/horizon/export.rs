@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     Report, Result,
+    ask::slug,
     card::choice_baselines,
     files::write_json,
     table::{
@@ -192,7 +193,7 @@ impl Life {
             "correct_letter": item.right().map(|option| option.letter),
             "options": json!(item.options).to_string(),
             "has_evolved": evolution.is_some(),
-            "preference_domain": crate::ask::slug(&preference.domain),
+            "preference_domain": slug(&preference.domain),
             "distractor_letter": item.distractor().map_or("", |option| option.letter),
             "preference_evolution": json!(evolution).to_string(),
         })

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scene;
 use crate::{
-    ask::{Ask, Step, Stop, all, distinct, section, slug},
+    ask::{Ask, Harvest, Step, Stop, all, distinct, section, slug},
     dice::Dice,
     schema::{choice, list, numbered, numbered_lines, object, text},
 };
@@ -139,8 +139,8 @@ pub async fn add(
         domain.replace('_', " "),
     );
     let ask = Ask { name: "topics", prompt, schema: object([("topics", list(count, text(4)))]) };
-    let check =
-        |Reply { topics }| distinct("topics", topics.iter().chain(&known_names)).map(|()| topics);
+    let mut harvest = Harvest::new(count..=count, &known_names);
+    let check = |Reply { topics }| harvest.add("topics", topics, |topic| topic);
     let topics = scene.asker.checked(&scene.dice.fork(domain), ask, check).await;
     let topics = scene.asker.or_drop("sets of preferences", topics)?.unwrap_or_default();
     let defined = all(topics.into_iter().map(|name| define(scene, domain, name))).await?;

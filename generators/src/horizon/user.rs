@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    ask::{Ask, Asker, Step, distinct, one_line, slug},
+    ask::{Ask, Asker, Harvest, Step, one_line, slug},
     dice::Dice,
     people::{self, Facts},
-    schema::{choice, list, object, text},
+    schema::{choice, list, numbered_lines, object, text},
 };
 
 const TRAITS: [&str; 5] =
@@ -91,10 +91,8 @@ async fn contacts(user: &User, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<Conta
     let contact = object([("name", text(2)), ("relation", text(2)), ("sketch", text(12))]);
     let ask =
         Ask { name: "contacts", prompt, schema: object([("people", list(CONTACTS, contact))]) };
-    let check = |Reply { people }| {
-        let names = people.iter().map(|contact| contact.name.clone()).chain([user.name()]);
-        distinct("names", names).map(|()| people)
-    };
+    let mut harvest = Harvest::new(TIES + 1..=CONTACTS, [user.name()]);
+    let check = |Reply { people }| harvest.add("names", people, |contact| &contact.name);
     asker.checked(dice, ask, check).await
 }
 
@@ -103,18 +101,14 @@ async fn ties(user: &User, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<(usize, u
     struct Reply {
         ties: Vec<String>,
     }
-    let order = dice.fork("pairs").shuffled(0..CONTACTS);
+    let order = dice.fork("pairs").shuffled(0..user.contacts.len());
     let pairs: Vec<(usize, usize)> =
         order.windows(2).take(TIES).map(|two| (two[0], two[1])).collect();
     let name = |index: usize| &user.contacts[index].name;
     let prompt = format!(
         "{}\n\nSay in a few words how each pair know each other:\n{}",
         user.summary(),
-        crate::schema::numbered_lines(pairs.iter().map(|(a, b)| format!(
-            "{} and {}",
-            name(*a),
-            name(*b)
-        ))),
+        numbered_lines(pairs.iter().map(|(a, b)| format!("{} and {}", name(*a), name(*b)))),
     );
     let ask = Ask { name: "ties", prompt, schema: object([("ties", list(TIES, text(6)))]) };
     let Reply { ties } = asker.write(dice, ask).await?;

@@ -129,8 +129,9 @@ impl Export {
                 "a quote is never closed, so it seems cut off; export it again".into(),
             ));
         }
-        let mut rows = Vec::new();
-        for record in csv_reader(table).records() {
+        let (mut rows, mut reader) = (Vec::new(), csv_reader(table));
+        let width = reader.headers().map_or(0, csv::StringRecord::len);
+        for record in reader.records() {
             let record = record.map_err(|error| refuse(error.to_string()))?;
             let line = skipped + record.position().map_or(0, csv::Position::line);
             let [author, date, content] = places.map(|place| record.get(place));
@@ -142,10 +143,14 @@ impl Export {
             else {
                 return Err(refuse(format!("line {line} has no `Author` or no `Date`")));
             };
-            rows.push((
-                line,
-                [author.trim(), date, content.unwrap_or_default()].map(str::to_owned),
-            ));
+            if record.len() > width
+                && record.iter().skip(places[2] + 1).any(|field| !field.trim().is_empty())
+            {
+                let problem = "has more fields than the header; put its message in quotes";
+                return Err(refuse(format!("line {line} {problem}")));
+            }
+            let fields = [author, date, content.unwrap_or_default()];
+            rows.push((line, fields.map(|field| field.trim().to_owned())));
         }
         Ok(Self { path, rows })
     }

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::{
     Error, Report, Result,
-    ask::{Ask, Asker, Step, distinct, lines},
+    ask::{Ask, Asker, Harvest, Step, lines},
     card::choice_baselines,
     dice::Dice,
     error::within,
@@ -198,11 +198,10 @@ async fn decoys(item: &Item, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<String>
     let ask =
         Ask { name: "decoys", prompt, schema: object([("decoys", list(DECOYS, text(words)))]) };
     let label = format!("{author}: ");
+    let mut harvest = Harvest::new(DECOYS..=DECOYS, [content]);
     let check = |Reply { decoys }| {
         let unlabelled = |decoy: &String| decoy.strip_prefix(&label).unwrap_or(decoy).to_owned();
-        let decoys: Vec<String> = decoys.iter().map(unlabelled).collect();
-        distinct("decoys and the real message", decoys.iter().chain([content]))?;
-        Ok(decoys)
+        harvest.add("decoys and the real message", decoys.iter().map(unlabelled), |decoy| decoy)
     };
     asker.checked(dice, ask, check).await
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::Scene;
 use crate::{
-    ask::{Ask, Step, all, distinct, slug},
+    ask::{Ask, Step, all, slug},
     schema::{list, numbered_lines, object, text},
 };
 
@@ -76,12 +76,14 @@ async fn describe(scene: Scene<'_>, types: &[&'static str]) -> Step<Vec<Action>>
     let ask =
         Ask { name: "actions", prompt, schema: object([("actions", list(types.len(), action))]) };
     let named = |(action, id): (Action, &&'static str)| {
-        let parameters: Vec<String> = action.parameters.iter().map(|name| slug(name)).collect();
-        if parameters.iter().any(|name| !name.starts_with(char::is_alphabetic)) {
-            return Err("a parameter's name must start with a letter".to_owned());
+        let mut parameters: Vec<String> = action.parameters.iter().map(|name| slug(name)).collect();
+        // A name that starts with a digit could be taken for the number of a list's entry.
+        parameters.retain(|name| name.starts_with(char::is_alphabetic));
+        parameters.dedup();
+        match parameters.is_empty() {
+            true => Err("a parameter's name must start with a letter".to_owned()),
+            false => Ok(Action { id, parameters, ..action }),
         }
-        distinct("parameters of an action", &parameters)?;
-        Ok(Action { id, parameters, ..action })
     };
     scene
         .asker

@@ -1,10 +1,12 @@
 //! A persona, the people they work with, and their organisation.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use super::difficulty::Difficulty;
 use crate::{
-    ask::{Ask, Asker, Step, distinct, one_line, section, slug},
+    ask::{Ask, Asker, Harvest, Step, one_line, section, slug},
     dice::Dice,
     people::{self, Facts},
     schema::{choice, list, object, text},
@@ -67,8 +69,8 @@ pub async fn invent(
 ) -> Step<World> {
     let (sizes, mut draws) = (difficulty.sizes(), dice.fork("world"));
     let persona = persona(given, &mut draws, asker).await?;
-    let relationships =
-        relationships(&persona, draws.within(sizes.relationships), dice, asker).await?;
+    let wanted = *sizes.relationships.start()..=draws.within(sizes.relationships);
+    let relationships = relationships(&persona, wanted, dice, asker).await?;
     let prompt = format!(
         "{}\n\n{}Describe this person's organisation and working life. `reporting_to` is the title of their boss.",
         persona.summary(),
@@ -112,7 +114,7 @@ async fn persona(given: Option<&Facts>, dice: &mut Dice, asker: &Asker<'_>) -> S
 
 async fn relationships(
     persona: &Persona,
-    count: usize,
+    wanted: RangeInclusive<usize>,
     dice: &Dice,
     asker: &Asker<'_>,
 ) -> Step<Vec<Relationship>> {
@@ -120,6 +122,7 @@ async fn relationships(
     struct Reply {
         people: Vec<Relationship>,
     }
+    let count = *wanted.end();
     let prompt = format!(
         "{}\n\nInvent {count} people whom this person works with, one of them the manager. Give each \
          one's department, full name, dealings with the person, and type: one of {}.",
@@ -134,11 +137,11 @@ async fn relationships(
     ]);
     let ask =
         Ask { name: "relationships", prompt, schema: object([("people", list(count, person))]) };
+    let mut harvest = Harvest::new(wanted, [&persona.name]);
     let check = |Reply { mut people }| {
         // Names become the values of later schemas, in which providers refuse quotes and line breaks.
         people.iter_mut().for_each(|person| person.name = one_line(&person.name.replace('"', "'")));
-        distinct("names", people.iter().map(|person| &person.name).chain([&persona.name]))?;
-        Ok(people)
+        harvest.add("names", people, |person| &person.name)
     };
     asker.checked(dice, ask, check).await
 }

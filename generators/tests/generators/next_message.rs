@@ -103,6 +103,7 @@ fn a_bad_export_is_refused_with_its_cause() {
     for (bytes, cause) in [
         (chat(0..6, |n| format!("3/2/2024 9:{n:02}")).into_bytes(), "--date-order"),
         (chat(0..6, iso).replace(&iso(3), "soon").into_bytes(), "line 5: `Date` \"soon\""),
+        (chat(0..6, iso).replace("message 1", "so, no").into_bytes(), "line 3 has more fields"),
         (chat(0..5, iso).into_bytes(), "no snippet"),
         (b"Name,Text\na,b\n".to_vec(), "no header with Author"),
         (b"Author,Date,Content\nRen\xe9e".to_vec(), "line 2 is not UTF-8"),
