@@ -6,7 +6,7 @@ use std::{
     net::SocketAddr,
     path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -30,6 +30,8 @@ use crate::{
     service::{Doorman, Service, expand},
     store::{self, Store, StoreError, StoreLocation},
 };
+
+const STORE_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Config {
     pub listen: SocketAddr,
@@ -88,7 +90,7 @@ impl Coordinator {
         let server = server(config.tls.as_ref())?;
         let libraries = Libraries::new(config.data_dir.clone())
             .map_err(|cause| StartError::File { path: config.data_dir.clone(), cause })?;
-        let store = store::open(&config.store).await?;
+        let store = open_patiently(&config).await?;
         let unusable = |cause| StartError::Listen { address: config.listen, cause };
         let listener = TcpListener::bind(config.listen).await.map_err(unusable)?;
         let address = listener.local_addr().map_err(unusable)?;
@@ -137,6 +139,23 @@ impl Coordinator {
         tokio::select! {
             served = grpc => Ok(served?),
             driven = self.driver.run(stop) => Ok(driven?),
+        }
+    }
+}
+
+/// A fleet's Redis may be starting at the same moment, or still loading its data.
+async fn open_patiently(config: &Config) -> Result<Arc<dyn Store>, StoreError> {
+    let (started, mut has_complained) = (Instant::now(), false);
+    loop {
+        let patient = !config.embedded && started.elapsed() < STORE_PATIENCE;
+        match store::open(&config.store).await {
+            Err(error @ StoreError::Unavailable { .. }) if patient => {
+                if !std::mem::replace(&mut has_complained, true) {
+                    tracing::warn!("{error}; trying for {} s", STORE_PATIENCE.as_secs());
+                }
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+            opened => return opened,
         }
     }
 }
