@@ -65,6 +65,9 @@ pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit) {
         Err(error) => {
             tracing::debug!(model = callee.model.id, "{error}");
             let mut failure = failure(error);
+            if matches!(failure.kind(), FailureKind::Refused | FailureKind::NoCredit) {
+                shared.offering.note_refusal(&callee.model.id, &failure.reason);
+            }
             let outcome = outcome(failure.kind());
             if failure.kind() == FailureKind::Unreachable && !prepared.last_hope {
                 failure.set_kind(FailureKind::Other);

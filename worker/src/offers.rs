@@ -1,6 +1,7 @@
 //! Keeps the coordinator told which models this worker can reach.
 
 use std::{
+    collections::HashSet,
     convert::Infallible,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -17,9 +18,18 @@ pub struct Offering {
     current: Mutex<Offers>,
     /// What was last logged. Held through a survey, so that an older one never overwrites a newer.
     problems: tokio::sync::Mutex<Vec<String>>,
+    /// The ids of models whose refusal has been logged.
+    refused: Mutex<HashSet<String>>,
 }
 
 impl Offering {
+    /// While other workers serve the model, this line is the only sign that this one cannot.
+    pub fn note_refusal(&self, model_id: &str, reason: &str) {
+        if self.refused.lock().unwrap_or_else(PoisonError::into_inner).insert(model_id.to_owned()) {
+            tracing::warn!("this worker stops calling {model_id}: {reason}");
+        }
+    }
+
     /// No change is reported while `use_them` runs.
     pub fn with_current<T>(&self, use_them: impl FnOnce(&mut Offers) -> T) -> T {
         use_them(&mut self.current.lock().unwrap_or_else(PoisonError::into_inner))
