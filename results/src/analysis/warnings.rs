@@ -61,7 +61,11 @@ pub(super) fn beaten_by_baseline(dataset: &str, cells: &[Cell], info: &RunInfo) 
         .partition(|(cell, _)| info.is_baseline(&cell.model));
     let (baseline, best) = baselines.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
     let beaten = models.iter().filter(|(_, score)| *score < best).count();
-    let advice = if beaten == models.len() {
+    // A baseline that is not clearly above chance has found no shortcut.
+    let chance =
+        info.datasets.iter().find(|known| known.name == dataset).and_then(|known| known.chance);
+    let is_luck = baseline.ci_low.zip(chance).is_some_and(|(low, chance)| low <= chance);
+    let advice = if beaten == models.len() && !is_luck {
         "the items may be answerable without the skill they test"
     } else {
         "those scores show no more skill than a fixed rule has"
