@@ -19,6 +19,8 @@ pub struct ManifestEntry {
     pub item: Digest,
     /// How many identical rows come before it in the file. Each is a sample of its own.
     pub copy: u32,
+    /// A short hash of the row alone, without any predictions that were joined to it.
+    pub content: u64,
     pub history_bytes: u32,
     /// The size of its record, which is roughly that of its question.
     pub record_bytes: u32,

@@ -15,6 +15,9 @@ pub struct Row {
     pub row: u32,
     #[serde(default, with = "null_if_empty")]
     pub item_id: String,
+    /// A hash of the item's content. Empty where it is unknown.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub item_hash: String,
     /// Items of one cluster are dependent. If empty, the item is a cluster of its own.
     #[serde(default, with = "null_if_empty")]
     pub cluster: String,

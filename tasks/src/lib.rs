@@ -29,6 +29,6 @@ pub use benchmarks::horizon::parts as horizon;
 pub use dataset::{OpenDataset, fingerprint, open};
 pub use error::{DatasetError, ModeError, ModelError, TaskError, UnfitError};
 pub use modes::check_mode;
-pub use predictions::attach_predictions;
+pub use predictions::{attach_predictions, detach_predictions};
 pub use survey::{Findings, Survey};
 pub use task::{Task, TaskInfo};

@@ -9,7 +9,7 @@ use super::order::{self, BlockSize, Listed};
 use crate::{ClientError, Result};
 
 /// A manifest must fit one chunk.
-const MAX_ITEMS: usize = 1_500_000;
+const MAX_ITEMS: usize = 1_200_000;
 
 /// Takes each chunk once, the manifest last.
 pub trait Sink {
@@ -108,14 +108,19 @@ impl<'a> Cutter<'a> {
         }
         let sizes = || blocks.iter().map(|index| &self.blocks[*index as usize]);
         let history_bytes = sizes().fold(0u32, |sum, block| sum.saturating_add(block.bytes));
-        let record = ItemRecord::new(item, sizes().map(|block| block.digest).collect());
+        let mut record = ItemRecord::new(item, sizes().map(|block| block.digest).collect());
         let chunk = within_limit(record.encode().map_err(ClientError::bad_input)?, row)?;
         let digest = Digest::of(&chunk);
+        let content = match evalsweep_tasks::detach_predictions(&mut record.body) {
+            true => Digest::of(&record.encode().map_err(ClientError::bad_input)?),
+            false => digest,
+        };
         let copies = self.copies.entry(digest).or_default();
         let entry = ManifestEntry {
             row,
             item: digest,
             copy: copies.seen,
+            content: content.number(),
             history_bytes,
             record_bytes: chunk.len() as u32,
             blocks: blocks.len() as u32,

@@ -74,6 +74,7 @@ fn result(plan: &Plan, unit: u32, outcome_json: Bytes) -> ExportedResult {
         mode: place.mode as u32,
         seed: place.seed,
         row: place.entry.row,
+        item_hash: place.entry.content,
         outcome_json,
     }
 }

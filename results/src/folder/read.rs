@@ -152,6 +152,8 @@ pub(crate) struct RowHead<'a> {
     pub context_mode: Cow<'a, str>,
     pub seed: u64,
     pub row: u32,
+    #[serde(borrow, default)]
+    pub item_hash: Cow<'a, str>,
     pub status: Status,
     pub score: Option<f64>,
 }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use super::source::Source;
+use super::{items::Items, source::Source};
 use crate::{
     Result, Status,
     folder::{Place, RowHead},
@@ -41,6 +41,7 @@ impl Entry {
 #[derive(Debug, Default)]
 pub(super) struct Index {
     pub cells: CellIndex,
+    pub items: Items,
     /// One for each unit, in the order to write them.
     pub entries: Vec<Entry>,
     /// The (source, cell, seed) combinations that have rows.
@@ -85,6 +86,9 @@ impl Index {
             let head: RowHead = source.rows.value()?;
             let cell = self.cells.id(&head.dataset, &head.model, &head.context_mode) as u32;
             self.seeds.insert((id, cell, head.seed));
+            if !head.item_hash.is_empty() {
+                self.items.note(id, &head.dataset, head.row, &head.item_hash);
+            }
             self.entries.push(Entry {
                 cell,
                 seed: head.seed,

@@ -5,6 +5,7 @@
 
 mod calls;
 mod index;
+mod items;
 mod plan;
 mod settings;
 mod source;
@@ -27,6 +28,7 @@ pub fn merge(inputs: &[PathBuf], out: &Path) -> Result<Summary> {
     let mut sources = source::open_all(inputs, &mut warnings)?;
     let settings = settings::merge(&sources)?;
     let index = Index::build(&mut sources)?;
+    index.items.check(&sources)?;
     let planned = plan::merge(&sources, &index);
     let mut ledger = Ledger::new(&sources);
 

@@ -80,7 +80,7 @@ impl Named for DatasetInfo {
     }
 
     fn hashes(&self) -> Vec<(&'static str, &str)> {
-        vec![("content", &self.hash), ("settings (task, prompt or judge)", &self.settings)]
+        vec![("settings (task, prompt or judge)", &self.settings)]
     }
 }
 

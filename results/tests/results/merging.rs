@@ -134,3 +134,19 @@ fn rows_alone_are_enough_and_an_empty_folder_is_not() {
     let error = Folder::merge(&[temp_dir().path()]).err().unwrap();
     assert!(error.is_bad_input() && error.to_string().contains("holds no results"), "{error}");
 }
+
+#[test]
+fn a_pilot_merges_with_the_full_run_only_if_their_common_rows_are_the_same_items() {
+    let run = |hash: &str, items: &[&str]| {
+        let mut info = info(&["m"], items.len() as u64);
+        info.datasets[0].hash = hash.into();
+        let item = |(index, hash): (u32, &&str)| Row {
+            item_hash: hash.to_string(),
+            ..row("m", index, 1.0)
+        };
+        Folder::write(info, (0..).zip(items).map(item))
+    };
+    let (pilot, full, edited) = (run("1", &["a"]), run("2", &["a", "b"]), run("3", &["a", "x"]));
+    assert!(Folder::merge(&[pilot.path(), full.path()]).is_ok());
+    assert!(Folder::merge(&[pilot.path(), full.path(), edited.path()]).is_err());
+}

@@ -93,6 +93,11 @@ pub fn attach_predictions(
     Ok((OpenDataset { task: dataset.task, items: Box::new(items) }, models))
 }
 
+/// Makes an item's body what it was before [`attach_predictions`]. Returns whether that changed it.
+pub fn detach_predictions(body: &mut serde_json::Value) -> bool {
+    body.as_object_mut().is_some_and(|fields| fields.remove(ENDPOINT).is_some())
+}
+
 struct Predictions {
     name: String,
     /// An id may repeat in a dataset. Its predictions are then used in order.
