@@ -33,6 +33,16 @@ impl Lab {
         lab
     }
 
+    pub fn copy_of(folder: &Path) -> Self {
+        let lab = Self::empty();
+        for file in files_under(folder) {
+            let copy = lab.dir.path().join(file.strip_prefix(folder).unwrap());
+            fs::create_dir_all(copy.parent().unwrap()).unwrap();
+            fs::copy(&file, copy).unwrap();
+        }
+        lab
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }
@@ -114,13 +124,14 @@ impl Lab {
 
     /// Every file in the folder, at any depth.
     pub fn files(&self) -> Vec<PathBuf> {
-        fn under(path: &Path) -> Vec<PathBuf> {
-            match fs::read_dir(path) {
-                Ok(entries) => entries.flat_map(|entry| under(&entry.unwrap().path())).collect(),
-                Err(_) => vec![path.to_owned()],
-            }
-        }
-        under(self.dir.path())
+        files_under(self.dir.path())
+    }
+}
+
+fn files_under(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
     }
 }
 
