@@ -3,11 +3,14 @@
 
 mod bad_input;
 mod batches;
+mod compatibility;
 mod faults;
 mod fleet;
 mod generators;
 mod lab;
 mod limits;
 mod local;
+mod methods;
+mod readme;
 mod replies;
 mod security;
