@@ -148,10 +148,11 @@ fn replay(
     Ok(())
 }
 
-fn find_source(dir: &Path, name: &str, data: Option<PathBuf>) -> Result<Source> {
+pub(crate) fn find_source(dir: &Path, name: &str, data: Option<PathBuf>) -> Result<Source> {
     let known = source_in(dir, name)?;
     let Some(path) = data else {
-        let problem = "the folder does not say where the dataset is; give its path with --data";
+        let problem =
+            "the folder does not say where the dataset is; give its path (to `show`, with --data)";
         return known.ok_or_else(|| ClientError::bad_input(problem));
     };
     let known = known.unwrap_or_default();

@@ -1,6 +1,9 @@
 //! A grid with every default filled in, and the units that it expands to.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +52,28 @@ pub struct DatasetSource {
     pub selection: Selection,
 }
 
+impl DatasetSource {
+    pub fn is_remote(path: &Path) -> bool {
+        path.to_string_lossy().starts_with("hf://")
+    }
+
+    /// The name of a dataset that was given none.
+    pub fn usual_name(path: &Path) -> String {
+        if Self::is_remote(path) {
+            let address = path.to_string_lossy();
+            return address.trim_end_matches('/').split('/').skip(3).collect::<Vec<_>>().join("-");
+        }
+        let name = match path.canonicalize() {
+            // A dot in a folder's name starts no extension, and `.` has a name only once resolved.
+            Ok(folder) if folder.is_dir() => {
+                path.file_name().or(folder.file_name()).map(ToOwned::to_owned)
+            }
+            _ => path.file_stem().map(ToOwned::to_owned),
+        };
+        name.unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
 /// Which rows of a dataset take part.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -57,6 +82,12 @@ pub struct Selection {
     pub max_items: Option<u32>,
     /// A seeded choice of so many, among those. A larger number only adds items.
     pub sample: Option<u32>,
+}
+
+impl Selection {
+    pub fn rows_read(&self) -> usize {
+        self.max_items.map_or(usize::MAX, |most| most as usize)
+    }
 }
 
 /// All that a worker needs to ask and score a dataset's items.

@@ -100,6 +100,7 @@ pub struct View {
     pub failure_modes: Vec<String>,
     /// Whether answers are letters of options.
     pub choices: bool,
+    /// A caveat on scores that no judge gave.
     pub note: Option<String>,
 }
 

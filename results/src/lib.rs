@@ -4,6 +4,7 @@
 //! [`merge`], [`compare`] and [`export`] work on such folders. What to show for a benchmark comes
 //! from its [`View`]. Only the `original` module, which speaks other tools' formats, knows one.
 
+mod agreement;
 mod analysis;
 mod compare;
 mod error;
@@ -18,6 +19,7 @@ pub mod stats;
 mod summary;
 mod tables;
 
+pub use agreement::{Agreement, agreement};
 pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, compare};
 pub use error::{Error, Result};
 pub use export::{Format, export};
@@ -36,5 +38,6 @@ pub const RESULTS_CSV: &str = "results.csv";
 pub const SUMMARY_JSON: &str = "summary.json";
 pub const SUMMARY_CSV: &str = "summary.csv";
 pub const BREAKDOWN_CSV: &str = "breakdown.csv";
+pub const AGREEMENT_JSON: &str = "agreement.json";
 /// The replies that [`Row::calls`] refers to. The run writes it; merging carries it along.
 pub const CALLS_JSONL: &str = "calls.jsonl";

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod answers;
 mod fleet;
 mod generate;
 mod grid;
@@ -15,11 +16,12 @@ use std::{
     path::PathBuf,
 };
 
+pub use answers::{AnnotateArgs, ScoreArgs};
 use clap::{Parser, Subcommand, ValueEnum};
 pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, StatusArgs, WorkerArgs};
 pub use generate::Generator;
 pub use results::{CompareArgs, ReportArgs, ShowArgs};
-pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, ScoreArgs, WorkArgs};
+pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, WorkArgs};
 
 /// Runs grids of models, context modes and datasets, on one machine or a fleet.
 #[derive(Parser)]
@@ -86,6 +88,12 @@ Examples:
 Example:
   evalsweep score --dataset probe/ --predictions agent-a/ agent-b.jsonl --judge gpt-4.1 --out out")]
     Score(Box<ScoreArgs>),
+    /// Serve a page on which a person answers items, or regrades a judge
+    #[command(after_help = "\
+Examples:
+  evalsweep annotate horizon.jsonl --name first --sample 50
+  evalsweep annotate --regrade out")]
+    Annotate(AnnotateArgs),
     /// Merge runs, and write summaries, figures and the report again
     #[command(after_help = "\
 Examples:

@@ -42,30 +42,6 @@ pub struct PlanArgs {
     concurrency: Option<u32>,
 }
 
-#[derive(Args)]
-pub struct ScoreArgs {
-    /// The dataset that was answered
-    #[arg(long, value_name = "PATH")]
-    pub dataset: PathBuf,
-    /// Files or folders of answers. Each is a model, named after it
-    #[arg(long, required = true, num_args = 1.., value_name = "PATH")]
-    pub predictions: Vec<PathBuf>,
-    /// A task file, for a dataset of your own
-    #[arg(long, value_name = "FILE")]
-    pub task: Option<PathBuf>,
-    /// The model that grades free-text answers
-    #[arg(long, value_name = "MODEL")]
-    pub judge: Option<String>,
-    /// Score the first N rows
-    #[arg(long, value_name = "N")]
-    pub max_items: Option<u32>,
-    /// The most that the judge may cost
-    #[arg(long, value_name = "USD")]
-    pub budget_usd: Option<f64>,
-    #[command(flatten)]
-    pub execution: ExecutionArgs,
-}
-
 /// Where a run's output and checkpoint are.
 #[derive(Args)]
 #[command(next_help_heading = "Output and checkpoint")]

@@ -1,5 +1,6 @@
 //! What each command does.
 
+mod annotate;
 mod bridge;
 mod fleet;
 mod generate;
@@ -21,6 +22,7 @@ pub async fn dispatch(command: Command) -> Result<Exit> {
         Command::Generate { generator } => return generate::generate(*generator).await,
         Command::Fetch(args) => return manage::fetch(args).await,
         Command::Plan(args) => plan::plan(*args).await,
+        Command::Annotate(args) => annotate::annotate(args).await,
         Command::Report(args) => results::report(args).await,
         Command::Compare(args) => results::compare(args),
         Command::Show(args) => results::show(args).await,

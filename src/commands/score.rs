@@ -9,6 +9,7 @@ use crate::{
     args::ScoreArgs,
     environment,
     exit::{Exit, bad_input},
+    terminal,
 };
 
 pub async fn score(args: ScoreArgs) -> Result<Exit> {
@@ -19,15 +20,22 @@ pub async fn score(args: ScoreArgs) -> Result<Exit> {
         seeds: vec!["0".to_owned()],
         datasets: vec![args.dataset.to_string_lossy().into_owned()],
         judge: args.judge,
-        max_items: args.max_items,
+        max_items: args.items.max_items,
+        sample: args.items.sample,
         budget_usd: args.budget_usd,
         ..Overrides::default()
     };
     let Sweep { name, mut grid, mut datasets, .. } =
         Sweep::load(None, &environment::variables(), flags).map_err(bad_input)?;
     let mut dataset = datasets.swap_remove(0);
-    (dataset.path, dataset.task) = (args.dataset, args.task);
-    let source = Source { dataset, predictions: args.predictions };
-    grid.models = source.recorded_models()?;
-    execute(Job { name, grid, sources: vec![source], detach: false }, &args.execution).await
+    (dataset.path, dataset.task) = (args.dataset, args.items.task);
+    grid.models = evalsweep_tasks::recorded_models(&args.predictions).map_err(bad_input)?;
+    let sources = vec![Source { dataset, predictions: args.predictions }];
+    let exit = execute(Job { name, grid, sources, detach: false }, &args.execution).await?;
+    if exit != Exit::Interrupted
+        && let Some(agreement) = evalsweep_results::agreement(&args.execution.place.out)?
+    {
+        terminal::print(format_args!("\n{agreement}"))?;
+    }
+    Ok(exit)
 }

@@ -40,9 +40,14 @@ impl Question {
         self.options.iter().enumerate().map(line).collect::<Vec<_>>().join("\n")
     }
 
+    /// The request, the options and the instruction.
+    pub fn after_text(&self) -> String {
+        paragraphs([self.request.as_str(), &self.option_lines(), &self.instruction])
+    }
+
     /// All that follows the history in a prompt.
     pub fn in_full(&self) -> String {
-        paragraphs([self.text.as_str(), &self.request, &self.option_lines(), &self.instruction])
+        paragraphs([self.text.as_str(), &self.after_text()])
     }
 }
 

@@ -14,6 +14,7 @@ use crate::{
     predictions::Recorded,
     prompt::Prompt,
     question::{Question, letter},
+    sheet,
 };
 
 /// How one dataset is asked and scored.
@@ -62,7 +63,10 @@ impl Task {
         let reply = match Recorded::of(unit.model, item) {
             Some(mut recorded) => {
                 posed.expected = recorded.expected.take().unwrap_or(posed.expected);
-                recorded.into_reply()
+                if recorded.by_person {
+                    asker.tags.insert("answered_by".into(), "person".into());
+                }
+                recorded.into_reply(|| sheet::stamp(item, &posed.question))
             }
             None => self.answer(&posed.question, &mut asker).await,
         };

@@ -1,5 +1,6 @@
 //! What tests and benchmarks share. A failure here is a panic, as in any test.
 
+mod browser;
 pub mod data;
 mod process;
 pub mod provider;
@@ -10,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use browser::Browser;
 pub use process::Process;
 pub use redis::RedisServer;
 

@@ -33,6 +33,10 @@ impl Lab {
         lab
     }
 
+    pub fn with_examples() -> Self {
+        Self::copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples"))
+    }
+
     pub fn copy_of(folder: &Path) -> Self {
         let lab = Self::empty();
         for file in files_under(folder) {
@@ -175,9 +179,13 @@ impl<'a> Fleet<'a> {
 
 /// The whole response, or nothing if there is no server.
 pub fn get(address: SocketAddr, path: &str) -> String {
+    exchange(address, &format!("GET {path} HTTP/1.0\r\n\r\n"))
+}
+
+pub fn exchange(address: SocketAddr, request: &str) -> String {
     let mut response = String::new();
     let exchange = TcpStream::connect(address).and_then(|mut stream| {
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n")?;
+        stream.write_all(request.as_bytes())?;
         stream.read_to_string(&mut response)
     });
     exchange.map(|_| response).unwrap_or_default()

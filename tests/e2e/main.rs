@@ -1,6 +1,9 @@
 //! End-to-end tests: the binary, real Redis, and a simulated provider on loopback.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod annotate;
+#[cfg(feature = "browser-tests")]
+mod annotate_page;
 mod bad_input;
 mod batches;
 mod compatibility;

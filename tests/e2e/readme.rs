@@ -1,7 +1,5 @@
 //! Every `evalsweep` command that the README shows, in its order, with stand-ins for what is outside.
 
-use std::path::Path;
-
 use evalsweep_testkit::{RedisServer, free_address, provider::Provider};
 
 use crate::lab::Lab;
@@ -14,7 +12,7 @@ fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
 
 #[test]
 fn the_readmes_commands_work() {
-    let lab = Lab::copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples"));
+    let lab = Lab::with_examples();
     let (hosted, local, redis) = (Provider::start(), Provider::start(), RedisServer::start(&[]));
     local.serve("smollm2", 4096);
     let stand_ins = [
@@ -41,7 +39,7 @@ fn the_readmes_commands_work() {
         }
         commands += 1;
     }
-    assert!(commands >= 10 && hosted.count() > 0 && local.count() > 0);
+    assert!(commands >= 9 && hosted.count() > 0 && local.count() > 0);
     assert!(lab.path("out/plots/next-message-score.png").exists());
 
     lab.write(

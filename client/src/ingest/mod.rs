@@ -2,6 +2,7 @@
 
 mod cut;
 mod order;
+mod shelf;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -10,9 +11,10 @@ use std::path::PathBuf;
 
 pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
-use evalsweep_grid::{DatasetSource, Grid, Item, Model, TaskSpec};
+use evalsweep_grid::{DatasetSource, Grid, Item, TaskSpec};
 use evalsweep_tasks::{Findings, OpenDataset, Task};
 use serde::{Deserialize, Serialize};
+pub use shelf::Shelf;
 pub use upload::{Pages, upload, upload_items};
 
 use crate::{ClientError, Result, notes::DatasetNotes};
@@ -34,18 +36,9 @@ impl From<DatasetSource> for Source {
 impl Source {
     /// Blocks.
     pub(crate) fn open(&self) -> Result<OpenDataset> {
-        Ok(self.open_with_models()?.0)
-    }
-
-    /// A model for each file or folder of predictions. Blocks.
-    pub fn recorded_models(&self) -> Result<Vec<Model>> {
-        Ok(self.open_with_models()?.1)
-    }
-
-    fn open_with_models(&self) -> Result<(OpenDataset, Vec<Model>)> {
         let dataset = evalsweep_tasks::open(&self.dataset).map_err(ClientError::bad_input)?;
         if self.predictions.is_empty() {
-            return Ok((dataset, Vec::new()));
+            return Ok(dataset);
         }
         let joined = evalsweep_tasks::attach_predictions(dataset, &self.predictions);
         joined.map_err(ClientError::bad_input)
@@ -88,7 +81,7 @@ pub(crate) fn scan(
     let (info, selection) = (task.info(), source.dataset.selection);
     let mut survey = task.survey(grid);
     let mut cutter = Cutter::new(selection.sample, sink);
-    for item in items.take(selection.max_items.map_or(usize::MAX, |most| most as usize)) {
+    for item in items.take(selection.rows_read()) {
         let item = item.map_err(ClientError::bad_input)?;
         survey.add(&item);
         if let Some(row) = cutter.next_row_if_chosen() {

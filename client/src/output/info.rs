@@ -42,13 +42,15 @@ fn dataset_info(grid: &Grid, dataset: &Dataset, notes: &DatasetNotes) -> Result<
     let is_judged = dataset.roles.iter().flatten().any(|role| *role == Role::Judge);
     let judge = grid.helpers.get(&Role::Judge).filter(|_| is_judged).map(Model::identity);
     let view = Option::<View>::deserialize(&notes.view);
+    let mut view = view.map_err(ClientError::damaged("a task's view"))?.unwrap_or_default();
+    view.note = view.note.filter(|_| judge.is_none());
     Ok(DatasetInfo {
         name: dataset.name.clone(),
         title: notes.title.clone(),
         hash: notes.content.to_string(),
         settings: Hasher::new("task").json(&(&dataset.task, judge)).finish().to_string(),
         chance: notes.chance,
-        view: view.map_err(ClientError::damaged("a task's view"))?.unwrap_or_default(),
+        view,
     })
 }
 

@@ -16,6 +16,11 @@ use tonic::{Status, Streaming};
 use crate::{ClientError, Folder, Remote, Result};
 use rows::Rows;
 
+/// How results spell the hash of an item's content.
+pub(crate) fn item_hash(content: u64) -> String {
+    format!("{content:016x}")
+}
+
 /// A broken stream is started again, while any other failure is final.
 enum Break {
     Stream(Status),

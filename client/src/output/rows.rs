@@ -41,7 +41,7 @@ impl<'a> Rows<'a> {
             seed: result.seed,
             row: result.row,
             item_id: if item_id.is_empty() { result.row.to_string() } else { item_id },
-            item_hash: format!("{:016x}", result.item_hash),
+            item_hash: super::item_hash(result.item_hash),
             cluster,
             status: status(verdict.status),
             detail: verdict.detail,

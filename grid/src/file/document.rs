@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{BadKey, GridError};
-use crate::{Limit, Price, text};
+use crate::{DatasetSource, Limit, Price, text};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -85,29 +85,16 @@ impl ModelEntry {
 
 impl DatasetEntry {
     pub fn name(&self) -> String {
-        if let Some(name) = &self.name {
-            return name.trim().to_owned();
-        }
-        if is_remote(&self.path) {
-            let address = self.path.to_string_lossy();
-            return address.trim_end_matches('/').split('/').skip(3).collect::<Vec<_>>().join("-");
-        }
-        let name = match self.path.canonicalize() {
-            // A dot in a folder's name starts no extension, and `.` has a name only once resolved.
-            Ok(folder) if folder.is_dir() => {
-                self.path.file_name().or(folder.file_name()).map(ToOwned::to_owned)
-            }
-            _ => self.path.file_stem().map(ToOwned::to_owned),
-        };
-        name.unwrap_or_default().to_string_lossy().into_owned()
+        let own = self.name.as_ref().map(|name| name.trim().to_owned());
+        own.unwrap_or_else(|| DatasetSource::usual_name(&self.path))
     }
 
     pub fn may_exist(&self) -> bool {
-        is_remote(&self.path) || self.path.exists()
+        DatasetSource::is_remote(&self.path) || self.path.exists()
     }
 
     fn relative_to(&mut self, folder: &Path) {
-        if !is_remote(&self.path) && !self.path.as_os_str().is_empty() {
+        if !DatasetSource::is_remote(&self.path) && !self.path.as_os_str().is_empty() {
             self.path = folder.join(&self.path);
         }
         self.prompt = self.prompt.take().map(|prompt| folder.join(prompt));
@@ -117,10 +104,6 @@ impl DatasetEntry {
             None => task,
         });
     }
-}
-
-fn is_remote(path: &Path) -> bool {
-    path.to_string_lossy().starts_with("hf://")
 }
 
 impl Document {

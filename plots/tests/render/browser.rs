@@ -1,48 +1,22 @@
-//! Uses `report.html` in headless Chromium, which is `chromium` on the path, or `$CHROMIUM`.
+//! Uses `report.html` in headless Chromium.
 //!
 //! `visit.html` opens the page unchanged in a frame, so that its security policy is in force.
 
 use std::fs;
-use std::process::Command;
 
 use evalsweep_results::{Row, Spending, Status, Step};
+use evalsweep_testkit::Browser;
 use serde_json::{Value, json};
 
 use crate::runs::{Folder, MARKUP, Run, failed, names};
-
-const FLAGS: [&str; 10] = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--allow-file-access-from-files",
-    "--virtual-time-budget=20000",
-    "--dump-dom",
-];
-
-fn is_root() -> bool {
-    Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout.trim_ascii() == b"0")
-}
 
 /// What `visit.html` saw in the folder's report.
 fn visit(folder: &Folder) -> Value {
     let page = folder.dir.join("visit.html");
     fs::write(&page, include_str!("visit.html")).unwrap();
-    let profile = tempfile::tempdir().unwrap();
-    let output = Command::new(std::env::var_os("CHROMIUM").unwrap_or("chromium".into()))
-        .args(FLAGS)
-        .args(is_root().then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", profile.path().display()))
-        .arg(page)
-        .output()
-        .expect("the browser tests need `chromium` on the path, or its location in CHROMIUM");
-    let dom = String::from_utf8_lossy(&output.stdout);
-    let seen = dom.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>"));
-    let (seen, _) = seen.unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)));
-    serde_json::from_str(seen).unwrap()
+    let mut browser = Browser::open(&format!("file://{}", page.display()));
+    browser.shows("output", "visited");
+    browser.value("seen")
 }
 
 /// `good` gets rows 0 to 39 right. The other model gets 35 to 44 right, and fails on row 59.

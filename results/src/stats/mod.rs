@@ -2,11 +2,13 @@
 //! quick and need no random numbers.
 
 mod difference;
+mod kappa;
 mod mean;
 mod significance;
 mod student;
 
 pub use difference::{Paired, PairedDifference, gap};
+pub use kappa::{Kappa, fleiss};
 pub use mean::Mean;
 pub use significance::{
     Alternative, SignTest, Wilcoxon, binomial_upper_tail, holm, sign_test, wilcoxon,

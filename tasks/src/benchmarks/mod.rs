@@ -12,7 +12,7 @@ use evalsweep_grid::{CallError, Item, Reply, TaskSpec, text::suggestion};
 use serde_json::json;
 
 use crate::{
-    DatasetError, TaskError, TaskInfo,
+    DatasetError, Graded, Ruling, Sheet, TaskError, TaskInfo,
     asker::{Asker, shortened},
     files::{Row, file_name},
     question::Question,
@@ -54,6 +54,16 @@ pub trait Benchmark: Send + Sync {
     /// Whether the answer is one of the options, so that a baseline can give it.
     fn is_choice(&self) -> bool {
         true
+    }
+
+    /// The question as a person is asked it.
+    fn sheet(&self, _item: &Item, question: &Question) -> serde_json::Result<Sheet> {
+        Ok(Sheet::plain(question, self.is_choice()))
+    }
+
+    /// The judge's verdicts behind a score.
+    fn rulings(&self, _: &Item, _: &Question, _: &Graded) -> serde_json::Result<Vec<Ruling>> {
+        Ok(Vec::new())
     }
 
     /// The metrics of a reply without an answer.

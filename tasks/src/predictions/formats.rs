@@ -1,14 +1,14 @@
 //! The forms in which other tools leave their answers.
 
-use std::{fmt, path::Path};
+use std::{fmt, io, path::Path};
 
-use evalsweep_grid::{Finish, text::read_settings};
+use evalsweep_grid::{Digest, Finish, text::read_settings};
 use serde_json::Value;
 
 use super::Recorded;
 use crate::{
     asker::shortened,
-    files::{Row, as_text},
+    files::{Row, as_text, extension},
     question::letter_index,
 };
 
@@ -77,14 +77,40 @@ pub fn example_file(path: &Path) -> Recorded {
         Ok(reply) => {
             let content = serde_json::from_str(&reply).unwrap_or(Value::Null);
             let failure = failure(&content).filter(|_| !is_bare_prediction(&content));
-            failure.unwrap_or(Recorded { reply, ..Recorded::default() })
+            let by_person = content["_metadata"].get("annotator").is_some();
+            failure.unwrap_or(Recorded { reply, by_person, ..Recorded::default() })
         }
         Err(cause) => Recorded::failed(format!("its file cannot be read: {cause}")),
     }
 }
 
+/// A person's answers as HorizonBench keeps them: in a `.txt` file, a line for each row, blank for
+/// a skip. `None` for any other file.
+pub fn labels(path: &Path) -> io::Result<Option<Vec<(Key, Recorded)>>> {
+    if extension(path) != "txt" {
+        return Ok(None);
+    }
+    let text = read_settings(path)?;
+    let label = |(row, line): (u64, &str)| {
+        let reply = line.trim();
+        if !reply.is_empty() && letter_index(reply).is_none() {
+            let problem = format!("line {} must hold one letter, or nothing for a skip", row + 1);
+            return Err(io::Error::other(problem));
+        }
+        Ok((
+            Key::Row(row),
+            Recorded { reply: reply.into(), by_person: true, ..Recorded::default() },
+        ))
+    };
+    let is_json = text.trim_start().starts_with(['{', '[']);
+    (!is_json).then(|| (0..).zip(text.lines()).map(label).collect()).transpose()
+}
+
 pub fn row(row: Row) -> Result<(Key, Recorded), String> {
     let row = Value::Object(row);
+    if row["verdict"].get("part").is_some() {
+        return Err("this regrades a judge, and is no answer; `annotate --regrade` reads it".into());
+    }
     let key = key(&row)?;
     let reply = REPLIES.iter().find_map(|place| text(place, row.pointer(place)?));
     let reply = reply.or_else(|| is_bare_prediction(&row).then(|| row.to_string()));
@@ -99,7 +125,14 @@ pub fn row(row: Row) -> Result<(Key, Recorded), String> {
         _ if reply.is_none() && finish == Finish::Done => {
             Recorded::failed("the prediction has no `reply`")
         }
-        (reply, _) => Recorded { reply: reply.into(), finish, error: None, expected },
+        (reply, _) => Recorded {
+            reply: reply.into(),
+            finish,
+            error: None,
+            expected,
+            by_person: !row["annotator"].is_null(),
+            sheet: row["sheet"].as_str().and_then(Digest::from_hex),
+        },
     };
     Ok((key, recorded))
 }

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{CallError, Finish, Item, Model, Reply};
+use evalsweep_grid::{CallError, Digest, Finish, Item, Model, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -32,6 +32,9 @@ pub struct Recorded {
     error: Option<String>,
     /// The right letter, where the options were shown in an order of the other tool's own.
     pub expected: Option<String>,
+    pub by_person: bool,
+    /// The stamp of the sheet that a person filled in.
+    sheet: Option<Digest>,
 }
 
 impl Recorded {
@@ -47,34 +50,45 @@ impl Recorded {
         Self { error: Some(why.into()), ..Self::default() }
     }
 
-    pub fn into_reply(self) -> Result<Reply, CallError> {
-        match self.error {
+    /// `stamp` gives that of the item's sheet as it is now.
+    pub fn into_reply(self, stamp: impl FnOnce() -> Digest) -> Result<Reply, CallError> {
+        let is_stale = self.sheet.is_some_and(|sheet| sheet != stamp());
+        let stale = "it answers another question; give the dataset and task that `annotate` had";
+        match self.error.or(is_stale.then(|| stale.into())) {
             Some(why) => Err(CallError::Failed(why)),
             None => Ok(Reply { text: self.reply, finish: self.finish, ..Reply::default() }),
         }
     }
 }
 
-/// Makes a model `recorded/NAME` of each file or folder, and puts its answers into the items.
+/// A model `recorded/NAME` for each file or folder.
+pub fn recorded_models(paths: &[PathBuf]) -> Result<Vec<Model>, DatasetError> {
+    let mut models: Vec<Model> = Vec::new();
+    for path in paths {
+        let name = name_of(path)?;
+        if models.iter().any(|other| other.name == name) {
+            let problem = format!("other predictions are also called `{name}`; rename one");
+            return Err(DatasetError::new(path.display(), problem));
+        }
+        models.push(Model { id: format!("{ENDPOINT}/{name}"), name, ..Model::default() });
+    }
+    Ok(models)
+}
+
+fn name_of(path: &Path) -> Result<String, DatasetError> {
+    let whole = fs::canonicalize(path).map_err(|e| DatasetError::unreadable(path.display(), e))?;
+    let named = if path.file_name().is_some() { path } else { &whole };
+    let name = if whole.is_dir() { named.file_name() } else { named.file_stem() };
+    Ok(name.unwrap_or_default().to_string_lossy().into_owned())
+}
+
+/// Puts the answers of [`recorded_models`] into the items.
 pub fn attach_predictions(
     dataset: OpenDataset,
     paths: &[PathBuf],
-) -> Result<(OpenDataset, Vec<Model>), DatasetError> {
-    let mut sets: Vec<Predictions> = Vec::new();
-    for path in paths {
-        let set = Predictions::load(path)?;
-        if sets.iter().any(|other| other.name == set.name) {
-            let problem = format!("other predictions are also called `{}`; rename one", set.name);
-            return Err(DatasetError::new(path.display(), problem));
-        }
-        sets.push(set);
-    }
-    let model = |Predictions { name, .. }: &Predictions| Model {
-        id: format!("{ENDPOINT}/{name}"),
-        name: name.clone(),
-        ..Model::default()
-    };
-    let models = sets.iter().map(model).collect();
+) -> Result<OpenDataset, DatasetError> {
+    let mut sets =
+        paths.iter().map(|path| Predictions::load(path)).collect::<Result<Vec<_>, _>>()?;
     let mut rows = (0..).zip(dataset.items);
     let items = iter::from_fn(move || {
         let Some((row, item)) = rows.next() else {
@@ -90,7 +104,7 @@ pub fn attach_predictions(
             item
         }))
     });
-    Ok((OpenDataset { task: dataset.task, items: Box::new(items) }, models))
+    Ok(OpenDataset { task: dataset.task, items: Box::new(items) })
 }
 
 /// Makes an item's body what it was before [`attach_predictions`]. Returns whether that changed it.
@@ -107,15 +121,13 @@ struct Predictions {
 impl Predictions {
     fn load(path: &Path) -> Result<Self, DatasetError> {
         let unreadable = |cause| DatasetError::unreadable(path.display(), cause);
-        let whole = fs::canonicalize(path).map_err(unreadable)?;
-        let named = if path.file_name().is_some() { path } else { &whole };
-        let name = if whole.is_dir() { named.file_name() } else { named.file_stem() };
-        let name = name.unwrap_or_default().to_string_lossy().into_owned();
-        let mut set = Self { name, answers: HashMap::new() };
-        if whole.is_dir() {
+        let mut set = Self { name: name_of(path)?, answers: HashMap::new() };
+        if path.is_dir() {
             let listed =
                 fs::read_dir(path).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
             set.add_folder(listed.map_err(unreadable)?)?;
+        } else if let Some(labels) = formats::labels(path).map_err(unreadable)? {
+            set.answers.extend(labels.into_iter().map(|(key, label)| (key, [label].into())));
         } else {
             set.add_table(path)?;
         }

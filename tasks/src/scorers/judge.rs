@@ -10,7 +10,7 @@ use crate::{
     benchmarks::{Judging, Mark},
 };
 
-const RUBRIC: &str = "The answer is correct if it means the same as a reference, in any wording. \
+pub const RUBRIC: &str = "The answer is correct if it means the same as a reference, in any wording. \
     It is partly correct if it gives only some of a reference and contradicts none of it.";
 const VERDICTS: [(&str, f64); 3] = [("correct", 1.0), ("partly_correct", 0.5), ("incorrect", 0.0)];
 

@@ -8,7 +8,7 @@ mod text;
 use async_trait::async_trait;
 use evalsweep_grid::{CallError, text::suggestion};
 
-pub use self::choice::mark_choice;
+pub use self::{choice::mark_choice, judge::RUBRIC};
 use crate::{
     asker::Asker,
     benchmarks::{Judging, Mark},

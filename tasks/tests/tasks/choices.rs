@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use evalsweep_grid::{CallError, Finish, Reply, Status};
-use evalsweep_tasks::{attach_predictions, check_model, open};
+use evalsweep_tasks::{attach_predictions, check_model, open, recorded_models};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -155,8 +155,8 @@ fn predictions_are_matched_by_row_or_id_and_a_missing_one_is_an_error() {
     let id = &json_lines(data("horizon/benchmark.jsonl"))[1]["id"];
     let lines = [json!({"row": 0, "reply": "D"}), json!({"id": id, "response_text": "Answer: A"})];
     let path = folder.write("mine.jsonl", format!("{}\n{{broken\n{}\n", lines[0], lines[1]));
-    let (dataset, models) =
-        attach_predictions(open(&source(data("horizon"))).unwrap(), &[path]).unwrap();
+    let models = recorded_models(std::slice::from_ref(&path)).unwrap();
+    let dataset = attach_predictions(open(&source(data("horizon"))).unwrap(), &[path]).unwrap();
     assert_eq!((&*models[0].id, &*models[0].name), ("recorded/mine", "mine"));
     let lab = Lab { model: models[0].clone(), ..Lab::of(dataset) };
     let verdicts = [0, 1, 2].map(|row| lab.run(row, "none", &Script::in_turn(&[])));
@@ -174,7 +174,8 @@ fn predictions_are_matched_by_row_or_id_and_a_missing_one_is_an_error() {
 fn the_original_next_message_results_keep_their_own_option_order() {
     let folder = Folder::new();
     let path = folder.write("old.csv", "response,correct_letter,example_id\nA,A,0\nB,B,1\nC,D,2\n");
-    let (dataset, models) =
+    let models = recorded_models(std::slice::from_ref(&path)).unwrap();
+    let dataset =
         attach_predictions(open(&source(data("next-message"))).unwrap(), &[path]).unwrap();
     let lab = Lab { model: models[0].clone(), ..Lab::of(dataset) };
     let scores = [0, 1, 2].map(|row| lab.run(row, "none", &Script::in_turn(&[])).score);

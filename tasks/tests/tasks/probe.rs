@@ -1,7 +1,7 @@
 use std::fs;
 
 use evalsweep_grid::{CallError, Role, Status, Verdict};
-use evalsweep_tasks::{attach_predictions, open};
+use evalsweep_tasks::{attach_predictions, open, recorded_models};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -18,8 +18,8 @@ fn right_answer() -> String {
 
 fn score_recorded(model: &str, id: &str, judge: Option<&Script>) -> Verdict {
     let paths = [data("probe/predictions").join(model)];
-    let (dataset, mut models) =
-        attach_predictions(open(&source(data("probe"))).unwrap(), &paths).unwrap();
+    let mut models = recorded_models(&paths).unwrap();
+    let dataset = attach_predictions(open(&source(data("probe"))).unwrap(), &paths).unwrap();
     let lab = Lab { model: models.remove(0), ..Lab::of(dataset) };
     let row = lab.items.iter().position(|item| item.id == id).unwrap();
     match judge {

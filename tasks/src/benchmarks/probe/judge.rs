@@ -1,10 +1,15 @@
 //! The judge's two verdicts on a PROBE answer: the problem named, and the action's parameters.
 
+use std::collections::BTreeMap;
+
 use evalsweep_grid::CallError;
 use serde_json::{Value, json};
 
 use super::{Body, prediction::Prediction};
-use crate::asker::{Asker, object_schema};
+use crate::{
+    Ruling,
+    asker::{Asker, object_schema},
+};
 
 const ESSENTIAL: [&str; 4] = ["who_blocked", "who_blocker", "what_task", "why_root_cause"];
 const MINOR: [&str; 4] = ["when_deadline", "where_system", "how_mechanism", "impact_scope"];
@@ -57,6 +62,32 @@ pub async fn judge(
     let [function, missing, wrong] = action_failures(verdict.as_ref()).map(|it| it && fell_short);
     let failures = [people, cause, deadline, general, function, missing, wrong];
     Ok(Judged { identification, parameters, failures })
+}
+
+/// The verdicts that [`judge`] asked for, with its rules put for a person.
+pub fn rulings(body: &Body, given: &Prediction, metrics: &BTreeMap<String, f64>) -> Vec<Ruling> {
+    let ruling = |part, rubric: &str, question, [reference, answer]: [String; 2]| {
+        let grade = *metrics.get(part)?;
+        Some(Ruling { part, rubric: rubric.into(), question, reference, answer, grade })
+    };
+    let person = body.person["persona_full_name"].as_str().unwrap_or("the person");
+    let problem = ruling(
+        "identification",
+        "Incorrect, unless it rightly says who is held up, by whom, in what task and why. Correct, \
+         if it also has the reference's deadline, system, mechanism and impact. Otherwise partly \
+         correct. Wording is free, but a vague stand-in for a name does not count.",
+        format!("What holds up the work of {person}?"),
+        [body.bottleneck.clone(), given.bottleneck.clone()],
+    );
+    let parameters = ruling(
+        "parameters",
+        "Correct, if every value that matters has the same effect as the reference's. Partly \
+         correct, if about 70 to 90% do. Names of keys, formats and wording are free.",
+        format!("{}\n\nWith which parameters should `{}` be used?", body.bottleneck, body.action),
+        [&body.parameters, &given.parameters].map(|values| format!("{values:#}")),
+    );
+    let problem = problem.filter(|_| !given.bottleneck.trim().is_empty());
+    problem.into_iter().chain(parameters.filter(|_| given.action == body.action)).collect()
 }
 
 fn mark(marks: &Value, table: &str, detail: &str) -> String {

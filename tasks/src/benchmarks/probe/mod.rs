@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use self::prediction::Prediction;
 use super::{Benchmark, BuiltIn, Judging, Mark, Posed, damaged};
 use crate::{
-    TaskInfo,
+    Form, Graded, Ruling, Sheet, TaskInfo,
     asker::Asker,
     question::{Question, shuffled},
 };
@@ -117,6 +117,19 @@ impl Benchmark for Probe {
         ]));
         let metrics = metrics.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         Ok(Some(Mark { metrics, ..Mark::new(given.action, score.min(1.0)) }))
+    }
+
+    fn sheet(&self, item: &Item, question: &Question) -> serde_json::Result<Sheet> {
+        let Body { person, actions, .. } = Body::deserialize(&item.body)?;
+        let (form, plain) = (Form::Case { person, actions }, Sheet::plain(question, false));
+        let request = "Tick each document that is evidence of it, and no other.".into();
+        Ok(Sheet { question: String::new(), request, form, ..plain })
+    }
+
+    fn rulings(&self, item: &Item, _: &Question, of: &Graded) -> serde_json::Result<Vec<Ruling>> {
+        let body = Body::deserialize(&item.body)?;
+        let given = Prediction::read(of.reply);
+        Ok(given.map_or_else(Vec::new, |given| judge::rulings(&body, &given, of.metrics)))
     }
 
     fn judging(&self) -> Judging {

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use self::definition::Definition;
 use super::{Benchmark, Judging, Mark, Posed, Reader};
 use crate::{
-    DatasetError, TaskError, TaskInfo,
+    DatasetError, Graded, Ruling, TaskError, TaskInfo,
     asker::Asker,
     files::Row,
     question::{LETTER_ONLY, Question, letter, shuffled},
@@ -145,6 +145,24 @@ impl Benchmark for TaskFile {
         let rubric = self.settings.rubric.as_deref();
         let case = Case { question: &posed.question, answer, expected: &expected, rubric };
         self.scorer.score(&case, asker).await
+    }
+
+    fn rulings(
+        &self,
+        item: &Item,
+        question: &Question,
+        graded: &Graded,
+    ) -> serde_json::Result<Vec<Ruling>> {
+        let reference = Body::deserialize(&item.body)?.expected.join("\nor: ");
+        let reply = Reply { text: graded.reply.into(), ..Reply::default() };
+        Ok(Vec::from_iter(self.answer_in(&reply).map(|answer| Ruling {
+            part: "answer",
+            rubric: self.settings.rubric.as_deref().unwrap_or(scorers::RUBRIC).into(),
+            question: question.asked(),
+            reference,
+            answer: answer.into(),
+            grade: graded.score,
+        })))
     }
 
     fn judging(&self) -> Judging {

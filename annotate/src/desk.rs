@@ -1,0 +1,99 @@
+//! An exercise, and one person's answers to it.
+
+use std::path::Path;
+
+use evalsweep_tasks::{Form, Sheet};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    Error, Result,
+    book::{Book, Subject},
+};
+
+/// Sheets to fill in, known by their place in the list.
+pub trait Exercise: Send {
+    fn subjects(&self) -> Vec<Subject>;
+
+    fn sheet(&mut self, index: usize) -> Result<Sheet>;
+
+    /// What a saved line says besides the reply.
+    fn notes(&mut self, index: usize, reply: &str) -> Result<Map<String, Value>>;
+
+    /// What the replies come to, one for each sheet.
+    fn conclusion(&self, _replies: &[Option<&str>]) -> Option<String> {
+        None
+    }
+}
+
+pub struct Desk {
+    title: String,
+    exercise: Box<dyn Exercise>,
+    subjects: Vec<Subject>,
+    book: Book,
+}
+
+impl Desk {
+    /// Goes on from the answers in `dir/NAME.jsonl`.
+    pub fn open(title: &str, exercise: Box<dyn Exercise>, dir: &Path, name: &str) -> Result<Self> {
+        let (subjects, book) = (exercise.subjects(), Book::open(dir, name)?);
+        let mut desk = Self { title: format!("{title} · {name}"), exercise, subjects, book };
+        for (index, subject) in desk.subjects.iter().enumerate() {
+            if let Some(line) = desk.book.get(subject)
+                && line.sheet != desk.exercise.sheet(index)?.stamp
+            {
+                return Err(Error::Stale { path: desk.book.path, row: subject.row });
+            }
+        }
+        Ok(desk)
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.book.path
+    }
+
+    fn replies(&self) -> Vec<Option<&str>> {
+        self.subjects.iter().map(|subject| Some(self.book.get(subject)?.reply.as_str())).collect()
+    }
+
+    /// How far the person is, and what their answers come to.
+    pub fn standing(&self) -> String {
+        let replies = self.replies();
+        let skipped = replies.iter().filter(|reply| **reply == Some("")).count();
+        let answered = replies.iter().flatten().count() - skipped;
+        let counts = format!("{answered} of {} answered, {skipped} skipped.", replies.len());
+        self.exercise.conclusion(&replies).map_or(counts.clone(), |more| format!("{counts} {more}"))
+    }
+
+    pub(crate) fn progress(&self) -> Value {
+        let done: Vec<bool> = self.replies().iter().map(Option::is_some).collect();
+        // Any earlier, it would tell what the judge said of the sheet before.
+        let standing = done.iter().all(|done| *done).then(|| self.standing());
+        json!({"title": self.title, "done": done, "standing": standing})
+    }
+
+    pub(crate) fn sheet(&mut self, index: usize) -> Result<Value> {
+        let subject = self.subjects.get(index).ok_or(Error::NoSheet(index))?;
+        let reply = self.book.get(subject).map(|line| &line.reply);
+        Ok(json!({"sheet": self.exercise.sheet(index)?, "reply": reply}))
+    }
+
+    /// An empty reply is a skip.
+    pub(crate) fn save(&mut self, index: usize, reply: &str) -> Result<Value> {
+        let subject = self.subjects.get(index).ok_or(Error::NoSheet(index))?.clone();
+        let (sheet, reply) = (self.exercise.sheet(index)?, reply.trim());
+        if let Form::Choice { options } = &sheet.form
+            && !reply.is_empty()
+            && picked(reply).is_none_or(|index| index >= options.len())
+        {
+            return Err(Error::NoOption);
+        }
+        let notes = self.exercise.notes(index, reply)?;
+        self.book.put(subject, sheet.stamp, reply.to_owned(), notes)?;
+        Ok(self.progress())
+    }
+}
+
+/// The index of the option whose letter the reply is.
+pub(crate) fn picked(reply: &str) -> Option<usize> {
+    ('A'..='Z').position(|letter| reply.chars().eq([letter]))
+}

@@ -1,0 +1,34 @@
+//! What can go wrong at a desk.
+
+use std::{io, path::PathBuf};
+
+use evalsweep_client::ClientError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Dataset(#[from] ClientError),
+    #[error(transparent)]
+    Task(#[from] evalsweep_tasks::TaskError),
+    #[error("--name becomes a file's name: use up to 64 letters, digits, `-` and `_`")]
+    Name,
+    #[error("cannot use {}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("{} is open in another `annotate`; stop that, or give another --name", .0.display())]
+    InUse(PathBuf),
+    #[error("{}, line {line}: {problem}", path.display())]
+    Line { path: PathBuf, line: usize, problem: String },
+    #[error(
+        "{} answers another question in row {row}; if the data has changed, give another --out",
+        path.display()
+    )]
+    Stale { path: PathBuf, row: u32 },
+    #[error("there is no sheet {0}")]
+    NoSheet(usize),
+    #[error("the answer is not one of the options")]
+    NoOption,
+    #[error("cannot listen on port {port}: {cause}; choose another --port")]
+    Listen { port: u16, cause: io::Error },
+}
