@@ -7,9 +7,11 @@ const LONGEST_BOUNDED: usize = 1500;
 const PLACEHOLDERS: [&str; 9] =
     ["", "...", "…", "default", "placeholder", "string", "tbd", "todo", "n/a"];
 
-/// The bound is twice the length asked for. It is there to stop a small model that rambles.
+/// The bounds are for small models, which leave fields empty or ramble. The upper one is twice
+/// the length asked for.
 pub fn text(words: usize) -> Value {
-    let mut schema = json!({"type": "string", "description": format!("about {words} words")});
+    let description = format!("about {words} words");
+    let mut schema = json!({"type": "string", "description": description, "minLength": 1});
     let bound = 40 + 12 * words;
     if bound <= LONGEST_BOUNDED {
         schema["maxLength"] = bound.into();
