@@ -33,6 +33,7 @@ function facts(value) {
   if (value === null || typeof value !== "object") return String(value);
   if (Array.isArray(value)) return element("div", {}, ...value.map((one) => element("div", {}, facts(one))));
   const known = Object.entries(value).filter(([, fact]) => !["[]", "{}"].includes(JSON.stringify(fact)));
+  known.sort(([a], [b]) => b.endsWith("name") - a.endsWith("name"));
   const row = ([name, fact]) => [element("dt", {}, name.replaceAll("_", " ")), element("dd", {}, facts(fact))];
   return element("dl", {}, ...known.flatMap(row));
 }
