@@ -14,6 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(transparent)]
     Config(#[from] GridError),
+    #[error(transparent)]
+    Rows(#[from] evalsweep_tasks::DatasetError),
     #[error("`{key}`: {problem}")]
     Setting { key: &'static str, problem: String },
     #[error("{}: {problem}", path.display())]
@@ -26,7 +28,7 @@ pub enum Error {
 
 impl Error {
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Config(_) | Self::Setting { .. } | Self::Input { .. })
+        matches!(self, Self::Config(_) | Self::Rows(_) | Self::Setting { .. } | Self::Input { .. })
     }
 
     pub(crate) fn input(path: &Path, problem: impl Display) -> Self {

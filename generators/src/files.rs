@@ -37,14 +37,6 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
-/// Reads CSV whose first line is its header, with whichever separator that has most of.
-pub fn csv_reader(text: &str) -> csv::Reader<&[u8]> {
-    let header = text.trim_start().lines().next().unwrap_or_default();
-    let uses = |separator: &u8| header.bytes().filter(|byte| byte == separator).count();
-    let separator = b"|\t;,".iter().copied().max_by_key(uses).unwrap_or(b',');
-    csv::ReaderBuilder::new().delimiter(separator).flexible(true).from_reader(text.as_bytes())
-}
-
 /// Creates the file's folder if need be.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let write = || {

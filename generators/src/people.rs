@@ -5,13 +5,13 @@ use std::{
     path::Path,
 };
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::{
     Error, Result,
     ask::lines,
     dice::Dice,
-    files::{csv_reader, has_extension, read_text},
+    files::{has_extension, read_text},
 };
 
 /// What the file says of one person, by column or key.
@@ -72,27 +72,13 @@ pub fn choose(file: Option<&Path>, skip: usize, count: usize) -> Result<Vec<Opti
 }
 
 fn read(path: &Path) -> Result<Vec<Facts>> {
-    let text = read_text(path)?;
     let mut people = Vec::new();
-    if has_extension(path, "csv") || has_extension(path, "tsv") {
-        let mut reader = csv_reader(&text);
-        let header = reader.headers().map_err(|error| Error::input(path, error))?.clone();
-        for row in reader.records() {
-            let row = row.map_err(|error| Error::input(path, error))?;
-            people.push(facts(header.iter().zip(row.iter().map(str::to_owned))));
-        }
-    } else if has_extension(path, "jsonl") || has_extension(path, "json") {
-        let rows: serde_json::Result<Vec<Map<String, Value>>> =
-            match text.trim_start().starts_with('[') {
-                true => serde_json::from_str(&text),
-                false => serde_json::Deserializer::from_str(&text).into_iter().collect(),
-            };
-        let rows =
-            rows.map_err(|error| Error::input(path, format!("{error}; give one object a person")))?;
-        people.extend(
-            rows.iter().map(|row| facts(row.iter().map(|(key, value)| (&**key, plain(value))))),
-        );
+    if ["csv", "tsv", "json", "jsonl", "parquet"].iter().any(|kind| has_extension(path, kind)) {
+        let rows = evalsweep_tasks::read_rows(path)?;
+        people
+            .extend(rows.iter().map(|row| facts(row.iter().map(|(key, it)| (&**key, plain(it))))));
     } else {
+        let text = read_text(path)?;
         people.extend(text.lines().map(|line| facts([("about", line.to_owned())].into_iter())));
     }
     people.retain(|facts| !facts.is_empty());
@@ -109,7 +95,7 @@ fn plain(value: &Value) -> String {
 
 fn facts<'a>(pairs: impl Iterator<Item = (&'a str, String)>) -> Facts {
     let filled = pairs.filter(|(_, value)| !value.trim().is_empty());
-    filled.map(|(key, value)| (key.trim().to_lowercase(), value.trim().to_owned())).collect()
+    filled.map(|(key, value)| (key.to_owned(), value.trim().to_owned())).collect()
 }
 
 /// What the model is told to start from. Left to itself, it invents the same person every time.

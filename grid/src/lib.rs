@@ -12,6 +12,7 @@ mod manifest;
 mod mode;
 mod model;
 mod outcome;
+pub mod settings;
 mod spec;
 pub mod text;
 

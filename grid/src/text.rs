@@ -9,7 +9,7 @@ use std::{
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The most that a grid, task file or template may hold.
-pub const MAX_SETTINGS_BYTES: u64 = 4 << 20;
+const MAX_SETTINGS_BYTES: u64 = 4 << 20;
 
 /// Drops a byte order mark and turns UTF-16 into UTF-8. Other bytes pass unchanged.
 pub fn decoded(reader: impl Read) -> impl Read {

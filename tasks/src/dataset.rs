@@ -37,7 +37,7 @@ pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
     }
     let items = iter::once(Ok(first)).chain(records).map(move |record| {
         let Record { row, place } = record?;
-        read(row).map_err(|problem| place.error(problem))
+        read(row).map(trimmed).map_err(|problem| place.error(problem))
     });
     Ok(OpenDataset { task, items: Box::new(until_error(items)) })
 }
@@ -51,6 +51,16 @@ pub fn fingerprint(source: &DatasetSource) -> Result<Digest, DatasetError> {
     hasher.json(&named.map(|reader| reader.task));
     files::locate(source)?.stamp(&mut hasher)?;
     Ok(hasher.finish())
+}
+
+/// A stray space would make another cluster, or another group in a breakdown.
+fn trimmed(mut item: Item) -> Item {
+    for label in [&mut item.id, &mut item.cluster].into_iter().chain(item.tags.values_mut()) {
+        if label.trim().len() < label.len() {
+            *label = label.trim().to_owned();
+        }
+    }
+    item
 }
 
 fn read_prompt(path: &Path) -> Result<String, DatasetError> {

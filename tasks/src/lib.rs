@@ -29,6 +29,7 @@ pub use baselines::check_model;
 pub use benchmarks::horizon::parts as horizon;
 pub use dataset::{OpenDataset, fingerprint, open};
 pub use error::{DatasetError, ModeError, ModelError, TaskError, UnfitError};
+pub use files::read_rows;
 pub use modes::check_mode;
 pub use predictions::{attach_predictions, detach_predictions, recorded_models};
 pub use sheet::{Form, Graded, Ruling, Section, Sheet};

@@ -1,13 +1,20 @@
 //! Users' Jinja templates: strict about names, bounded in work, and with no access to files.
 
+use std::io;
+
 use evalsweep_grid::text::suggestion;
 use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value, value::Serde,
 };
 
+use crate::files::{Row, plain_name};
+
 const NAME: &str = "template";
 /// Instructions that one rendering may take.
 const FUEL: u64 = 5_000_000;
+const MAX_OUTPUT_BYTES: usize = 128 << 20;
+/// The compiler recurses on each operator, filter and index of an expression.
+const MAX_TAG_BYTES: usize = 2000;
 
 pub struct Template {
     environment: Environment<'static>,
@@ -17,6 +24,13 @@ pub struct Template {
 
 impl Template {
     pub fn new(source: &str) -> Result<Self, String> {
+        let is_long = |(open, close)| {
+            let tag = |rest: &str| rest.find(close).unwrap_or_default();
+            source.split(open).skip(1).any(|rest| tag(rest) > MAX_TAG_BYTES)
+        };
+        if [("{{", "}}"), ("{%", "%}")].into_iter().any(is_long) {
+            return Err(format!("an expression is longer than {MAX_TAG_BYTES} bytes; split it"));
+        }
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
@@ -56,7 +70,12 @@ impl Template {
     /// `names` is a map of the template's variables.
     pub fn render(&self, names: &Value) -> Result<String, String> {
         let template = self.environment.get_template(NAME).map_err(|error| describe(&error))?;
-        template.render(names.clone()).map_err(|error| {
+        let mut output = Output(Vec::new());
+        let rendered = template.render_captured_to(names.clone(), &mut output);
+        rendered.map(|_| String::from_utf8(output.0).unwrap_or_default()).map_err(|error| {
+            if error.kind() == ErrorKind::WriteFailure {
+                return format!("it writes more than {} MB", MAX_OUTPUT_BYTES >> 20);
+            }
             let known = names.try_iter().into_iter().flatten().map(|name| name.to_string());
             let known: Vec<String> = known.collect();
             let is_global =
@@ -73,26 +92,31 @@ impl Template {
     }
 }
 
-/// A row's fields by name, and all of them as `row`, for names that are not identifiers.
-pub fn variables(row: crate::files::Row) -> Value {
+struct Output(Vec<u8>);
+
+impl io::Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
+            true => Err(io::ErrorKind::FileTooLarge.into()),
+            false => self.0.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A row's fields by name and by plain name, and all of them as `row`, for names that are not identifiers.
+pub fn variables(row: Row) -> Value {
     // Null is left out, so that using it is an error and not the word "None".
     let fields = row.into_iter().filter(|(_, value)| !value.is_null());
     let fields: Vec<(String, Value)> = fields.map(|(name, it)| (name, Serde(it).into())).collect();
+    let plain = fields.iter().map(|(name, value)| (plain_name(name), value.clone()));
+    // Of two equal names the later wins.
+    let fields: Vec<_> = plain.chain(fields.iter().cloned()).collect();
     let whole = ("row".to_owned(), Value::from_pairs(fields.clone()));
     Value::from_pairs([whole].into_iter().chain(fields))
-}
-
-/// A list or map written as JSON, or as Python prints one into a CSV cell.
-pub fn literal(text: &str) -> Option<serde_json::Value> {
-    let text = Some(text.trim()).filter(|text| text.starts_with(['[', '{']))?;
-    serde_json::from_str(text).ok().or_else(|| {
-        let mut environment = Environment::empty();
-        environment.set_fuel(Some(FUEL));
-        let expression = environment.compile_expression(text).ok()?;
-        let is_constant = expression.undeclared_variables(false).is_empty();
-        let value = expression.eval(()).ok().filter(|_| is_constant)?;
-        serde_json::to_value(value).ok().filter(|value| value.is_array() || value.is_object())
-    })
 }
 
 fn describe(error: &Error) -> String {

@@ -10,6 +10,7 @@ mod compatibility;
 mod faults;
 mod fleet;
 mod generators;
+mod input_files;
 mod lab;
 mod limits;
 mod local;

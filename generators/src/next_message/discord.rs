@@ -9,7 +9,7 @@ use std::{
 use super::dates::{self, DateOrder, Moment};
 use crate::{
     Error, Result,
-    files::{csv_reader, has_extension, read_text},
+    files::{has_extension, read_text},
 };
 
 const COLUMNS: [&str; 3] = ["Author", "Date", "Content"];
@@ -196,4 +196,12 @@ fn header(text: &str) -> Option<(u64, &str, [usize; 3])> {
         rest = rest.get(line.len()..)?;
     }
     None
+}
+
+/// Reads CSV whose first line is its header, with whichever separator that has most of.
+fn csv_reader(text: &str) -> csv::Reader<&[u8]> {
+    let header = text.trim_start().lines().next().unwrap_or_default();
+    let uses = |separator: &u8| header.bytes().filter(|byte| byte == separator).count();
+    let separator = b"|\t;,".iter().copied().max_by_key(uses).unwrap_or(b',');
+    csv::ReaderBuilder::new().delimiter(separator).flexible(true).from_reader(text.as_bytes())
 }

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use config::{FileFormat, Format};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{BadKey, GridError};
-use crate::{DatasetSource, Limit, Price, text};
+use crate::{DatasetSource, Limit, Price, settings, text};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -108,41 +107,15 @@ impl DatasetEntry {
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self, GridError> {
-        let mut value =
-            parse(path).map_err(|cause| GridError::File { path: path.to_owned(), cause })?;
+        let mut value = settings::read(path)
+            .map_err(|cause| GridError::File { path: path.to_owned(), cause })?;
         expand_short_forms(&mut value);
-        let mut document: Self = serde_path_to_error::deserialize(value)
+        let mut document: Self = settings::typed(value)
             .map_err(|error| explain(&error).found_in(path.display().to_string()))?;
         for dataset in &mut document.datasets {
             dataset.relative_to(path.parent().unwrap_or(Path::new("")));
         }
         Ok(document)
-    }
-}
-
-pub fn parse(path: &Path) -> Result<Value, String> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let format = match extension.as_str() {
-        "toml" => FileFormat::Toml,
-        "yaml" | "yml" => FileFormat::Yaml,
-        "json" => FileFormat::Json,
-        _ => return Err("its name must end in .toml, .yaml or .json".to_owned()),
-    };
-    let text = text::read_settings(path).map_err(|error| error.to_string())?;
-    let table = format.parse(None, &text).map_err(|error| error.to_string())?;
-    // JSON has no such numbers, so they would pass as unset: a budget of `nan` as no budget.
-    if let Some((key, _)) = table.iter().find(|(_, value)| !is_finite(value)) {
-        return Err(format!("`{key}` holds `nan` or `inf`; write a number, or leave the key out"));
-    }
-    config::Value::from(table).try_deserialize().map_err(|error| error.to_string())
-}
-
-fn is_finite(value: &config::Value) -> bool {
-    match &value.kind {
-        config::ValueKind::Float(number) => number.is_finite(),
-        config::ValueKind::Array(values) => values.iter().all(is_finite),
-        config::ValueKind::Table(table) => table.values().all(is_finite),
-        _ => true,
     }
 }
 

@@ -56,7 +56,7 @@ struct Written {
 
 impl GeneratorSettings {
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, GridError> {
-        serde_path_to_error::deserialize(Value::Object(self.keys.clone()))
+        crate::settings::typed(Value::Object(self.keys.clone()))
             .map_err(|error| document::explain(&error).found_in(origin(self.file.as_deref())))
     }
 }
@@ -105,7 +105,7 @@ impl GeneratorConfig {
 
 impl Written {
     fn read(path: &Path) -> Result<Self, GridError> {
-        let mut value = document::parse(path)
+        let mut value = crate::settings::read(path)
             .map_err(|cause| GridError::File { path: path.to_owned(), cause })?;
         if let Some(table) = value.as_object_mut() {
             table.retain(|_, value| !value.is_null());
@@ -113,7 +113,7 @@ impl Written {
             let validators = table.get_mut("validators").into_iter().flat_map(document::as_list);
             validators.for_each(document::expand_model);
         }
-        serde_path_to_error::deserialize(value)
+        crate::settings::typed(value)
             .map_err(|error| document::explain(&error).found_in(origin(Some(path))))
     }
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::{
     DatasetError, Graded, Ruling, Sheet, TaskError, TaskInfo,
     asker::{Asker, shortened},
-    files::{Row, file_name},
+    files::{Row, file_name, with_plain_names},
     question::Question,
 };
 
@@ -113,7 +113,8 @@ pub struct Reader {
 impl BuiltIn {
     fn reader(&self) -> Reader {
         let task = TaskSpec { kind: self.name.into(), settings: json!({}) };
-        Reader { task, read: Box::new(self.read) }
+        let read = self.read;
+        Reader { task, read: Box::new(move |row| read(with_plain_names(row))) }
     }
 }
 
@@ -132,7 +133,8 @@ pub fn named(task: &Path) -> Result<Reader, DatasetError> {
 }
 
 pub fn recognise(first: &Row) -> Result<Reader, String> {
-    match BUILT_IN.iter().find(|kind| (kind.recognises)(first)) {
+    let plain = with_plain_names(first.clone());
+    match BUILT_IN.iter().find(|kind| (kind.recognises)(&plain)) {
         Some(kind) => Ok(kind.reader()),
         None => task_file::from_columns(first),
     }

@@ -3,7 +3,8 @@
 use std::{
     cmp::Reverse,
     collections::HashSet,
-    io::{BufRead, Read},
+    io::{self, BufRead, Read, Take},
+    iter,
 };
 
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
@@ -13,6 +14,8 @@ use super::{DataFile, MAX_ROW_BYTES, Record, Records, Row, too_large};
 use crate::DatasetError;
 
 const DELIMITERS: [u8; 4] = *b"|\t;,";
+/// As many as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;
 /// Read after the file. If it turns up inside a cell, a quote was left open.
 const END_LINE: &str = "\n\u{4}end of file\n";
 
@@ -22,14 +25,17 @@ pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
     let fits =
         DELIMITERS.into_iter().filter_map(|delimiter| Some((fit(start, delimiter)?, delimiter)));
     let delimiter = fits.max_by_key(|(fit, _)| *fit).map(|(_, delimiter)| delimiter);
-    let mut lines = reader(text.chain(END_LINE.as_bytes()), delimiter.unwrap_or(b','))
-        .into_records()
+    let text = text.chain(END_LINE.as_bytes()).take(0);
+    let mut lines = bounded(reader(text, delimiter.unwrap_or(b',')))
         .filter(|line| !line.as_ref().is_ok_and(is_blank));
     let is_title = |line: &StringRecord| delimiter.is_some() && filled(line) < 2;
     let header = match lines.find(|line| !line.as_ref().is_ok_and(is_title)) {
         Some(header) => header.map_err(|error| file.error(describe(&error)))?,
         None => return Err(file.error("it has no header row")),
     };
+    if header.len() > MAX_COLUMNS {
+        return Err(file.error(format!("it has more than {MAX_COLUMNS} columns")));
+    }
     let names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
     let mut seen = HashSet::new();
     if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
@@ -49,6 +55,21 @@ pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
 
 fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+}
+
+/// An open quote would otherwise take the rest of the file into memory.
+fn bounded<R: Read>(
+    mut reader: csv::Reader<Take<R>>,
+) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    iter::from_fn(move || {
+        let mut line = StringRecord::new();
+        reader.get_mut().set_limit(MAX_ROW_BYTES as u64);
+        let read = reader.read_record(&mut line);
+        match reader.get_ref().limit() {
+            0 => Some(Err(io::Error::other(too_large()).into())),
+            _ => read.map(|is_line| is_line.then_some(line)).transpose(),
+        }
+    })
 }
 
 /// How well a delimiter explains the file's start: the percentage of lines as wide as the header,
@@ -75,9 +96,10 @@ fn row(names: &[String], line: &StringRecord) -> Result<Row, String> {
     if line.as_slice().ends_with(END_LINE) {
         return Err("a quote is opened and never closed".into());
     }
-    if line.as_slice().len() > MAX_ROW_BYTES {
-        return Err(too_large());
+    if line.as_slice().trim() == "```" {
+        return Err("it is a Markdown fence; remove that line".into());
     }
+
     let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     if line.len() < named || line.iter().skip(named).any(|cell| !cell.trim().is_empty()) {
         let cells = line.len();

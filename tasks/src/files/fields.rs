@@ -33,6 +33,25 @@ impl Fields for Row {
     }
 }
 
+/// `Item ID` as `item_id`.
+pub fn plain_name(name: &str) -> String {
+    name.trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+/// Renames the fields, as far as their plain names are free.
+pub fn with_plain_names(mut row: Row) -> Row {
+    let is_plain = |name: &&String| name.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
+    for name in Vec::from_iter(row.keys().filter(|name| !is_plain(name)).cloned()) {
+        let plain = plain_name(&name);
+        if !row.contains_key(&plain)
+            && let Some(value) = row.remove(&name)
+        {
+            row.insert(plain, value);
+        }
+    }
+    row
+}
+
 /// Numbers and booleans count as text, since spreadsheets and pandas convert what they can.
 pub fn as_text(value: Value) -> Option<String> {
     match value {
@@ -47,7 +66,7 @@ pub fn as_list(value: Value) -> Option<Vec<Value>> {
         Value::Null => Some(Vec::new()),
         Value::Array(list) => Some(list),
         Value::String(text) if text.trim().is_empty() => Some(Vec::new()),
-        Value::String(text) => serde_json::from_str(&text).ok(),
+        Value::String(text) => super::literal(&text).filter(Value::is_array).and_then(as_list),
         Value::Bool(_) | Value::Number(_) | Value::Object(_) => None,
     }
 }

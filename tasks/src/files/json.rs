@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::{DataFile, MAX_ROW_BYTES, Record, Records, extension, too_large};
 use crate::DatasetError;
 
+/// Parsed, a small value takes up to a hundred times the room of its text.
+const MAX_VALUES: usize = 2_000_000;
 /// The keys under which a file of one object may hold its rows.
 const WRAPPERS: [&str; 5] = ["data", "rows", "items", "examples", "records"];
 
@@ -209,6 +211,9 @@ impl Nesting {
 
 /// `first_line` is the file's line on which the text starts.
 fn parse(text: &[u8], first_line: u64) -> Result<Value, String> {
+    if text.len() > MAX_VALUES && values(text) > MAX_VALUES {
+        return Err(format!("the row has more than {MAX_VALUES} values; save the data as JSONL"));
+    }
     let parsed = serde_json::from_slice(text).or_else(|_| serde_json::from_slice(&nulled(text)));
     parsed.map_err(|error| {
         if std::str::from_utf8(text).is_err() && !error.is_eof() {
@@ -219,6 +224,16 @@ fn parse(text: &[u8], first_line: u64) -> Result<Value, String> {
         let line = first_line + error.line().saturating_sub(1) as u64;
         format!("not valid JSON: {cause} at line {line}, column {}", error.column())
     })
+}
+
+/// About how many values the text holds.
+fn values(text: &[u8]) -> usize {
+    let mut nesting = Nesting::default();
+    let is_start = |byte: &&u8| {
+        nesting.end_in(&[**byte]);
+        !nesting.in_string && b",[{".contains(byte)
+    };
+    text.iter().filter(is_start).count()
 }
 
 /// Makes null of the bare `NaN` and `Infinity` that Python writes.

@@ -24,7 +24,6 @@ const MAIN_FILES: [&str; 3] = ["dataset.json", "benchmark.parquet", "benchmark.j
 pub const FORMATS: [&str; 6] = ["parquet", "jsonl", "ndjson", "json", "csv", "tsv"];
 /// What Hugging Face's tools leave beside the data.
 pub const NOT_DATA: [&str; 3] = ["dataset_info.json", "dataset_infos.json", "state.json"];
-const MAX_UNPACKED_BYTES: u128 = 64 << 30;
 /// Stops links that lead in circles.
 const MAX_DEPTH: usize = 6;
 
@@ -229,13 +228,7 @@ impl DataFile {
         if !self.is_zip() {
             return Ok((self, None));
         }
-        let mut zip = zip::ZipArchive::new(self.open()?).map_err(|cause| self.unreadable(cause))?;
-        if zip.decompressed_size().is_some_and(|size| size > MAX_UNPACKED_BYTES) {
-            let limit = MAX_UNPACKED_BYTES >> 30;
-            return Err(self.error(format!("it holds more than {limit} GB; unpack it yourself")));
-        }
-        let scratch = TempDir::new().map_err(|cause| self.unreadable(cause))?;
-        zip.extract(scratch.path()).map_err(|cause| self.unreadable(cause))?;
+        let scratch = super::zip::unpack(self.open()?).map_err(|cause| self.unreadable(cause))?;
         Ok((Self { path: scratch.path().to_owned(), label: self.label }, Some(scratch)))
     }
 }

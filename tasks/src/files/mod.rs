@@ -5,7 +5,9 @@ mod fields;
 mod hub;
 mod json;
 mod layout;
+mod literal;
 mod parquet;
+mod zip;
 
 use std::{
     fs::File,
@@ -17,8 +19,9 @@ use std::{
 use evalsweep_grid::text::decoded;
 
 pub use self::{
-    fields::{Fields, as_list, as_text},
+    fields::{Fields, as_list, as_text, plain_name, with_plain_names},
     layout::locate,
+    literal::literal,
 };
 use crate::DatasetError;
 
@@ -108,6 +111,11 @@ impl DataFile {
     }
 }
 
+/// The rows of a JSON, JSONL, CSV or Parquet file, whose names are in lower case with underscores.
+pub fn read_rows(path: &Path) -> Result<Vec<Row>, DatasetError> {
+    DataFile::new(path).records()?.map(|record| Ok(with_plain_names(record?.row))).collect()
+}
+
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
@@ -117,5 +125,9 @@ pub fn file_name(path: &Path) -> String {
 }
 
 fn too_large() -> String {
-    format!("the row is larger than {} MB; is a quote or bracket left open?", MAX_ROW_BYTES >> 20)
+    format!(
+        "the row is larger than {} MB; close any open quote or bracket, and save a file that is one \
+         large object as JSONL",
+        MAX_ROW_BYTES >> 20
+    )
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Recorded;
 use crate::{
     asker::shortened,
-    files::{Row, as_text, extension},
+    files::{Row, as_text, extension, with_plain_names},
     question::letter_index,
 };
 
@@ -107,7 +107,7 @@ pub fn labels(path: &Path) -> io::Result<Option<Vec<(Key, Recorded)>>> {
 }
 
 pub fn row(row: Row) -> Result<(Key, Recorded), String> {
-    let row = Value::Object(row);
+    let row = Value::Object(with_plain_names(row));
     if row["verdict"].get("part").is_some() {
         return Err("this regrades a judge, and is no answer; `annotate --regrade` reads it".into());
     }
@@ -147,11 +147,12 @@ fn own_right_letter(row: &Value) -> Option<&str> {
 
 fn key(row: &Value) -> Result<Key, String> {
     let field = |names: &[&str]| {
-        names.iter().find_map(|name| as_text(row[name].clone()).filter(|text| !text.is_empty()))
+        let texts = names.iter().filter_map(|name| as_text(row[name].clone()));
+        texts.map(|text| text.trim().to_owned()).find(|text| !text.is_empty())
     };
     if let Some(number) = field(&["row"]) {
         let wrong = |_| format!("`row` is {number:?}, but must be a whole number counted from 0");
-        return number.trim().trim_end_matches(".0").parse().map(Key::Row).map_err(wrong);
+        return number.trim_end_matches(".0").parse().map(Key::Row).map_err(wrong);
     }
     if let Some(id) = field(&["custom_id", "key"]) {
         // PROBE's Gemini batches only number their requests.

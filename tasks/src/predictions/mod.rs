@@ -184,7 +184,12 @@ impl Predictions {
 
     fn take(&mut self, row: u64, id: &str) -> Option<Recorded> {
         let id = if id.is_empty() { row.to_string() } else { id.to_owned() };
-        let keys = [Key::Row(row), Key::Id(id.clone())].into_iter().chain(formats::batch_keys(&id));
+        // A spreadsheet or pandas may have written 12 as 12.0, in either file.
+        let respelled = id.strip_suffix(".0").map_or_else(|| format!("{id}.0"), String::from);
+        let is_respelled = !self.answers.contains_key(&Key::Id(id.clone()))
+            && id.trim_end_matches(".0").parse::<u64>().is_ok();
+        let by_id = Key::Id(if is_respelled { respelled } else { id.clone() });
+        let keys = [Key::Row(row), by_id].into_iter().chain(formats::batch_keys(&id));
         let found: Vec<_> =
             keys.filter_map(|key| self.answers.get_mut(&key)?.pop_front()).collect();
         found.into_iter().min_by_key(|recorded| recorded.error.is_some())

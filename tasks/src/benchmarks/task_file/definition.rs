@@ -2,11 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use config::{Config, File, FileFormat};
-use evalsweep_grid::{
-    Item, TaskSpec,
-    text::{read_settings, suggestion},
-};
+use evalsweep_grid::{Item, TaskSpec, settings, text::suggestion};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -14,7 +10,7 @@ use super::{Body, KIND, Settings, TaskFile, shapes};
 use crate::{
     DatasetError,
     benchmarks::Reader,
-    files::{DataFile, Row, as_text, extension},
+    files::{DataFile, Row, as_text},
     question::{Question, letter, paragraphs},
     scorers::{self, Scorer},
     template::{Template, variables},
@@ -69,15 +65,8 @@ enum Examples {
 
 impl Definition {
     pub fn load(path: &Path) -> Result<Self, DatasetError> {
-        let text =
-            read_settings(path).map_err(|why| DatasetError::unreadable(path.display(), why))?;
-        let format = match extension(path).as_str() {
-            "yaml" | "yml" => FileFormat::Yaml,
-            "json" => FileFormat::Json,
-            _ => FileFormat::Toml,
-        };
-        let keys = Config::builder().add_source(File::from_str(&text, format)).build();
-        let keys = keys.and_then(Config::try_deserialize).map_err(|error| error.to_string());
+        let keys =
+            settings::read(path).and_then(|keys| Row::deserialize(keys).map_err(|e| e.to_string()));
         let folder = path.parent().unwrap_or(path);
         keys.and_then(|keys| Self::from_keys(keys, folder))
             .map_err(|problem| DatasetError::new(path.display(), problem))
@@ -92,9 +81,10 @@ impl Definition {
         }
         let required = |name| key(&keys, name)?.ok_or(format!("`{name}` is missing"));
         let options: Option<Options> = key(&keys, "options")?;
+        let scorer: Option<String> = key(&keys, "scorer")?;
         let usual_scorer = if options.is_some() { "choice" } else { "exact" };
         let settings = Settings {
-            scorer: key(&keys, "scorer")?.unwrap_or_else(|| usual_scorer.into()),
+            scorer: scorer.as_deref().unwrap_or(usual_scorer).trim().to_lowercase(),
             extract: key(&keys, "extract")?,
             rubric: key(&keys, "rubric")?,
             introduction: key(&keys, "introduction")?.unwrap_or_default(),
@@ -132,8 +122,8 @@ impl Definition {
 }
 
 fn key<T: DeserializeOwned>(keys: &Row, name: &str) -> Result<Option<T>, String> {
-    let value = keys.get(name).map(T::deserialize).transpose();
-    value.map_err(|error| format!("`{name}`: {error}"))
+    let value = keys.get(name).cloned().map(settings::typed).transpose();
+    value.map_err(|error| format!("`{name}`: {}", error.inner()))
 }
 
 fn examples(

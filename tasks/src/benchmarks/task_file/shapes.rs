@@ -7,11 +7,10 @@ use serde_json::Value;
 
 use crate::{
     asker::shortened,
-    files::{as_list, as_text},
+    files::{as_list, as_text, literal},
     history,
     question::{MAX_OPTIONS, letter, letter_index},
     scorers::Scorer,
-    template::literal,
 };
 
 /// A history with no sessions of its own is cut from its start into blocks of about this size, so
@@ -32,6 +31,9 @@ impl Options {
         let (labels, values) = match value {
             Value::String(text) => match literal(&text) {
                 Some(value) => return Self::new(value),
+                None if ["['", "[\"", "{'", "{\""].iter().any(|it| text.trim().starts_with(it)) => {
+                    return Err("it starts like a list, but is none; check its quotes".into());
+                }
                 None => (Vec::new(), text.trim().lines().map(Value::from).collect()),
             },
             Value::Object(mut map) => match map.remove("text").and_then(as_list) {
@@ -63,7 +65,7 @@ impl Options {
         let offered = |index: &usize| *index < self.texts.len();
         let by_label = self.labels.iter().position(|label| label == text).filter(offered);
         let by_letter = letter_index(text.trim_matches(['(', ')', '.'])).filter(offered);
-        let by_index = text.parse().ok().filter(offered);
+        let by_index = text.strip_suffix(".0").unwrap_or(text).parse().ok().filter(offered);
         let by_text = self.texts.iter().position(|option| option.trim() == text);
         let by_value = if is_index { by_index } else { by_text.or(by_index) };
         by_label.or(by_letter).or(by_value).ok_or_else(|| {
@@ -93,9 +95,9 @@ pub fn answers(value: Value, scorer: &dyn Scorer) -> Result<Vec<String>, String>
 /// Text, or a list of documents, of messages, or of sessions that are lists of messages.
 pub fn history(value: Value) -> Result<History, String> {
     let entries = match value {
-        Value::String(text) => match serde_json::from_str(&text) {
-            Ok(entries) => entries,
-            Err(_) => return Ok(paragraphs(&text)),
+        Value::String(text) => match literal(&text) {
+            Some(Value::Array(entries)) => entries,
+            _ => return Ok(paragraphs(&text)),
         },
         other => as_list(other).ok_or("it must give text or a list")?,
     };
