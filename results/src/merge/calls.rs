@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     fs::{self, File},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use super::source::Source;
@@ -12,10 +12,13 @@ use crate::{
     folder::{JsonLines, Sealed, Staged},
 };
 
-/// The distinct lines of the sources' call files; `None` if `out` has nothing to gain.
-pub(super) fn merge(sources: &[Source], out: &Path) -> Result<Option<Sealed>> {
+pub(super) fn files(sources: &[Source]) -> Vec<PathBuf> {
     let paths = sources.iter().map(|source| source.path.join(CALLS_JSONL));
-    let paths: Vec<_> = paths.filter_map(|path| fs::canonicalize(path).ok()).collect();
+    paths.filter_map(|path| fs::canonicalize(path).ok()).collect()
+}
+
+/// The distinct lines of the call files; `None` if `out` has nothing to gain.
+pub(super) fn merge(paths: Vec<PathBuf>, out: &Path) -> Result<Option<Sealed>> {
     let own = fs::canonicalize(out.join(CALLS_JSONL)).ok();
     if paths.iter().all(|path| Some(path) == own.as_ref()) {
         return Ok(None);
