@@ -40,6 +40,7 @@ pub trait Store: Send + Sync {
     /// be the same one again.
     async fn commit(&self, writes: Arc<Vec<Write>>) -> Result<(), StoreError>;
 
+    /// Only after [`Store::load`].
     async fn read(
         &self,
         run: RunId,
@@ -62,7 +63,7 @@ pub async fn open(location: &StoreLocation) -> Result<Arc<dyn Store>, StoreError
     })
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
     Calls,
     Results,

@@ -1,9 +1,13 @@
 //! The checkpoint as one SQLite file.
+//!
+//! Calls and results are only appended, and of two with one key the later counts. Their keys are
+//! hashes, so an index on disk would rewrite a random page for each: it is kept in memory instead.
 
 use std::{
+    collections::{BTreeMap, HashMap},
     path::Path,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -20,16 +24,20 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS epoch (epoch INTEGER NOT NULL);
     INSERT INTO epoch SELECT 0 WHERE NOT EXISTS (SELECT * FROM epoch);
     CREATE TABLE IF NOT EXISTS documents (run INTEGER, name TEXT, json BLOB, UNIQUE (run, name));
-    CREATE TABLE IF NOT EXISTS calls (run INTEGER, key BLOB, json BLOB, UNIQUE (run, key));
+    CREATE TABLE IF NOT EXISTS calls (run INTEGER, key BLOB, json BLOB);
     CREATE TABLE IF NOT EXISTS results (
-        run INTEGER, key BLOB, status INTEGER, number INTEGER, json BLOB, UNIQUE (run, key)
+        run INTEGER, key BLOB, status INTEGER, number INTEGER, json BLOB
     );";
+
+/// The rowid of each key.
+type Index = BTreeMap<(RunId, Table), HashMap<Digest, i64>>;
 
 pub struct Sqlite {
     name: String,
     writer: Arc<Mutex<Connection>>,
     /// A long export must not delay commits.
     reader: Arc<Mutex<Connection>>,
+    index: Mutex<Index>,
     epoch: AtomicU64,
 }
 
@@ -50,7 +58,12 @@ impl Sqlite {
             writer.execute_batch(&setup).map_err(failed)?;
         }
         let shared = |connection| Arc::new(Mutex::new(connection));
-        Ok(Self { name, writer: shared(writer), reader: shared(reader), epoch: AtomicU64::new(0) })
+        let (writer, reader) = (shared(writer), shared(reader));
+        Ok(Self { name, writer, reader, index: Mutex::default(), epoch: AtomicU64::new(0) })
+    }
+
+    fn index(&self) -> MutexGuard<'_, Index> {
+        self.index.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn with<T: Send + 'static>(
@@ -92,11 +105,15 @@ impl Store for Sqlite {
     }
 
     async fn load(&self) -> Result<Snapshot, StoreError> {
-        self.with(&self.reader, |connection| load(&connection.transaction()?)).await
+        let loaded = self.with(&self.reader, |connection| load(&connection.transaction()?));
+        let (snapshot, index) = loaded.await?;
+        *self.index() = index;
+        Ok(snapshot)
     }
 
     async fn commit(&self, writes: Arc<Vec<Write>>) -> Result<(), StoreError> {
         let mine = self.epoch.load(Ordering::Relaxed) as i64;
+        let batch = Arc::clone(&writes);
         let commit = move |connection: &mut Connection| {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -104,15 +121,26 @@ impl Store for Sqlite {
                 .prepare_cached("SELECT epoch FROM epoch")?
                 .query_row([], |row| row.get(0))?;
             if epoch != mine {
-                return Ok(false);
+                return Ok(None);
             }
-            writes.iter().try_for_each(|write| apply(&transaction, write))?;
-            transaction.commit().map(|()| true)
+            let rows = batch.iter().map(|write| apply(&transaction, write));
+            let rows: Vec<i64> = rows.collect::<Result<_, _>>()?;
+            transaction.commit().map(|()| Some(rows))
         };
-        match self.with(&self.writer, commit).await? {
-            true => Ok(()),
-            false => Err(StoreError::Fenced(self.name.clone())),
+        let rows = self.with(&self.writer, commit).await?;
+        let rows = rows.ok_or_else(|| StoreError::Fenced(self.name.clone()))?;
+        let mut index = self.index();
+        for (write, row) in writes.iter().zip(rows) {
+            let mut note =
+                |run, table, key| index.entry((run, table)).or_default().insert(key, row);
+            match write {
+                Write::Call { run, key, .. } => drop(note(*run, Table::Calls, *key)),
+                Write::Result { run, key, .. } => drop(note(*run, Table::Results, *key)),
+                Write::DeleteRun(run) => index.retain(|(own, _), _| own != run),
+                Write::Document { .. } => {}
+            }
         }
+        Ok(())
     }
 
     async fn read(
@@ -121,34 +149,44 @@ impl Store for Sqlite {
         table: Table,
         keys: Vec<Digest>,
     ) -> Result<Vec<Option<Bytes>>, StoreError> {
+        // The rowids of a deleted run are used again, so the run and the key must still fit.
         let sql = match table {
-            Table::Calls => "SELECT json FROM calls WHERE run = ? AND key = ?",
-            Table::Results => "SELECT json FROM results WHERE run = ? AND key = ?",
+            Table::Calls => "SELECT json FROM calls WHERE rowid = ? AND run = ? AND key = ?",
+            Table::Results => "SELECT json FROM results WHERE rowid = ? AND run = ? AND key = ?",
+        };
+        let places: Vec<(Option<i64>, Digest)> = {
+            let index = self.index();
+            let rows = index.get(&(run, table));
+            keys.into_iter()
+                .map(|key| (rows.and_then(|rows| rows.get(&key)).copied(), key))
+                .collect()
         };
         self.with(&self.reader, move |connection| {
             let transaction = connection.transaction()?;
             let mut select = transaction.prepare_cached(sql)?;
             let json = |row: &rusqlite::Row| row.get::<_, Vec<u8>>(0).map(Bytes::from);
-            keys.iter()
-                .map(|key| select.query_row(params![run as i64, key.0], json).optional())
-                .collect()
+            let read = |(row, key): (_, Digest)| {
+                select.query_row(params![row, run as i64, key.0], json).optional()
+            };
+            places.into_iter().map(read).collect()
         })
         .await
     }
 }
 
-fn apply(transaction: &Transaction, write: &Write) -> rusqlite::Result<()> {
+/// Returns the rowid of what it inserted.
+fn apply(transaction: &Transaction, write: &Write) -> rusqlite::Result<i64> {
     let execute = |sql, values: &[&dyn rusqlite::ToSql]| {
-        transaction.prepare_cached(sql)?.execute(values).map(drop)
+        transaction.prepare_cached(sql)?.execute(values).map(|_| transaction.last_insert_rowid())
     };
     match write {
         Write::Call { run, key, reply } => {
-            execute("REPLACE INTO calls VALUES (?, ?, ?)", params![*run as i64, key.0, &reply[..]])
+            execute("INSERT INTO calls VALUES (?, ?, ?)", params![*run as i64, key.0, &reply[..]])
         }
         Write::Result { run, key, mark, outcome } => {
             let (status, number) = mark.encode();
             let values = params![*run as i64, key.0, status, number, &outcome[..]];
-            execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?)", values)
+            execute("INSERT INTO results VALUES (?, ?, ?, ?, ?)", values)
         }
         Write::Document { run, name, json: Some(json) } => execute(
             "REPLACE INTO documents VALUES (?, ?, ?)",
@@ -165,27 +203,32 @@ fn apply(transaction: &Transaction, write: &Write) -> rusqlite::Result<()> {
     }
 }
 
-fn load(transaction: &Transaction) -> rusqlite::Result<Snapshot> {
-    let mut snapshot = Snapshot::new();
-    let mut each = |sql, add: fn(&mut super::StoredRun, &rusqlite::Row) -> rusqlite::Result<()>| {
+fn load(transaction: &Transaction) -> rusqlite::Result<(Snapshot, Index)> {
+    let (mut snapshot, mut index) = (Snapshot::new(), Index::new());
+    let each = |sql, add: &mut dyn FnMut(RunId, &rusqlite::Row) -> rusqlite::Result<()>| {
         let mut select = transaction.prepare(sql)?;
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
-            add(snapshot.entry(row.get::<_, i64>(0)? as RunId).or_default(), row)?;
+            add(row.get::<_, i64>(0)? as RunId, row)?;
         }
         Ok::<(), rusqlite::Error>(())
     };
-    each("SELECT run, name, json FROM documents", |run, row| {
-        run.documents.insert(row.get(1)?, row.get::<_, Vec<u8>>(2)?.into());
+    each("SELECT run, name, json FROM documents", &mut |run, row| {
+        let json = row.get::<_, Vec<u8>>(2)?.into();
+        snapshot.entry(run).or_default().documents.insert(row.get(1)?, json);
         Ok(())
     })?;
-    each("SELECT run, key FROM calls", |run, row| {
-        run.calls.insert(Digest(row.get(1)?));
+    each("SELECT run, key, rowid FROM calls ORDER BY rowid", &mut |run, row| {
+        let key = Digest(row.get(1)?);
+        index.entry((run, Table::Calls)).or_default().insert(key, row.get(2)?);
+        snapshot.entry(run).or_default().calls.insert(key);
         Ok(())
     })?;
-    each("SELECT run, key, status, number FROM results", |run, row| {
-        run.marks.insert(Digest(row.get(1)?), Mark::decode(row.get(2)?, row.get(3)?));
+    each("SELECT run, key, rowid, status, number FROM results ORDER BY rowid", &mut |run, row| {
+        let (key, mark) = (Digest(row.get(1)?), Mark::decode(row.get(3)?, row.get(4)?));
+        index.entry((run, Table::Results)).or_default().insert(key, row.get(2)?);
+        snapshot.entry(run).or_default().marks.insert(key, mark);
         Ok(())
     })?;
-    Ok(snapshot)
+    Ok((snapshot, index))
 }
