@@ -19,7 +19,7 @@ use crate::{
     Shared,
     attempt::{failure, reply_json},
     calls::{no_such_role, read_stored},
-    items::persist,
+    fetch::persist,
     unit::{self, Plan},
 };
 

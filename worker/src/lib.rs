@@ -6,6 +6,7 @@
 mod attempt;
 mod batch;
 mod calls;
+mod fetch;
 mod items;
 mod line;
 mod offers;

@@ -17,7 +17,7 @@ use evalsweep_proto::{
 use tokio::{
     runtime::Handle,
     task::{Id, JoinSet},
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tonic::Status;
 
@@ -29,6 +29,8 @@ use crate::{
 };
 
 const RECONNECT: Duration = Duration::from_millis(300);
+/// Under load, reports gather this long to share one message.
+const REPORT_SPACING: Duration = Duration::from_millis(2);
 const HEARTBEATS_PER_LEASE: u64 = 4;
 const FIRST_HEARTBEAT_MS: u64 = 250;
 
@@ -158,11 +160,15 @@ impl Sessions {
             let hello = Hello { offers: Some(offers.clone()), ..hello };
             self.shared.line.begin_session(hello, self.shared.drain.is_cancelled())
         });
-        let state = (Arc::clone(&self.shared), Arc::clone(&self.heartbeat_ms));
-        futures::stream::unfold(state, move |(shared, heartbeat_ms)| async move {
+        let state = (Arc::clone(&self.shared), Arc::clone(&self.heartbeat_ms), Instant::now());
+        futures::stream::unfold(state, move |(shared, heartbeat_ms, due)| async move {
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
             let patience = Duration::from_millis(heartbeat_ms.load(Ordering::Relaxed));
             let next = timeout(patience, shared.line.next_reports(session)).await;
-            Some((next.unwrap_or(Some(Reports::default()))?, (shared, heartbeat_ms)))
+            let due = Instant::now() + REPORT_SPACING;
+            Some((next.unwrap_or(Some(Reports::default()))?, (shared, heartbeat_ms, due)))
         })
     }
 
