@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use evalsweep_grid::{Digest, Hasher, Item, ItemRecord, Manifest, ManifestEntry};
+use evalsweep_grid::{Block, Digest, Entry, Hasher, Item, ItemRecord, Manifest, ManifestEntry};
 use evalsweep_proto::MAX_CHUNK_BYTES;
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use super::order::{self, BlockSize, Listed};
 use crate::{ClientError, Result};
@@ -32,8 +33,9 @@ pub struct Cutter<'a> {
     rows: u32,
     content: Hasher,
     copies: HashMap<Digest, Copies>,
-    /// Blocks that were sent, and their places in `blocks`.
-    sent: HashMap<Digest, u32>,
+    /// Blocks that were sent, by [`likeness`], and their places in `blocks`.
+    sent: HashMap<u128, u32>,
+    seed: u64,
     blocks: Vec<BlockSize>,
     chosen: BTreeMap<Rank, Listed>,
 }
@@ -55,6 +57,7 @@ impl<'a> Cutter<'a> {
             content: Hasher::new("dataset"),
             copies: HashMap::new(),
             sent: HashMap::new(),
+            seed: rand::random(),
             blocks: Vec::new(),
             chosen: BTreeMap::new(),
         }
@@ -103,8 +106,7 @@ impl<'a> Cutter<'a> {
         }
         let mut blocks = Vec::with_capacity(item.history.len());
         for block in &item.history {
-            let chunk = within_limit(block.encode().map_err(ClientError::bad_input)?, row)?;
-            blocks.push(self.send_block(chunk, block.text.len())?);
+            blocks.push(self.send_block(block, row)?);
         }
         let sizes = || blocks.iter().map(|index| &self.blocks[*index as usize]);
         let history_bytes = sizes().fold(0u32, |sum, block| sum.saturating_add(block.bytes));
@@ -133,12 +135,13 @@ impl<'a> Cutter<'a> {
         Ok((digest, entry.copy))
     }
 
-    fn send_block(&mut self, chunk: Vec<u8>, text_bytes: usize) -> Result<u32> {
-        let digest = Digest::of(&chunk);
+    fn send_block(&mut self, block: &Block, row: u32) -> Result<u32> {
         let new = self.blocks.len() as u32;
-        let index = *self.sent.entry(digest).or_insert(new);
+        let index = *self.sent.entry(likeness(block, self.seed)).or_insert(new);
         if index == new {
-            self.blocks.push(BlockSize { digest, bytes: text_bytes as u32 });
+            let chunk = within_limit(block.encode().map_err(ClientError::bad_input)?, row)?;
+            let digest = Digest::of(&chunk);
+            self.blocks.push(BlockSize { digest, bytes: block.text.len() as u32 });
             self.sink.put(digest, chunk)?;
         }
         Ok(index)
@@ -153,6 +156,17 @@ impl<'a> Cutter<'a> {
         self.sink.put(digest, chunk)?;
         Ok(Cut { manifest, digest, content: self.content.finish() })
     }
+}
+
+/// Tells blocks apart at a tenth of the cost of encoding and naming them. Most are repeats.
+fn likeness(Block { kind, text, fields, entries }: &Block, seed: u64) -> u128 {
+    let mix = |seed: u64, bytes: &[u8]| XxHash3_64::oneshot_with_seed(seed, bytes);
+    let seed = mix(seed, &[*kind as u8]);
+    let seed = fields.iter().fold(seed, |seed, (k, v)| mix(mix(seed, k.as_bytes()), v.as_bytes()));
+    let place =
+        |entry: &Entry| (u64::from(entry.start) << 32 | u64::from(entry.body)).to_le_bytes();
+    let seed = entries.iter().fold(seed, |seed, entry| mix(seed, &place(entry)));
+    XxHash3_128::oneshot_with_seed(seed, text.as_bytes())
 }
 
 /// The hash of the item's record.
