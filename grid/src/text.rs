@@ -12,7 +12,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 const MAX_SETTINGS_BYTES: u64 = 4 << 20;
 
 /// Drops a byte order mark and turns UTF-16 into UTF-8. Other bytes pass unchanged.
-pub fn decoded(reader: impl Read) -> impl Read {
+pub fn decoded<R: Read>(reader: R) -> impl Read + use<R> {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
 }
 

@@ -22,11 +22,12 @@ mod tables;
 pub use agreement::{Agreement, agreement};
 pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, compare};
 pub use error::{Error, Result};
+pub use evalsweep_grid::{Status, Step};
 pub use export::{Format, export};
 pub use folder::{FolderWriter, read_rows};
 pub use info::{Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, View};
 pub use merge::merge;
-pub use row::{Row, Status, Step};
+pub use row::Row;
 pub use stats::Alternative;
 pub use summary::{
     Breakdown, Cell, ContrastScores, Estimate, FORMAT, Failure, LengthScore, RateTest, SeedScore,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use evalsweep_grid::{Status, Step};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// One line of `results.jsonl`. Empty text is stored as `null`.
@@ -64,39 +65,6 @@ impl Row {
             Status::TooLong | Status::Error => None,
         }
     }
-}
-
-/// How a unit ended.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Ok,
-    /// A reply without an answer. Scores 0.
-    NoAnswer,
-    /// The prompt exceeds the model's window. Not scored.
-    TooLong,
-    /// No usable reply or verdict. Not scored.
-    #[default]
-    Error,
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::NoAnswer => "no_answer",
-            Self::TooLong => "too_long",
-            Self::Error => "error",
-        }
-    }
-}
-
-/// One turn of an agent.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub action: String,
-    pub input: String,
-    pub observation: String,
 }
 
 /// JSON has no NaN, so a metric that was undefined is stored as `null`.

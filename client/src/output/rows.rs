@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use evalsweep_grid::{Charge, Digest, Model, Outcome, Role, RunSpec, Status, Step, Usage};
+use evalsweep_grid::{Charge, Digest, Model, Outcome, Role, RunSpec, Usage};
 use evalsweep_proto::v1::ExportedResult;
-use evalsweep_results::{self as results, Row};
+use evalsweep_results::Row;
 
 use crate::{ClientError, Result};
 
@@ -43,7 +43,7 @@ impl<'a> Rows<'a> {
             item_id: if item_id.is_empty() { result.row.to_string() } else { item_id },
             item_hash: super::item_hash(result.item_hash),
             cluster,
-            status: status(verdict.status),
+            status: verdict.status,
             detail: verdict.detail,
             expected: verdict.expected,
             predicted: verdict.predicted,
@@ -57,7 +57,7 @@ impl<'a> Rows<'a> {
             reply: verdict.reply,
             metrics: verdict.metrics,
             tags: verdict.tags,
-            trace: verdict.trace.into_iter().map(step).collect(),
+            trace: verdict.trace,
             calls: calls.iter().map(|call| call.key.to_string()).collect(),
         })
     }
@@ -71,19 +71,6 @@ impl<'a> Rows<'a> {
             Some(if self.charged.insert(call.key) { sum + cost } else { sum })
         })
     }
-}
-
-fn status(status: Status) -> results::Status {
-    match status {
-        Status::Ok => results::Status::Ok,
-        Status::NoAnswer => results::Status::NoAnswer,
-        Status::TooLong => results::Status::TooLong,
-        Status::Error => results::Status::Error,
-    }
-}
-
-fn step(Step { action, input, observation }: Step) -> results::Step {
-    results::Step { action, input, observation }
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use evalsweep_grid::text::decoded;
 
 use super::{Tool, horizon, next_message};
 use crate::{
@@ -55,7 +55,7 @@ pub(crate) fn import(files: &[OriginalFile]) -> Result<(RunInfo, JsonLines)> {
 /// Opens a text file as UTF-8, whichever byte order mark it has.
 pub(super) fn open_text(path: &Path) -> Result<impl Read + use<>> {
     let file = File::open(path).map_err(Error::reading(path))?;
-    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(file))
+    Ok(decoded(file))
 }
 
 pub(super) struct Imported {
