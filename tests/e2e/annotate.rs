@@ -92,6 +92,9 @@ fn answers_survive_a_kill_and_are_scored_like_a_models() {
     let rows: Vec<String> = lab.read("items.jsonl").lines().rev().map(String::from).collect();
     lab.write("items.jsonl", &rows.join("\n"));
     lab.start("annotate items.jsonl --name first").exits(2).says("another question");
+    lab.start(score).exits(2).says("remove `row`");
+    let rows = rows.into_iter().rev().map(|row| row.replace("right#", "changed#") + "\n");
+    lab.write("items.jsonl", &String::from_iter(rows));
     lab.start(score).exits(3);
     assert_eq!(lab.cells()[0]["scored"], 0);
 }

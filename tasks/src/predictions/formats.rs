@@ -132,6 +132,9 @@ pub fn row(row: Row) -> Result<(Key, Recorded), String> {
             expected,
             by_person: !row["annotator"].is_null(),
             sheet: row["sheet"].as_str().and_then(Digest::from_hex),
+            item_id: as_text(row["item_id"].clone())
+                .map(|id| id.trim().to_owned())
+                .filter(|id| !id.is_empty()),
         },
     };
     Ok((key, recorded))

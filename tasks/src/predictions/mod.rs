@@ -35,6 +35,9 @@ pub struct Recorded {
     pub by_person: bool,
     /// The stamp of the sheet that a person filled in.
     sheet: Option<Digest>,
+    /// The id that the prediction gave, which must be that of its row.
+    #[serde(skip)]
+    item_id: Option<String>,
 }
 
 impl Recorded {
@@ -95,13 +98,14 @@ pub fn attach_predictions(
             sets.drain(..).for_each(Predictions::warn_of_leftovers);
             return None;
         };
-        Some(item.map(|mut item| {
+        Some(item.and_then(|mut item| {
             for set in &mut sets {
                 if let Some(recorded) = set.take(row, &item.id) {
+                    set.check_id(&recorded, row, &item.id)?;
                     item.body[ENDPOINT][&set.name] = json!(recorded);
                 }
             }
-            item
+            Ok(item)
         }))
     });
     Ok(OpenDataset { task: dataset.task, items: Box::new(items) })
@@ -193,6 +197,18 @@ impl Predictions {
         let found: Vec<_> =
             keys.filter_map(|key| self.answers.get_mut(&key)?.pop_front()).collect();
         found.into_iter().min_by_key(|recorded| recorded.error.is_some())
+    }
+
+    /// Rows counted in a reordered copy, or from 1, would be scored against other items.
+    fn check_id(&self, recorded: &Recorded, row: u64, id: &str) -> Result<(), DatasetError> {
+        let is_other = |given: &&str| given.trim_end_matches(".0") != id.trim_end_matches(".0");
+        match recorded.item_id.as_deref().filter(is_other).filter(|_| !id.is_empty()) {
+            None => Ok(()),
+            Some(given) => Err(DatasetError::new(
+                format_args!("the predictions `{}`", self.name),
+                format!("row {row} is `{id}`, not `{given}`; remove `row` to match by `item_id`"),
+            )),
+        }
     }
 
     fn warn_of_leftovers(self) {

@@ -84,6 +84,36 @@ fn obvious_columns_need_no_task_file() {
 }
 
 #[test]
+fn a_column_of_numbers_is_read_one_way_or_refused() {
+    let folder = Folder::new();
+    let letters = |rows: &str, keys: Option<&str>| {
+        let usual = "question = '?'\noptions = ['{{ A }}', '{{ B }}']\nexpected = '{{ answer }}'";
+        let task = keys.map(|keys| folder.write("task.toml", format!("{usual}\n{keys}")));
+        let path = folder.write("rows.csv", format!("question,A,B,answer\n{rows}"));
+        let items = items(&evalsweep_grid::DatasetSource { task, ..source(path) })?;
+        Ok::<_, String>(String::from_iter(items.iter().map(|it| it.body["correct"].to_string())))
+    };
+    assert_eq!(letters("?,7,8,1\n?,1,0,0", None).unwrap(), "10");
+    assert_eq!(letters("?,7,8,8\n?,1,0,0", None).unwrap(), "11");
+    assert_says(&letters("?,1,0,0", None).unwrap_err(), &["row 0", "expected_is"]);
+    assert_says(&letters("?,7,8,1\n?,7,8,8", None).unwrap_err(), &["row 1", "no index"]);
+    assert_eq!(letters("?,1,0,0", Some("expected_is = 'text'")).unwrap(), "1");
+    assert_eq!(letters("?,1,0,0", Some("expected_is = 'index'")).unwrap(), "0");
+}
+
+#[test]
+fn numbers_are_read_as_latex_and_pandas_write_them() {
+    let whole = Lab::rows(&[json!({"question": "?", "answer": 3.0})]);
+    assert_eq!(whole.run(0, "raw", &Script::saying("3")).score, Some(1.0));
+    let large = lab("scorer = 'number'", json!({"q": "?", "a": 1_250_000}));
+    for reply in
+        [r"\boxed{1{,}250{,}000}", r"So 1\,250\,000.", "1\u{202f}250\u{202f}000", "1 250 000"]
+    {
+        assert_eq!(large.run(0, "raw", &Script::saying(reply)).score, Some(1.0), "{reply}");
+    }
+}
+
+#[test]
 fn a_history_may_be_text_documents_messages_or_sessions() {
     let message = |text| json!({"role": "user", "content": text});
     let histories = [

@@ -1,12 +1,15 @@
 //! A task file as it is written, and the reader that it compiles to.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{cell::Cell, collections::BTreeMap, path::Path};
 
 use evalsweep_grid::{Item, TaskSpec, settings, text::suggestion};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Body, KIND, Settings, TaskFile, shapes};
+use super::{
+    Body, KIND, Settings, TaskFile,
+    shapes::{self, Reading},
+};
 use crate::{
     DatasetError,
     benchmarks::Reader,
@@ -16,9 +19,10 @@ use crate::{
     template::{Template, variables},
 };
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "question",
     "expected",
+    "expected_is",
     "options",
     "history",
     "id",
@@ -39,6 +43,7 @@ const MAX_SHOTS: usize = 1000;
 pub struct Definition {
     pub question: String,
     pub expected: String,
+    pub expected_is: Option<Reading>,
     pub options: Option<Options>,
     pub history: Option<String>,
     pub id: Option<String>,
@@ -95,6 +100,7 @@ impl Definition {
         Ok(Self {
             question: required("question")?,
             expected: required("expected")?,
+            expected_is: key(&keys, "expected_is")?,
             options,
             history: key(&keys, "history")?,
             id: key(&keys, "id")?,
@@ -179,6 +185,7 @@ impl Field {
 struct Templates {
     question: Field,
     expected: Field,
+    reading: Cell<Option<Reading>>,
     options: Vec<Field>,
     history: Option<Field>,
     id: Option<Field>,
@@ -203,6 +210,7 @@ impl Templates {
         Ok(Self {
             question: Field::new("question", &file.question)?,
             expected: Field::new("expected", &file.expected)?,
+            reading: Cell::new(file.expected_is),
             options: options
                 .iter()
                 .map(|it| Field::new("options", it))
@@ -245,7 +253,10 @@ impl Templates {
             }
         };
         let (correct, expected) = match self.scorer.is_choice() {
-            true => (Some(self.expected.read(row, |value| options.index_of(value))?), Vec::new()),
+            true => (
+                Some(self.expected.read(row, |value| options.index_of(value, &self.reading))?),
+                Vec::new(),
+            ),
             false => (None, self.expected.read(row, |value| shapes::answers(value, self.scorer))?),
         };
         Ok(Body { question, options: options.texts, correct, expected })

@@ -1,8 +1,9 @@
 //! The shapes in which datasets keep options, answers and histories.
 
-use std::sync::Arc;
+use std::{cell::Cell, sync::Arc};
 
 use evalsweep_grid::{Block, Entry, History};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
@@ -58,30 +59,72 @@ impl Options {
     }
 
     /// By the dataset's label, the letter, the option's own text, or an index from 0.
-    pub fn index_of(&self, expected: Value) -> Result<usize, String> {
+    ///
+    /// A number may be either of the last two. The first that can only be one sets `reading` for
+    /// the whole column.
+    pub fn index_of(
+        &self,
+        expected: Value,
+        reading: &Cell<Option<Reading>>,
+    ) -> Result<usize, String> {
         let is_index = expected.is_u64() && !self.are_numbers;
         let text = as_text(expected).ok_or("it must give one option")?;
         let text = text.trim();
         let offered = |index: &usize| *index < self.texts.len();
         let by_label = self.labels.iter().position(|label| label == text).filter(offered);
         let by_letter = letter_index(text.trim_matches(['(', ')', '.'])).filter(offered);
+        if let Some(index) = by_label.or(by_letter) {
+            return Ok(index);
+        }
         let by_index = text.strip_suffix(".0").unwrap_or(text).parse().ok().filter(offered);
         let by_text = self.texts.iter().position(|option| option.trim() == text);
-        let by_value = if is_index { by_index } else { by_text.or(by_index) };
-        by_label.or(by_letter).or(by_value).ok_or_else(|| {
-            format!(
-                "{:?} is not a letter from A to {}, an option's text, or an index counted from 0",
-                shortened(text, 60),
-                letter(self.texts.len().saturating_sub(1))
-            )
-        })
+        let (shown, last) = (shortened(text, 60), letter(self.texts.len().saturating_sub(1)));
+        let advice = "say which in a task file, with `expected_is = \"index\"` or `\"text\"`";
+        let (index, settled) = match (reading.get(), by_index, by_text) {
+            (Some(Reading::Index), Some(index), _) | (Some(Reading::Text), _, Some(index)) => {
+                return Ok(index);
+            }
+            (_, None, None) => {
+                return Err(format!(
+                    "{shown:?} is not a letter from A to {last}, an option's text, or an index counted from 0"
+                ));
+            }
+            (Some(Reading::Index), ..) => {
+                return Err(format!("{shown:?} is no index from 0, as the other answers are"));
+            }
+            (Some(Reading::Text), ..) => {
+                return Err(format!("{shown:?} is no option's text, as the other answers are"));
+            }
+            (None, Some(index), by_text) if is_index || by_text.is_none() => {
+                (index, Reading::Index)
+            }
+            (None, None, Some(index)) => (index, Reading::Text),
+            (None, Some(index), by_text) if by_text == Some(index) => return Ok(index),
+            (None, Some(_), _) => {
+                return Err(format!("{shown:?} may be an index or an option's text; {advice}"));
+            }
+        };
+        reading.set(Some(settled));
+        Ok(index)
     }
+}
+
+/// What a column of answers to choices holds, where it is not letters or labels.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    Index,
+    Text,
 }
 
 /// One answer, or a list of which any is right.
 pub fn answers(value: Value, scorer: &dyn Scorer) -> Result<Vec<String>, String> {
     let values = match value {
         Value::Array(values) => values,
+        // pandas writes a column of whole numbers with a gap in it as 3.0.
+        Value::Number(number) if let Some(whole) = number.to_string().strip_suffix(".0") => {
+            vec![whole.into(), number.into()]
+        }
         one => vec![one],
     };
     let texts: Option<Vec<String>> = values.into_iter().map(as_text).collect();
