@@ -19,10 +19,12 @@ pub struct Connection {
     pub remote: Remote,
     local: Option<Local>,
     wait_for_worker: Option<Duration>,
+    had_calls: bool,
 }
 
 impl Connection {
     pub async fn open(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
+        let had_calls = folder.holds_calls();
         let wait = args.wait_seconds.map(Duration::from_secs);
         if let Some(link) = args.place.fleet()? {
             if !args.work.endpoints.is_empty() || args.place.redis.is_some() {
@@ -30,11 +32,21 @@ impl Connection {
                     "a fleet has its own endpoints and store: --endpoint and --redis are not used"
                 );
             }
-            return Ok(Self { remote: Remote::new(link, run), local: None, wait_for_worker: wait });
+            return Ok(Self {
+                remote: Remote::new(link, run),
+                local: None,
+                wait_for_worker: wait,
+                had_calls,
+            });
         }
         let local = Local::start(args, folder, run).await?;
         let remote = Remote::new(local.link.clone(), run).with_patience(LOCAL_WAIT);
-        Ok(Self { remote, local: Some(local), wait_for_worker: wait.or(Some(LOCAL_WAIT)) })
+        Ok(Self {
+            remote,
+            local: Some(local),
+            wait_for_worker: wait.or(Some(LOCAL_WAIT)),
+            had_calls,
+        })
     }
 
     pub fn is_local(&self) -> bool {
@@ -55,7 +67,14 @@ impl Connection {
         }
         let status = self.remote.submit(spec, fresh).await?;
         if !status.set_aside_as.is_empty() {
-            note(format_args!("The earlier checkpoint is kept as `{}`.", status.set_aside_as));
+            let name = &status.set_aside_as;
+            note(format_args!("The earlier checkpoint is kept as `{name}`; --name resumes it."));
+        }
+        if self.had_calls && !fresh && status.spending.iter().all(|spent| spent.calls == 0) {
+            tracing::warn!(
+                "the store has none of the calls behind this folder's results, so they are being \
+                 bought again; Ctrl-C or `cancel` stops that"
+            );
         }
         let Counts { planned, done, .. } = Counts::of(&status.models);
         note(format_args!("Run `{}`: {planned} units, {done} done already.", status.run));

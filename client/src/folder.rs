@@ -110,8 +110,8 @@ impl Folder {
         let held: Option<RunFile> = read(&self.path, RUN)?;
         let checkpoint = Some(home);
         let run = match (wanted, held.clone()) {
-            (_, Some(held)) if wanted.is_none_or(|name| name == held.name) => {
-                RunFile { checkpoint, ..held }
+            (_, Some(held)) if wanted.is_none_or(|name| stem(name) == stem(&held.name)) => {
+                RunFile { checkpoint, name: wanted.map_or(held.name, String::from), ..held }
             }
             (Some(name), _) => RunFile { name: name.to_owned(), random: false, checkpoint },
             (None, _) => {
@@ -132,19 +132,37 @@ impl Folder {
 
     fn check_succession(&self, held: &RunFile, next: &RunFile) -> Result<()> {
         let (dir, old, new) = (self.path.display(), &held.name, &next.name);
-        if old != new && held.random {
+        let is_other = stem(old) != stem(new);
+        if is_other && held.random {
             return Err(ClientError::BadInput(format!(
-                "{dir} holds the run `{old}`, and `{new}` would pay for its calls again; leave the \
-                 name out to resume, or choose another --out"
+                "{dir} holds the run `{old}`, whose calls `{new}` would not reuse; choose another \
+                 --out, or to resume that run, give no other name"
             )));
         }
-        if old != new {
+        let stays_here = [held, next].iter().all(|run| run.checkpoint == Some(Home::Folder));
+        if stays_here
+            && !is_other
+            && self.holds_calls()
+            && !Self::checkpoint_in(&self.path).exists()
+        {
+            return Err(ClientError::BadInput(format!(
+                "{dir} has results but no checkpoint.sqlite, so every call would be paid for again; \
+                 put that file back, or start over with --fresh or another --out"
+            )));
+        }
+        if is_other {
             tracing::warn!("{dir} held the run `{old}`, whose calls `{new}` does not reuse");
         } else if let Some(home) = held.checkpoint.filter(|_| held.checkpoint != next.checkpoint) {
             let how = home.how_to_resume();
             tracing::warn!("`{old}` last ran {how}, and the calls paid for there are not reused");
         }
         Ok(())
+    }
+
+    /// Whether its results came from any call.
+    pub fn holds_calls(&self) -> bool {
+        fs::metadata(self.path.join(evalsweep_results::CALLS_JSONL))
+            .is_ok_and(|file| file.len() > 0)
     }
 
     pub fn save_spec(&self, spec: &RunSpec) -> Result<()> {
@@ -206,6 +224,13 @@ pub(crate) fn read<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Option
         )));
     }
     serde_json::from_value(stored.content).map(Some).map_err(|error| unreadable(error.to_string()))
+}
+
+/// `--fresh` sets a run aside as `NAME~1`, `NAME~2` and so on.
+fn stem(name: &str) -> &str {
+    name.rsplit_once('~')
+        .filter(|(_, number)| number.parse::<u32>().is_ok())
+        .map_or(name, |it| it.0)
 }
 
 fn check_name(name: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The grid's keys as flags.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -95,7 +95,14 @@ impl GridArgs {
             budget_usd: self.budget_usd,
         };
         let sweep = Sweep::load(self.file.as_deref(), &environment::variables(), flags);
-        let sweep = sweep.map_err(bad_input)?;
+        let sweep = sweep.map_err(|error| {
+            match self.file.is_none() && Path::new("grid.toml").is_file() {
+                true => {
+                    bad_input(format!("{error} (grid.toml is read only if the command names it)"))
+                }
+                false => bad_input(error),
+            }
+        })?;
         evalsweep_client::check_grid(&sweep.grid).map_err(|error| match &self.file {
             Some(file) => bad_input(format!("{}: {error}", file.display())),
             None => error.into(),

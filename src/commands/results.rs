@@ -39,6 +39,15 @@ pub async fn report(args: ReportArgs) -> Result<()> {
         (None, _) => return Err(bad_input("say where to write the report, with --out DIR")),
     };
     let folder = Folder::lock(&out)?;
+    let is_input =
+        args.inputs.iter().any(|input| input.canonicalize().ok() == out.canonicalize().ok());
+    if let Some(run) = Folder::run_name_in(&out)?.filter(|_| !is_input) {
+        return Err(bad_input(format!(
+            "{} holds the run `{run}`, whose results would be replaced; name it as an input too, or \
+             choose another --out",
+            out.display()
+        )));
+    }
     let summary = evalsweep_results::merge(&args.inputs, folder.path())?;
     for format in args.format {
         for path in evalsweep_results::export(folder.path(), format)? {

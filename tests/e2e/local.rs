@@ -132,3 +132,18 @@ fn show_prints_the_prompt_that_was_sent() {
         lab.start("show out --row 0").exits(0).stdout().contains(provider.calls()[0].prompt.trim())
     );
 }
+
+#[test]
+fn no_slip_buys_a_folders_calls_again_or_replaces_its_results() {
+    let (lab, provider) = (Lab::with_items(3), Provider::start());
+    lab.run(&provider, "").exits(0);
+    let said = lab.run(&provider, "--fresh --max-items 1").exits(0).stderr();
+    let earlier = said.split('`').find(|word| word.ends_with("~1")).unwrap();
+    lab.run(&provider, &format!("--name {earlier}")).exits(0);
+    lab.start("run --models baseline/random --datasets items.jsonl --out other").exits(0);
+    lab.start("report other --out out").exits(2).says("would be replaced");
+    std::fs::remove_file(lab.path("out/checkpoint.sqlite")).unwrap();
+    lab.run(&provider, "").exits(2).says("no checkpoint.sqlite");
+    lab.assert_exact(3);
+    assert_eq!(provider.count(), 4);
+}

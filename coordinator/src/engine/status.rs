@@ -121,7 +121,7 @@ impl Engine {
         } else if lane.out_of_budget {
             let budget = run.plan.spec.grid.budget_usd.unwrap_or_default();
             let reason = format!(
-                "{name} is stopped: what is left of the budget of ${budget:.2} might not cover its \
+                "{name} is stopped: what is left of the budget of ${budget} might not cover its \
                  next call; raise `budget_usd` or lower `max_tokens`, and run again"
             );
             Some((Hindrance::Budget, reason))
