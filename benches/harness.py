@@ -40,6 +40,7 @@ class Shape:
     history_bytes: int
     spread: float = 0.0
     """How far a user's shortest and longest cuts are from `history_bytes`, as a share of it."""
+    option_words: int = 1
 
 
 def write_dataset(path: Path, shape: Shape) -> None:
@@ -55,7 +56,8 @@ def write_dataset(path: Path, shape: Shape) -> None:
             size = int(shape.history_bytes * (1 + shape.spread * place))
             user = item % shape.users
             history = _history(user, size, shape.history_bytes, turns)
-            file.write(json.dumps(_row(item, user, history, dice.sample(words, 5))) + "\n")
+            options = [" ".join(dice.sample(words, shape.option_words)) for _ in range(5)]
+            file.write(json.dumps(_row(item, user, history, options)) + "\n")
 
 
 def _history(user: int, size: int, usual_size: int, turns: Sequence[str]) -> str:

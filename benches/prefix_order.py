@@ -68,12 +68,13 @@ def run(order: str, shape: Shape, cache_ram_mb: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS))
-    parser.add_argument("--users", type=int, default=3)
-    parser.add_argument("--items-per-user", type=int, default=8)
-    parser.add_argument("--history-bytes", type=int, default=3000)
+    parser.add_argument("--users", type=int, default=4)
+    parser.add_argument("--items-per-user", type=int, default=12)
+    parser.add_argument("--history-bytes", type=int, default=6000)
     parser.add_argument("--cache-ram", type=int, default=0, help="llama.cpp's setting, in MiB")
     args = parser.parse_args()
-    shape = Shape(args.users * args.items_per_user, args.users, args.history_bytes)
+    # Options of a sentence, as in real items. llama.cpp is also far slower on under 64 new tokens.
+    shape = Shape(args.users * args.items_per_user, args.users, args.history_bytes, option_words=8)
     subprocess.run([SCRIPT, "install"], check=True)
     harness.print_header("Order", "Prompt tokens", "Not from the cache", "Time")
     for order in args.orders:

@@ -20,6 +20,6 @@ for parser in "${parsers[@]}"; do
   mkdir -p "target/fuzz/corpus/$parser"
   PARSER=$parser "target/fuzz/$target/debug/examples/fuzz" \
     "target/fuzz/corpus/$parser" "fuzz/seeds/$parser" \
-    -max_total_time="$seconds" -timeout=20 -verbosity=0 -print_final_stats=1 \
+    -max_total_time="$seconds" -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
     -artifact_prefix="target/fuzz/$parser-"
 done
