@@ -24,7 +24,7 @@ pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, compare}
 pub use error::{Error, Result};
 pub use evalsweep_grid::{Status, Step};
 pub use export::{Format, export};
-pub use folder::{FolderWriter, read_rows};
+pub use folder::{FolderWriter, RowSkimmer, read_rows};
 pub use info::{Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, View};
 pub use merge::merge;
 pub use row::Row;

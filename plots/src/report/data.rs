@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use evalsweep_results::{BREAKDOWN_CSV, Cell, RESULTS_JSONL, SUMMARY_JSON, Summary, read_rows};
+use evalsweep_results::{BREAKDOWN_CSV, Cell, RESULTS_JSONL, RowSkimmer, SUMMARY_JSON, Summary};
 use serde::Serialize;
 
 use super::Illustration;
@@ -58,8 +58,12 @@ type ShortScore = (usize, u64, f32, f32, f32);
 
 pub fn collect(dir: &Path, summary: &Summary, figures: &[Illustration]) -> Result<Json, PlotError> {
     let mut sample = Sample::new(summary, ITEMS_ROOM);
-    for row in read_rows(dir)? {
-        sample.offer(&row?)?;
+    let mut rows = RowSkimmer::open(dir)?;
+    while let Some(row) = rows.advance()? {
+        match sample.may_take(row) {
+            true => sample.offer(&rows.row()?)?,
+            false => sample.pass(),
+        }
     }
     let mut omissions = Omissions::default();
     let (left_out, shortened) = (sample.units_left_out(), sample.units_shortened());

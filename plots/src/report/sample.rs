@@ -100,6 +100,17 @@ impl<'a> Sample<'a> {
         }
     }
 
+    /// Whether any dataset could still keep its item of this number.
+    pub fn may_take(&self, row: u32) -> bool {
+        let has_room = |pool: &Pool| pool.lowest_refused.is_none_or(|it| ticket(row) < it);
+        self.datasets.iter().any(has_room)
+    }
+
+    /// Counts a unit that is not offered.
+    pub fn pass(&mut self) {
+        self.offered += 1;
+    }
+
     pub fn offer(&mut self, row: &Row) -> serde_json::Result<()> {
         self.offered += 1;
         let key = (&*row.dataset, &*row.model, &*row.context_mode);

@@ -8,7 +8,7 @@ mod summary_csv;
 mod writer;
 
 pub(crate) use csv_file::{CsvFile, Record};
-pub use read::read_rows;
 pub(crate) use read::{JsonLines, Place, RowHead, parse};
+pub use read::{RowSkimmer, read_rows};
 pub(crate) use staged::{Sealed, Staged};
 pub use writer::FolderWriter;

@@ -38,6 +38,36 @@ pub fn read_rows(dir: &Path) -> Result<impl Iterator<Item = Result<Row>> + use<>
     Ok(std::iter::from_fn(move || lines.next_value().transpose()))
 }
 
+/// For a folder that evalsweep has just written: finds each row's item without parsing the line,
+/// which is many times faster for a reader that wants few rows.
+pub struct RowSkimmer(JsonLines);
+
+impl RowSkimmer {
+    pub fn open(dir: &Path) -> Result<Self> {
+        JsonLines::of_folder(dir).map(Self)
+    }
+
+    /// Moves to the next line, and gives its [`Row::row`].
+    pub fn advance(&mut self) -> Result<Option<u32>> {
+        const KEY: &[u8] = b",\"row\":";
+        if self.0.advance()?.is_none() {
+            return Ok(None);
+        }
+        // Inside a text its quotes would be escaped, and no map comes before it.
+        let (line, mut windows) = (self.0.line(), self.0.line().windows(KEY.len()));
+        let rest = windows.position(|bytes| bytes == KEY).map(|at| &line[at + KEY.len()..]);
+        let digits = rest.and_then(|rest| rest.split(|byte| *byte == b',').next());
+        match digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()) {
+            Some(row) => Ok(Some(row)),
+            None => self.row().map(|row| Some(row.row)),
+        }
+    }
+
+    pub fn row(&self) -> Result<Row> {
+        self.0.value()
+    }
+}
+
 fn open_error(dir: &Path, path: &Path, cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {

@@ -14,16 +14,13 @@ mod spending;
 use std::{
     panic,
     path::{Path, PathBuf},
-    sync::mpsc,
     thread,
 };
 
-use index::{Entry, Index};
+use index::Index;
 use spending::Ledger;
 
 use crate::{FolderWriter, Result, Row, RunInfo, Summary};
-
-const BATCH_ROWS: usize = 256;
 
 /// Writes the results of `inputs` to `out`, which may be one of them, and summarizes them anew.
 ///
@@ -41,26 +38,14 @@ pub fn merge(inputs: &[PathBuf], out: &Path) -> Result<Summary> {
 
     let mut writer = FolderWriter::create(out, RunInfo { planned, ..settings })?;
     let call_files = calls::files(&sources);
-    let (sender, batches) = mpsc::sync_channel::<Result<Vec<Row>>>(2);
-    // Parsing the rows takes about as long as writing them, so each has a thread.
     let calls = thread::scope(|scope| {
-        let reader = scope.spawn(|| {
-            let mut read = |entry: &Entry| {
-                let row: Row = sources[entry.source()].rows.value_at(entry.place)?;
-                ledger.keep(entry.source(), &row);
-                Ok(row)
-            };
-            let mut rows =
-                index.entries.chunks(BATCH_ROWS).map(|it| it.iter().map(&mut read).collect());
-            match rows.try_for_each(move |batch| sender.send(batch)) {
-                Ok(()) => calls::merge(call_files, out),
-                Err(_) => Ok(None),
-            }
-        });
-        for batch in batches {
-            batch?.into_iter().try_for_each(|row| writer.push(row))?;
+        let calls = scope.spawn(|| calls::merge(call_files, out));
+        for entry in &index.entries {
+            let row: Row = sources[entry.source()].rows.value_at(entry.place)?;
+            ledger.keep(entry.source(), &row);
+            writer.push(row)?;
         }
-        reader.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
+        calls.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
     })?;
     writer.set_spending(ledger.total(&sources, &index.shares));
     let mut summary = writer.finish()?;
