@@ -1,6 +1,7 @@
 """Waits until Prometheus has data for some queries, and fails if it never does.
 
-Usage: expect.py URL query QUERY | dashboard FILE | scalers FILE... | alerts NAME... | every-alert-seen
+Usage: expect.py URL query QUERY | dashboard FILE | scalers FILE...
+                     | alerts NAME... | every-alert-seen
 """
 
 import json
@@ -9,6 +10,7 @@ import re
 import sys
 import time
 from pathlib import Path
+from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import urlopen
@@ -17,7 +19,7 @@ PATIENCE_SECONDS = 60
 GRAFANA_VARIABLES = {"$run": ".*", "$model": ".*", "$__rate_interval": "1m"}
 
 
-def get(url: str, path: str, **parameters: str) -> dict:
+def get(url: str, path: str, **parameters: str) -> Any:
     try:
         with urlopen(f"{url}/api/v1/{path}?{urlencode(parameters)}", timeout=10) as response:
             return json.load(response)["data"]

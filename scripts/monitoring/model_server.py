@@ -44,7 +44,7 @@ class Handler(BaseHTTPRequestHandler):
     def refuse(self, status: int, message: str) -> None:
         self.reply(status, {"error": {"message": message}})
 
-    def reply(self, status: int, content: dict) -> None:
+    def reply(self, status: int, content: dict[str, object]) -> None:
         body = json.dumps(content).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
