@@ -25,16 +25,11 @@ pub fn read_text(path: &Path) -> Result<String> {
     }
     let mut bytes = Vec::new();
     text::decoded(file).take(MAX_INPUT_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
-    let text = String::from_utf8(bytes).map_err(|error| {
-        let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
-        let line = 1 + valid.filter(|byte| **byte == b'\n').count();
-        Error::input(path, format!("line {line} is not UTF-8; save the file as UTF-8"))
-    })?;
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    text::from_bytes(bytes).map_err(|cause| Error::input(path, cause))
 }
 
 pub fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+    text::extension(path) == extension
 }
 
 /// Creates the file's folder if need be.

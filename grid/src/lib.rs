@@ -26,5 +26,5 @@ pub use item::{Block, BlockKind, ChunkError, Entry, History, Item, ItemRecord};
 pub use manifest::{Manifest, ManifestEntry};
 pub use mode::{ContextMode, UnknownMode};
 pub use model::{Model, Price, PriceTier, Quirks, Settings};
-pub use outcome::{Charge, Outcome, Status, Step, Verdict};
+pub use outcome::{BY_PERSON, Charge, Outcome, Status, Step, Verdict};
 pub use spec::{Dataset, DatasetSource, Grid, Limit, RunSpec, Selection, TaskSpec, Unit, UnitKeys};

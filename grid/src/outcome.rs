@@ -32,6 +32,9 @@ impl Status {
     }
 }
 
+/// The tag, and its value, of a unit that a person answered.
+pub const BY_PERSON: (&str, &str) = ("answered_by", "person");
+
 /// What a unit's program concludes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -18,8 +18,7 @@ const MAX_QUOTED_NUMBERS: usize = 1000;
 const QUOTED_CHARS: usize = 200;
 
 pub fn read(path: &Path) -> Result<Value, String> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let format = match extension.as_str() {
+    let format = match text::extension(path).as_str() {
         "toml" => FileFormat::Toml,
         "yaml" | "yml" => FileFormat::Yaml,
         "json" => FileFormat::Json,

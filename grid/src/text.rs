@@ -18,18 +18,31 @@ pub fn decoded<R: Read>(reader: R) -> impl Read + use<R> {
 
 /// Reads a small file of settings, with line ends made `\n`.
 pub fn read_settings(path: &Path) -> io::Result<String> {
-    let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
     let mut bytes = Vec::new();
     decoded(File::open(path)?).take(MAX_SETTINGS_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_SETTINGS_BYTES {
         return Err(invalid(format!("it is larger than {} MB", MAX_SETTINGS_BYTES >> 20)));
     }
+    from_bytes(bytes)
+}
+
+/// What [`decoded`] gave, with line ends made `\n`.
+pub fn from_bytes(bytes: Vec<u8>) -> io::Result<String> {
     let text = String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
         invalid(format!("line {line} is not UTF-8; save the file as UTF-8"))
     })?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn invalid(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, message)
+}
+
+/// In lower case, and empty if there is none.
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 /// A clause such as "; did you mean `seeds`?", or the list of choices if none is close.

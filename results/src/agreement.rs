@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use evalsweep_grid::BY_PERSON;
 use serde::Serialize;
 
 use crate::{
@@ -16,9 +17,6 @@ use crate::{
     stats::{Kappa, fleiss},
     tables::{percent, printable},
 };
-
-/// The tag, and its value, of a row that a person answered.
-const BY_PERSON: (&str, &str) = ("answered_by", "person");
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Agreement {

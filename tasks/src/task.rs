@@ -1,7 +1,8 @@
 //! A unit's program: pose the item, get it answered, score the reply.
 
 use evalsweep_grid::{
-    CallError, Calls, Finish, Grid, History, Item, Reply, Role, Status, TaskSpec, Unit, Verdict,
+    BY_PERSON, CallError, Calls, Finish, Grid, History, Item, Reply, Role, Status, TaskSpec, Unit,
+    Verdict,
 };
 
 use crate::{
@@ -64,7 +65,7 @@ impl Task {
             Some(mut recorded) => {
                 posed.expected = recorded.expected.take().unwrap_or(posed.expected);
                 if recorded.by_person {
-                    asker.tags.insert("answered_by".into(), "person".into());
+                    asker.tags.insert(BY_PERSON.0.into(), BY_PERSON.1.into());
                 }
                 recorded.into_reply(|| sheet::stamp(item, &posed.question))
             }

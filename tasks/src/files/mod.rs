@@ -17,6 +17,7 @@ use std::{
 };
 
 use evalsweep_grid::text::decoded;
+pub use evalsweep_grid::text::extension;
 
 pub use self::{
     fields::{Fields, as_list, as_text, plain_name, with_plain_names},
@@ -114,10 +115,6 @@ impl DataFile {
 /// The rows of a JSON, JSONL, CSV or Parquet file, whose names are in lower case with underscores.
 pub fn read_rows(path: &Path) -> Result<Vec<Row>, DatasetError> {
     DataFile::new(path).records()?.map(|record| Ok(with_plain_names(record?.row))).collect()
-}
-
-pub fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 pub fn file_name(path: &Path) -> String {
