@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 BINARY = os.path.abspath(os.environ.get("EVALSWEEP_BIN", ROOT / "target/debug/evalsweep"))
-HORIZON = ROOT / "tasks/tests/data/horizon"
+HORIZON = ROOT / "crates/tasks/tests/data/horizon"
 ITEMS = HORIZON / "benchmark.jsonl"
 
 

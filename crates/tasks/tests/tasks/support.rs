@@ -18,7 +18,7 @@ pub fn data(name: &str) -> PathBuf {
 }
 
 pub fn example(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name)
 }
 
 pub fn json_lines(path: PathBuf) -> Vec<Value> {

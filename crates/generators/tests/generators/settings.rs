@@ -9,7 +9,7 @@ use crate::support::*;
 
 #[test]
 fn the_examples_load() {
-    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/generate");
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/generate");
     for (kind, file, jobs) in [("horizon", "tutoring.toml", 3), ("probe", "probe-hard.toml", 11)] {
         assert_eq!(load(kind, Some(&examples.join(file)), json!({}), 0).unwrap().jobs.len(), jobs);
     }

@@ -36,7 +36,7 @@ fn with_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(PathBuf) -> T) -> T 
 }
 
 fn example(name: &str) -> DatasetSource {
-    source(Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name))
+    source(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name))
 }
 
 fn source(path: PathBuf) -> DatasetSource {
