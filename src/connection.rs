@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     args::ExecutionArgs,
+    exit::bad_input,
     local::Local,
     terminal::{Progress, note},
 };
@@ -20,45 +21,60 @@ pub struct Connection {
     local: Option<Local>,
     wait_for_worker: Option<Duration>,
     had_calls: bool,
+    /// The ids of the models that the run has replies of.
+    paid_models: Vec<String>,
+    /// Those of them that cannot be called from here.
+    replay_only: Vec<String>,
 }
 
 impl Connection {
     pub async fn open(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
         let had_calls = folder.holds_calls();
         let wait = args.wait_seconds.map(Duration::from_secs);
-        if let Some(link) = args.place.fleet()? {
-            if !args.work.endpoints.is_empty() || args.place.redis.is_some() {
-                tracing::warn!(
-                    "a fleet has its own endpoints and store: --endpoint and --redis are not used"
-                );
+        let (remote, local) = match args.place.fleet()? {
+            Some(link) => (Remote::new(link, run), None),
+            None => {
+                let local = Local::start(args, folder, run).await?;
+                (Remote::new(local.link.clone(), run).with_patience(LOCAL_WAIT), Some(local))
             }
-            return Ok(Self {
-                remote: Remote::new(link, run),
-                local: None,
-                wait_for_worker: wait,
-                had_calls,
-            });
+        };
+        if local.is_none() && (!args.work.endpoints.is_empty() || args.place.redis.is_some()) {
+            tracing::warn!(
+                "a fleet has its own endpoints and store: --endpoint and --redis are not used"
+            );
         }
-        let local = Local::start(args, folder, run).await?;
-        let remote = Remote::new(local.link.clone(), run).with_patience(LOCAL_WAIT);
-        Ok(Self {
-            remote,
-            local: Some(local),
-            wait_for_worker: wait.or(Some(LOCAL_WAIT)),
-            had_calls,
-        })
+        let wait_for_worker = wait.or(local.as_ref().map(|_| LOCAL_WAIT));
+        let (paid_models, replay_only) = Default::default();
+        Ok(Self { remote, local, wait_for_worker, had_calls, paid_models, replay_only })
+    }
+
+    /// Finds out what the run has paid for, unless it is to start over.
+    pub async fn look_back(&mut self, fresh: bool) -> Result<()> {
+        let earlier = self.remote.before_submitting().await?.filter(|_| !fresh);
+        self.paid_models =
+            earlier.into_iter().flat_map(|run| run.spending).map(|it| it.model_id).collect();
+        Ok(())
     }
 
     pub fn is_local(&self) -> bool {
         self.local.is_some()
     }
 
-    /// Refuses models that a local run cannot call. On a fleet, a worker may yet come.
-    pub async fn check(&self, models: &[&Model]) -> Result<()> {
-        match &self.local {
-            Some(local) => local.check(models, self.wait_for_worker.unwrap_or(LOCAL_WAIT)).await,
-            None => Ok(()),
+    /// Refuses models that a local run cannot call, unless stored replies may finish them. On a
+    /// fleet, a worker may yet come.
+    pub async fn check(&mut self, models: &[&Model]) -> Result<()> {
+        let Some(local) = &self.local else { return Ok(()) };
+        for (model, reason) in
+            local.unusable(models, self.wait_for_worker.unwrap_or(LOCAL_WAIT)).await
+        {
+            if !self.paid_models.contains(&model.id) {
+                return Err(bad_input(reason));
+            } else if !self.replay_only.contains(&model.id) {
+                note(format_args!("Only stored replies of {} are used: {reason}", model.id));
+                self.replay_only.push(model.id.clone());
+            }
         }
+        Ok(())
     }
 
     pub async fn submit(&mut self, spec: &RunSpec, fresh: bool) -> Result<()> {
@@ -70,7 +86,7 @@ impl Connection {
             let name = &status.set_aside_as;
             note(format_args!("The earlier checkpoint is kept as `{name}`; --name resumes it."));
         }
-        if self.had_calls && !fresh && status.spending.iter().all(|spent| spent.calls == 0) {
+        if self.had_calls && !fresh && self.paid_models.is_empty() {
             tracing::warn!(
                 "the store has none of the calls behind this folder's results, so they are being \
                  bought again; Ctrl-C or `cancel` stops that"
@@ -88,7 +104,7 @@ impl Connection {
         let mut progress = Progress::new();
         let following = async {
             let watch = |status: &_, warnings: &[String]| progress.update(status, warnings);
-            let ending = follow(&self.remote, self.wait_for_worker, watch);
+            let ending = follow(&self.remote, self.wait_for_worker, &self.replay_only, watch);
             Ok(interrupt.run_until_cancelled(ending).await.transpose()?)
         };
         let Some(local) = &mut self.local else { return following.await };

@@ -81,31 +81,44 @@ impl Local {
         Ok(Self { link, endpoints, worker_config, worker: Service::default(), coordinator })
     }
 
-    /// Refuses models that this process cannot call, and waits for servers that are loading.
-    pub async fn check(&self, models: &[&Model], patience: Duration) -> Result<()> {
-        let models: Vec<&Model> = models.iter().copied().filter(|m| !m.is_built_in()).collect();
-        if models.is_empty() {
-            return Ok(());
+    /// The models that this process cannot call, and why. It waits for servers that are loading.
+    pub async fn unusable<'a>(
+        &self,
+        models: &[&'a Model],
+        patience: Duration,
+    ) -> Vec<(&'a Model, String)> {
+        let (mut unusable, mut waiting) = (Vec::new(), Vec::new());
+        for &model in models.iter().filter(|model| !model.is_built_in()) {
+            match self.endpoints.check(model) {
+                Ok(()) => waiting.push(model),
+                Err(error) => unusable.push((model, error.to_string())),
+            }
         }
-        models.iter().try_for_each(|model| self.endpoints.check(model)).map_err(bad_input)?;
         let (start, mut told) = (Instant::now(), false);
-        loop {
+        while !waiting.is_empty() {
             let survey = self.endpoints.survey().await;
-            let Some(model) = models.iter().find(|model| !is_offered(model, &survey)) else {
-                return Ok(());
-            };
-            let (reason, is_loading) = why_not_offered(model, &survey);
-            if !is_loading {
-                return Err(bad_input(reason));
+            for model in
+                std::mem::take(&mut waiting).into_iter().filter(|it| !is_offered(it, &survey))
+            {
+                match why_not_offered(model, &survey) {
+                    (reason, false) => unusable.push((model, reason)),
+                    (reason, true) if start.elapsed() >= patience => {
+                        unusable
+                            .push((model, format!("{reason}; --wait-seconds allows it longer")));
+                    }
+                    (reason, true) => {
+                        if !std::mem::replace(&mut told, true) {
+                            tracing::info!("{reason}; waiting");
+                        }
+                        waiting.push(model);
+                    }
+                }
             }
-            if start.elapsed() >= patience {
-                return Err(bad_input(format!("{reason}; --wait-seconds allows it longer")));
+            if !waiting.is_empty() {
+                tokio::time::sleep(LOADING_POLL).await;
             }
-            if !std::mem::replace(&mut told, true) {
-                tracing::info!("{reason}; waiting");
-            }
-            tokio::time::sleep(LOADING_POLL).await;
         }
+        unusable
     }
 
     /// Returns once the coordinator knows the worker, so that no model seems to lack one.

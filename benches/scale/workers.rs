@@ -60,7 +60,7 @@ async fn session(link: &Link, worker: u64) -> Option<()> {
                         key,
                         role: "model".into(),
                         prompt_bytes: 2000,
-                        live: false,
+                        ..Ask::default()
                     }));
                     units.insert(ask, assign);
                 }
@@ -89,7 +89,7 @@ async fn session(link: &Link, worker: u64) -> Option<()> {
 /// A result of the size that a HorizonBench unit has.
 fn finished(assign: Assign) -> Kind {
     let (key, item) = (Digest::of(&assign.key), Digest::of(&assign.item).number());
-    let right = key.number() % 100 < 30 + u64::from(assign.model);
+    let right = key.number() % 100 < 30 + u64::from(assign.cell);
     let preference = if item % 2 == 0 { "evolved" } else { "static" };
     let tags = [("preference", preference), ("generator", "synthetic"), ("domain", "tone")];
     let verdict = Verdict {

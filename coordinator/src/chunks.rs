@@ -1,4 +1,4 @@
-//! Dataset text on the coordinator's disk, by hash. Each run name has a library of its own, so
+//! Dataset text on the coordinator's disk, by hash. Each run name has a namespace of its own, so
 //! that deleting a run removes its text.
 
 use std::{
@@ -19,13 +19,13 @@ const SETUP: &str = "
     CREATE TABLE IF NOT EXISTS chunks (digest BLOB UNIQUE, bytes BLOB);";
 
 /// Every method blocks.
-pub struct Libraries {
+pub struct ChunkStore {
     dir: PathBuf,
     open: Mutex<HashMap<PathBuf, Arc<Mutex<Connection>>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum LibraryError {
+pub enum ChunkStoreError {
     #[error("cannot use the dataset text in {}: {cause}", path.display())]
     Disk { path: PathBuf, cause: String },
     #[error(
@@ -35,23 +35,23 @@ pub enum LibraryError {
     Missing(String),
 }
 
-impl Libraries {
+impl ChunkStore {
     pub fn new(dir: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&dir)?;
         Ok(Self { dir, open: Mutex::default() })
     }
 
     /// A name is hashed, so that it is never a path. `v1` is the format of the file and its chunks.
-    fn path(&self, library: &str) -> PathBuf {
-        self.dir.join(format!("chunks-v1-{}.sqlite", Digest::of(library.as_bytes())))
+    fn path(&self, namespace: &str) -> PathBuf {
+        self.dir.join(format!("chunks-v1-{}.sqlite", Digest::of(namespace.as_bytes())))
     }
 
     fn with<T>(
         &self,
-        library: &str,
+        namespace: &str,
         work: impl FnOnce(&rusqlite::Transaction) -> rusqlite::Result<T>,
-    ) -> Result<T, LibraryError> {
-        let path = self.path(library);
+    ) -> Result<T, ChunkStoreError> {
+        let path = self.path(namespace);
         let attempt = || {
             let connection = self.connect(&path)?;
             let mut connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
@@ -60,7 +60,7 @@ impl Libraries {
             transaction.commit().map(|()| value)
         };
         attempt()
-            .map_err(|error| LibraryError::Disk { path: path.clone(), cause: error.to_string() })
+            .map_err(|error| ChunkStoreError::Disk { path: path.clone(), cause: error.to_string() })
     }
 
     fn connect(&self, path: &PathBuf) -> rusqlite::Result<Arc<Mutex<Connection>>> {
@@ -76,10 +76,10 @@ impl Libraries {
 
     pub fn missing(
         &self,
-        library: &str,
+        namespace: &str,
         digests: Vec<Digest>,
-    ) -> Result<Vec<Digest>, LibraryError> {
-        self.with(library, |transaction| {
+    ) -> Result<Vec<Digest>, ChunkStoreError> {
+        self.with(namespace, |transaction| {
             let mut select = transaction.prepare_cached("SELECT 1 FROM chunks WHERE digest = ?")?;
             let mut missing = Vec::new();
             for digest in digests {
@@ -91,8 +91,8 @@ impl Libraries {
         })
     }
 
-    pub fn put(&self, library: &str, chunks: &[Bytes]) -> Result<(), LibraryError> {
-        self.with(library, |transaction| {
+    pub fn put(&self, namespace: &str, chunks: &[Bytes]) -> Result<(), ChunkStoreError> {
+        self.with(namespace, |transaction| {
             let mut insert =
                 transaction.prepare_cached("INSERT OR IGNORE INTO chunks VALUES (?, ?)")?;
             chunks.iter().try_for_each(|chunk| {
@@ -102,8 +102,8 @@ impl Libraries {
     }
 
     /// The first of these chunks, up to about a page of them.
-    pub fn page(&self, library: &str, digests: &[Digest]) -> Result<Vec<Bytes>, LibraryError> {
-        let page = self.with(library, |transaction| {
+    pub fn page(&self, namespace: &str, digests: &[Digest]) -> Result<Vec<Bytes>, ChunkStoreError> {
+        let page = self.with(namespace, |transaction| {
             let mut select =
                 transaction.prepare_cached("SELECT bytes FROM chunks WHERE digest = ?")?;
             let (mut page, mut size) = (Vec::new(), 0);
@@ -119,15 +119,15 @@ impl Libraries {
             }
             Ok(Some(page))
         })?;
-        page.ok_or_else(|| LibraryError::Missing(library.to_owned()))
+        page.ok_or_else(|| ChunkStoreError::Missing(namespace.to_owned()))
     }
 
-    pub fn remove(&self, library: &str) -> Result<(), LibraryError> {
-        let path = self.path(library);
+    pub fn remove(&self, namespace: &str) -> Result<(), ChunkStoreError> {
+        let path = self.path(namespace);
         self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(&path);
         match fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(LibraryError::Disk { path, cause: error.to_string() })
+                Err(ChunkStoreError::Disk { path, cause: error.to_string() })
             }
             _ => Ok(()),
         }

@@ -9,6 +9,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use backon::Retryable;
+use evalsweep_grid::SPEC_FORMAT;
+use evalsweep_proto::backoff;
 use evalsweep_proto::v1::{
     Hindrance, Order, Orders, Replay, Reports, RunState, StatusResponse, order,
 };
@@ -174,7 +177,7 @@ impl Driver {
         }
         self.awake_at = now;
         if now - self.published_at >= telemetry::INTERVAL_SECONDS {
-            telemetry::publish(&self.engine, self.outage.is_none(), now);
+            telemetry::publish(self.engine.view(now), self.outage.is_none());
             self.published_at = now;
         }
         now
@@ -253,7 +256,7 @@ impl Driver {
     fn answer_watchers(&mut self, now: Time) {
         let (instant, stored) = (Instant::now(), self.outage.is_none());
         let is_due = |watcher: &mut Watcher| {
-            instant >= watcher.until || (stored && !self.engine.is_running(&watcher.run, now))
+            instant >= watcher.until || (stored && !self.engine.view(now).is_running(&watcher.run))
         };
         for watcher in self.watchers.extract_if(.., is_due).collect::<Vec<_>>() {
             let response = self.status(&watcher.run, now);
@@ -263,7 +266,11 @@ impl Driver {
     }
 
     fn status(&self, run: &str, now: Time) -> Result<StatusResponse, CommandError> {
-        let mut runs = self.engine.status(run, now)?;
+        let view = self.engine.view(now);
+        let mut runs = match run {
+            "" => view.readings().map(|reading| reading.status).collect(),
+            name => vec![view.plan_of(name).and(view.status(name))?],
+        };
         if let Some(outage) = &self.outage {
             // A run is not over until its last results are stored.
             for run in runs.iter_mut().filter(|status| status.run == run) {
@@ -274,7 +281,7 @@ impl Driver {
             }
         }
         let warnings = self.warnings.iter().chain(&self.outage).cloned().collect();
-        Ok(StatusResponse { runs, workers: self.engine.workers_up(), warnings })
+        Ok(StatusResponse { runs, workers: view.workers_up(), warnings, spec_format: SPEC_FORMAT })
     }
 
     fn send(&mut self, output: Output) {
@@ -303,17 +310,13 @@ async fn replay(store: Arc<dyn Store>, run: RunId, asks: Vec<StoredReply>, sink:
     let keys: Vec<_> = asks.iter().map(|ask| ask.key).collect();
     // Redis can be back before its lost commits have been written again.
     for patience in (0..40).rev() {
-        let replies = loop {
-            match store.read(run, Table::Calls, keys.clone()).await {
-                Ok(replies) => break replies,
-                Err(_) if sink.is_closed() => return,
-                Err(_) => sleep(RETRY_STORE).await,
-            }
-        };
+        let read = (|| store.read(run, Table::Calls, keys.clone())).retry(backoff());
+        let Ok(replies) = read.when(|_| !sink.is_closed()).await else { return };
         if patience == 0 || replies.iter().all(Option::is_some) {
             let order = |(ask, reply): (&StoredReply, Option<_>)| Order {
                 kind: Some(order::Kind::Replay(Replay {
                     ask: ask.ask,
+                    key: ask.key.0.to_vec().into(),
                     reply_json: reply.unwrap_or_default(),
                 })),
             };

@@ -1,8 +1,9 @@
 //! What a run has spent and what it may still spend.
 
-use evalsweep_grid::{Model, Price, Reply, Usage};
-use evalsweep_proto::v1::{Permit, Spending};
+use evalsweep_grid::{Digest, Model, Price, Reply, Role, Usage};
 use serde::{Deserialize, Serialize};
+
+use crate::RunId;
 
 /// A chat template's own tokens, generously.
 const TEMPLATE_TOKENS: u64 = 32;
@@ -21,18 +22,49 @@ pub struct Ledger {
     changed: bool,
 }
 
+/// A model in one role.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Payee {
+    pub role: String,
+    pub name: String,
+    pub id: String,
+}
+
+impl Payee {
+    pub fn new(role: &Role, model: &Model) -> Self {
+        Self { role: role.to_string(), name: model.name.clone(), id: model.id.clone() }
+    }
+}
+
+/// Leave for one attempt at one call, with what it costs at most and probably.
+#[derive(Clone)]
+pub struct Permit {
+    pub run: RunId,
+    pub key: Digest,
+    pub payee: Payee,
+    pub reserved_usd: f64,
+    pub expected_usd: f64,
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
-struct Account {
-    role: String,
-    name: String,
-    id: String,
-    calls: u64,
+pub struct Account {
+    #[serde(flatten)]
+    pub payee: Payee,
+    pub calls: u64,
     live: Usage,
     batched: Usage,
     /// `None` once a call had no price.
-    cost: Option<f64>,
+    pub cost: Option<f64>,
     /// What `cost` was worked out with; `None` also where the provider states each cost.
     price: Option<Price>,
+}
+
+impl Account {
+    pub fn usage(&self) -> Usage {
+        let mut usage = self.live;
+        usage.add_tokens(&self.batched);
+        usage
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -111,17 +143,11 @@ impl Ledger {
     }
 
     /// `price` is the current plan's; a model that has left the plan keeps its last one.
-    pub fn charge(&mut self, permit: &Permit, price: Option<&Price>, reply: &Reply) {
-        let (role, name, id) = (&permit.role, &permit.model_name, &permit.model_id);
-        let known =
-            self.accounts.iter().position(|a| (&a.name, &a.role, &a.id) == (name, role, id));
-        let index = known.unwrap_or_else(|| {
-            let (role, name, id) = (role.clone(), name.clone(), id.clone());
+    pub fn charge(&mut self, payee: &Payee, price: Option<&Price>, reply: &Reply) {
+        let index = self.accounts.iter().position(|it| it.payee == *payee).unwrap_or_else(|| {
             let price = price.filter(|_| reply.usage.billed_usd.is_none()).cloned();
             self.accounts.push(Account {
-                role,
-                name,
-                id,
+                payee: payee.clone(),
                 price,
                 cost: Some(0.0),
                 ..Account::default()
@@ -141,7 +167,9 @@ impl Ledger {
     /// Applies a price that was added or corrected to what has been spent, as the results do.
     pub fn reprice(&mut self, model: &Model) {
         let Some(price) = &model.price else { return };
-        let same = |account: &&mut Account| account.id == model.id && account.name == model.name;
+        let same = |account: &&mut Account| {
+            account.payee.id == model.id && account.payee.name == model.name
+        };
         for account in self.accounts.iter_mut().filter(same) {
             let flat = |price: &Price| {
                 let price = Price { long: None, ..price.clone() };
@@ -159,23 +187,11 @@ impl Ledger {
         }
     }
 
-    pub fn spending(&self) -> Vec<Spending> {
-        let spending = |account: &Account| {
-            let mut usage = account.live;
-            usage.add_tokens(&account.batched);
-            Spending {
-                role: account.role.clone(),
-                model: account.name.clone(),
-                calls: account.calls,
-                input_tokens: usage.input,
-                cached_tokens: usage.cached,
-                cache_write_tokens: usage.cache_write,
-                output_tokens: usage.output,
-                cost_usd: account.cost,
-            }
-        };
-        let mut all: Vec<Spending> = self.accounts.iter().map(spending).collect();
-        all.sort_by(|a, b| (&a.role, &a.model).cmp(&(&b.role, &b.model)));
-        all
+    pub fn accounts(&self) -> &[Account] {
+        &self.accounts
+    }
+
+    pub fn has_paid(&self, model_id: &str) -> bool {
+        self.accounts.iter().any(|account| account.payee.id == model_id)
     }
 }

@@ -1,46 +1,65 @@
-//! A run's grid expanded into numbered units, and the order to walk them in.
-//!
-//! Every model has the same *positions*: by dataset, context mode, manifest entry and seed. A unit's
-//! number is its model's index times the count of positions, plus its position.
+//! A run's cells expanded into units, and the order in which each model walks them.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Manifest, ManifestEntry, Model, Role, RunSpec, UnitKeys};
+use evalsweep_grid::{
+    Cell, CellId, CellKey, Digest, HistoryUse, Manifest, ManifestEntry, Model, Role, RunSpec,
+};
 use evalsweep_proto::MAX_UNITS;
+use index_vec::{IndexVec, define_index_type};
 
 /// A larger group is cut up, so that context modes and datasets still advance together.
 const MAX_SHARD_ITEMS: usize = 256;
 
-#[derive(Default)]
+define_index_type! { pub struct UnitId = u32; }
+define_index_type! { pub struct LaneId = u32; }
+define_index_type! { pub struct ShardId = u32; }
+define_index_type! { pub struct TargetId = u32; }
+
+#[derive(Default, Clone)]
 pub struct Plan {
     pub spec: RunSpec,
     pub spec_json: Bytes,
-    /// The grid's models, in order, and then its helpers.
-    pub targets: Vec<Target>,
-    /// Positions that share a prefix, in walking order.
-    pub shards: Vec<Range<u32>>,
-    manifests: Vec<Manifest>,
-    /// Each dataset's first position.
-    starts: Vec<u32>,
-    positions: u32,
-    keys: Vec<Digest>,
+    pub units: IndexVec<UnitId, Unit>,
+    /// In the grid's order.
+    pub lanes: IndexVec<LaneId, Lane>,
+    /// The grid's models, and then its helpers.
+    pub targets: IndexVec<TargetId, Target>,
+    cells: IndexVec<CellId, CellUnits>,
+}
+
+#[derive(Clone)]
+pub struct Unit {
+    pub key: Digest,
+    pub cell: CellId,
+    entry: u32,
+    seed: u32,
+}
+
+/// The cells of one model's name.
+#[derive(Clone)]
+pub struct Lane {
+    /// Stands for the model in all that does not depend on its settings.
+    pub target: TargetId,
+    pub units: Range<UnitId>,
+    /// Units of one cell whose items share a prefix, in walking order.
+    pub shards: IndexVec<ShardId, Range<UnitId>>,
 }
 
 /// A model that the run calls.
+#[derive(Clone)]
 pub struct Target {
     pub role: Role,
     pub model: Model,
 }
 
-/// What a position stands for.
-#[derive(Clone, Copy)]
-pub struct Place<'a> {
-    pub dataset: usize,
-    pub mode: usize,
-    pub entry: &'a ManifestEntry,
-    pub seed: u64,
-    first_seed: bool,
+#[derive(Default, Clone)]
+struct CellUnits {
+    lane: usize,
+    units: Range<usize>,
+    manifest: Arc<Manifest>,
+    keys: Vec<CellKey>,
 }
 
 /// A leading part of a history.
@@ -58,111 +77,144 @@ pub enum PlanError {
     Invalid(&'static str),
 }
 
+pub fn each(units: &Range<UnitId>) -> impl Iterator<Item = UnitId> + use<> {
+    (units.start.raw()..units.end.raw()).map(UnitId::from_raw)
+}
+
 impl Plan {
     /// `manifests` has one for each of the spec's datasets.
-    pub fn new(
-        spec: RunSpec,
-        spec_json: Bytes,
-        manifests: Vec<Manifest>,
-    ) -> Result<Self, PlanError> {
-        check(&spec, &manifests)?;
-        let grid = &spec.grid;
-        let tested = grid.models.iter().map(|model| (&Role::Tested, model));
-        let targets = tested
-            .chain(&grid.helpers)
-            .map(|(role, model)| Target { role: role.clone(), model: model.clone() })
-            .collect();
-        let (mut starts, mut positions) = (Vec::new(), 0);
-        for manifest in &manifests {
-            starts.push(positions);
-            positions +=
-                (manifest.entries.len() * grid.context_modes.len() * grid.seeds.len()) as u32;
+    pub fn new(spec: RunSpec, manifests: &[Arc<Manifest>]) -> Result<Self, PlanError> {
+        check(&spec, manifests)?;
+        let tested = spec.grid.models.iter().map(|model| (&Role::Tested, model));
+        let target =
+            |(role, model): (&Role, &Model)| Target { role: role.clone(), model: model.clone() };
+        let mut plan = Self {
+            spec_json: spec.to_json().to_string().into(),
+            targets: tested.chain(&spec.grid.helpers).map(target).collect(),
+            cells: spec.cells.iter().map(|_| CellUnits::default()).collect(),
+            ..Self::default()
+        };
+        for (index, model) in spec.grid.models.iter().enumerate() {
+            if plan.lanes.iter().all(|lane| plan.model(lane.target).name != model.name) {
+                plan.add_lane(index.into(), &spec, manifests);
+            }
         }
-        let keys = keys(&spec, &manifests);
-        let shards = shards(&spec, &manifests, &starts);
-        Ok(Self { spec, spec_json, targets, shards, manifests, starts, positions, keys })
+        Ok(Self { spec, ..plan })
     }
 
-    pub fn models(&self) -> usize {
-        self.spec.grid.models.len()
+    /// Interleaves the model's cells by how far along its dataset each group is.
+    fn add_lane(&mut self, target: TargetId, spec: &RunSpec, manifests: &[Arc<Manifest>]) {
+        let (name, grid) = (self.model(target).name.clone(), &spec.grid);
+        let (first, mut shards) = (self.units.next_idx(), Vec::new());
+        for (id, cell) in spec.cells.iter_enumerated().filter(|(_, cell)| cell.model.name == name) {
+            let (manifest, keys) = (&manifests[cell.position.dataset], cell.keys(spec.scoring));
+            let groups = manifest.entries.chunk_by(|_, next| next.shared_blocks > 0);
+            let size = if grid.no_prefix_order { 1 } else { MAX_SHARD_ITEMS };
+            let (cell_start, mut entry) = (self.units.len(), 0);
+            for group in groups.flat_map(|group| group.chunks(size)) {
+                let rank = if grid.no_prefix_order { group[0].row } else { entry };
+                let start = self.units.next_idx();
+                for item in group {
+                    let unit = |(seed, value): (u32, &u64)| Unit {
+                        key: keys[0].of_unit(item, *value),
+                        cell: id,
+                        entry,
+                        seed,
+                    };
+                    self.units.extend((0..).zip(&grid.seeds).map(unit));
+                    entry += 1;
+                }
+                shards.push((
+                    f64::from(rank) / manifest.entries.len() as f64,
+                    start..self.units.next_idx(),
+                ));
+            }
+            let (lane, units) = (self.lanes.len(), cell_start..self.units.len());
+            self.cells[id] = CellUnits { lane, units, manifest: Arc::clone(manifest), keys };
+        }
+        shards.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let shards = shards.into_iter().map(|(_, units)| units).collect();
+        self.lanes.push(Lane { target, units: first..self.units.next_idx(), shards });
     }
 
-    pub fn positions(&self) -> u32 {
-        self.positions
+    /// The same plan, with results kept under another scoring version.
+    pub fn rescored(&self, scoring: u32) -> Result<Self, PlanError> {
+        let mut manifests = vec![Arc::default(); self.spec.datasets.len()];
+        for (cell, units) in self.spec.cells.iter().zip(&self.cells) {
+            manifests[cell.position.dataset] = Arc::clone(&units.manifest);
+        }
+        Self::new(RunSpec { scoring, ..self.spec.clone() }, &manifests)
     }
 
-    pub fn unit(&self, model: usize, position: u32) -> u32 {
-        model as u32 * self.positions + position
+    pub fn model(&self, target: TargetId) -> &Model {
+        &self.targets[target].model
     }
 
-    /// A unit's model and position.
-    pub fn split(&self, unit: u32) -> (usize, u32) {
-        ((unit / self.positions) as usize, unit % self.positions)
+    pub fn cell(&self, unit: UnitId) -> &Cell {
+        &self.spec.cells[self.units[unit].cell]
     }
 
-    /// By unit.
-    pub fn keys(&self) -> &[Digest] {
-        &self.keys
+    pub fn lane(&self, unit: UnitId) -> LaneId {
+        self.cells[self.units[unit].cell].lane.into()
     }
 
-    /// The index of the target that a model's units reach under this role.
-    pub fn target(&self, model: usize, role: &Role) -> Option<usize> {
+    pub fn entry(&self, unit: UnitId) -> &ManifestEntry {
+        let Unit { cell, entry, .. } = self.units[unit];
+        &self.cells[cell].manifest.entries[entry as usize]
+    }
+
+    pub fn seed(&self, unit: UnitId) -> u64 {
+        self.spec.grid.seeds[self.units[unit].seed as usize]
+    }
+
+    /// The unit's keys under earlier scoring versions.
+    pub fn earlier_keys(&self, unit: UnitId) -> impl Iterator<Item = Digest> {
+        let keys = self.cells[self.units[unit].cell].keys.iter().skip(1);
+        keys.map(move |key| key.of_unit(self.entry(unit), self.seed(unit)))
+    }
+
+    /// The model that a unit reaches under this role.
+    pub fn target(&self, unit: UnitId, role: &Role) -> Option<TargetId> {
         match role {
-            Role::Tested => Some(model),
-            helper => self.targets.iter().position(|target| target.role == *helper),
+            Role::Tested => Some(self.cell(unit).position.model.into()),
+            helper => self.targets.position(|target| target.role == *helper),
         }
     }
 
-    pub fn place(&self, position: u32) -> Place<'_> {
-        let dataset = self.starts.partition_point(|start| *start <= position) - 1;
-        let (entries, seeds) = (&self.manifests[dataset].entries, &self.spec.grid.seeds);
-        let within = (position - self.starts[dataset]) as usize;
-        let (item, seed) = (within / seeds.len(), within % seeds.len());
-        let (mode, entry) = (item / entries.len(), &entries[item % entries.len()]);
-        Place { dataset, mode, entry, seed: seeds[seed], first_seed: seed == 0 }
-    }
-
-    /// What two positions of one shard have in common. The manifest is sorted, so that is the
-    /// least that any two neighbours between them share.
-    pub fn common_prefix(&self, earlier: u32, later: u32) -> Prefix {
-        let with_previous = |position| match self.place(position) {
-            Place { entry, first_seed: true, .. } => {
+    /// What two units of one shard have in common. The manifest is sorted, so that is the least
+    /// that any two neighbours between them share.
+    pub fn common_prefix(&self, earlier: UnitId, later: UnitId) -> Prefix {
+        let with_previous = |unit| match self.entry(unit) {
+            entry if self.units[unit].seed == 0 => {
                 Prefix { bytes: entry.shared_bytes, blocks: entry.shared_blocks }
             }
-            Place { entry, .. } => Prefix { bytes: entry.history_bytes, blocks: entry.blocks },
+            entry => Prefix { bytes: entry.history_bytes, blocks: entry.blocks },
         };
-        (earlier + 1..=later).map(with_previous).min().unwrap_or_default()
+        each(&(earlier + 1..later + 1)).map(with_previous).min().unwrap_or_default()
     }
 
-    /// Whether a prompt cache can serve this position's history.
-    pub fn is_cacheable(&self, position: u32) -> bool {
-        let grid = &self.spec.grid;
-        grid.context_modes[self.place(position).mode].sends_whole_history() && !grid.no_prefix_order
+    /// The most text that the unit's prompt can hold.
+    pub fn prompt_bytes(&self, unit: UnitId) -> u64 {
+        let (entry, is_seen) = (self.entry(unit), self.cell(unit).history != HistoryUse::Unseen);
+        u64::from(entry.record_bytes) + if is_seen { entry.history_bytes.into() } else { 0 }
     }
 
-    /// Every unit in the order of the output: by dataset, model, context mode, seed and row.
-    pub fn in_output_order(&self) -> impl Iterator<Item = u32> {
-        let (modes, seeds) = (self.spec.grid.context_modes.len(), self.spec.grid.seeds.len());
-        self.manifests.iter().zip(&self.starts).flat_map(move |(manifest, start)| {
-            let items = manifest.entries.len();
-            let mut by_row: Vec<usize> = (0..items).collect();
-            by_row.sort_by_key(|entry| manifest.entries[*entry].row);
-            (0..self.models() * modes * seeds * items).map(move |n| {
-                let (cell, entry) = (n / items, by_row[n % items]);
-                let (model, mode, seed) =
-                    (cell / seeds / modes, cell / seeds % modes, cell % seeds);
-                self.unit(model, start + ((mode * items + entry) * seeds + seed) as u32)
-            })
+    /// Every unit, by cell, seed and row.
+    pub fn in_output_order(&self) -> impl Iterator<Item = UnitId> {
+        self.cells.iter().flat_map(|cell| {
+            let mut units = Vec::from_iter(cell.units.clone().map(UnitId::new));
+            units.sort_by_key(|unit| (self.units[*unit].seed, self.entry(*unit).row));
+            units
         })
     }
 }
 
 /// Any gRPC client may have written the spec.
-fn check(spec: &RunSpec, manifests: &[Manifest]) -> Result<(), PlanError> {
+fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<(), PlanError> {
     let grid = &spec.grid;
-    let items = manifests.iter().map(|manifest| manifest.entries.len()).sum();
-    let sides = [items, grid.models.len(), grid.context_modes.len(), grid.seeds.len()];
-    let units = sides.into_iter().fold(1u128, |units, side| units.saturating_mul(side as u128));
+    let items =
+        spec.cells.iter().map(|cell| manifests[cell.position.dataset].entries.len() as u128);
+    let units = items.sum::<u128>() * grid.seeds.len() as u128;
     let positive = |limit: &evalsweep_grid::Limit| {
         [limit.requests_per_minute, limit.tokens_per_minute, limit.concurrency.map(f64::from)]
             .into_iter()
@@ -180,41 +232,4 @@ fn check(spec: &RunSpec, manifests: &[Manifest]) -> Result<(), PlanError> {
         None if units > MAX_UNITS.into() => Err(PlanError::TooLarge(units)),
         None => Ok(()),
     }
-}
-
-fn keys(spec: &RunSpec, manifests: &[Manifest]) -> Vec<Digest> {
-    let grid = &spec.grid;
-    let mut keys = Vec::new();
-    for model in &grid.models {
-        for (dataset, manifest) in spec.datasets.iter().zip(manifests) {
-            for mode in 0..grid.context_modes.len() {
-                let cell = UnitKeys::new(grid, dataset, model, mode);
-                for entry in &manifest.entries {
-                    keys.extend(grid.seeds.iter().map(|seed| cell.key(entry, *seed)));
-                }
-            }
-        }
-    }
-    keys
-}
-
-/// Interleaves all cells by how far along their dataset each group is.
-fn shards(spec: &RunSpec, manifests: &[Manifest], starts: &[u32]) -> Vec<Range<u32>> {
-    let grid = &spec.grid;
-    let mut shards = Vec::new();
-    for (manifest, start) in manifests.iter().zip(starts) {
-        let (items, mut first) = (manifest.entries.len(), 0);
-        let groups = manifest.entries.chunk_by(|_, next| next.shared_blocks > 0);
-        let size = if grid.no_prefix_order { 1 } else { MAX_SHARD_ITEMS };
-        for group in groups.flat_map(|group| group.chunks(size)) {
-            let rank = if grid.no_prefix_order { group[0].row as usize } else { first };
-            for mode in 0..grid.context_modes.len() {
-                let at = |entry| start + ((mode * items + entry) * grid.seeds.len()) as u32;
-                shards.push((rank as f64 / items as f64, at(first)..at(first + group.len())));
-            }
-            first += group.len();
-        }
-    }
-    shards.sort_by(|a, b| a.0.total_cmp(&b.0));
-    shards.into_iter().map(|(_, positions)| positions).collect()
 }

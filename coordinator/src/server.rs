@@ -6,13 +6,14 @@ use std::{
     net::SocketAddr,
     path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use bytes::Bytes;
+use backon::Retryable;
+
 use evalsweep_grid::Digest;
 use evalsweep_proto::{
-    DESCRIPTOR, MAX_MESSAGE_BYTES,
+    DESCRIPTOR, MAX_MESSAGE_BYTES, backoff,
     v1::{runs_server::RunsServer, work_server::WorkServer},
 };
 use tokio::{net::TcpListener, sync::mpsc};
@@ -24,10 +25,10 @@ use tonic::{
 
 use crate::{
     Time,
-    chunks::Libraries,
+    chunks::ChunkStore,
     driver::{Clock, Driver},
     engine::{Engine, FLEET, stored_record},
-    service::{Doorman, Service, expand},
+    service::{Service, TokenAuth, expand},
     store::{self, Store, StoreError, StoreLocation},
 };
 
@@ -79,7 +80,7 @@ pub struct Coordinator {
     address: SocketAddr,
     server: Server,
     service: Service,
-    doorman: Doorman,
+    auth: TokenAuth,
     driver: Driver,
 }
 
@@ -88,7 +89,7 @@ impl Coordinator {
     /// coordinator never fences off a working one.
     pub async fn start(config: Config) -> Result<Self, StartError> {
         let server = server(config.tls.as_ref())?;
-        let libraries = Libraries::new(config.data_dir.clone())
+        let chunk_store = ChunkStore::new(config.data_dir.clone())
             .map_err(|cause| StartError::File { path: config.data_dir.clone(), cause })?;
         let store = open_patiently(&config).await?;
         let unusable = |cause| StartError::Listen { address: config.listen, cause };
@@ -96,17 +97,17 @@ impl Coordinator {
         let address = listener.local_addr().map_err(unusable)?;
 
         let clock = Clock::start();
-        let engine = recover(&*store, &libraries, &config, || clock.now()).await?;
+        let engine = recover(&*store, &chunk_store, &config, || clock.now()).await?;
         let (inputs, received) = mpsc::unbounded_channel();
         let driver = Driver::new(engine, Arc::clone(&store), clock, received, config.lease).await;
         let service =
-            Service { inputs, store, libraries: libraries.into(), sessions: Arc::default() };
+            Service { inputs, store, chunk_store: chunk_store.into(), sessions: Arc::default() };
         Ok(Self {
             listener,
             address,
             server,
             service,
-            doorman: Doorman::new(config.token.as_deref()),
+            auth: TokenAuth::new(config.token.as_deref()),
             driver,
         })
     }
@@ -130,8 +131,8 @@ impl Coordinator {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         let grpc = (self.server)
-            .add_service(InterceptedService::new(runs, self.doorman.clone()))
-            .add_service(InterceptedService::new(work, self.doorman))
+            .add_service(InterceptedService::new(runs, self.auth.clone()))
+            .add_service(InterceptedService::new(work, self.auth))
             .add_service(tonic_health::server::health_reporter().1)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?)
@@ -145,19 +146,15 @@ impl Coordinator {
 
 /// A fleet's Redis may be starting at the same moment, or still loading its data.
 async fn open_patiently(config: &Config) -> Result<Arc<dyn Store>, StoreError> {
-    let (started, mut has_complained) = (Instant::now(), false);
-    loop {
-        let patient = !config.embedded && started.elapsed() < STORE_PATIENCE;
-        match store::open(&config.store).await {
-            Err(error @ StoreError::Unavailable { .. }) if patient => {
-                if !std::mem::replace(&mut has_complained, true) {
-                    tracing::warn!("{error}; trying for {} s", STORE_PATIENCE.as_secs());
-                }
-                tokio::time::sleep(Duration::from_millis(250)).await;
-            }
-            opened => return opened,
+    let patience = if config.embedded { Duration::ZERO } else { STORE_PATIENCE };
+    let mut has_complained = false;
+    let open = (|| store::open(&config.store)).retry(backoff().with_total_delay(Some(patience)));
+    let complain = |error: &StoreError, _| {
+        if !std::mem::replace(&mut has_complained, true) {
+            tracing::warn!("{error}; trying for {} s", patience.as_secs());
         }
-    }
+    };
+    open.when(|error| matches!(error, StoreError::Unavailable { .. })).notify(complain).await
 }
 
 fn server(tls: Option<&TlsFiles>) -> Result<Server, StartError> {
@@ -174,7 +171,7 @@ fn server(tls: Option<&TlsFiles>) -> Result<Server, StartError> {
 
 async fn recover(
     store: &dyn Store,
-    libraries: &Libraries,
+    chunk_store: &ChunkStore,
     config: &Config,
     now: impl Fn() -> Time,
 ) -> Result<Engine, StoreError> {
@@ -183,8 +180,7 @@ async fn recover(
     let fleet = snapshot.remove(&FLEET).filter(|_| !config.embedded);
     for (id, stored) in snapshot {
         let record = stored_record(&stored)?;
-        let spec_json = Bytes::copy_from_slice(record.spec.get().as_bytes());
-        let plan = expand(libraries, &record.library, spec_json);
+        let plan = expand(chunk_store, &record.namespace, record.spec.get().as_bytes(), None);
         if let (Err(problem), false) = (&plan, config.embedded) {
             tracing::warn!(run = record.name, "{}", problem.message());
         }
@@ -205,5 +201,9 @@ pub async fn finished_units(
     let snapshot = store::open(location).await?.load().await?;
     let is_run =
         |stored: &&store::StoredRun| stored_record(stored).is_ok_and(|record| record.name == run);
-    Ok(snapshot.values().filter(is_run).flat_map(|stored| store::finished(&stored.marks)).collect())
+    Ok(snapshot
+        .values()
+        .filter(is_run)
+        .flat_map(|stored| store::finished(&stored.results))
+        .collect())
 }

@@ -8,8 +8,7 @@ use evalsweep_proto::v1::{Hindrance, RunState};
 use metrics::{counter, gauge, histogram};
 
 use crate::{
-    Time,
-    engine::{Engine, RunReading},
+    engine::{RunReading, View},
     limiter::Reading,
 };
 
@@ -19,12 +18,12 @@ pub fn record_commit(took: Duration) {
     histogram!("evalsweep_store_commit_seconds").record(took);
 }
 
-pub fn publish(engine: &Engine, store_is_up: bool, now: Time) {
+pub fn publish(engine: View, store_is_up: bool) {
     gauge!("evalsweep_workers").set(engine.workers_up());
     gauge!("evalsweep_store_up").set(u8::from(store_is_up));
     counter!("evalsweep_leases_expired_total").absolute(engine.expired_leases());
-    engine.limiter().readings().for_each(publish_gate);
-    for reading in engine.readings(now) {
+    engine.limiter.readings().for_each(publish_gate);
+    for reading in engine.readings() {
         publish_progress(&reading);
         publish_spending(&reading);
     }

@@ -1,10 +1,10 @@
 //! The `plots` folder: safe file names, atomic writes, and removing figures that no longer apply.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::{fs, io};
 
+use evalsweep_results::AtomicFile;
 use serde::{Deserialize, Serialize};
 
 use crate::PlotError;
@@ -57,9 +57,7 @@ impl PlotFolder {
     }
 
     pub fn write(&self, stem: &str, extension: &str, bytes: &[u8]) -> Result<PathBuf, PlotError> {
-        let path = self.dir.join(format!("{stem}.{extension}"));
-        replace(&path, bytes)?;
-        Ok(path)
+        Ok(AtomicFile::write(&self.dir, &format!("{stem}.{extension}"), bytes)?)
     }
 
     /// Removes the figures of the earlier index that were not drawn again, and writes a new one.
@@ -76,21 +74,8 @@ impl PlotFolder {
             }
         }
         let index = Index { format: INDEX_FORMAT, figures: self.current };
-        replace(&self.dir.join(INDEX), &serde_json::to_vec_pretty(&index)?)
+        Ok(AtomicFile::write_json(&self.dir, INDEX, &index).map(drop)?)
     }
-}
-
-/// Writes a file so that a reader sees the old content or the new, never a part.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), PlotError> {
-    let write = || -> io::Result<()> {
-        let dir = path.parent().unwrap_or(Path::new("."));
-        // Opened by hand for the usual permissions; tempfile's own would be the owner's alone.
-        let mut file = tempfile::Builder::new().make_in(dir, |path| File::create_new(path))?;
-        file.write_all(bytes)?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().map_err(PlotError::writing(path))
 }
 
 fn is_file_safe(character: char) -> bool {

@@ -12,7 +12,7 @@ mod report;
 
 use std::path::{Path, PathBuf};
 
-use evalsweep_results::Summary;
+use evalsweep_results::{AtomicFile, Summary};
 
 use draw::encode::Picture;
 pub use error::PlotError;
@@ -50,8 +50,8 @@ pub fn render(dir: &Path, summary: &Summary) -> Result<Rendered, PlotError> {
     }
     folder.remove_stale()?;
 
-    let report = dir.join(REPORT_HTML);
-    folder::replace(&report, report::page(dir, summary, &illustrations)?.as_bytes())?;
+    let page = report::page(dir, summary, &illustrations)?;
+    let report = AtomicFile::write(dir, REPORT_HTML, page.as_bytes())?;
     Ok(Rendered { charts, report })
 }
 

@@ -2,7 +2,7 @@
 
 mod link;
 
-pub use link::{Link, LinkError, LinkOptions, RunsStub, WorkStub, describe, is_transient};
+pub use link::{Link, LinkError, LinkOptions, RunsStub, WorkStub, backoff, describe, is_transient};
 
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
@@ -12,8 +12,8 @@ pub mod v1 {
 /// For gRPC reflection.
 pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
 
-/// See [`v1::Hello::protocol`].
-pub const PROTOCOL: u32 = 1;
+/// See [`v1::Hello::protocol`]. It rises with the scoring version too.
+pub const PROTOCOL: u32 = 2;
 
 /// The largest message that either side accepts.
 pub const MAX_MESSAGE_BYTES: usize = 128 << 20;

@@ -2,6 +2,7 @@
 
 use std::{error::Error, fs, io, path::PathBuf, time::Duration};
 
+use backon::ExponentialBuilder;
 use tonic::{
     Code, Request, Status,
     metadata::AsciiMetadataValue,
@@ -115,6 +116,12 @@ impl Interceptor for Bearer {
         }
         Ok(request)
     }
+}
+
+/// How long to wait between tries to reach the coordinator or its store. It never gives up.
+pub fn backoff() -> ExponentialBuilder {
+    let (first, longest) = (Duration::from_millis(50), Duration::from_millis(400));
+    ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times()
 }
 
 /// Whether the same request may succeed later. A broken connection shows as any of these.

@@ -7,12 +7,15 @@ use clap::{Args, Subcommand};
 use evalsweep_client::ClientError;
 use evalsweep_generators::Generation;
 use evalsweep_grid::{GeneratorConfig, Overrides};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use super::ExecutionArgs;
 use crate::{environment, exit::bad_input};
 
-#[derive(Subcommand)]
+/// A generator's own flags are serialised as the keys of a config file. Those not given are null.
+#[derive(Subcommand, Serialize)]
+#[serde(untagged)]
 pub enum Generator {
     /// Next-message prediction, from Discord exports
     #[command(after_help = "\
@@ -36,6 +39,7 @@ Examples:
         #[arg(long, value_name = "N")]
         max_items: Option<u64>,
         #[command(flatten)]
+        #[serde(skip)]
         common: CommonArgs,
     },
     /// HorizonBench: simulated users whose preferences change over months of chats
@@ -52,6 +56,7 @@ Examples:
         days: Option<u64>,
         /// Models that must all fail an item without its history for it to be kept
         #[arg(long, num_args = 1.., value_name = "MODEL")]
+        #[serde(skip)]
         validators: Vec<String>,
         /// How users make preferences known [default: natural]
         #[arg(long, value_parser = ["natural", "explicit", "implicit"])]
@@ -66,8 +71,10 @@ Examples:
         #[arg(long, value_name = "TEXT")]
         event_description: Option<String>,
         #[command(flatten)]
+        #[serde(flatten)]
         cast: CastArgs,
         #[command(flatten)]
+        #[serde(skip)]
         common: CommonArgs,
     },
     /// PROBE: working lives, each with a problem hidden in mail and documents
@@ -85,14 +92,16 @@ Example:
         #[arg(long, alias = "distractor-count", value_name = "N")]
         distractors: Option<u64>,
         #[command(flatten)]
+        #[serde(flatten)]
         cast: CastArgs,
         #[command(flatten)]
+        #[serde(skip)]
         common: CommonArgs,
     },
 }
 
 /// For the generators that simulate people over time.
-#[derive(Args)]
+#[derive(Args, Serialize)]
 pub struct CastArgs {
     /// People to use instead of invented ones: one to a line, or CSV or JSON records
     #[arg(long, value_name = "FILE")]
@@ -139,76 +148,30 @@ pub struct CommonArgs {
 impl Generator {
     /// Checks the settings and reads the input.
     pub fn load(self) -> Result<(Generation, CommonArgs)> {
-        let (kind, mut keys, validators, common) = self.into_keys();
-        keys["seed"] = json!(common.seed);
-        let flags = Overrides {
-            name: common.name.clone(),
-            models: Vec::from_iter(common.model.clone()),
-            temperature: common.temperature,
-            max_tokens: common.max_tokens,
-            retries: common.retries,
-            budget_usd: common.budget_usd,
-            ..Overrides::default()
+        let mut keys = json!(self);
+        // A switch that is off must not overrule the file.
+        keys.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| *value != false));
+        let (kind, validators, common) = match self {
+            Self::NextMessage { common, .. } => ("next-message", Vec::new(), common),
+            Self::Horizon { validators, common, .. } => ("horizon", validators, common),
+            Self::Probe { common, .. } => ("probe", Vec::new(), common),
         };
+        keys["seed"] = json!(common.seed);
+        let flags = Overrides::default()
+            .with("name", &common.name)
+            .with("temperature", common.temperature)
+            .with("max_tokens", common.max_tokens)
+            .with("retries", common.retries)
+            .with("budget_usd", common.budget_usd);
         let env = environment::variables();
-        let config = GeneratorConfig::load(common.config.as_deref(), &env, flags, &validators);
+        let config = GeneratorConfig::load(
+            common.config.as_deref(),
+            &env,
+            flags,
+            common.model.as_deref(),
+            &validators,
+        );
         let generation = Generation::new(kind, config.map_err(bad_input)?, keys);
         Ok((generation.map_err(ClientError::from)?, common))
-    }
-
-    /// Its own flags as the keys of a config file. Those not given are null.
-    fn into_keys(self) -> (&'static str, Value, Vec<String>, CommonArgs) {
-        match self {
-            Self::NextMessage {
-                input,
-                context_length,
-                pseudonyms,
-                date_order,
-                max_items,
-                common,
-            } => {
-                let keys = json!({
-                    "input": input,
-                    "context_length": context_length,
-                    "pseudonyms": pseudonyms.then_some(true),
-                    "date_order": date_order,
-                    "max_items": max_items,
-                });
-                ("next-message", keys, Vec::new(), common)
-            }
-            Self::Horizon {
-                users,
-                days,
-                validators,
-                expression_type,
-                single_event,
-                event_category,
-                event_description,
-                cast,
-                common,
-            } => {
-                let keys = json!({
-                    "users": users,
-                    "days": days,
-                    "expression_type": expression_type,
-                    "single_event": single_event.then_some(true),
-                    "event_category": event_category,
-                    "event_description": event_description,
-                    "people": cast.people,
-                    "start_date": cast.start_date,
-                });
-                ("horizon", keys, validators, common)
-            }
-            Self::Probe { count, difficulty, distractors, cast, common } => {
-                let keys = json!({
-                    "count": count,
-                    "difficulty": difficulty,
-                    "distractors": distractors,
-                    "people": cast.people,
-                    "start_date": cast.start_date,
-                });
-                ("probe", keys, Vec::new(), common)
-            }
-        }
     }
 }

@@ -20,7 +20,7 @@ pub use answers::{AnnotateArgs, ScoreArgs};
 use clap::{Parser, Subcommand, ValueEnum};
 pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, StatusArgs, WorkerArgs};
 pub use generate::Generator;
-pub use results::{CompareArgs, ReportArgs, ShowArgs};
+pub use results::{CompareArgs, Format, ReportArgs, ShowArgs};
 pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, WorkArgs};
 
 /// Runs grids of models, context modes and datasets, on one machine or a fleet.

@@ -2,8 +2,18 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
-use evalsweep_results::{Alternative, Axis, Format};
+use clap::{Args, ValueEnum};
+use evalsweep_results::{Alternative, Axis};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    #[value(alias = "md")]
+    Markdown,
+    #[value(alias = "tex")]
+    Latex,
+    Parquet,
+    Original,
+}
 
 #[derive(Args)]
 pub struct ReportArgs {
@@ -13,8 +23,8 @@ pub struct ReportArgs {
     /// Where to write [default: the folder itself, if there is one]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Also write markdown, latex, parquet or original
-    #[arg(long, num_args = 1.., value_delimiter = ',')]
+    /// Further files to write
+    #[arg(long, ignore_case = true, num_args = 1.., value_delimiter = ',')]
     pub format: Vec<Format>,
 }
 

@@ -24,7 +24,7 @@ fn the_research_scripts_spellings_are_understood() {
                 --max-examples 5 --random-seed 42 --out there --output-dir here --resume";
     let Command::Run(run) = Cli::parse_from(line.split_whitespace()).command else { panic!("run") };
     assert_eq!(run.execution.place.out.to_str(), Some("here"));
-    let sweep = run.grid.load().unwrap();
-    assert_eq!((sweep.grid.seeds, sweep.grid.context_modes.len()), (vec![42], 2));
-    assert_eq!(sweep.datasets[0].selection.max_items, Some(5));
+    let config = run.grid.load().unwrap();
+    assert_eq!((config.grid.seeds, config.grid.context_modes.len()), (vec![42], 2));
+    assert_eq!(config.datasets[0].selection.max_items, Some(5));
 }

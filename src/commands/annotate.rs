@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use evalsweep_annotate::{Desk, Items, Page, Verdicts};
+use evalsweep_annotate::{Items, Page, Session, Verdicts};
 
 use crate::{
     args::AnnotateArgs,
@@ -16,12 +16,12 @@ use crate::{
 const USUAL_SAMPLE: u32 = 1000;
 
 pub async fn annotate(args: AnnotateArgs) -> Result<()> {
-    let desk = match &args.regrade {
+    let session = match &args.regrade {
         Some(run) => regrading(run, &args),
         None => answering(&args),
     }?;
-    let file = desk.file().to_owned();
-    let (page, interrupt) = (Page::bind(desk, args.port).await, signals::interrupt()?);
+    let file = session.file().to_owned();
+    let (page, interrupt) = (Page::bind(session, args.port).await, signals::interrupt()?);
     let page = page.map_err(bad_input)?;
     note(format_args!("Open this address. Answers go to {}, and Ctrl-C stops.", file.display()));
     terminal::print(&page.url)?;
@@ -32,19 +32,19 @@ pub async fn annotate(args: AnnotateArgs) -> Result<()> {
     Ok(())
 }
 
-fn answering(args: &AnnotateArgs) -> Result<Desk> {
+fn answering(args: &AnnotateArgs) -> Result<Session> {
     let dataset = args.items.source(args.dataset.clone().unwrap_or_default());
     let title = dataset.name.clone();
     let dir = args.out.clone().unwrap_or_else(|| Path::new("answers").join(&title));
     let items = Items::read(dataset).map_err(bad_input)?;
-    Desk::open(&title, Box::new(items), &dir, &args.name).map_err(bad_input)
+    Session::open(&title, Box::new(items), &dir, &args.name).map_err(bad_input)
 }
 
-fn regrading(run: &Path, args: &AnnotateArgs) -> Result<Desk> {
+fn regrading(run: &Path, args: &AnnotateArgs) -> Result<Session> {
     let sample = args.items.sample.unwrap_or(USUAL_SAMPLE) as usize;
     let verdicts = Verdicts::read(run, args.dataset.clone(), sample).map_err(bad_input)?;
     let dir = args.out.clone().unwrap_or_else(|| run.join("regrades"));
-    Desk::open("Regrading", Box::new(verdicts), &dir, &args.name).map_err(bad_input)
+    Session::open("Regrading", Box::new(verdicts), &dir, &args.name).map_err(bad_input)
 }
 
 fn score_command(args: &AnnotateArgs, file: &Path) -> String {

@@ -47,6 +47,7 @@ async fn run_jobs(
     interrupt: &CancellationToken,
 ) -> Result<Exit> {
     let submit = async {
+        connection.look_back(fresh).await?;
         connection.check(&Vec::from_iter(generation.models().map(|(_, model)| model))).await?;
         let spec = folder.prepare(&connection.remote, generation).await?;
         connection.submit(&spec, fresh).await?;

@@ -13,13 +13,13 @@ use crate::{
 };
 
 pub async fn plan(args: PlanArgs) -> Result<()> {
-    let sweep = args.grid.load()?;
-    let finished = match sweep.name.or(Folder::run_name_in(&args.place.out)?) {
+    let config = args.grid.load()?;
+    let finished = match config.name.or(Folder::run_name_in(&args.place.out)?) {
         Some(run) => already_paid(&args.place, &run).await?,
         None => HashSet::new(),
     };
-    let sources: Vec<Source> = sweep.datasets.into_iter().map(Source::from).collect();
-    let planning = move || evalsweep_client::plan::plan(&sweep.grid, &sources, &finished);
+    let sources: Vec<Source> = config.datasets.into_iter().map(Source::from).collect();
+    let planning = move || evalsweep_client::plan::plan(&config.grid, &sources, &finished);
     let plan = tokio::task::spawn_blocking(planning).await??;
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     match args.json {

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use evalsweep_client::{Folder, UnitFilter};
-use evalsweep_results::{CompareOptions, Summary};
+use evalsweep_originals::open_inputs;
+use evalsweep_results::{CompareOptions, Summary, export, merge};
 use tokio::task::spawn_blocking;
 
 use crate::{
-    args::{CompareArgs, ReportArgs, ShowArgs},
+    args::{CompareArgs, Format, ReportArgs, ShowArgs},
     exit::bad_input,
     terminal::{self, note},
 };
@@ -48,9 +49,17 @@ pub async fn report(args: ReportArgs) -> Result<()> {
             out.display()
         )));
     }
-    let summary = evalsweep_results::merge(&args.inputs, folder.path())?;
+    let mut warnings = Vec::new();
+    let mut summary = merge(open_inputs(&args.inputs, &mut warnings)?, &out)?;
+    summary.warnings.extend(warnings);
     for format in args.format {
-        for path in evalsweep_results::export(folder.path(), format)? {
+        let written = match format {
+            Format::Markdown => vec![export(&out, evalsweep_results::Format::Markdown)?],
+            Format::Latex => vec![export(&out, evalsweep_results::Format::Latex)?],
+            Format::Parquet => vec![export(&out, evalsweep_results::Format::Parquet)?],
+            Format::Original => evalsweep_originals::export(&out)?,
+        };
+        for path in written {
             note(format_args!("Wrote {}", path.display()));
         }
     }

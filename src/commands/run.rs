@@ -29,9 +29,9 @@ pub struct Job {
 }
 
 pub async fn run(args: RunArgs) -> Result<Exit> {
-    let sweep = args.grid.load()?;
-    let sources = sweep.datasets.into_iter().map(Source::from).collect();
-    let job = Job { name: sweep.name, grid: sweep.grid, sources, detach: args.detach };
+    let config = args.grid.load()?;
+    let sources = config.datasets.into_iter().map(Source::from).collect();
+    let job = Job { name: config.name, grid: config.grid, sources, detach: args.detach };
     execute(job, &args.execution).await
 }
 
@@ -82,6 +82,7 @@ async fn drive(
 }
 
 async fn submit(job: Job, fresh: bool, connection: &mut Connection, folder: &Folder) -> Result<()> {
+    connection.look_back(fresh).await?;
     connection.check(&Vec::from_iter(&job.grid.models)).await?;
     let Prepared { spec, warnings } =
         prepare(&connection.remote, folder, job.grid, &job.sources).await?;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use evalsweep_client::ingest::Source;
-use evalsweep_grid::{Overrides, Sweep};
+use evalsweep_grid::{GridConfig, Overrides};
 
 use super::run::{Job, execute};
 use crate::{
@@ -13,20 +13,18 @@ use crate::{
 };
 
 pub async fn score(args: ScoreArgs) -> Result<Exit> {
-    let flags = Overrides {
+    let flags = Overrides::default()
         // A stand-in, until the predictions have been read.
-        models: vec!["recorded/answers".to_owned()],
-        context_modes: vec!["raw".to_owned()],
-        seeds: vec!["0".to_owned()],
-        datasets: vec![args.dataset.to_string_lossy().into_owned()],
-        judge: args.judge,
-        max_items: args.items.max_items,
-        sample: args.items.sample,
-        budget_usd: args.budget_usd,
-        ..Overrides::default()
-    };
-    let Sweep { name, mut grid, mut datasets, .. } =
-        Sweep::load(None, &environment::variables(), flags).map_err(bad_input)?;
+        .with("models", ["recorded/answers"])
+        .with("context_modes", ["raw"])
+        .with("seeds", [0])
+        .with("datasets", [args.dataset.display()])
+        .with("judge", args.judge)
+        .with("max_items", args.items.max_items)
+        .with("sample", args.items.sample)
+        .with("budget_usd", args.budget_usd);
+    let GridConfig { name, mut grid, mut datasets, .. } =
+        GridConfig::load(None, &environment::variables(), flags).map_err(bad_input)?;
     let mut dataset = datasets.swap_remove(0);
     (dataset.path, dataset.task) = (args.dataset, args.items.task);
     grid.models = evalsweep_tasks::recorded_models(&args.predictions).map_err(bad_input)?;

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
-use evalsweep_grid::GRID_SCHEMA;
+use evalsweep_grid::json_schema;
 
 use crate::{
     args::Cli,
@@ -18,16 +18,17 @@ use crate::{
 };
 
 const GRID: &str = "grid.toml";
-const STARTER_FILES: [(&str, &str); 4] = [
+const STARTER_FILES: [(&str, &str); 3] = [
     (GRID, include_str!("starter.toml")),
-    ("grid.schema.json", GRID_SCHEMA),
     ("data/horizon.jsonl", include_str!("../../examples/data/horizon.jsonl")),
     ("data/next-message.json", include_str!("../../examples/data/next-message.json")),
 ];
 
 /// Writes nothing if a file is in the way. One that holds the very same text is not.
 pub fn init(dir: &Path) -> Result<()> {
-    let files = STARTER_FILES.map(|(name, text)| (dir.join(name), text));
+    let schema = json_schema();
+    let files = STARTER_FILES.into_iter().chain([("grid.schema.json", schema.as_str())]);
+    let files = Vec::from_iter(files.map(|(name, text)| (dir.join(name), text)));
     let (present, missing): (Vec<_>, Vec<_>) =
         files.iter().partition(|(path, _)| path.symlink_metadata().is_ok());
     if let Some((path, _)) = present.iter().find(|(path, text)| !holds(path, text)) {
@@ -77,5 +78,5 @@ pub fn completions(shell: Shell) -> Result<()> {
 }
 
 pub fn schema() -> Result<()> {
-    terminal::print(GRID_SCHEMA.trim_end())
+    terminal::print(json_schema().trim_end())
 }

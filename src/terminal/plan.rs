@@ -1,6 +1,6 @@
 //! A plan as a table.
 
-use evalsweep_client::plan::{Forecast, Plan};
+use evalsweep_client::plan::{Forecast, GridForecast};
 use evalsweep_grid::Role;
 
 use super::format::{duration, money, table, tokens};
@@ -10,7 +10,7 @@ const HEADING: [&str; 11] = [
     "cheaper",
 ];
 
-pub fn plan_text(plan: &Plan) -> String {
+pub fn plan_text(plan: &GridForecast) -> String {
     let models = plan.models.iter().map(|model| match &model.role {
         Role::Tested => row(model.name.clone(), &model.forecast),
         role => row(format!("{} ({role})", model.name), &model.forecast),
@@ -40,7 +40,7 @@ fn row(name: String, forecast: &Forecast) -> [String; 11] {
     ]
 }
 
-fn remarks(plan: &Plan) -> Vec<String> {
+fn remarks(plan: &GridForecast) -> Vec<String> {
     let total = &plan.total;
     let mut lines = Vec::new();
     if total.cost_usd.is_some() {

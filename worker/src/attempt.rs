@@ -9,7 +9,7 @@ use bytes::Bytes;
 use evalsweep_endpoints::{Attempt, Fault, ProviderError, Recovery};
 use evalsweep_grid::{Reply, Request};
 use evalsweep_proto::v1::{
-    Answered, Deny, Failed, Failure, FailureKind, ObservedLimits, Permit, report::Kind,
+    Answered, Deny, Failed, Failure, FailureKind, ObservedLimits, Permit, Replay, report::Kind,
 };
 use tokio::sync::oneshot;
 
@@ -27,13 +27,13 @@ pub struct Call {
 pub struct Prepared {
     pub call: Arc<Call>,
     /// Every earlier attempt failed to connect, and this is the last.
-    pub last_hope: bool,
+    pub last_attempt: bool,
     pub sender: oneshot::Sender<Answer>,
 }
 
 pub enum Answer {
     Made(Result<Reply, ProviderError>),
-    Stored(Bytes),
+    Stored(Replay),
     Denied(Deny),
     /// It was granted to a worker that is draining.
     Unused,
@@ -69,13 +69,13 @@ pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit) {
                 shared.offering.note_refusal(&callee.model.id, &failure.reason);
             }
             let outcome = outcome(failure.kind());
-            if failure.kind() == FailureKind::Unreachable && !prepared.last_hope {
+            if failure.kind() == FailureKind::Unreachable && !prepared.last_attempt {
                 failure.set_kind(FailureKind::Other);
             }
             (outcome, Kind::Failed(Failed { permit, failure: Some(failure), limits }))
         }
     };
-    shared.line.report(report);
+    shared.outbox.report(report);
     let model = || callee.model.name.clone();
     metrics::counter!("evalsweep_calls_total", "model" => model(), "outcome" => outcome)
         .increment(1);
@@ -90,8 +90,7 @@ pub fn unused(permit: Permit) -> Kind {
 }
 
 pub fn reply_json(reply: &Reply) -> Bytes {
-    // A plain struct always serialises.
-    serde_json::to_vec(reply).unwrap_or_default().into()
+    serde_json::to_vec(reply).expect("a reply is a plain struct").into()
 }
 
 pub fn failure(error: &ProviderError) -> Failure {

@@ -3,13 +3,12 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use evalsweep_endpoints::{Fault, ProviderError, Recovery};
+use evalsweep_endpoints::{Endpoints, Fault, ProviderError, Recovery};
 use evalsweep_grid::{CallError, Calls, Digest, Model, Reply, Request};
 use evalsweep_proto::{
     PAGE_BYTES, WorkStub,
     v1::{
-        Assign, BatchJob, BatchNews, BatchReply, BatchState, CallName, Failure, batch_job::Step,
-        report::Kind,
+        Assign, BatchJob, BatchNews, BatchReply, BatchState, Failure, batch_job::Step, report::Kind,
     },
 };
 use prost::Message;
@@ -18,9 +17,8 @@ use tokio::sync::mpsc;
 use crate::{
     Shared,
     attempt::{failure, reply_json},
-    calls::{no_such_role, read_stored},
-    fetch::persist,
-    unit::{self, Plan},
+    calls::look_up,
+    unit::{self, LoadedRun},
 };
 
 /// The least and the most to wait after a provider has throttled the buying of a batch.
@@ -34,21 +32,32 @@ struct Job<'a> {
     keys: Vec<Digest>,
 }
 
-pub async fn run(shared: Arc<Shared>, plan: Option<Arc<Plan>>, order: BatchJob) {
+pub async fn run(shared: Arc<Shared>, loaded: Option<Arc<LoadedRun>>, order: BatchJob) {
+    let Ok(model) = serde_json::from_slice(&order.model_json) else {
+        let failure =
+            Failure { reason: "the batch's model cannot be read".into(), ..Failure::default() };
+        let news = BatchNews {
+            run: order.run,
+            tag: order.tag,
+            failure: Some(failure),
+            ..BatchNews::default()
+        };
+        return shared.outbox.report(Kind::BatchNews(news));
+    };
     let job = Job {
         shared: &shared,
         run: order.run,
         tag: &order.tag,
-        model: serde_json::from_slice(&order.model_json).unwrap_or_default(),
+        model,
         keys: order.keys.iter().filter_map(|key| Digest::from_bytes(key)).collect(),
     };
-    let news = match (order.step, plan) {
-        (Some(Step::Submit(submit)), Some(plan)) => job.submit(&plan, &submit.units).await,
+    let news = match (order.step, loaded) {
+        (Some(Step::Submit(submit)), Some(loaded)) => job.submit(&loaded, &submit.units).await,
         (Some(Step::FindSince(since)), _) => job.find(since).await,
         (Some(Step::Poll(id)), _) => job.poll(&id).await,
         _ => job.news(BatchState::Unknown),
     };
-    shared.line.report(Kind::BatchNews(news));
+    shared.outbox.report(Kind::BatchNews(news));
 }
 
 impl Job<'_> {
@@ -69,12 +78,12 @@ impl Job<'_> {
         BatchNews { failure: Some(failure(error)), ..self.news(state) }
     }
 
-    async fn submit(&self, plan: &Plan, units: &[Assign]) -> BatchNews {
+    async fn submit(&self, loaded: &LoadedRun, units: &[Assign]) -> BatchNews {
         let (endpoints, coordinator) = (&self.shared.endpoints, self.shared.link.work());
         let bought = async {
             let mut batch = endpoints.new_batch(&self.model)?;
             for (assign, key) in units.iter().zip(&self.keys) {
-                if let Some(request) = self.rewrite(plan, assign, *key, &coordinator).await {
+                if let Some(request) = self.rewrite(loaded, assign, *key, &coordinator).await {
                     batch.add(*key, &request, &[])?;
                 }
             }
@@ -101,16 +110,17 @@ impl Job<'_> {
     /// Replays a unit up to the call with this key.
     async fn rewrite(
         &self,
-        plan: &Plan,
+        loaded: &LoadedRun,
         assign: &Assign,
         key: Digest,
         coordinator: &WorkStub,
     ) -> Option<Request> {
         let (found, mut request) = mpsc::unbounded_channel();
-        let calls = Rewrite { plan, assign, key, coordinator, found };
+        let calls =
+            Rewrite { loaded, assign, key, coordinator, endpoints: &self.shared.endpoints, found };
         tokio::select! {
             request = request.recv() => request,
-            _ = unit::conclude(self.shared, plan, assign, &calls) => None,
+            _ = unit::conclude(self.shared, loaded, assign, &calls) => None,
         }
     }
 
@@ -144,7 +154,7 @@ impl Job<'_> {
             size += line.encoded_len();
             news.replies.push(line);
             if size >= PAGE_BYTES {
-                self.shared.line.report(Kind::BatchNews(news));
+                self.shared.outbox.report(Kind::BatchNews(news));
                 (news, size) = (self.news(BatchState::Partial), 0);
             }
         }
@@ -169,32 +179,33 @@ fn line(key: Digest, result: Result<Reply, ProviderError>) -> BatchReply {
 
 /// Answers from the checkpoint alone, and catches one request.
 struct Rewrite<'a> {
-    plan: &'a Plan,
+    loaded: &'a LoadedRun,
     assign: &'a Assign,
     key: Digest,
     coordinator: &'a WorkStub,
+    endpoints: &'a Endpoints,
     found: mpsc::UnboundedSender<Request>,
 }
 
 #[async_trait::async_trait]
 impl Calls for Rewrite<'_> {
     async fn call(&self, request: Request) -> Result<Reply, CallError> {
-        let callee = self.plan.callee(self.assign, &request.role);
-        let key = request.key(callee.ok_or_else(|| no_such_role(&request.role))?.identity);
+        let callee = self.loaded.callee(self.assign, &request.role)?;
+        let (key, fallback) = callee.keys(&request, self.endpoints);
         if key == self.key {
             let _ = self.found.send(request);
             return std::future::pending().await;
         }
-        let name = CallName { run: self.assign.run, key: Bytes::copy_from_slice(&key.0) };
-        let stored = persist(|| {
-            let (mut coordinator, name) = (self.coordinator.clone(), name.clone());
-            async move { coordinator.stored_reply(name).await }
-        });
-        match stored.await.map_err(|status| CallError::Failed(status.message().into()))?.reply_json
-        {
-            // The unit went on past this call with no reply, which only a refusal for length allows.
-            json if json.is_empty() => Err(CallError::TooLong(String::new())),
-            json => read_stored(&json),
+        for key in [key].into_iter().chain(fallback) {
+            if let Some(reply) = look_up(self.coordinator, self.assign.run, key).await? {
+                return Ok(reply);
+            }
         }
+        // The unit went on past this call with no reply, which only a refusal for length allows.
+        Err(CallError::TooLong(String::new()))
+    }
+
+    async fn stored(&self, request: Request) -> Option<Reply> {
+        self.call(request).await.ok()
     }
 }

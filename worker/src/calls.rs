@@ -5,21 +5,26 @@ use std::{
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use evalsweep_endpoints::{Fault, Recovery};
 use evalsweep_grid::{CallError, Calls, Charge, Digest, Reply, Request, Role};
-use evalsweep_proto::v1::{Ask, Assign, report::Kind};
+use evalsweep_proto::{
+    WorkStub, backoff, is_transient,
+    v1::{Ask, Assign, CallName, report::Kind},
+};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
     Shared,
     attempt::{Answer, Call, Prepared},
     offers,
-    unit::Plan,
+    unit::LoadedRun,
 };
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// Jitter adds up to as much again.
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 /// Bounds the coordinator's queue when a unit fans out.
 const ASKS_PER_UNIT: usize = 32;
@@ -29,17 +34,17 @@ const FREE_MOVES: u32 = 8;
 
 pub struct LiveCalls<'a> {
     shared: &'a Shared,
-    plan: &'a Plan,
+    loaded: &'a LoadedRun,
     assign: &'a Assign,
     asks: Semaphore,
     charges: Mutex<Vec<Charge>>,
 }
 
 impl<'a> LiveCalls<'a> {
-    pub fn new(shared: &'a Shared, plan: &'a Plan, assign: &'a Assign) -> Self {
+    pub fn new(shared: &'a Shared, loaded: &'a LoadedRun, assign: &'a Assign) -> Self {
         Self {
             shared,
-            plan,
+            loaded,
             assign,
             asks: Semaphore::new(ASKS_PER_UNIT),
             charges: Mutex::default(),
@@ -50,15 +55,31 @@ impl<'a> LiveCalls<'a> {
         self.charges.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn reply(&self, call: &Arc<Call>, key: Digest) -> Result<Reply, CallError> {
-        let (mut retries_left, mut moves, mut backoff) =
-            (self.plan.spec.grid.retries, 0, FIRST_BACKOFF);
+    fn charge(&self, key: Digest, role: Role, reply: Reply) -> Reply {
+        let Reply { usage, latency_ms, batched, .. } = reply;
+        let mut charges = self.charges.lock().unwrap_or_else(PoisonError::into_inner);
+        charges.push(Charge { key, role, usage, latency_ms, batched });
+        reply
+    }
+
+    /// The reply, after the key that it is stored under.
+    async fn reply(&self, call: &Arc<Call>) -> Result<(Digest, Reply), CallError> {
+        let keys = call.callee.keys(&call.request, &self.shared.endpoints);
+        let (mut retries_left, mut moves) = (self.loaded.spec.grid.retries, 0);
+        let pauses =
+            ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(LONGEST_BACKOFF);
+        let mut pauses = pauses.with_jitter().with_max_times(retries_left as usize).build();
         let mut never_connected = true;
         loop {
-            let error = match self.ask(call, key, never_connected && retries_left == 0).await {
-                Answer::Made(Ok(reply)) => return Ok(reply),
+            let error = match self.ask(call, keys, never_connected && retries_left == 0).await {
+                Answer::Made(Ok(reply)) => return Ok((keys.0, reply)),
                 Answer::Made(Err(error)) => error,
-                Answer::Stored(json) => return read_stored(&json),
+                Answer::Stored(replay) => {
+                    return Ok((
+                        Digest::from_bytes(&replay.key).unwrap_or(keys.0),
+                        read_stored(&replay.reply_json)?,
+                    ));
+                }
                 Answer::Denied(deny) if deny.too_long => {
                     return Err(CallError::TooLong(deny.reason));
                 }
@@ -78,24 +99,27 @@ impl<'a> LiveCalls<'a> {
                 Recovery::Retry(Fault::Unreachable) => {}
                 Recovery::Retry(_) | Recovery::Move => never_connected = false,
             }
-            let Some(left) = retries_left.checked_sub(1) else {
-                return Err(CallError::Failed(error.to_string()));
-            };
-            let pause = tokio::time::sleep(backoff.mul_f64(0.5 + rand::random::<f64>() / 2.0));
-            self.shared.drain.run_until_cancelled(pause).await;
-            (retries_left, backoff) = (left, LONGEST_BACKOFF.min(backoff * 2));
+            let pause = pauses.next().ok_or_else(|| CallError::Failed(error.to_string()))?;
+            self.shared.drain.run_until_cancelled(tokio::time::sleep(pause)).await;
+            retries_left -= 1;
         }
     }
 
-    async fn ask(&self, call: &Arc<Call>, key: Digest, last_hope: bool) -> Answer {
+    async fn ask(
+        &self,
+        call: &Arc<Call>,
+        (key, fallback): (Digest, Option<Digest>),
+        last_attempt: bool,
+    ) -> Answer {
         let (sender, answered) = oneshot::channel();
-        let line = &self.shared.line;
-        let ask = line.prepare(Prepared { call: Arc::clone(call), last_hope, sender });
+        let outbox = &self.shared.outbox;
+        let ask = outbox.prepare(Prepared { call: Arc::clone(call), last_attempt, sender });
         let _withdrawn_if_dropped = Withdraw(self.shared, ask);
-        line.report(Kind::Ask(Ask {
+        outbox.report(Kind::Ask(Ask {
             ask,
             lease: self.assign.lease,
             key: Bytes::copy_from_slice(&key.0),
+            fallback_key: fallback.map_or_else(Bytes::new, |key| Bytes::copy_from_slice(&key.0)),
             role: call.request.role.to_string(),
             prompt_bytes: call.request.bytes(),
             live: call.request.live
@@ -110,27 +134,38 @@ struct Withdraw<'a>(&'a Shared, u64);
 
 impl Drop for Withdraw<'_> {
     fn drop(&mut self) {
-        self.0.line.take_prepared(self.1);
+        self.0.outbox.take_prepared(self.1);
     }
 }
 
-pub fn read_stored(json: &[u8]) -> Result<Reply, CallError> {
+fn read_stored(json: &[u8]) -> Result<Reply, CallError> {
     serde_json::from_slice(json)
         .map_err(|_| CallError::Failed("the checkpoint has lost this call's reply".into()))
 }
 
-pub fn no_such_role(role: &Role) -> CallError {
-    CallError::Failed(format!("the grid has no {role}"))
+/// Reads the checkpoint directly, which needs no lease.
+pub async fn look_up(
+    coordinator: &WorkStub,
+    run: u64,
+    key: Digest,
+) -> Result<Option<Reply>, CallError> {
+    let name = CallName { run, key: Bytes::copy_from_slice(&key.0) };
+    let request = || async { coordinator.clone().stored_reply(name.clone()).await };
+    let answer = request.retry(backoff()).when(is_transient).await;
+    let json = answer
+        .map_err(|status| CallError::Failed(status.message().into()))?
+        .into_inner()
+        .reply_json;
+    (!json.is_empty()).then(|| read_stored(&json)).transpose()
 }
 
 #[async_trait::async_trait]
 impl Calls for LiveCalls<'_> {
     async fn call(&self, request: Request) -> Result<Reply, CallError> {
         let role = request.role.clone();
-        let callee = self.plan.callee(self.assign, &role).ok_or_else(|| no_such_role(&role))?;
+        let callee = self.loaded.callee(self.assign, &role)?;
         let _turn = self.asks.acquire().await;
-        let key = request.key(callee.identity);
-        let timeout = Duration::try_from_secs_f64(self.plan.spec.grid.timeout_seconds);
+        let timeout = Duration::try_from_secs_f64(self.loaded.spec.grid.timeout_seconds);
         let call = Arc::new(Call {
             callee: Arc::clone(callee),
             request,
@@ -138,10 +173,14 @@ impl Calls for LiveCalls<'_> {
             marks: if role == Role::Tested { self.assign.marks.clone() } else { Vec::new() },
             affinity: self.assign.affinity,
         });
-        let reply = self.reply(&call, key).await?;
-        let Reply { usage, latency_ms, batched, .. } = reply;
-        let mut charges = self.charges.lock().unwrap_or_else(PoisonError::into_inner);
-        charges.push(Charge { key, role, usage, latency_ms, batched });
-        Ok(reply)
+        let (key, reply) = self.reply(&call).await?;
+        Ok(self.charge(key, role, reply))
+    }
+
+    async fn stored(&self, request: Request) -> Option<Reply> {
+        let callee = self.loaded.callee(self.assign, &request.role).ok()?;
+        let (key, _) = callee.keys(&request, &self.shared.endpoints);
+        let reply = look_up(&self.shared.link.work(), self.assign.run, key).await.ok()??;
+        Some(self.charge(key, request.role, reply))
     }
 }

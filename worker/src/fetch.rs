@@ -1,14 +1,12 @@
 //! Fetches chunks for all of a worker's units. What they lack at one time goes into one request, and
 //! what they share is asked for once.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use backon::Retryable;
 use bytes::Bytes;
 use evalsweep_grid::Digest;
-use evalsweep_proto::{RunsStub, describe, is_transient, v1::ChunkNames};
+use evalsweep_proto::{RunsStub, backoff, describe, is_transient, v1::ChunkNames};
 use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 
@@ -18,7 +16,7 @@ use crate::items::{Chunk, Decode, ItemError, SharedCache};
 const NAMES_PER_REQUEST: usize = 2048;
 
 pub struct Want {
-    pub library: String,
+    pub namespace: String,
     pub digests: Vec<Digest>,
     pub decode: Decode,
     pub answer: oneshot::Sender<Result<Vec<Chunk>, ItemError>>,
@@ -35,13 +33,13 @@ pub async fn serve(
     while let Some(first) = wants.recv().await {
         // Units are leased in bursts, and the others are about to ask.
         tokio::task::yield_now().await;
-        let mut libraries: BTreeMap<String, Vec<Want>> = BTreeMap::new();
+        let mut namespaces: BTreeMap<String, Vec<Want>> = BTreeMap::new();
         for want in [first].into_iter().chain(std::iter::from_fn(|| wants.try_recv().ok())) {
-            libraries.entry(want.library.clone()).or_default().push(want);
+            namespaces.entry(want.namespace.clone()).or_default().push(want);
         }
-        for (library, wants) in libraries {
+        for (namespace, wants) in namespaces {
             let mut found = Found::new();
-            let failure = fetch(&coordinator, &cache, &library, &wants, &mut found).await.err();
+            let failure = fetch(&coordinator, &cache, &namespace, &wants, &mut found).await.err();
             let failure = failure.map_or(ItemError::Mismatch, |it| ItemError::Fetch(describe(&it)));
             for Want { digests, answer, .. } in wants {
                 let chunk =
@@ -56,7 +54,7 @@ pub async fn serve(
 async fn fetch(
     coordinator: &RunsStub,
     cache: &SharedCache,
-    library: &str,
+    namespace: &str,
     wants: &[Want],
     found: &mut Found,
 ) -> Result<(), Status> {
@@ -74,12 +72,9 @@ async fn fetch(
     while !missing.is_empty() {
         let names = missing.iter().take(NAMES_PER_REQUEST);
         let digests = names.map(|(digest, _)| Bytes::copy_from_slice(&digest.0)).collect();
-        let names = ChunkNames { run: library.to_owned(), digests };
-        let page = persist(|| {
-            let (mut coordinator, names) = (coordinator.clone(), names.clone());
-            async move { coordinator.get_chunks(names).await }
-        });
-        let page = page.await?.chunks;
+        let names = ChunkNames { run: namespace.to_owned(), digests };
+        let request = || async { coordinator.clone().get_chunks(names.clone()).await };
+        let page = request.retry(backoff()).when(is_transient).await?.into_inner().chunks;
         for ((digest, decode), bytes) in missing.iter().zip(&page) {
             let chunk = match Digest::of(bytes) == *digest {
                 true => decode(bytes).map_err(|error| ItemError::Decode(error.to_string())),
@@ -91,19 +86,4 @@ async fn fetch(
         missing = missing.get(page.len().max(1)..).unwrap_or_default();
     }
     Ok(())
-}
-
-/// Repeats a request for as long as the coordinator is merely out of reach.
-pub async fn persist<T, F>(mut request: impl FnMut() -> F) -> Result<T, Status>
-where
-    F: Future<Output = Result<tonic::Response<T>, Status>>,
-{
-    loop {
-        match request().await {
-            Err(status) if is_transient(&status) => {
-                tokio::time::sleep(Duration::from_millis(250)).await
-            }
-            result => return result.map(tonic::Response::into_inner),
-        }
-    }
 }

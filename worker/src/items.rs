@@ -56,7 +56,11 @@ impl Items {
         Self { cache, fetcher }
     }
 
-    pub async fn record(&self, library: &str, digest: &[u8]) -> Result<Arc<ItemRecord>, ItemError> {
+    pub async fn record(
+        &self,
+        namespace: &str,
+        digest: &[u8],
+    ) -> Result<Arc<ItemRecord>, ItemError> {
         let decode: Decode = |bytes| {
             Ok((
                 Chunk::Record(ItemRecord::decode(bytes)?.into()),
@@ -64,26 +68,26 @@ impl Items {
             ))
         };
         let digest = Digest::from_bytes(digest).ok_or(ItemError::Mismatch)?;
-        match self.chunks(library, &[digest], decode).await?.pop() {
+        match self.chunks(namespace, &[digest], decode).await?.pop() {
             Some(Chunk::Record(record)) => Ok(record),
             _ => Err(ItemError::Mismatch),
         }
     }
 
-    pub async fn item(&self, library: &str, record: &ItemRecord) -> Result<Item, ItemError> {
+    pub async fn item(&self, namespace: &str, record: &ItemRecord) -> Result<Item, ItemError> {
         let decode: Decode =
             |bytes| Ok((Chunk::Block(Block::decode(bytes)?.into()), bytes.len() as u64));
         let block = |chunk| match chunk {
             Chunk::Block(block) => Ok(block),
             Chunk::Record(_) => Err(ItemError::Mismatch),
         };
-        let history = self.chunks(library, &record.blocks, decode).await?.into_iter().map(block);
+        let history = self.chunks(namespace, &record.blocks, decode).await?.into_iter().map(block);
         Ok(record.clone().into_item(history.collect::<Result<_, _>>()?))
     }
 
     async fn chunks(
         &self,
-        library: &str,
+        namespace: &str,
         digests: &[Digest],
         decode: Decode,
     ) -> Result<Vec<Chunk>, ItemError> {
@@ -95,7 +99,8 @@ impl Items {
             return Ok(chunks);
         }
         let (answer, answered) = oneshot::channel();
-        let want = Want { library: library.to_owned(), digests: digests.to_vec(), decode, answer };
+        let want =
+            Want { namespace: namespace.to_owned(), digests: digests.to_vec(), decode, answer };
         // A want that is not taken is dropped, which the wait below reports.
         let _ = self.fetcher.send(want);
         answered.await.unwrap_or_else(|_| Err(ItemError::Fetch("the worker is stopping".into())))

@@ -8,8 +8,8 @@ mod batch;
 mod calls;
 mod fetch;
 mod items;
-mod line;
 mod offers;
+mod outbox;
 mod session;
 mod unit;
 
@@ -20,7 +20,7 @@ use evalsweep_proto::Link;
 use tokio::{runtime, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::{items::Items, line::Line, offers::Offering, session::Sessions};
+use crate::{items::Items, offers::Offering, outbox::Outbox, session::Sessions};
 
 pub struct Config {
     pub link: Link,
@@ -50,7 +50,7 @@ pub enum WorkerError {
 struct Shared {
     link: Link,
     endpoints: Arc<Endpoints>,
-    line: Line,
+    outbox: Outbox,
     items: Items,
     offering: Offering,
     drain: CancellationToken,
@@ -62,7 +62,7 @@ pub async fn run(config: Config, drain: CancellationToken) -> Result<(), WorkerE
     let shared = Arc::new(Shared {
         link: config.link.clone(),
         endpoints: Arc::clone(&config.endpoints),
-        line: Line::default(),
+        outbox: Outbox::default(),
         items: Items::new(config.link.runs(), config.memory_bytes / 4),
         offering: Offering::default(),
         drain,

@@ -23,7 +23,7 @@ pub struct Offering {
 }
 
 impl Offering {
-    /// While other workers serve the model, this line is the only sign that this one cannot.
+    /// While other workers serve the model, this outbox is the only sign that this one cannot.
     pub fn note_refusal(&self, model_id: &str, reason: &str) {
         if self.refused.lock().unwrap_or_else(PoisonError::into_inner).insert(model_id.to_owned()) {
             tracing::warn!("this worker stops calling {model_id}: {reason}");
@@ -64,7 +64,7 @@ pub async fn refresh(shared: &Shared) {
                 offers.offers.iter().map(|offer| offer.scope.as_str()).collect();
             tracing::debug!("serving {}", scopes.join(", "));
             *current = offers.clone();
-            shared.line.report(Kind::Offers(offers));
+            shared.outbox.report(Kind::Offers(offers));
         }
     });
 }

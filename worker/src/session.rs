@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use evalsweep_grid::SpecError;
 use evalsweep_proto::{
     PROTOCOL, describe, is_transient,
     v1::{Assign, Draining, Grant, Hello, Orders, Reports, Returned, order, report::Kind},
@@ -25,7 +26,7 @@ use crate::{
     Config, Shared, WorkerError,
     attempt::{self, Answer},
     batch,
-    unit::{self, Plan},
+    unit::{self, LoadedRun},
 };
 
 const RECONNECT: Duration = Duration::from_millis(300);
@@ -51,7 +52,7 @@ pub struct Sessions {
 /// What ends with a connection.
 #[derive(Default)]
 struct Session {
-    plans: HashMap<u64, Arc<Plan>>,
+    runs: HashMap<u64, Arc<LoadedRun>>,
     units: JoinSet<()>,
     /// By the lease's sequence number.
     leases: HashMap<u64, tokio::task::AbortHandle>,
@@ -100,10 +101,10 @@ impl Sessions {
     async fn drain(&self) -> Result<(), WorkerError> {
         self.shared.drain.cancelled().await;
         self.config.ready.store(false, Ordering::Relaxed);
-        self.shared.line.report(Kind::Draining(Draining {}));
+        self.shared.outbox.report(Kind::Draining(Draining {}));
         let mut busy_at = Instant::now();
         loop {
-            let left = self.shared.line.unfinished();
+            let left = self.shared.outbox.unfinished();
             let settled = self.running_units.get() == 0 && left.all_acknowledged;
             let gave_up = busy_at.elapsed() > DRAIN_PATIENCE;
             if left.calls_and_jobs > 0 {
@@ -131,7 +132,9 @@ impl Sessions {
         loop {
             tokio::select! {
                 message = orders.message() => match message {
-                    Ok(Some(orders)) => self.obey(&mut session, orders),
+                    Ok(Some(orders)) => if let Err(unreadable) = self.obey(&mut session, orders) {
+                        return Status::failed_precondition(unreadable.to_string());
+                    },
                     Ok(None) => return Status::unavailable("it closed the connection"),
                     Err(status) => return status,
                 },
@@ -158,7 +161,7 @@ impl Sessions {
         };
         let session = self.shared.offering.with_current(|offers| {
             let hello = Hello { offers: Some(offers.clone()), ..hello };
-            self.shared.line.begin_session(hello, self.shared.drain.is_cancelled())
+            self.shared.outbox.begin_session(hello, self.shared.drain.is_cancelled())
         });
         let state = (Arc::clone(&self.shared), Arc::clone(&self.heartbeat_ms), Instant::now());
         futures::stream::unfold(state, move |(shared, heartbeat_ms, due)| async move {
@@ -166,16 +169,16 @@ impl Sessions {
                 sleep_until(due).await;
             }
             let patience = Duration::from_millis(heartbeat_ms.load(Ordering::Relaxed));
-            let next = timeout(patience, shared.line.next_reports(session)).await;
+            let next = timeout(patience, shared.outbox.next_reports(session)).await;
             let due = Instant::now() + REPORT_SPACING;
             Some((next.unwrap_or(Some(Reports::default()))?, (shared, heartbeat_ms, due)))
         })
     }
 
-    fn obey(&self, session: &mut Session, orders: Orders) {
-        let line = &self.shared.line;
+    fn obey(&self, session: &mut Session, orders: Orders) -> Result<(), SpecError> {
+        let outbox = &self.shared.outbox;
         let answer = |ask, answer| {
-            if let Some(call) = line.take_prepared(ask) {
+            if let Some(call) = outbox.take_prepared(ask) {
                 call.answer(answer);
             }
         };
@@ -185,38 +188,36 @@ impl Sessions {
                     let every = (welcome.lease_ms / HEARTBEATS_PER_LEASE).max(10);
                     self.heartbeat_ms.store(every, Ordering::Relaxed);
                 }
-                order::Kind::Plan(plan) => {
-                    drop(session.plans.insert(plan.run, Plan::new(plan).into()))
+                order::Kind::Spec(spec) => {
+                    drop(session.runs.insert(spec.run, LoadedRun::new(spec)?.into()))
                 }
-                order::Kind::Forget(forget) => drop(session.plans.remove(&forget.run)),
+                order::Kind::Forget(forget) => drop(session.runs.remove(&forget.run)),
                 order::Kind::Assign(assign) => self.start_unit(session, assign),
                 order::Kind::Recall(recall) => {
                     let unit = session.leases.get(&recall.lease.unwrap_or_default().sequence);
                     unit.inspect(|unit| unit.abort());
                 }
                 order::Kind::Grant(grant) => self.start_call(grant),
-                order::Kind::Replay(replay) => {
-                    answer(replay.ask, Answer::Stored(replay.reply_json))
-                }
+                order::Kind::Replay(replay) => answer(replay.ask, Answer::Stored(replay)),
                 order::Kind::Deny(deny) => answer(deny.ask, Answer::Denied(deny)),
                 order::Kind::BatchJob(job) => {
-                    line.batch_job_started(&job.tag);
-                    let plan = session.plans.get(&job.run).cloned();
-                    self.work.spawn(batch::run(Arc::clone(&self.shared), plan, job));
+                    outbox.batch_job_started(&job.tag);
+                    let run = session.runs.get(&job.run).cloned();
+                    self.work.spawn(batch::run(Arc::clone(&self.shared), run, job));
                 }
             }
         }
-        line.acknowledge(orders.stored);
+        outbox.acknowledge(orders.stored);
+        Ok(())
     }
 
     fn start_unit(&self, session: &mut Session, assign: Assign) {
-        let Some(plan) =
-            session.plans.get(&assign.run).filter(|_| !self.shared.drain.is_cancelled())
+        let Some(run) = session.runs.get(&assign.run).filter(|_| !self.shared.drain.is_cancelled())
         else {
-            return self.shared.line.report(Kind::Returned(Returned { lease: assign.lease }));
+            return self.shared.outbox.report(Kind::Returned(Returned { lease: assign.lease }));
         };
         let lease = assign.lease.unwrap_or_default().sequence;
-        let unit = unit::run(Arc::clone(&self.shared), Arc::clone(plan), assign);
+        let unit = unit::run(Arc::clone(&self.shared), Arc::clone(run), assign);
         let handle = session.units.spawn_on(unit, &self.work);
         session.lease_of.insert(handle.id(), lease);
         session.leases.insert(lease, handle);
@@ -224,14 +225,14 @@ impl Sessions {
 
     /// A call is a task apart from its unit, so that dropping the unit never drops a paid reply.
     fn start_call(&self, grant: Grant) {
-        let (line, permit) = (&self.shared.line, grant.permit.unwrap_or_default());
-        match line.take_prepared(grant.ask) {
+        let (outbox, permit) = (&self.shared.outbox, grant.permit.unwrap_or_default());
+        match outbox.take_prepared(grant.ask) {
             Some(call) if !self.shared.drain.is_cancelled() => {
-                line.call_started(&permit);
+                outbox.call_started(&permit);
                 self.work.spawn(attempt::make(Arc::clone(&self.shared), call, permit));
             }
             call => {
-                line.report(attempt::unused(permit));
+                outbox.report(attempt::unused(permit));
                 if let Some(call) = call {
                     call.answer(Answer::Unused);
                 }

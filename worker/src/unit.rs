@@ -1,9 +1,11 @@
 //! Runs one unit from its assignment to its result.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
+use evalsweep_endpoints::Endpoints;
 use evalsweep_grid::{
-    Calls, Digest, ItemRecord, Model, Outcome, Role, RunSpec, Status, Unit, Verdict,
+    CallError, Calls, Cell, Digest, ItemRecord, Model, Outcome, Request, Role, RunSpec, SpecError,
+    Status, Unit, Verdict,
 };
 use evalsweep_proto::v1::{self, Assign, Finished, UnitStatus, report::Kind};
 use evalsweep_tasks::Task;
@@ -12,70 +14,75 @@ use futures::FutureExt;
 use crate::{Shared, calls::LiveCalls, offers};
 
 /// A run's spec, made ready to run units with.
-pub struct Plan {
-    library: String,
+pub struct LoadedRun {
+    namespace: String,
     pub spec: RunSpec,
     /// By dataset. An error ends each of its units, with that as the detail.
     tasks: Vec<Result<Task, String>>,
-    /// The grid's models and then its helpers, each with its identity.
-    callees: Vec<Arc<Callee>>,
+    /// By cell.
+    callees: Vec<BTreeMap<Role, Arc<Callee>>>,
 }
 
 pub struct Callee {
-    pub role: Role,
     pub model: Model,
-    pub identity: Digest,
+    identity: Digest,
+    /// See [`Callee::keys`].
+    trusts_plain_keys: bool,
 }
 
-impl Plan {
-    pub fn new(plan: v1::Plan) -> Self {
-        // The coordinator has read the same JSON with the same protocol.
-        let spec: RunSpec = serde_json::from_slice(&plan.spec_json).unwrap_or_default();
-        let task =
-            |dataset: &evalsweep_grid::Dataset| Task::new(&dataset.task).map_err(|e| e.to_string());
-        let callee = |(role, model): (&Role, &Model)| {
-            Arc::new(Callee {
-                role: role.clone(),
-                model: model.clone(),
-                identity: model.identity(),
-            })
+impl Callee {
+    /// The key to buy a reply under, and another under which one may be stored.
+    ///
+    /// Format 1 stored a program's replies under the plain key, which names the item only where no
+    /// other asks the same. A worker without the endpoint cannot tell a program from a server, but
+    /// buys nothing.
+    pub fn keys(&self, request: &Request, endpoints: &Endpoints) -> (Digest, Option<Digest>) {
+        let plain = request.key(self.identity);
+        let is_program =
+            request.material.as_ref().map_or(Some(false), |_| endpoints.is_program(&self.model));
+        match (is_program != Some(false)).then(|| request.program_key(plain)).flatten() {
+            Some(own) => (own, (self.trusts_plain_keys || is_program.is_none()).then_some(plain)),
+            None => (plain, None),
+        }
+    }
+}
+
+impl LoadedRun {
+    pub fn new(order: v1::Spec) -> Result<Self, SpecError> {
+        let spec = RunSpec::from_json(&order.spec_json)?;
+        let callees = |cell: &Cell| {
+            let alike = spec.datasets.iter().filter(|other| other.task == cell.dataset.task);
+            let trusts_plain_keys = cell.dataset.distinct_questions && alike.count() == 1;
+            let callee = |(role, model): (&Role, &Model)| {
+                (
+                    role.clone(),
+                    Callee { model: model.clone(), identity: model.identity(), trusts_plain_keys }
+                        .into(),
+                )
+            };
+            [(&Role::Tested, &cell.model)].into_iter().chain(&cell.helpers).map(callee).collect()
         };
-        let tested = spec.grid.models.iter().map(|model| (&Role::Tested, model));
-        let callees = tested.chain(&spec.grid.helpers).map(callee).collect();
-        Self {
-            library: plan.library,
-            tasks: spec.datasets.iter().map(task).collect(),
-            callees,
-            spec,
-        }
+        let tasks = spec.datasets.iter().map(|it| Task::new(&it.task).map_err(|e| e.to_string()));
+        let (tasks, callees) = (tasks.collect(), spec.cells.iter().map(callees).collect());
+        Ok(Self { namespace: order.namespace, tasks, callees, spec })
     }
 
-    pub fn callee(&self, assign: &Assign, role: &Role) -> Option<&Arc<Callee>> {
-        match role {
-            Role::Tested => self.callees.get(assign.model as usize),
-            helper => self.callees.iter().find(|callee| callee.role == *helper),
-        }
+    fn cell(&self, assign: &Assign) -> Option<&Cell> {
+        self.spec.cells.get(assign.cell as usize)
     }
 
-    fn unit(&self, assign: &Assign) -> Option<Unit<'_>> {
-        let grid = &self.spec.grid;
-        Some(Unit {
-            model: grid.models.get(assign.model as usize)?,
-            mode: grid.context_modes.get(assign.mode as usize)?,
-            helpers: &grid.helpers,
-            seed: assign.seed,
-            copy: assign.copy,
-            first_attempt: assign.first_attempt,
-        })
+    pub fn callee(&self, assign: &Assign, role: &Role) -> Result<&Arc<Callee>, CallError> {
+        let callee = self.callees.get(assign.cell as usize).and_then(|callees| callees.get(role));
+        callee.ok_or_else(|| CallError::Failed(format!("the grid has no {role}")))
     }
 }
 
-pub async fn run(shared: Arc<Shared>, plan: Arc<Plan>, assign: Assign) {
-    let calls = LiveCalls::new(&shared, &plan, &assign);
-    let mut outcome = conclude(&shared, &plan, &assign, &calls).await;
+pub async fn run(shared: Arc<Shared>, loaded: Arc<LoadedRun>, assign: Assign) {
+    let calls = LiveCalls::new(&shared, &loaded, &assign);
+    let mut outcome = conclude(&shared, &loaded, &assign, &calls).await;
     outcome.calls = calls.into_charges();
     let verdict = &outcome.verdict;
-    let model = plan.unit(&assign).map(|unit| unit.model);
+    let model = loaded.cell(&assign).map(|cell| &cell.model);
     let window = model.and_then(|model| model.window.max(offers::window(&shared, &model.id)));
     let status = match verdict.status {
         Status::Ok => UnitStatus::Ok,
@@ -83,13 +90,12 @@ pub async fn run(shared: Arc<Shared>, plan: Arc<Plan>, assign: Assign) {
         Status::TooLong => UnitStatus::TooLong,
         Status::Error => UnitStatus::Error,
     };
-    shared.line.report(Kind::Finished(Finished {
+    shared.outbox.report(Kind::Finished(Finished {
         lease: assign.lease,
         run: assign.run,
         unit: assign.unit,
         key: assign.key,
-        // Plain structs with text keys always serialise.
-        outcome_json: serde_json::to_vec(&outcome).unwrap_or_default().into(),
+        outcome_json: serde_json::to_vec(&outcome).expect("an outcome is a plain struct").into(),
         status: status.into(),
         error: if status == UnitStatus::Error { verdict.detail.clone() } else { String::new() },
         next_attempt: verdict.next_attempt,
@@ -98,14 +104,19 @@ pub async fn run(shared: Arc<Shared>, plan: Arc<Plan>, assign: Assign) {
 }
 
 /// Whatever goes wrong, a panic included, becomes an `error` that says so.
-pub async fn conclude(shared: &Shared, plan: &Plan, assign: &Assign, calls: &dyn Calls) -> Outcome {
-    let record = match shared.items.record(&plan.library, &assign.item).await {
+pub async fn conclude(
+    shared: &Shared,
+    loaded: &LoadedRun,
+    assign: &Assign,
+    calls: &dyn Calls,
+) -> Outcome {
+    let record = match shared.items.record(&loaded.namespace, &assign.item).await {
         Ok(record) => record,
         Err(error) => {
             return Outcome { verdict: Verdict::error(error.to_string()), ..Outcome::default() };
         }
     };
-    let program = AssertUnwindSafe(program(shared, plan, assign, &record, calls)).catch_unwind();
+    let program = AssertUnwindSafe(program(shared, loaded, assign, &record, calls)).catch_unwind();
     let crashed =
         |_| Err("evalsweep crashed on this unit; the worker's log has the details".into());
     let mut verdict = program.await.unwrap_or_else(crashed).unwrap_or_else(Verdict::error);
@@ -122,7 +133,7 @@ pub async fn conclude(shared: &Shared, plan: &Plan, assign: &Assign, calls: &dyn
 
 async fn program(
     shared: &Shared,
-    plan: &Plan,
+    loaded: &LoadedRun,
     assign: &Assign,
     record: &ItemRecord,
     calls: &dyn Calls,
@@ -130,12 +141,13 @@ async fn program(
     if !assign.give_up.is_empty() {
         return Err(assign.give_up.clone());
     }
-    let dataset = plan.spec.datasets.get(assign.dataset as usize);
-    if let Some(dataset) = dataset.filter(|dataset| evalsweep_generators::is_job(&dataset.task)) {
-        return Ok(evalsweep_generators::run_job(&dataset.task, &record.body, calls).await);
+    let cell = loaded.cell(assign).ok_or("the unit's cell is not in the grid")?;
+    if evalsweep_generators::is_job(&cell.dataset.task) {
+        return Ok(evalsweep_generators::run_job(&cell.dataset.task, &record.body, calls).await);
     }
-    let planned = plan.unit(assign).zip(plan.tasks.get(assign.dataset as usize));
-    let (unit, task) = planned.ok_or("this worker cannot read the grid; upgrade it")?;
-    let item = shared.items.item(&plan.library, record).await.map_err(|error| error.to_string())?;
+    let task = &loaded.tasks[cell.position.dataset];
+    let unit = Unit { first_attempt: assign.first_attempt, ..cell.unit(assign.seed, assign.copy) };
+    let item =
+        shared.items.item(&loaded.namespace, record).await.map_err(|error| error.to_string())?;
     Ok(task.as_ref()?.run(&unit, &item, calls).await)
 }

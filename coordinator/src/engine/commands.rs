@@ -1,19 +1,16 @@
-//! What clients ask for: submitting, cancelling and deleting runs, and reading them.
+//! What clients ask for: submitting, cancelling and deleting runs.
 
-use std::sync::Arc;
-
-use evalsweep_grid::Digest;
-use evalsweep_proto::v1::{Forget, RunState, RunStatus, order};
-use serde_json::value::RawValue;
+use evalsweep_grid::SCORING_VERSION;
 
 use super::{
     Engine,
+    leases::Holder,
     run::{Record, Run},
 };
 use crate::{
     RunId, Time,
     plan::Plan,
-    store::{Mark, StoreError, StoredRun, Write},
+    store::{ResultMeta, StoreError, StoredRun, Write, parse_document},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +20,7 @@ pub enum CommandError {
     #[error("run `{0}` is still running; cancel it first")]
     Running(String),
     #[error(transparent)]
-    NoPlan(#[from] crate::chunks::LibraryError),
+    NoPlan(#[from] crate::chunks::ChunkStoreError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("the grid is not JSON: {0}")]
@@ -46,128 +43,90 @@ impl Engine {
         if let Some(plan) = plan {
             run.set_plan(plan, &mut self.limiter, |_, _| true);
         }
+        // A run that goes on must not mix two ways of scoring. One that has ended stays as it is.
+        let is_outdated = run.is_active() && run.plan.spec.scoring != SCORING_VERSION;
+        if let Some(plan) = is_outdated.then(|| run.plan.rescored(SCORING_VERSION).ok()).flatten() {
+            run.record.spec = parse_document("run", &plan.spec_json)?;
+            run.set_plan(plan, &mut self.limiter, |_, _| true);
+            run.save_record(&mut self.out.writes);
+        }
         self.runs.insert(id, run);
         self.restate_limits(now);
         Ok(())
     }
 
+    /// Returns the name that `fresh` gave an earlier run.
     pub fn submit(
         &mut self,
         name: &str,
         plan: Plan,
         fresh: bool,
         now: Time,
-    ) -> Result<RunStatus, CommandError> {
-        let spec: Box<RawValue> = serde_json::from_slice(&plan.spec_json)?;
-        let earlier = self.find(name).map(|run| run.id).ok();
-        let set_aside_as = earlier.filter(|_| fresh).map(|id| self.set_aside(id));
-        let record = Record { name: name.into(), library: name.into(), cancelled: false, spec };
+    ) -> Result<Option<String>, CommandError> {
+        let spec = serde_json::from_slice(&plan.spec_json)?;
+        let record = Record { name: name.into(), namespace: name.into(), cancelled: false, spec };
+        let earlier = self.view(now).find(name).map(|run| run.id).ok();
+        let is_free = |name: &String| self.view(now).find(name).is_err();
+        let set_aside_as =
+            earlier.filter(|_| fresh).and((1..).map(|n| format!("{name}~{n}")).find(is_free));
         let mut run = match earlier.filter(|_| !fresh).and_then(|id| self.take_run(id)) {
-            Some(mut run) => {
-                (run.record, run.dormant) = (record, false);
-                run
-            }
-            None => Run::new(self.epoch << 40 | self.next_number(), record, StoredRun::default())?,
+            Some(run) => Run { record, dormant: false, ..run },
+            None => Run::new(self.next_number(), record, StoredRun::default())?,
         };
+        if let Some((id, name)) = earlier.zip(set_aside_as.as_deref()) {
+            self.halt(id, name);
+        }
         // The user may have mended a key or topped up an account.
         self.fleet.update_all(|worker| {
             worker.bans.retain(|id, _| plan.targets.iter().all(|target| target.model.id != *id));
         });
-        let windows: Vec<u32> = plan.targets.iter().map(|t| self.fleet.window(&t.model)).collect();
-        run.set_plan(plan, &mut self.limiter, |model, mark| match mark {
-            Mark::Ok | Mark::NoAnswer => true,
-            Mark::TooLong { window } => windows[model] <= window,
-            Mark::Error { .. } => false,
+        run.set_plan(plan, &mut self.limiter, |model, meta| match meta {
+            ResultMeta::Ok | ResultMeta::NoAnswer => true,
+            ResultMeta::TooLong { window } => self.fleet.window(model) <= window,
+            ResultMeta::Error { .. } => false,
         });
-        run.save_record(&mut self.out);
-        let status = self.run_status(&run, now);
+        run.save_record(&mut self.out.writes);
         self.runs.insert(run.id, run);
         self.restate_limits(now);
-        Ok(RunStatus { set_aside_as: set_aside_as.unwrap_or_default(), ..status })
+        Ok(set_aside_as)
     }
 
     /// Takes a run out of the engine with nothing leased and no batch half made.
     fn take_run(&mut self, id: RunId) -> Option<Run> {
-        self.recall_run(id);
+        self.requeue(self.leases.of_run(id));
         let mut run = self.runs.remove(&id)?;
-        run.drop_unsent_batches(&mut self.out);
+        run.batches.close_unsent(&mut self.out.writes).iter().for_each(|batch| run.free(batch));
         Some(run)
     }
 
-    fn halt(&mut self, id: RunId, new_name: Option<&str>) {
+    fn halt(&mut self, id: RunId, name: &str) {
         if let Some(mut run) = self.take_run(id) {
-            run.record.cancelled = true;
-            if let Some(name) = new_name {
-                name.clone_into(&mut run.record.name);
-            }
-            run.save_record(&mut self.out);
+            (run.record.cancelled, run.record.name) = (true, name.to_owned());
+            run.save_record(&mut self.out.writes);
             self.runs.insert(id, run);
         }
     }
 
-    fn set_aside(&mut self, id: RunId) -> String {
-        let mut names = (1..).map(|n| format!("{}~{n}", self.runs[&id].record.name));
-        let name = names.find(|name| self.find(name).is_err()).unwrap_or_default();
-        self.halt(id, Some(&name));
-        name
-    }
-
-    pub fn cancel(&mut self, name: &str, now: Time) -> Result<RunStatus, CommandError> {
-        let id = self.find(name)?.id;
-        self.halt(id, None);
+    pub fn cancel(&mut self, name: &str, now: Time) -> Result<(), CommandError> {
+        self.halt(self.view(now).find(name)?.id, name);
         self.restate_limits(now);
-        Ok(self.run_status(&self.runs[&id], now))
+        Ok(())
     }
 
-    /// Returns the run's library, if no other run uses it.
+    /// Returns the namespace of the run's chunks, if no other run uses it.
     pub fn delete(&mut self, name: &str, now: Time) -> Result<Option<String>, CommandError> {
-        let run = self.find(name)?;
-        if self.run_status(run, now).state() == RunState::Running {
+        let run = self.view(now).find(name)?;
+        if self.view(now).is_running(name) {
             return Err(CommandError::Running(name.to_owned()));
         }
-        let (id, library) = (run.id, run.record.library.clone());
+        let (id, namespace) = (run.id, run.record.namespace.clone());
         self.take_run(id);
+        self.leases.forget(Holder::Run(id));
         self.out.writes.push(Write::DeleteRun(id));
         self.fleet.update_all(|worker| {
-            if worker.plans.remove(&id).is_some() {
-                self.out.order(worker.session, order::Kind::Forget(Forget { run: id }));
-            }
+            self.out.forget(worker.specs.remove(&id).and(worker.session()), id);
         });
         self.restate_limits(now);
-        Ok(self.runs.values().all(|run| run.record.library != library).then_some(library))
-    }
-
-    pub(super) fn find(&self, name: &str) -> Result<&Run, CommandError> {
-        self.runs.values().find(|run| run.record.name == name).ok_or_else(|| {
-            let names = self.runs.values().map(|run| run.record.name.as_str());
-            let suggestion = evalsweep_grid::text::suggestion(name, names);
-            CommandError::NoSuchRun { name: name.to_owned(), suggestion }
-        })
-    }
-
-    pub(super) fn find_planned(&self, name: &str) -> Result<&Run, CommandError> {
-        match self.find(name)? {
-            run if run.lanes.is_empty() => {
-                Err(crate::chunks::LibraryError::Missing(name.into()).into())
-            }
-            run => Ok(run),
-        }
-    }
-
-    pub fn plan_of(
-        &self,
-        name: &str,
-        now: Time,
-    ) -> Result<(RunId, Arc<Plan>, RunStatus), CommandError> {
-        let run = self.find_planned(name)?;
-        Ok((run.id, Arc::clone(&run.plan), self.run_status(run, now)))
-    }
-
-    pub fn call_keys(&self, name: &str) -> Result<(RunId, Vec<Digest>), CommandError> {
-        self.find(name).map(|run| (run.id, run.calls.iter().copied().collect()))
-    }
-
-    pub fn finished_keys(&self, name: &str) -> Result<Vec<Digest>, CommandError> {
-        Ok(crate::store::finished(&self.find(name)?.marks).collect())
+        Ok(self.runs.values().all(|run| run.record.namespace != namespace).then_some(namespace))
     }
 }

@@ -3,39 +3,61 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use evalsweep_grid::{Digest, Model};
-use evalsweep_proto::v1::{Offer, Permit};
+use serde::{Deserialize, Serialize};
 
-use super::{LeaseId, SessionId, WorkerId};
-use crate::{RunId, Time, limiter::Ticket};
+use super::{SessionId, leases::LeaseId};
+use crate::{RunId, Time, ledger::Permit, limiter::Ticket};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WorkerId(pub u64);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Connection {
+    Up(SessionId),
+    /// It takes nothing new.
+    Draining(SessionId),
+    /// Its calls may still be running, so they stay its own until it returns or its lease ends.
+    #[default]
+    Lost,
+}
 
 #[derive(Default)]
 pub struct Fleet {
+    pub lease_seconds: f64,
     workers: BTreeMap<WorkerId, Worker>,
     sessions: HashMap<SessionId, WorkerId>,
     /// Those with a free slot, least busy first.
     free: BTreeSet<(u32, WorkerId)>,
-    changed: bool,
+    /// Workers of the previous coordinator. They may have calls in flight, so nothing starts until
+    /// they have returned or would have been taken for dead.
+    awaited: BTreeSet<WorkerId>,
+    awaited_until: Time,
+    roster_changed: bool,
 }
 
 #[derive(Default)]
 pub struct Worker {
-    /// `None` while it is cut off but not yet taken for dead.
-    pub session: Option<SessionId>,
+    pub connection: Connection,
     pub heard_at: Time,
     pub slots: u32,
     pub memory_bytes: u64,
-    pub draining: bool,
+    /// By endpoint or model id.
     pub offers: HashMap<String, Offer>,
     /// By model id.
     pub bans: HashMap<String, Ban>,
-    /// The version of each run's plan that its session has been sent.
-    pub plans: HashMap<RunId, u64>,
-    pub leases: BTreeSet<LeaseId>,
+    /// The version of each run's spec that its session has been sent.
+    pub specs: HashMap<RunId, u64>,
     pub calls: BTreeMap<(RunId, Digest), Call>,
-    /// Leased units with no call in flight or waiting. Each has a slot set aside.
+    /// Leased units with no call in flight or asked for. Each has a slot set aside.
     pub preparing: u32,
-    pub held_bytes: u64,
     rank: Option<u32>,
+}
+
+/// What a worker's servers have for a model. 0 is unknown.
+pub struct Offer {
+    pub window: u32,
+    pub capacity: u32,
+    pub cache_tokens: u64,
 }
 
 /// Why a worker is not to call a model that it offers.
@@ -62,20 +84,27 @@ pub enum Reach {
 }
 
 impl Worker {
+    pub fn session(&self) -> Option<SessionId> {
+        match self.connection {
+            Connection::Up(session) | Connection::Draining(session) => Some(session),
+            Connection::Lost => None,
+        }
+    }
+
     pub fn is_up(&self) -> bool {
-        self.session.is_some() && !self.draining
+        matches!(self.connection, Connection::Up(_))
     }
 
     pub fn offer(&self, model: &Model) -> Option<&Offer> {
         self.offers.get(&model.id).or_else(|| self.offers.get(model.endpoint()))
     }
 
-    fn ban(&self, model: &Model, now: Time) -> Option<&Ban> {
+    fn banned(&self, model: &Model, now: Time) -> Option<&Ban> {
         self.bans.get(&model.id).filter(|ban| ban.until.is_none_or(|until| now < until))
     }
 
     pub fn serves(&self, model: &Model, now: Time) -> bool {
-        let offered = || self.offer(model).is_some() && self.ban(model, now).is_none();
+        let offered = || self.offer(model).is_some() && self.banned(model, now).is_none();
         self.is_up() && (model.is_built_in() || offered())
     }
 
@@ -86,7 +115,7 @@ impl Worker {
 
     pub fn can_start_call(&self, model: &Model) -> bool {
         let to_model =
-            || self.calls.values().filter(|call| call.permit.model_id == model.id).count();
+            || self.calls.values().filter(|call| call.permit.payee.id == model.id).count();
         self.calls.len() < self.slots as usize
             && self.capacity(model).is_none_or(|most| to_model() < most)
     }
@@ -97,6 +126,10 @@ impl Worker {
 }
 
 impl Fleet {
+    pub fn new(lease_seconds: f64) -> Self {
+        Self { lease_seconds, ..Self::default() }
+    }
+
     pub fn get(&self, id: WorkerId) -> Option<&Worker> {
         self.workers.get(&id)
     }
@@ -105,16 +138,12 @@ impl Fleet {
         self.workers.iter().map(|(id, worker)| (*id, worker))
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = WorkerId> {
-        self.workers.keys().copied()
-    }
-
     pub fn of_session(&self, session: SessionId) -> Option<WorkerId> {
         self.sessions.get(&session).copied()
     }
 
     pub fn session(&self, id: WorkerId) -> Option<SessionId> {
-        self.get(id)?.session
+        self.get(id)?.session()
     }
 
     /// Workers with a free slot, least busy first.
@@ -123,33 +152,80 @@ impl Fleet {
     }
 
     pub fn add(&mut self, id: WorkerId) {
-        self.changed |= !self.workers.contains_key(&id);
+        self.roster_changed |= !self.workers.contains_key(&id);
         self.workers.entry(id).or_default();
+        self.awaited.remove(&id);
     }
 
     pub fn remove(&mut self, id: WorkerId) {
-        self.update(id, |worker| worker.session = None);
+        self.update(id, |worker| worker.connection = Connection::Lost);
         self.workers.remove(&id);
-        self.changed = true;
+        self.roster_changed = true;
     }
 
-    pub fn mark_changed(&mut self) {
-        self.changed = true;
+    pub fn await_workers(&mut self, earlier: BTreeSet<WorkerId>, now: Time) {
+        (self.awaited, self.awaited_until) = (earlier, now + self.lease_seconds);
     }
 
-    /// Whether a worker has come or gone since this was last asked.
-    pub fn take_changed(&mut self) -> bool {
-        std::mem::take(&mut self.changed)
+    pub fn awaits_workers(&self) -> bool {
+        !self.awaited.is_empty()
+    }
+
+    pub fn forgive_silence(&mut self, now: Time) {
+        self.workers.values_mut().for_each(|worker| worker.heard_at = now);
+        self.awaited_until = now + self.lease_seconds;
+    }
+
+    /// The workers whose leases have run out.
+    pub fn silent(&mut self, now: Time) -> Vec<WorkerId> {
+        if self.awaits_workers() && now >= self.awaited_until {
+            (self.awaited, self.roster_changed) = (BTreeSet::new(), true);
+        }
+        self.iter()
+            .filter(|(_, it)| now - it.heard_at > self.lease_seconds)
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    /// All who may have calls in flight, if a worker has come or gone since this was last asked.
+    pub fn take_changed_roster(&mut self) -> Option<Vec<WorkerId>> {
+        let has_changed = std::mem::take(&mut self.roster_changed);
+        has_changed.then(|| self.workers.keys().chain(&self.awaited).copied().collect())
+    }
+
+    /// Whether the worker must be sent this version, which it is then taken to have.
+    pub fn lacks_spec(&mut self, id: WorkerId, run: RunId, version: u64) -> bool {
+        self.workers
+            .get_mut(&id)
+            .is_some_and(|worker| worker.specs.insert(run, version) != Some(version))
+    }
+
+    pub fn take_call(&mut self, id: WorkerId, permit: &Permit) -> Option<Call> {
+        self.update(id, |worker| worker.calls.remove(&(permit.run, permit.key)))?
+    }
+
+    pub fn take_calls(&mut self, id: WorkerId) -> Vec<Call> {
+        let calls = self.update(id, |worker| std::mem::take(&mut worker.calls));
+        calls.into_iter().flat_map(BTreeMap::into_values).collect()
+    }
+
+    /// For one worker, or for all.
+    pub fn ban(&mut self, only: Option<WorkerId>, model_id: &str, ban: &Ban) {
+        for (_, worker) in
+            self.workers.iter_mut().filter(|(id, _)| only.is_none_or(|it| it == **id))
+        {
+            worker.bans.insert(model_id.to_owned(), ban.clone());
+        }
     }
 
     /// The only way to change a worker, so that the indexes stay true.
     pub fn update<T>(&mut self, id: WorkerId, change: impl FnOnce(&mut Worker) -> T) -> Option<T> {
         let worker = self.workers.get_mut(&id)?;
-        let session = worker.session;
+        let session = worker.session();
         let value = change(worker);
-        if worker.session != session {
+        if worker.session() != session {
             session.map(|old| self.sessions.remove(&old));
-            self.sessions.extend(worker.session.map(|new| (new, id)));
+            self.sessions.extend(worker.session().map(|new| (new, id)));
         }
         let load = worker.calls.len() as u64 + u64::from(worker.preparing);
         let slots = u64::from(worker.slots);
@@ -163,18 +239,22 @@ impl Fleet {
     }
 
     pub fn update_all(&mut self, mut change: impl FnMut(&mut Worker)) {
-        for id in self.ids().collect::<Vec<_>>() {
+        for id in Vec::from_iter(self.workers.keys().copied()) {
             self.update(id, &mut change);
         }
     }
 
+    pub fn serves(&self, model: &Model, now: Time) -> bool {
+        self.workers.values().any(|worker| worker.serves(model, now))
+    }
+
     pub fn reach(&self, model: &Model, now: Time) -> Reach {
-        if self.workers.values().any(|worker| worker.serves(model, now)) {
+        if self.serves(model, now) {
             return Reach::Served;
         }
         // A worker that is cut off may be back in a moment, so others' refusals are not yet final.
         let offering = self.workers.values().filter(|worker| worker.offer(model).is_some());
-        let bans: Vec<Option<&Ban>> = offering.map(|worker| worker.ban(model, now)).collect();
+        let bans: Vec<Option<&Ban>> = offering.map(|worker| worker.banned(model, now)).collect();
         match bans.iter().flatten().next() {
             Some(ban) if bans.iter().all(|ban| ban.is_some_and(|ban| ban.until.is_none())) => {
                 Reach::Refused(ban.reason.clone())

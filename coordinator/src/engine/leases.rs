@@ -1,18 +1,30 @@
 //! Units that are with a worker, and the counts that follow from what each is doing.
 
-use evalsweep_proto::v1::{Lease, Recall, order};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Engine, LeaseId, WorkerId, lane::CacheHint};
-use crate::RunId;
+use super::{fleet::WorkerId, queue::Origin};
+use crate::{
+    RunId,
+    plan::{LaneId, TargetId, UnitId},
+};
 
-pub struct Held {
+/// A lease is void once its coordinator, known by its epoch, has been replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LeaseId {
+    pub epoch: u64,
+    pub sequence: u64,
+}
+
+pub struct Lease {
     pub run: RunId,
-    pub unit: u32,
+    pub lane: LaneId,
+    pub unit: UnitId,
     pub worker: WorkerId,
     /// The target that it was sent to this worker for.
-    pub target: usize,
-    pub shard: Option<usize>,
-    pub cache: CacheHint,
+    pub target: TargetId,
+    pub origin: Origin,
+    pub cached_bytes: u32,
+    /// The memory that it takes on the worker.
     pub bytes: u64,
     /// It has died with other workers, and may be what killed them.
     pub suspect: bool,
@@ -20,91 +32,124 @@ pub struct Held {
     pub calls: u32,
 }
 
-impl Engine {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Preparing,
+    Asking,
+    Calling,
+}
+
+impl Lease {
+    pub fn phase(&self) -> Phase {
+        match (self.calls, self.asks) {
+            (1.., _) => Phase::Calling,
+            (0, 1..) => Phase::Asking,
+            (0, 0) => Phase::Preparing,
+        }
+    }
+}
+
+/// Some leases, counted by phase.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    phases: [u32; 3],
+    pub bytes: u64,
+}
+
+impl Load {
+    pub fn of(self, phase: Phase) -> u32 {
+        self.phases[phase as usize]
+    }
+
+    pub fn total(self) -> u32 {
+        self.phases.iter().sum()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holder {
+    Run(RunId),
+    Lane(RunId, LaneId),
+    Worker(WorkerId),
+}
+
+pub struct Leases {
+    last: LeaseId,
+    by_id: BTreeMap<LeaseId, Lease>,
+    by_worker: BTreeMap<WorkerId, BTreeSet<LeaseId>>,
+    loads: BTreeMap<Holder, Load>,
+    /// How many have ended because their worker fell silent.
+    pub expired: u64,
+}
+
+impl Leases {
+    pub fn new(epoch: u64) -> Self {
+        let (by_id, by_worker, loads) = Default::default();
+        Self { last: LeaseId { epoch, sequence: 0 }, by_id, by_worker, loads, expired: 0 }
+    }
+
+    pub fn get(&self, id: LeaseId) -> Option<&Lease> {
+        self.by_id.get(&id)
+    }
+
     /// The lease that a worker means, if it still holds it.
-    pub(super) fn live_lease(&self, worker: WorkerId, lease: Option<Lease>) -> Option<LeaseId> {
-        let id = lease.filter(|lease| lease.epoch == self.epoch)?.sequence;
-        (self.leases.get(&id)?.worker == worker).then_some(id)
+    pub fn held_by(&self, worker: WorkerId, id: LeaseId) -> Option<&Lease> {
+        self.get(id).filter(|lease| lease.worker == worker)
     }
 
-    pub(super) fn lease_token(&self, id: LeaseId) -> Option<Lease> {
-        Some(Lease { epoch: self.epoch, sequence: id })
+    pub fn of_worker(&self, worker: WorkerId) -> impl Iterator<Item = (LeaseId, &Lease)> {
+        self.by_worker.get(&worker).into_iter().flatten().map(|id| (*id, &self.by_id[id]))
     }
 
-    pub(super) fn hold(&mut self, id: LeaseId, held: Held) {
-        self.count(&held, 1);
-        self.fleet.update(held.worker, |worker| {
-            worker.leases.insert(id);
-            worker.held_bytes += held.bytes;
-        });
-        self.leases.insert(id, held);
+    pub fn of_run(&self, run: RunId) -> Vec<LeaseId> {
+        self.by_id.iter().filter(|(_, lease)| lease.run == run).map(|(id, _)| *id).collect()
     }
 
-    /// Changes how many asks and calls a lease has outstanding.
-    pub(super) fn shift(&mut self, id: LeaseId, asks: i32, calls: i32) {
-        let Some(mut held) = self.leases.remove(&id) else { return };
-        self.count(&held, -1);
-        held.asks = held.asks.saturating_add_signed(asks);
-        held.calls = held.calls.saturating_add_signed(calls);
-        self.count(&held, 1);
-        self.leases.insert(id, held);
+    pub fn load(&self, holder: Holder) -> Load {
+        self.loads.get(&holder).copied().unwrap_or_default()
     }
 
-    fn count(&mut self, held: &Held, by: i32) {
-        let add = |count: &mut u32| *count = count.saturating_add_signed(by);
-        let Some(run) = self.runs.get_mut(&held.run) else { return };
-        add(&mut run.leased);
-        let lane = &mut run.lanes[run.plan.split(held.unit).0];
-        if held.calls > 0 {
-            add(&mut lane.calling);
-        } else if held.asks > 0 {
-            add(&mut lane.waiting);
-        } else {
-            add(&mut lane.preparing);
-            self.fleet.update(held.worker, |worker| add(&mut worker.preparing));
+    pub fn open(&mut self, lease: Lease) -> LeaseId {
+        self.last.sequence += 1;
+        count(&mut self.loads, &lease, 1);
+        self.by_worker.entry(lease.worker).or_default().insert(self.last);
+        self.by_id.insert(self.last, lease);
+        self.last
+    }
+
+    /// Changes how many asks and calls a lease has outstanding, and returns its worker.
+    pub fn shift(&mut self, id: LeaseId, asks: i32, calls: i32) -> Option<WorkerId> {
+        let lease = self.by_id.get_mut(&id)?;
+        count(&mut self.loads, lease, -1);
+        lease.asks = lease.asks.saturating_add_signed(asks);
+        lease.calls = lease.calls.saturating_add_signed(calls);
+        count(&mut self.loads, lease, 1);
+        Some(lease.worker)
+    }
+
+    pub fn close(&mut self, id: LeaseId) -> Option<Lease> {
+        let lease = self.by_id.remove(&id)?;
+        count(&mut self.loads, &lease, -1);
+        self.by_worker.get_mut(&lease.worker)?.remove(&id);
+        Some(lease)
+    }
+
+    /// For a worker or run that has no lease and is gone for good.
+    pub fn forget(&mut self, holder: Holder) {
+        self.loads.retain(|_, load| load.total() > 0);
+        if let Holder::Worker(worker) = holder {
+            self.by_worker.remove(&worker);
         }
     }
+}
 
-    /// Ends a lease. The caller says what becomes of the unit; its calls in flight go on.
-    pub(super) fn release(&mut self, id: LeaseId) -> Option<Held> {
-        let held = self.leases.remove(&id)?;
-        self.count(&held, -1);
-        self.fleet.update(held.worker, |worker| {
-            worker.leases.remove(&id);
-            worker.held_bytes -= held.bytes;
-        });
-        let run = self.runs.get_mut(&held.run)?;
-        if held.asks > 0 {
-            run.waiting.retain(|waiting| waiting.lease != id);
-        }
-        let lane = &mut run.lanes[run.plan.split(held.unit).0];
-        if let Some(shard) = held.shard.and_then(|shard| lane.open.get_mut(&shard)) {
-            shard.released();
-        }
-        Some(held)
-    }
-
-    /// Ends a lease and tells the worker to drop the unit.
-    pub(super) fn recall(&mut self, id: LeaseId) -> Option<Held> {
-        let held = self.release(id)?;
-        let recall = Recall { lease: self.lease_token(id) };
-        self.out.order(self.fleet.session(held.worker), order::Kind::Recall(recall));
-        Some(held)
-    }
-
-    /// Sends a unit back to wait for a worker with `target`, or with the one that it was leased for.
-    pub(super) fn requeue(&mut self, id: LeaseId, target: Option<usize>) {
-        if let Some(held) = self.recall(id)
-            && let Some(run) = self.runs.get_mut(&held.run)
-        {
-            run.queue_again(held.unit, target.unwrap_or(held.target));
-        }
-    }
-
-    pub(super) fn recall_run(&mut self, run: RunId) {
-        let of_run = self.leases.iter().filter(|(_, held)| held.run == run);
-        for id in of_run.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.requeue(id, None);
-        }
+fn count(loads: &mut BTreeMap<Holder, Load>, lease: &Lease, by: i32) {
+    for holder in
+        [Holder::Run(lease.run), Holder::Lane(lease.run, lease.lane), Holder::Worker(lease.worker)]
+    {
+        let load = loads.entry(holder).or_default();
+        let phase = &mut load.phases[lease.phase() as usize];
+        *phase = phase.saturating_add_signed(by);
+        load.bytes = load.bytes.saturating_add_signed(lease.bytes as i64 * i64::from(by));
     }
 }

@@ -1,39 +1,44 @@
-//! Every decision of the coordinator, as a state machine with the time passed in.
+//! Every decision of the coordinator, with the time passed in.
 //!
 //! Inputs are workers' reports, clients' commands and [`Engine::step`]. The only effect is an
 //! [`Output`], whose writes the caller must store before it sends any of the rest. That one rule is
 //! why no acknowledged reply is lost, why a call keeps its slot until its reply is stored, and why
 //! nothing starts while the store is down.
 //!
-//! | A unit is | until | and is then |
-//! |---|---|---|
-//! | fresh, or queued again | a worker with its model has a free slot (`dispatch`) | leased |
-//! | leased | it reports a result (`reports`) | done |
-//! | leased | it needs a model that its worker lacks, or the worker is lost | queued again |
-//! | leased | it needs a reply that is being bought, live or in a batch (`admission`) | parked |
-//! | parked | that call ends | queued again |
+//! | Module | Is |
+//! |---|---|
+//! | `queue`, `leases`, `purchases`, `batches`, `fleet` | State machines, each with its own data |
+//! | `placement`, `admission`, `status` | Pure functions of a [`View`] of them |
+//! | `units`, `calls`, `sessions`, `commands` | The [`Engine`], passing events between them |
+//! | `wire` | Protobuf, to and from those events |
 
 mod admission;
 mod batches;
+mod calls;
 mod commands;
-mod dispatch;
 mod fleet;
-mod lane;
 mod leases;
-mod reports;
+mod placement;
+mod purchases;
+mod queue;
 mod run;
 mod sessions;
+mod shard;
 mod status;
 #[cfg(test)]
 mod tests;
+mod units;
+mod wire;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use evalsweep_grid::Digest;
-use evalsweep_proto::v1::{Order, Orders, order};
-
-pub use self::{commands::CommandError, run::stored_record, status::RunReading};
-use self::{fleet::Fleet, leases::Held, run::Run};
+pub use self::{
+    commands::CommandError,
+    run::stored_record,
+    status::RunReading,
+    wire::{Output, StoredReply},
+};
+use self::{fleet::Fleet, leases::Leases, run::Run};
 use crate::{
     RunId, Time,
     limiter::Limiter,
@@ -42,84 +47,54 @@ use crate::{
 
 /// One gRPC stream of one worker.
 pub type SessionId = u64;
-type WorkerId = u64;
-type LeaseId = u64;
 
 /// The coordinator's own documents are kept as those of a run that does not exist.
 pub const FLEET: RunId = 0;
 const ROSTER: &str = "workers";
 
 pub struct Engine {
-    epoch: u64,
-    lease_seconds: f64,
     runs: BTreeMap<RunId, Run>,
     fleet: Fleet,
-    leases: BTreeMap<LeaseId, Held>,
+    leases: Leases,
     limiter: Limiter,
-    /// Workers of the previous coordinator. They may have calls in flight, so nothing starts until
-    /// they have returned or would have been taken for dead.
-    awaited: BTreeSet<WorkerId>,
-    awaited_until: Time,
-    /// Numbers leases, runs, batches and turns.
+    /// Numbers runs and turns.
     counter: u64,
-    expired_leases: u64,
     wake_at: Time,
     out: Output,
 }
 
-#[derive(Default)]
-pub struct Output {
-    pub writes: Vec<Write>,
-    pub orders: BTreeMap<SessionId, Orders>,
-    pub replays: Vec<StoredReply>,
-    pub closed: Vec<SessionId>,
-}
-
-/// An ask whose answer is in the store.
-pub struct StoredReply {
-    pub session: SessionId,
-    pub ask: u64,
-    pub run: RunId,
-    pub key: Digest,
-}
-
-impl Output {
-    fn order(&mut self, session: Option<SessionId>, kind: order::Kind) {
-        if let Some(session) = session {
-            self.orders.entry(session).or_default().orders.push(Order { kind: Some(kind) });
-        }
-    }
-
-    fn document(&mut self, run: RunId, name: &str, value: &impl serde::Serialize) {
-        // Documents are plain structs, which always serialise.
-        let json = serde_json::to_vec(value).unwrap_or_default().into();
-        self.writes.push(Write::Document { run, name: name.to_owned(), json: Some(json) });
-    }
+/// The machines as they stand.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    runs: &'a BTreeMap<RunId, Run>,
+    fleet: &'a Fleet,
+    leases: &'a Leases,
+    pub limiter: &'a Limiter,
+    now: Time,
 }
 
 impl Engine {
     pub fn new(epoch: u64, lease_seconds: f64) -> Self {
         Self {
-            epoch,
-            lease_seconds,
             runs: BTreeMap::new(),
-            fleet: Fleet::default(),
-            leases: BTreeMap::new(),
+            fleet: Fleet::new(lease_seconds),
+            leases: Leases::new(epoch),
             limiter: Limiter::default(),
-            awaited: BTreeSet::new(),
-            awaited_until: 0.0,
-            counter: 0,
-            expired_leases: 0,
+            counter: epoch << 40,
             wake_at: f64::INFINITY,
             out: Output::default(),
         }
     }
 
+    pub fn view(&self, now: Time) -> View<'_> {
+        let Self { runs, fleet, leases, limiter, .. } = self;
+        View { runs, fleet, leases, limiter, now }
+    }
+
     /// `stored` is what the store has under [`FLEET`].
     pub fn await_workers(&mut self, stored: &StoredRun, now: Time) -> Result<(), StoreError> {
         if let Some(json) = stored.documents.get(ROSTER) {
-            self.awaited = parse_document(ROSTER, json)?;
-            self.awaited_until = now + self.lease_seconds;
+            self.fleet.await_workers(parse_document(ROSTER, json)?, now);
         }
         Ok(())
     }
@@ -128,19 +103,17 @@ impl Engine {
     pub fn step(&mut self, now: Time) -> Output {
         self.wake_at = f64::INFINITY;
         self.expire_workers(now);
-        if self.awaited.is_empty() {
-            self.admit_waiting(now);
+        if !self.fleet.awaits_workers() {
+            self.admit_asks(now);
             self.dispatch(now);
             self.advance_batches(now);
         }
         for run in self.runs.values_mut() {
-            run.save_ledger(&mut self.out);
-            run.lanes.iter_mut().for_each(|lane| lane.progress.sample(now));
+            run.save_ledger(&mut self.out.writes);
+            run.queue.sample_progress(now);
         }
-        if self.fleet.take_changed() {
-            let roster: BTreeSet<WorkerId> = self.fleet.ids().chain(self.awaited.clone()).collect();
-            self.out.document(FLEET, ROSTER, &roster);
-        }
+        let roster = self.fleet.take_changed_roster();
+        self.out.writes.extend(roster.map(|roster| Write::document(FLEET, ROSTER, &roster)));
         std::mem::take(&mut self.out)
     }
 
@@ -151,14 +124,6 @@ impl Engine {
     /// When a limit next lets a waiting call start. Slower timers need a step every so often too.
     pub fn wake_at(&self) -> Time {
         self.wake_at
-    }
-
-    pub fn limiter(&self) -> &Limiter {
-        &self.limiter
-    }
-
-    pub fn expired_leases(&self) -> u64 {
-        self.expired_leases
     }
 
     fn next_number(&mut self) -> u64 {

@@ -1,27 +1,27 @@
-//! One run: its stored facts, and the queue that follows from them.
+//! One run: its stored facts, and its own machines.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
-use evalsweep_grid::{Digest, Model, Status, Usage};
-use evalsweep_proto::v1::Deny;
+use bytes::Bytes;
+use evalsweep_grid::{Digest, Model, Reply, Status, Usage, tokens};
+use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
-    Output,
-    admission::Waiting,
-    batches::Batches,
-    lane::{Lane, Progress},
+    batches::{Batch, Batches},
+    purchases::Purchases,
+    queue::{Queue, UnitState},
 };
 use crate::{
     RunId,
-    ledger::Ledger,
+    ledger::{Ledger, Payee},
     limiter::{Limiter, Route},
-    plan::Plan,
-    store::{Mark, StoreError, StoredRun, parse_document},
+    plan::{Plan, TargetId, UnitId},
+    store::{ResultMeta, StoreError, StoredRun, Write, parse_document},
 };
 
 const RECORD: &str = "run";
@@ -32,7 +32,8 @@ const LEDGER: &str = "ledger";
 pub struct Record {
     pub name: String,
     /// The name that its chunks were uploaded under, which it keeps when it is set aside.
-    pub library: String,
+    #[serde(rename = "library")]
+    pub namespace: String,
     pub cancelled: bool,
     pub spec: Box<RawValue>,
 }
@@ -49,37 +50,17 @@ pub struct Run {
     /// Empty if the manifests are gone from the data folder.
     pub plan: Arc<Plan>,
     pub version: u64,
-    /// By target.
-    pub routes: Vec<Route>,
-    /// By model.
-    pub lanes: Vec<Lane>,
-    /// By unit; `None` is not done.
-    statuses: Vec<Option<Status>>,
-    pub marks: HashMap<Digest, Mark>,
-    pub calls: HashSet<Digest>,
-    /// Calls being bought, and the units parked on each.
-    pub claims: HashMap<Digest, Claim>,
-    pub waiting: VecDeque<Waiting>,
-    /// Calls that failed in a batch, until the run is submitted again.
-    pub denials: HashMap<Digest, Deny>,
-    /// How many workers each unit has died with.
-    pub losses: HashMap<u32, u32>,
-    pub ledger: Ledger,
+    pub routes: IndexVec<TargetId, Route>,
+    pub results: HashMap<Digest, ResultMeta>,
+    pub queue: Queue,
+    pub purchases: Purchases,
     pub batches: Batches,
+    pub ledger: Ledger,
     /// The plan may cost more than the budget, so its models advance together.
     pub in_step: bool,
-    pub leased: u32,
     pub turn: u64,
     /// Results by model name and status. Unlike a lane's counts, these never fall.
     pub totals: BTreeMap<String, [u64; 4]>,
-}
-
-#[derive(Default)]
-pub struct Claim {
-    /// More than one only when a worker that was taken for dead has come back.
-    buyers: u32,
-    /// Units, each with the target that it needs.
-    parked: Vec<(u32, usize)>,
 }
 
 impl Run {
@@ -92,85 +73,84 @@ impl Run {
             dormant: false,
             plan: Arc::default(),
             version: 0,
-            routes: Vec::new(),
-            lanes: Vec::new(),
-            statuses: Vec::new(),
-            marks: stored.marks,
-            calls: stored.calls,
-            claims: HashMap::new(),
-            waiting: VecDeque::new(),
-            denials: HashMap::new(),
-            losses: HashMap::new(),
-            ledger: ledger.transpose()?.unwrap_or_default().after_restart(),
-            batches: Batches::default(),
+            routes: IndexVec::new(),
+            results: stored.results,
+            queue: Queue::default(),
+            purchases: Purchases::new(stored.calls),
+            batches: Batches::restore(id, &stored.documents)?,
+            ledger: ledger.transpose()?.map_or_else(Ledger::default, Ledger::after_restart),
             in_step: false,
-            leased: 0,
             turn: 0,
             totals: BTreeMap::new(),
         };
-        run.restore_batches(&stored.documents)?;
+        for batch in run.batches.open.values() {
+            batch.keys.iter().for_each(|key| run.purchases.claim(*key));
+            run.ledger.reserve(batch.reserved_usd);
+        }
         Ok(run)
     }
 
-    pub fn save_record(&self, out: &mut Output) {
-        out.document(self.id, RECORD, &self.record);
+    pub fn save_record(&self, writes: &mut Vec<Write>) {
+        writes.push(Write::document(self.id, RECORD, &self.record));
     }
 
-    pub fn save_ledger(&mut self, out: &mut Output) {
-        if self.ledger.take_changed() {
-            out.document(self.id, LEDGER, &self.ledger);
-        }
+    pub fn save_ledger(&mut self, writes: &mut Vec<Write>) {
+        writes.extend(
+            self.ledger.take_changed().then(|| Write::document(self.id, LEDGER, &self.ledger)),
+        );
     }
 
     /// Rebuilds the queue as the plan minus the results that `keep` accepts. No unit may be leased.
     pub fn set_plan(
         &mut self,
-        plan: Plan,
+        mut plan: Plan,
         limiter: &mut Limiter,
-        keep: impl Fn(usize, Mark) -> bool,
+        keep: impl Fn(&Model, ResultMeta) -> bool,
     ) {
+        let mut kept = Vec::new();
+        for unit in plan.units.indices().filter(|_| !self.results.is_empty()) {
+            let result = |key| Some((key, *self.results.get(&key)?));
+            // A refusal for length is not scored, and no stored call could bring it back.
+            let too_long = |(_, meta): &(_, ResultMeta)| meta.status() == Status::TooLong;
+            let found = result(plan.units[unit].key)
+                .or_else(|| plan.earlier_keys(unit).find_map(result).filter(too_long));
+            if let Some((key, meta)) = found.filter(|(_, meta)| keep(&plan.cell(unit).model, *meta))
+            {
+                plan.units[unit].key = key;
+                kept.push((unit, meta.status()));
+            }
+        }
         self.routes = plan.targets.iter().map(|target| limiter.route(&target.model.id)).collect();
         plan.targets.iter().for_each(|target| self.ledger.reprice(&target.model));
-        let lane = || Lane { progress: Progress::new(plan.positions()), ..Lane::default() };
-        self.lanes = std::iter::repeat_with(lane).take(plan.models()).collect();
-        self.statuses = vec![None; plan.keys().len()];
-        self.plan = Arc::new(plan);
-        self.version += 1;
-        self.claims.values_mut().for_each(|claim| claim.parked.clear());
-        self.denials.clear();
-        self.losses.clear();
-        let plan = Arc::clone(&self.plan);
-        for (unit, key) in (0..).zip(plan.keys()) {
-            if let Some(mark) = self.marks.get(key).filter(|mark| keep(plan.split(unit).0, **mark))
-            {
-                self.set_status(unit, mark.status());
+        (self.plan, self.version) = (Arc::new(plan), self.version + 1);
+        let has_replies = |target| self.ledger.has_paid(&self.plan.model(target).id);
+        self.queue = Queue::new(Arc::clone(&self.plan), has_replies);
+        self.purchases.replan();
+        for (unit, status) in kept {
+            self.queue.set(unit, UnitState::Done(status));
+        }
+        for (lane, planned) in self.queue.lanes.iter().zip(&self.plan.lanes) {
+            let totals =
+                self.totals.entry(self.plan.model(planned.target).name.clone()).or_default();
+            for (total, status) in totals.iter_mut().zip(Status::ALL) {
+                *total = u64::from(lane.count(UnitState::Done(status))).max(*total);
             }
         }
-        for (lane, model) in self.lanes.iter().zip(&plan.spec.grid.models) {
-            let totals = self.totals.entry(model.name.clone()).or_default();
-            for (total, count) in totals.iter_mut().zip(lane.progress.counts) {
-                *total = u64::from(count).max(*total);
-            }
-        }
-        let left = |budget| budget - self.ledger.spent();
-        self.in_step =
-            plan.spec.grid.budget_usd.is_some_and(|budget| self.rough_cost() > left(budget));
+        let is_short = |budget| self.rough_cost() > budget - self.ledger.spent();
+        self.in_step = self.plan.spec.grid.budget_usd.is_some_and(is_short);
     }
 
-    /// Errs high: no cache, three bytes to a token, and the whole history in every mode but `none`.
+    /// Errs high: no cache, dense text, and all of any history that is seen.
     fn rough_cost(&self) -> f64 {
-        let grid = &self.plan.spec.grid;
         let cost = |unit| {
-            let (model, position) = self.plan.split(unit);
-            let (model, place) = (&grid.models[model], self.plan.place(position));
-            let blind = grid.context_modes[place.mode].name == "none";
-            let history = if blind { 0 } else { place.entry.history_bytes };
-            let input = (u64::from(history) + u64::from(place.entry.record_bytes)) / 3;
-            let usage =
-                Usage { input, output: u64::from(model.max_tokens()) / 8, ..Usage::default() };
-            model.cost(&usage, model.batch)
+            let (model, input) =
+                (&self.plan.cell(unit).model, self.plan.prompt_bytes(unit) / tokens::safe_bytes(1));
+            let output = u64::from(model.max_tokens()) / 8;
+            model.cost(&Usage { input, output, ..Usage::default() }, model.batch)
         };
-        (0..self.statuses.len() as u32).filter(|unit| !self.is_done(*unit)).filter_map(cost).sum()
+        let fresh =
+            self.plan.units.indices().filter(|unit| self.queue.state(*unit) == UnitState::Fresh);
+        fresh.filter_map(cost).sum()
     }
 
     pub fn is_active(&self) -> bool {
@@ -178,62 +158,67 @@ impl Run {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.lanes.iter().all(|lane| lane.progress.remaining() == 0)
+        self.queue.lanes.iter().all(|lane| lane.remaining() == 0)
     }
 
-    pub fn is_done(&self, unit: u32) -> bool {
-        self.statuses[unit as usize].is_some()
-    }
-
-    /// A model's lane, and a test for whether a position of it is done.
-    pub fn lane_mut(&mut self, model: usize) -> (&mut Lane, impl Fn(u32) -> bool + Copy) {
-        let statuses = &self.statuses[self.plan.unit(model, 0) as usize..];
-        (&mut self.lanes[model], |position: u32| statuses[position as usize].is_some())
-    }
-
-    pub fn model(&self, target: usize) -> &Model {
-        &self.plan.targets[target].model
-    }
-
-    /// Returns whether that is news.
-    pub fn set_status(&mut self, unit: u32, status: Status) -> bool {
-        let counts = &mut self.lanes[self.plan.split(unit).0].progress.counts;
-        let before = self.statuses[unit as usize].replace(status);
-        if let Some(before) = before {
-            counts[before as usize] -= 1;
-        }
-        counts[status as usize] += 1;
-        before != Some(status)
-    }
-
-    pub fn queue_again(&mut self, unit: u32, target: usize) {
-        if !self.is_done(unit) {
-            self.lanes[self.plan.split(unit).0].again.entry(target).or_default().push_back(unit);
-        }
-    }
-
-    pub fn claim(&mut self, key: Digest) {
-        self.claims.entry(key).or_default().buyers += 1;
-    }
-
-    pub fn park(&mut self, key: Digest, unit: u32, target: usize) {
-        self.claims.entry(key).or_default().parked.push((unit, target));
-        self.lanes[self.plan.split(unit).0].parked += 1;
-    }
-
-    /// Ends one purchase, whatever came of it. Parked units run again and find out.
+    /// Ends one purchase. Parked units run again and find out what came of it.
     pub fn unclaim(&mut self, key: Digest) {
-        let Some(claim) = self.claims.get_mut(&key) else { return };
-        claim.buyers -= 1;
-        let parked = std::mem::take(&mut claim.parked);
-        if claim.buyers == 0 {
-            self.claims.remove(&key);
+        for (unit, target) in self.purchases.unclaim(key) {
+            self.queue.requeue(unit, target);
         }
-        for (unit, target) in parked {
-            let model = self.plan.split(unit).0;
-            self.lanes[model].parked -= 1;
-            // With the reply stored, the best guess at what it needs next is its own model.
-            self.queue_again(unit, if self.calls.contains(&key) { model } else { target });
+    }
+
+    pub fn free(&mut self, closed: &Batch) {
+        self.ledger.reserve(-closed.reserved_usd);
+        closed.keys.iter().for_each(|key| self.unclaim(*key));
+    }
+
+    /// The first reply wins. A later one is charged only if it is known to be another purchase.
+    pub fn store_reply(
+        &mut self,
+        key: Digest,
+        payee: &Payee,
+        (reply, json): (&Reply, Bytes),
+        is_new: bool,
+        writes: &mut Vec<Write>,
+    ) {
+        let is_first = self.purchases.store(key);
+        writes.extend(is_first.then_some(Write::Call { run: self.id, key, reply: json }));
+        if is_first || is_new {
+            let mut models = self.plan.targets.iter().map(|target| &target.model);
+            let model = models.find(|model| model.name == payee.name && model.id == payee.id);
+            self.ledger.charge(payee, model.and_then(|model| model.price.as_ref()), reply);
+        }
+    }
+
+    /// The first scored result wins, and an error replaces only an error. Returns the one that stands.
+    pub fn store_result(
+        &mut self,
+        key: Digest,
+        meta: ResultMeta,
+        outcome: Bytes,
+        writes: &mut Vec<Write>,
+    ) -> Status {
+        use ResultMeta::{Error, NoAnswer, Ok, TooLong};
+        let meta = match (self.results.get(&key).copied(), meta) {
+            (Some(stored @ (Ok | NoAnswer)), _) | (Some(stored @ TooLong { .. }), Error { .. }) => {
+                return stored.status();
+            }
+            // The attempt number never falls, or replies that were rejected would be used again.
+            (Some(Error { next_attempt: before }), Error { next_attempt }) => {
+                Error { next_attempt: next_attempt.max(before) }
+            }
+            _ => meta,
+        };
+        self.results.insert(key, meta);
+        writes.push(Write::Result { run: self.id, key, meta, outcome });
+        meta.status()
+    }
+
+    pub fn first_attempt(&self, unit: UnitId) -> u32 {
+        match self.results.get(&self.plan.units[unit].key) {
+            Some(ResultMeta::Error { next_attempt }) => *next_attempt,
+            _ => 0,
         }
     }
 }

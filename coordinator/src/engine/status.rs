@@ -1,12 +1,23 @@
-//! How far each run is, and what it is waiting for.
+//! What clients and metrics are told: how far each run is, and what it is waiting for.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use evalsweep_grid::Status;
-use evalsweep_proto::v1::{Hindrance, ModelStatus, RunState, RunStatus};
+use evalsweep_grid::{Digest, Status, text::suggestion};
+use evalsweep_proto::v1::{Hindrance, ModelStatus, RunState, RunStatus, Spending};
 
-use super::{CommandError, Engine, fleet::Reach, run::Run};
-use crate::Time;
+use super::{
+    CommandError, View,
+    fleet::Reach,
+    leases::{Holder, Phase},
+    queue::UnitState,
+    run::Run,
+};
+use crate::{
+    RunId,
+    chunks::ChunkStoreError,
+    ledger::Account,
+    plan::{LaneId, Plan, TargetId},
+};
 
 /// A run as it stands, for metrics.
 pub struct RunReading<'a> {
@@ -14,121 +25,175 @@ pub struct RunReading<'a> {
     pub totals: &'a BTreeMap<String, [u64; 4]>,
 }
 
-impl Engine {
-    /// Of one run, or of all if `name` is empty.
-    pub fn status(&self, name: &str, now: Time) -> Result<Vec<RunStatus>, CommandError> {
-        match name {
-            "" => Ok(self.readings(now).map(|reading| reading.status).collect()),
-            name => Ok(vec![self.run_status(self.find_planned(name)?, now)]),
+impl<'a> View<'a> {
+    pub(super) fn find(self, name: &str) -> Result<&'a Run, CommandError> {
+        self.runs.values().find(|run| run.record.name == name).ok_or_else(|| {
+            let names = self.runs.values().map(|run| run.record.name.as_str());
+            CommandError::NoSuchRun { name: name.to_owned(), suggestion: suggestion(name, names) }
+        })
+    }
+
+    pub fn plan_of(self, name: &str) -> Result<(RunId, Arc<Plan>), CommandError> {
+        match self.find(name)? {
+            run if run.plan.lanes.is_empty() => Err(ChunkStoreError::Missing(name.into()).into()),
+            run => Ok((run.id, Arc::clone(&run.plan))),
         }
     }
 
-    pub fn readings(&self, now: Time) -> impl Iterator<Item = RunReading<'_>> {
+    pub fn call_keys(self, name: &str) -> Result<(RunId, Vec<Digest>), CommandError> {
+        self.find(name).map(|run| (run.id, run.purchases.stored().iter().copied().collect()))
+    }
+
+    pub fn finished_keys(self, name: &str) -> Result<Vec<Digest>, CommandError> {
+        Ok(crate::store::finished(&self.find(name)?.results).collect())
+    }
+
+    pub fn status(self, name: &str) -> Result<RunStatus, CommandError> {
+        self.find(name).map(|run| self.run_status(run))
+    }
+
+    pub fn readings(self) -> impl Iterator<Item = RunReading<'a>> {
         self.runs
             .values()
-            .map(move |run| RunReading { status: self.run_status(run, now), totals: &run.totals })
+            .map(move |run| RunReading { status: self.run_status(run), totals: &run.totals })
     }
 
     /// Cheap enough to ask at every step, unlike [`Self::status`].
-    pub fn is_running(&self, name: &str, now: Time) -> bool {
-        self.find(name).is_ok_and(|run| self.state(run, now) == RunState::Running)
+    pub fn is_running(self, name: &str) -> bool {
+        self.find(name).is_ok_and(|run| self.state(run) == RunState::Running)
     }
 
-    pub fn workers_up(&self) -> u32 {
+    pub fn workers_up(self) -> u32 {
         self.fleet.iter().filter(|(_, worker)| worker.is_up()).count() as u32
     }
 
-    fn state(&self, run: &Run, now: Time) -> RunState {
-        let stuck = |model| self.is_stuck(run, model, now);
-        if run.is_finished() && !run.lanes.is_empty() {
+    pub fn expired_leases(self) -> u64 {
+        self.leases.expired
+    }
+
+    fn state(self, run: &Run) -> RunState {
+        let is_idle = self.leases.load(Holder::Run(run.id)).total() == 0;
+        if run.is_finished() && !run.plan.lanes.is_empty() {
             RunState::Finished
         } else if run.record.cancelled {
             RunState::Cancelled
-        } else if run.dormant || (run.leased == 0 && (0..run.lanes.len()).all(stuck)) {
+        } else if run.dormant
+            || (is_idle && run.plan.lanes.indices().all(|it| self.is_stuck(run, it)))
+        {
             RunState::Stopped
         } else {
             RunState::Running
         }
     }
 
-    /// Whether nothing more can come of the model until the run is submitted again.
-    fn is_stuck(&self, run: &Run, model: usize, now: Time) -> bool {
-        let lane = &run.lanes[model];
-        let refused =
-            |target| matches!(self.fleet.reach(run.model(target), now), Reach::Refused(_));
-        // Parked units wake when their call ends, unless it is in a batch that nobody may collect.
-        let will_wake = lane.parked > 0 && (run.batches.is_empty() || !refused(model));
-        lane.progress.remaining() == 0 || (!will_wake && lane.needs(model, &run.plan).all(refused))
+    /// The targets that a lane's waiting units need. While it replays, it may not need its own.
+    fn needs(self, run: &Run, id: LaneId) -> impl Iterator<Item = TargetId> {
+        let lane = &run.queue.lanes[id];
+        let needs_own = lane.has_fresh() && !(lane.is_replaying() && self.workers_up() > 0);
+        needs_own.then_some(run.plan.lanes[id].target).into_iter().chain(lane.again.keys().copied())
     }
 
-    pub(super) fn run_status(&self, run: &Run, now: Time) -> RunStatus {
+    /// Whether nothing more can come of the model until the run is submitted again.
+    fn is_stuck(self, run: &Run, id: LaneId) -> bool {
+        let lane = &run.queue.lanes[id];
+        let refused = |target| {
+            matches!(self.fleet.reach(run.plan.model(target), self.now), Reach::Refused(_))
+        };
+        // Parked units wake when their call ends, unless it is in a batch that nobody may collect.
+        let will_wake = lane.count(UnitState::Parked) > 0
+            && (run.batches.is_empty() || !refused(run.plan.lanes[id].target));
+        lane.remaining() == 0
+            || (!will_wake && !lane.is_replaying() && self.needs(run, id).all(refused))
+    }
+
+    fn run_status(self, run: &Run) -> RunStatus {
+        let mut spending = Vec::from_iter(run.ledger.accounts().iter().map(spending));
+        spending.sort_by(|a, b| (&a.role, &a.model).cmp(&(&b.role, &b.model)));
         RunStatus {
             run: run.record.name.clone(),
-            state: self.state(run, now).into(),
-            models: (0..run.lanes.len()).map(|model| self.model_status(run, model, now)).collect(),
-            spending: run.ledger.spending(),
+            state: self.state(run).into(),
+            models: run.plan.lanes.indices().map(|lane| self.model_status(run, lane)).collect(),
+            spending,
             budget_usd: run.plan.spec.grid.budget_usd,
             in_doubt_usd: run.ledger.in_doubt(),
             set_aside_as: String::new(),
         }
     }
 
-    fn model_status(&self, run: &Run, model: usize, now: Time) -> ModelStatus {
-        let (lane, progress) = (&run.lanes[model], &run.lanes[model].progress);
-        let working = run.is_active() && progress.remaining() > 0;
+    fn model_status(self, run: &Run, id: LaneId) -> ModelStatus {
+        let (lane, model) = (&run.queue.lanes[id], run.plan.model(run.plan.lanes[id].target));
+        let working = run.is_active() && lane.remaining() > 0;
         let (hindrance, reason) =
-            working.then(|| self.hindrance(run, model, now)).flatten().unwrap_or_default();
-        let rate = if working { progress.units_per_second(now) } else { 0.0 };
+            working.then(|| self.hindrance(run, id)).flatten().unwrap_or_default();
+        let rate = if working { lane.units_per_second(self.now) } else { 0.0 };
+        let [ok, no_answer, too_long, errors] =
+            Status::ALL.map(|it| lane.count(UnitState::Done(it)).into());
         ModelStatus {
-            name: run.model(model).name.clone(),
-            id: run.model(model).id.clone(),
-            planned: progress.planned.into(),
-            ok: progress.count(Status::Ok).into(),
-            no_answer: progress.count(Status::NoAnswer).into(),
-            too_long: progress.count(Status::TooLong).into(),
-            errors: progress.count(Status::Error).into(),
-            running: lane.leased().into(),
+            name: model.name.clone(),
+            id: model.id.clone(),
+            planned: lane.planned().into(),
+            ok,
+            no_answer,
+            too_long,
+            errors,
+            running: self.leases.load(Holder::Lane(run.id, id)).total().into(),
             units_per_second: rate,
-            seconds_left: (rate > 0.0).then(|| f64::from(progress.remaining()) / rate),
+            seconds_left: (rate > 0.0).then(|| f64::from(lane.remaining()) / rate),
             hindrance: hindrance.into(),
             reason,
-            last_error: progress.last_error.clone(),
+            last_error: lane.last_error.clone(),
         }
     }
 
-    fn hindrance(&self, run: &Run, model: usize, now: Time) -> Option<(Hindrance, String)> {
-        let (lane, name) = (&run.lanes[model], &run.model(model).name);
-        let unreached = lane
-            .needs(model, &run.plan)
-            .chain((lane.parked > 0).then_some(model))
-            .find_map(|target| {
-                let id = &run.model(target).id;
-                match self.fleet.reach(run.model(target), now) {
-                    Reach::Served => None,
-                    Reach::Refused(reason) => {
-                        Some((Hindrance::Refused, format!("{id} is stopped: {reason}")))
-                    }
-                    Reach::Nobody(reason) => {
-                        let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-                        Some((Hindrance::NoWorker, format!("no worker serves {id}{reason}")))
-                    }
+    fn hindrance(self, run: &Run, id: LaneId) -> Option<(Hindrance, String)> {
+        let (lane, own) = (&run.queue.lanes[id], run.plan.lanes[id].target);
+        let (name, is_parked) = (&run.plan.model(own).name, lane.count(UnitState::Parked) > 0);
+        let mut needs =
+            self.needs(run, id).chain((is_parked && !lane.is_replaying()).then_some(own));
+        let unreached = needs.find_map(|target| {
+            let model = run.plan.model(target);
+            match (self.fleet.reach(model, self.now), &model.id) {
+                (Reach::Served, _) => None,
+                (Reach::Refused(reason), id) => {
+                    Some((Hindrance::Refused, format!("{id} is stopped: {reason}")))
                 }
-            });
+                (Reach::Nobody(reason), id) => {
+                    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+                    Some((Hindrance::NoWorker, format!("no worker serves {id}{reason}")))
+                }
+            }
+        });
+        let is_asking = self.leases.load(Holder::Lane(run.id, id)).of(Phase::Asking) > 0;
         if unreached.is_some() {
             unreached
-        } else if lane.parked > 0 && !run.batches.is_empty() {
+        } else if is_parked && !run.batches.is_empty() {
             Some((Hindrance::Batch, format!("{name} is waiting for a provider batch")))
-        } else if lane.out_of_budget {
+        } else if lane.is_out_of_budget() {
             let budget = run.plan.spec.grid.budget_usd.unwrap_or_default();
             let reason = format!(
                 "{name} is stopped: what is left of the budget of ${budget} might not cover its \
                  next call; raise `budget_usd` or lower `max_tokens`, and run again"
             );
             Some((Hindrance::Budget, reason))
-        } else if lane.waiting > 0 && self.limiter.free_at(run.routes[model]) > now {
+        } else if is_asking && self.limiter.free_at(run.routes[own]) > self.now {
             Some((Hindrance::Limit, format!("{name} is waiting for its rate limit")))
         } else {
             None
         }
+    }
+}
+
+fn spending(account: &Account) -> Spending {
+    let usage = account.usage();
+    Spending {
+        role: account.payee.role.clone(),
+        model: account.payee.name.clone(),
+        model_id: account.payee.id.clone(),
+        calls: account.calls,
+        input_tokens: usage.input,
+        cached_tokens: usage.cached,
+        cache_write_tokens: usage.cache_write,
+        output_tokens: usage.output,
+        cost_usd: account.cost,
     }
 }

@@ -12,15 +12,12 @@ mod window;
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::{Limit, Usage};
-use evalsweep_proto::v1::ObservedLimits;
-
-use self::{
-    pace::Pace,
-    refusals::Refusals,
-    tokens::{Counting, Estimator},
-    window::Window,
+use evalsweep_grid::{
+    Limit, Usage,
+    provider::{ObservedLimits, Provider},
 };
+
+use self::{pace::Pace, refusals::Refusals, tokens::Estimator, window::Window};
 use crate::Time;
 
 /// Before a model has replied, its tokenizer may be this much thriftier than the first guess.
@@ -36,11 +33,17 @@ pub struct Limiter {
 }
 
 /// A model's two gates.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy)]
 pub struct Route {
     endpoint: usize,
     model: usize,
-    counting: Counting,
+    provider: &'static Provider,
+}
+
+impl Route {
+    fn count(self, usage: &Usage, output_cap: u32) -> f64 {
+        (self.provider.counted_tokens)(usage, output_cap.into()) as f64
+    }
 }
 
 /// A call that wants to start.
@@ -130,14 +133,12 @@ fn least<T: PartialOrd>(values: impl IntoIterator<Item = Option<T>>) -> Option<T
 
 impl Gate {
     fn retune(&mut self, now: Time) {
-        let known = |limit: f64| (limit > 0.0 && limit.is_finite()).then_some(limit);
         let guessed =
             self.learner.as_ref().and_then(|learner| learner.refusals.requests_per_minute());
         let (stated, observed) = (&self.stated, &self.observed);
-        self.requests
-            .set(least([stated.requests_per_minute, known(observed.requests), guessed]), now);
-        self.tokens.set(least([stated.tokens_per_minute, known(observed.tokens)]), now);
-        self.output_tokens.set(known(observed.output_tokens), now);
+        self.requests.set(least([stated.requests_per_minute, observed.requests, guessed]), now);
+        self.tokens.set(least([stated.tokens_per_minute, observed.tokens]), now);
+        self.output_tokens.set(observed.output_tokens, now);
     }
 
     fn concurrency(&self) -> Option<u32> {
@@ -159,7 +160,7 @@ impl Limiter {
         let endpoint = model_id.split_once('/').map_or("", |(endpoint, _)| endpoint);
         let (endpoint_gate, model) = (self.gate(endpoint), self.gate(model_id));
         self.gates[model].learner.get_or_insert_default();
-        Route { endpoint: endpoint_gate, model, counting: Counting::of(endpoint) }
+        Route { endpoint: endpoint_gate, model, provider: Provider::of(endpoint) }
     }
 
     fn gate(&mut self, scope: &str) -> usize {
@@ -217,7 +218,7 @@ impl Limiter {
         let estimate =
             estimator.estimate(demand.prompt_bytes, demand.cached_bytes, demand.output_cap);
         let doubt = if estimator.has_learned() { 1.0 } else { FIRST_GUESS_DOUBT };
-        let tokens = route.counting.count(&estimate, demand.output_cap);
+        let tokens = route.count(&estimate, demand.output_cap);
         let limit = least(self.gates(route).map(|gate| gate.tokens.per_minute()));
         if let Some(limit) = limit.filter(|limit| tokens / doubt > *limit) {
             return Err(Refusal::NeverFits { tokens, limit });
@@ -257,19 +258,13 @@ impl Limiter {
         Ticket { route, demand: Demand::default(), estimate: Usage::default(), started: now }
     }
 
-    pub fn finish(
-        &mut self,
-        ticket: Ticket,
-        ending: Ending,
-        seen: Option<ObservedLimits>,
-        now: Time,
-    ) {
+    pub fn finish(&mut self, ticket: Ticket, ending: Ending, seen: ObservedLimits, now: Time) {
         let Ticket { route, demand, estimate, .. } = ticket;
         for gate in [route.endpoint, route.model] {
             let gate = &mut self.gates[gate];
             gate.in_flight -= 1;
             if let Ending::Answered(usage) = &ending {
-                let count = |usage| route.counting.count(usage, demand.output_cap);
+                let count = |usage| route.count(usage, demand.output_cap);
                 gate.tokens.take(count(usage) - count(&estimate), now);
                 gate.output_tokens.take(usage.output as f64 - estimate.output as f64, now);
                 gate.tally.tokens = gate.tally.tokens.saturating_add(count(usage) as u64);
@@ -277,7 +272,7 @@ impl Limiter {
         }
         self.learn(&ticket, ending, now);
         let gate = &mut self.gates[route.model];
-        if let Some(seen) = seen.filter(|seen| *seen != ObservedLimits::default()) {
+        if seen != ObservedLimits::default() {
             gate.observed = seen;
         }
         gate.retune(now);
@@ -293,7 +288,7 @@ impl Limiter {
                 learner.refusals.accepted(started, now);
                 // A self-hosted server queues without bound: slow replies are its only complaint.
                 let queued = demand.timeout > 0.0 && now - started > demand.timeout / 2.0;
-                if queued && route.counting == Counting::Plain {
+                if queued && !route.provider.hosted {
                     learner.window.crowded(in_flight);
                 } else if !learner.refusals.is_stale(started) {
                     learner.window.answered(in_flight);

@@ -42,11 +42,11 @@ fn press(limit: Limit, provider: &Provider, sizes: &[u64], seconds: f64) -> Book
     let (mut level, mut flying) = (rate, Vec::<(Time, Ticket, Ending)>::new());
     let seen = provider
         .sends_headers
-        .then_some(ObservedLimits { requests: rate * 60.0, ..Default::default() });
+        .then_some(ObservedLimits { requests: Some(rate * 60.0), ..Default::default() });
     while now < 1000.0 + seconds {
         (now, level) = (now + STEP, rate.min(level + rate * STEP));
         for (_, ticket, ending) in flying.extract_if(.., |(ends, ..)| *ends <= now) {
-            limiter.finish(ticket, ending, seen, now);
+            limiter.finish(ticket, ending, seen.unwrap_or_default(), now);
         }
         loop {
             let prompt_bytes = sizes[books.accepted.len() % sizes.len()];
@@ -147,7 +147,7 @@ fn a_429_pauses_its_model_alone_and_then_one_call_probes() {
     let mut limiter = Limiter::default();
     let (hit, other) = (limiter.route("openai/a"), limiter.route("openai/b"));
     let ticket = limiter.start(hit, Demand::default(), 10.0).unwrap();
-    limiter.finish(ticket, Ending::Throttled(Some(5.0)), None, 11.0);
+    limiter.finish(ticket, Ending::Throttled(Some(5.0)), Default::default(), 11.0);
     assert_eq!(
         [limiter.room(hit, 15.9), limiter.room(other, 15.9), limiter.room(hit, 16.0)],
         [0, 4, 1]
@@ -169,6 +169,6 @@ fn a_request_larger_than_a_whole_minute_never_fits() {
 fn each_provider_counts_its_own_tokens() {
     let usage = Usage { input: 1000, cached: 900, output: 10, ..Usage::default() };
     let counts = ["openai", "azure", "anthropic", "gemini", "groq", "vllm"]
-        .map(|endpoint| Counting::of(endpoint).count(&usage, 4000));
+        .map(|endpoint| Limiter::default().route(&format!("{endpoint}/m")).count(&usage, 4000));
     assert_eq!(counts, [4000.0, 5000.0, 100.0, 1000.0, 110.0, 1010.0]);
 }

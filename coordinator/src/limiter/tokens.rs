@@ -1,52 +1,9 @@
 //! How many tokens a call will count for.
 
-use evalsweep_grid::Usage;
+use evalsweep_grid::{Usage, tokens};
 
 /// The share of an average that each reply replaces.
 const LEARNING_RATE: f64 = 0.2;
-
-/// Which tokens an endpoint holds against its limit.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Counting {
-    /// The prompt or the output cap, whichever is larger.
-    OpenAi,
-    /// The prompt and the output cap.
-    Azure,
-    /// The prompt without cache reads. Output has a limit of its own.
-    Anthropic,
-    /// The prompt.
-    Gemini,
-    /// The prompt without cache reads, and the output.
-    Groq,
-    /// The prompt and the output.
-    Plain,
-}
-
-impl Counting {
-    pub fn of(endpoint: &str) -> Self {
-        match endpoint {
-            "openai" => Self::OpenAi,
-            "azure" => Self::Azure,
-            "anthropic" => Self::Anthropic,
-            "gemini" => Self::Gemini,
-            "groq" => Self::Groq,
-            _ => Self::Plain,
-        }
-    }
-
-    pub fn count(self, usage: &Usage, output_cap: u32) -> f64 {
-        let (input, output, cap) = (usage.input as f64, usage.output as f64, f64::from(output_cap));
-        let uncached = usage.input.saturating_sub(usage.cached) as f64;
-        match self {
-            Self::OpenAi => input.max(cap),
-            Self::Azure => input + cap,
-            Self::Anthropic => uncached,
-            Self::Gemini => input,
-            Self::Groq => uncached + output,
-            Self::Plain => input + output,
-        }
-    }
-}
 
 /// Learns one model's tokenizer and talkativeness from its replies.
 #[derive(Debug, Default)]
@@ -61,7 +18,8 @@ impl Estimator {
     }
 
     pub fn estimate(&self, prompt_bytes: u64, cached_bytes: u64, output_cap: u32) -> Usage {
-        let [bytes, input, output] = self.averages.unwrap_or([4.0, 1.0, 256.0]);
+        let [bytes, input, output] =
+            self.averages.unwrap_or([tokens::usual_bytes(1) as f64, 1.0, 256.0]);
         let tokens = |size: u64| (size as f64 * input / bytes).ceil() as u64;
         Usage {
             input: tokens(prompt_bytes),

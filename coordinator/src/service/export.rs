@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use evalsweep_grid::Digest;
-use evalsweep_proto::v1::{CallsPage, ExportPage, ExportedResult, RunStatus, StoredCall};
+use evalsweep_proto::v1::{CallsPage, ExportPage, ExportedResult, StoredCall};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
@@ -12,7 +12,7 @@ use tonic::Status;
 use super::stopping;
 use crate::{
     RunId,
-    plan::Plan,
+    plan::{Plan, UnitId},
     store::{Store, Table},
 };
 
@@ -41,18 +41,13 @@ pub fn results(
     store: Arc<dyn Store>,
     run: RunId,
     plan: Arc<Plan>,
-    status: RunStatus,
+    heading: ExportPage,
 ) -> Pages<ExportPage> {
     pages(async move |sink| {
-        let first = ExportPage {
-            spec_json: plan.spec_json.clone(),
-            status: Some(status),
-            results: Vec::new(),
-        };
-        sink.send(Ok(first)).await.map_err(stopping)?;
-        let order: Vec<u32> = plan.in_output_order().collect();
+        sink.send(Ok(heading)).await.map_err(stopping)?;
+        let order: Vec<UnitId> = plan.in_output_order().collect();
         for units in order.chunks(PAGE_ROWS) {
-            let keys = units.iter().map(|unit| plan.keys()[*unit as usize]).collect();
+            let keys = units.iter().map(|unit| plan.units[*unit].key).collect();
             let outcomes = store.read(run, Table::Results, keys).await?;
             let results = units
                 .iter()
@@ -65,16 +60,15 @@ pub fn results(
     })
 }
 
-fn result(plan: &Plan, unit: u32, outcome_json: Bytes) -> ExportedResult {
-    let (model, position) = plan.split(unit);
-    let place = plan.place(position);
+fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes) -> ExportedResult {
+    let (position, entry) = (plan.cell(unit).position, plan.entry(unit));
     ExportedResult {
-        dataset: place.dataset as u32,
-        model: model as u32,
-        mode: place.mode as u32,
-        seed: place.seed,
-        row: place.entry.row,
-        item_hash: place.entry.content,
+        dataset: position.dataset as u32,
+        model: position.model as u32,
+        mode: position.mode as u32,
+        seed: plan.seed(unit),
+        row: entry.row,
+        item_hash: entry.content,
         outcome_json,
     }
 }

@@ -13,7 +13,7 @@ use tonic::{Request, Status, service::Interceptor};
 
 use crate::{
     Time,
-    chunks::{Libraries, LibraryError},
+    chunks::{ChunkStore, ChunkStoreError},
     driver::Input,
     engine::{CommandError, Engine},
     plan::Plan,
@@ -24,7 +24,7 @@ use crate::{
 pub struct Service {
     pub inputs: mpsc::UnboundedSender<Input>,
     pub store: Arc<dyn Store>,
-    pub libraries: Arc<Libraries>,
+    pub chunk_store: Arc<ChunkStore>,
     pub sessions: Arc<AtomicU64>,
 }
 
@@ -49,31 +49,33 @@ impl Service {
 
     async fn on_disk<T: Send + 'static, E: Into<Status> + Send + 'static>(
         &self,
-        work: impl FnOnce(&Libraries) -> Result<T, E> + Send + 'static,
+        work: impl FnOnce(&ChunkStore) -> Result<T, E> + Send + 'static,
     ) -> Result<T, Status> {
-        let libraries = Arc::clone(&self.libraries);
-        tokio::task::spawn_blocking(move || work(&libraries))
+        let chunk_store = Arc::clone(&self.chunk_store);
+        tokio::task::spawn_blocking(move || work(&chunk_store))
             .await
             .map_err(stopping)?
             .map_err(Into::into)
     }
 }
 
-/// Expands a spec whose manifests are in the library. Blocks.
+/// Expands a spec whose manifests are stored, under another scoring version if one is given. Blocks.
 pub fn expand(
-    libraries: &Libraries,
-    library: &str,
-    spec_json: bytes::Bytes,
+    chunk_store: &ChunkStore,
+    namespace: &str,
+    spec_json: &[u8],
+    scoring: Option<u32>,
 ) -> Result<Plan, Status> {
     let invalid = |error: &dyn std::error::Error| Status::invalid_argument(error.to_string());
-    let spec: RunSpec = serde_json::from_slice(&spec_json).map_err(|error| invalid(&error))?;
+    let mut spec = RunSpec::from_json(spec_json).map_err(|error| invalid(&error))?;
+    spec.scoring = scoring.unwrap_or(spec.scoring);
     let mut manifests = Vec::new();
     for dataset in &spec.datasets {
-        for chunk in libraries.page(library, &[dataset.manifest])? {
-            manifests.push(Manifest::decode(&chunk).map_err(|error| invalid(&error))?);
+        for chunk in chunk_store.page(namespace, &[dataset.manifest])? {
+            manifests.push(Manifest::decode(&chunk).map_err(|error| invalid(&error))?.into());
         }
     }
-    Plan::new(spec, spec_json, manifests).map_err(|error| invalid(&error))
+    Plan::new(spec, &manifests).map_err(|error| invalid(&error))
 }
 
 impl From<CommandError> for Status {
@@ -88,8 +90,8 @@ impl From<CommandError> for Status {
     }
 }
 
-impl From<LibraryError> for Status {
-    fn from(error: LibraryError) -> Self {
+impl From<ChunkStoreError> for Status {
+    fn from(error: ChunkStoreError) -> Self {
         Self::failed_precondition(error.to_string())
     }
 }
@@ -102,15 +104,15 @@ impl From<StoreError> for Status {
 
 /// Lets in only requests that carry the coordinator's token, if it has one.
 #[derive(Clone)]
-pub struct Doorman(Option<Digest>);
+pub struct TokenAuth(Option<Digest>);
 
-impl Doorman {
+impl TokenAuth {
     pub fn new(token: Option<&str>) -> Self {
         Self(token.map(|token| Digest::of(format!("Bearer {}", token.trim()).as_bytes())))
     }
 }
 
-impl Interceptor for Doorman {
+impl Interceptor for TokenAuth {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
         let Some(expected) = self.0 else { return Ok(request) };
         let refusal = match request.metadata().get("authorization") {

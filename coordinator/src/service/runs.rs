@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use evalsweep_grid::Digest;
+use evalsweep_grid::{Digest, SCORING_VERSION, SPEC_FORMAT, format1};
 use evalsweep_proto::{
     MAX_CHUNK_BYTES, MAX_RUN_NAME_BYTES, MAX_SPEC_BYTES, PAGE_BYTES,
     v1::{
@@ -55,8 +55,9 @@ impl Runs for Service {
 
     async fn missing_chunks(&self, request: Request<ChunkNames>) -> Answer<ChunkNames> {
         let (wanted, run) = (digests(request.get_ref())?, request.into_inner().run);
-        let library = run.clone();
-        let missing = self.on_disk(move |libraries| libraries.missing(&library, wanted)).await?;
+        let namespace = run.clone();
+        let missing =
+            self.on_disk(move |chunk_store| chunk_store.missing(&namespace, wanted)).await?;
         let digests = missing.iter().map(|digest| Bytes::copy_from_slice(&digest.0)).collect();
         Ok(Response::new(ChunkNames { run, digests }))
     }
@@ -65,14 +66,14 @@ impl Runs for Service {
         let Chunks { run, chunks } = request.into_inner();
         check_name(&run)?;
         chunks.iter().try_for_each(|chunk| check_size("a chunk", chunk.len(), MAX_CHUNK_BYTES))?;
-        self.on_disk(move |libraries| libraries.put(&run, &chunks)).await?;
+        self.on_disk(move |chunk_store| chunk_store.put(&run, &chunks)).await?;
         Ok(Response::new(Nothing {}))
     }
 
     async fn get_chunks(&self, request: Request<ChunkNames>) -> Answer<Chunks> {
         let (wanted, run) = (digests(request.get_ref())?, request.into_inner().run);
-        let library = run.clone();
-        let chunks = self.on_disk(move |libraries| libraries.page(&library, &wanted)).await?;
+        let namespace = run.clone();
+        let chunks = self.on_disk(move |chunk_store| chunk_store.page(&namespace, &wanted)).await?;
         Ok(Response::new(Chunks { run, chunks }))
     }
 
@@ -80,11 +81,16 @@ impl Runs for Service {
         let SubmitRequest { run, spec_json, fresh } = request.into_inner();
         check_name(&run)?;
         check_size("the grid", spec_json.len(), MAX_SPEC_BYTES)?;
-        let library = run.clone();
-        let plan = self.on_disk(move |libraries| expand(libraries, &library, spec_json)).await?;
-        self.command(move |engine, now| engine.submit(&run, plan, fresh, now))
-            .await
-            .map(Response::new)
+        let namespace = run.clone();
+        // The workers do the scoring, and they are of this version whatever the client is.
+        let scoring = Some(SCORING_VERSION);
+        let plan =
+            self.on_disk(move |chunks| expand(chunks, &namespace, &spec_json, scoring)).await?;
+        let submit = self.command(move |engine, now| {
+            let set_aside_as = engine.submit(&run, plan, fresh, now)?.unwrap_or_default();
+            Ok(RunStatus { set_aside_as, ..engine.view(now).status(&run)? })
+        });
+        submit.await.map(Response::new)
     }
 
     async fn status(&self, request: Request<StatusRequest>) -> Answer<StatusResponse> {
@@ -96,21 +102,29 @@ impl Runs for Service {
     }
 
     async fn export(&self, request: Request<RunName>) -> Answer<Self::ExportStream> {
-        let name = request.into_inner().run;
-        let (run, plan, status) =
-            self.command(move |engine, now| engine.plan_of(&name, now)).await?;
-        Ok(Response::new(export::results(self.store.clone(), run, plan, status)))
+        let RunName { run: name, spec_format } = request.into_inner();
+        let read = self.command(move |engine, now| {
+            Ok((engine.view(now).plan_of(&name)?, engine.view(now).status(&name)?))
+        });
+        let ((run, plan), status) = read.await?;
+        let spec_json = match spec_format {
+            SPEC_FORMAT.. => plan.spec_json.clone(),
+            _ => format1::downgrade(&plan.spec).to_string().into(),
+        };
+        let heading = ExportPage { spec_json, status: Some(status), results: Vec::new() };
+        Ok(Response::new(export::results(self.store.clone(), run, plan, heading)))
     }
 
     async fn export_calls(&self, request: Request<RunName>) -> Answer<Self::ExportCallsStream> {
         let name = request.into_inner().run;
-        let (run, keys) = self.command(move |engine, _| engine.call_keys(&name)).await?;
+        let (run, keys) =
+            self.command(move |engine, now| engine.view(now).call_keys(&name)).await?;
         Ok(Response::new(export::calls(self.store.clone(), run, keys)))
     }
 
     async fn finished_units(&self, request: Request<RunName>) -> Answer<Self::FinishedUnitsStream> {
         let name = request.into_inner().run;
-        let keys = self.command(move |engine, _| engine.finished_keys(&name)).await?;
+        let keys = self.command(move |engine, now| engine.view(now).finished_keys(&name)).await?;
         let page = |keys: &[Digest]| {
             Ok(UnitKeysPage { keys: keys.iter().flat_map(|key| key.0).collect() })
         };
@@ -120,13 +134,17 @@ impl Runs for Service {
 
     async fn cancel(&self, request: Request<RunName>) -> Answer<RunStatus> {
         let name = request.into_inner().run;
-        self.command(move |engine, now| engine.cancel(&name, now)).await.map(Response::new)
+        self.command(move |engine, now| {
+            engine.cancel(&name, now).and(engine.view(now).status(&name))
+        })
+        .await
+        .map(Response::new)
     }
 
     async fn delete(&self, request: Request<RunName>) -> Answer<Nothing> {
         let name = request.into_inner().run;
-        if let Some(library) = self.command(move |engine, now| engine.delete(&name, now)).await? {
-            self.on_disk(move |libraries| libraries.remove(&library)).await?;
+        if let Some(namespace) = self.command(move |engine, now| engine.delete(&name, now)).await? {
+            self.on_disk(move |chunk_store| chunk_store.remove(&namespace)).await?;
         }
         Ok(Response::new(Nothing {}))
     }

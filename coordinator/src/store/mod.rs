@@ -17,7 +17,7 @@ use evalsweep_grid::{Digest, Status};
 use crate::RunId;
 
 /// The version of everything in a checkpoint: its layout, documents and hashes.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Clone)]
 pub enum StoreLocation {
@@ -79,7 +79,7 @@ pub enum Write {
     Result {
         run: RunId,
         key: Digest,
-        mark: Mark,
+        meta: ResultMeta,
         outcome: Bytes,
     },
     /// A small JSON document; `None` removes it.
@@ -91,9 +91,16 @@ pub enum Write {
     DeleteRun(RunId),
 }
 
+impl Write {
+    pub fn document(run: RunId, name: &str, value: &impl serde::Serialize) -> Self {
+        let json = serde_json::to_vec(value).expect("documents are plain structs");
+        Self::Document { run, name: name.to_owned(), json: Some(json.into()) }
+    }
+}
+
 /// As much of a result as scheduling needs, so that a restart reads no replies.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Mark {
+pub enum ResultMeta {
     Ok,
     NoAnswer,
     /// `window` is 0 if it was unknown.
@@ -105,7 +112,7 @@ pub enum Mark {
     },
 }
 
-impl Mark {
+impl ResultMeta {
     pub fn status(self) -> Status {
         match self {
             Self::Ok => Status::Ok,
@@ -124,12 +131,13 @@ impl Mark {
         }
     }
 
-    fn decode(status: u8, number: u32) -> Self {
+    fn decode(status: u8, number: u32) -> Option<Self> {
         match status {
-            1 => Self::Ok,
-            2 => Self::NoAnswer,
-            3 => Self::TooLong { window: number },
-            _ => Self::Error { next_attempt: number },
+            0 => Some(Self::Error { next_attempt: number }),
+            1 => Some(Self::Ok),
+            2 => Some(Self::NoAnswer),
+            3 => Some(Self::TooLong { window: number }),
+            _ => None,
         }
     }
 }
@@ -140,7 +148,7 @@ pub type Snapshot = BTreeMap<RunId, StoredRun>;
 pub struct StoredRun {
     pub documents: BTreeMap<String, Bytes>,
     pub calls: HashSet<Digest>,
-    pub marks: HashMap<Digest, Mark>,
+    pub results: HashMap<Digest, ResultMeta>,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -159,7 +167,7 @@ pub enum StoreError {
          upgrade evalsweep"
     )]
     Newer { store: String, found: u32 },
-    #[error("the checkpoint's `{name}` document is damaged: {cause}; restore it from a backup")]
+    #[error("the checkpoint's `{name}` is damaged: {cause}; restore it from a backup")]
     Damaged { name: String, cause: String },
     #[error(
         "the Redis address is not valid ({0}); write it as redis://[:PASSWORD@]HOST:PORT, or rediss:// for TLS"
@@ -176,6 +184,6 @@ pub fn parse_document<T: serde::de::DeserializeOwned>(
 }
 
 /// The keys of the results that a resume keeps.
-pub fn finished(marks: &HashMap<Digest, Mark>) -> impl Iterator<Item = Digest> {
-    marks.iter().filter(|(_, mark)| mark.status() != Status::Error).map(|(key, _)| *key)
+pub fn finished(results: &HashMap<Digest, ResultMeta>) -> impl Iterator<Item = Digest> {
+    results.iter().filter(|(_, meta)| meta.status() != Status::Error).map(|(key, _)| *key)
 }

@@ -18,7 +18,7 @@ use redis::{
 };
 use tokio::sync::Mutex;
 
-use super::{FORMAT, Mark, Snapshot, Store, StoreError, StoredRun, Table, Write};
+use super::{FORMAT, ResultMeta, Snapshot, Store, StoreError, StoredRun, Table, Write};
 use crate::RunId;
 
 const PARTS: [&str; 5] = ["documents", "calls", "results", "call-index", "result-index"];
@@ -132,10 +132,10 @@ impl Redis {
                     fields.extend([&key.0[..], reply]);
                     index.extend(key.0);
                 }
-                Write::Result { run, key, mark, outcome } => {
+                Write::Result { run, key, meta, outcome } => {
                     let (fields, index) =
                         tables.entry((*run, "results", "result-index")).or_default();
-                    let (status, number) = mark.encode();
+                    let (status, number) = meta.encode();
                     fields.extend([&key.0[..], outcome]);
                     index.extend(key.0.into_iter().chain([status]).chain(number.to_le_bytes()));
                 }
@@ -173,15 +173,23 @@ impl Redis {
         };
         let documents: BTreeMap<String, Vec<u8>> =
             self.query(cmd("HGETALL").arg(self.run_key(run, "documents"))).await?;
-        let calls = get("call-index").await?.as_chunks().0.iter().copied().map(Digest).collect();
-        let mark = |record: &[u8; 21]| {
-            let [key @ .., status, a, b, c, d] = *record;
-            (Digest(key), Mark::decode(status, u32::from_le_bytes([a, b, c, d])))
+        let damaged = |name: &str| StoreError::Damaged {
+            name: self.run_key(run, name),
+            cause: "a record is malformed".into(),
+        };
+        let calls = match get("call-index").await?.as_chunks() {
+            (keys, []) => keys.iter().copied().map(Digest).collect(),
+            _ => return Err(damaged("call-index")),
+        };
+        let result = |record: &[u8]| {
+            let [key @ .., status, a, b, c, d] = <[u8; 21]>::try_from(record).ok()?;
+            Some((Digest(key), ResultMeta::decode(status, u32::from_le_bytes([a, b, c, d]))?))
         };
         // A later record of a key replaces an earlier one.
-        let marks = get("result-index").await?.as_chunks().0.iter().map(mark).collect();
+        let results = get("result-index").await?.chunks(21).map(result).collect::<Option<_>>();
+        let results = results.ok_or_else(|| damaged("result-index"))?;
         let documents = documents.into_iter().map(|(name, json)| (name, json.into())).collect();
-        Ok(StoredRun { documents, calls, marks })
+        Ok(StoredRun { documents, calls, results })
     }
 }
 

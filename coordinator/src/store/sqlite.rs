@@ -17,7 +17,7 @@ use bytes::Bytes;
 use evalsweep_grid::Digest;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
-use super::{FORMAT, Mark, Snapshot, Store, StoreError, Table, Write};
+use super::{FORMAT, ResultMeta, Snapshot, Store, StoreError, Table, Write};
 use crate::RunId;
 
 const SCHEMA: &str = "
@@ -96,6 +96,8 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 impl Store for Sqlite {
     async fn take_over(&self) -> Result<u64, StoreError> {
         let raise = |connection: &mut Connection| {
+            // Earlier formats differ only in documents, which are read in any.
+            connection.pragma_update(None, "user_version", FORMAT)?;
             let sql = "UPDATE epoch SET epoch = epoch + 1 RETURNING epoch";
             connection.query_row(sql, [], |row| row.get::<_, i64>(0))
         };
@@ -183,8 +185,8 @@ fn apply(transaction: &Transaction, write: &Write) -> rusqlite::Result<i64> {
         Write::Call { run, key, reply } => {
             execute("INSERT INTO calls VALUES (?, ?, ?)", params![*run as i64, key.0, &reply[..]])
         }
-        Write::Result { run, key, mark, outcome } => {
-            let (status, number) = mark.encode();
+        Write::Result { run, key, meta, outcome } => {
+            let (status, number) = meta.encode();
             let values = params![*run as i64, key.0, status, number, &outcome[..]];
             execute("INSERT INTO results VALUES (?, ?, ?, ?, ?)", values)
         }
@@ -225,9 +227,11 @@ fn load(transaction: &Transaction) -> rusqlite::Result<(Snapshot, Index)> {
         Ok(())
     })?;
     each("SELECT run, key, rowid, status, number FROM results ORDER BY rowid", &mut |run, row| {
-        let (key, mark) = (Digest(row.get(1)?), Mark::decode(row.get(3)?, row.get(4)?));
+        let (key, status) = (Digest(row.get(1)?), row.get(3)?);
+        let meta = ResultMeta::decode(status, row.get(4)?);
+        let meta = meta.ok_or(rusqlite::Error::IntegralValueOutOfRange(3, status.into()))?;
         index.entry((run, Table::Results)).or_default().insert(key, row.get(2)?);
-        snapshot.entry(run).or_default().marks.insert(key, mark);
+        snapshot.entry(run).or_default().results.insert(key, meta);
         Ok(())
     })?;
     Ok((snapshot, index))

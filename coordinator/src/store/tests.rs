@@ -16,8 +16,8 @@ fn call(run: RunId, n: u32) -> Write {
     Write::Call { run, key: key(n), reply: format!("reply {n}").into() }
 }
 
-fn result(run: RunId, n: u32, mark: Mark) -> Write {
-    Write::Result { run, key: key(n), mark, outcome: format!("{mark:?}").into() }
+fn result(run: RunId, n: u32, meta: ResultMeta) -> Write {
+    Write::Result { run, key: key(n), meta, outcome: format!("{meta:?}").into() }
 }
 
 fn at(redis: &RedisServer) -> StoreLocation {
@@ -41,18 +41,18 @@ async fn on_both(check: impl AsyncFn(StoreLocation)) {
 async fn what_was_committed_is_there_for_the_next_coordinator() {
     on_both(async |location| {
         let store = taken_over(&location).await;
-        let marks = [
-            Mark::Ok,
-            Mark::NoAnswer,
-            Mark::TooLong { window: 9 },
-            Mark::Error { next_attempt: 3 },
+        let results = [
+            ResultMeta::Ok,
+            ResultMeta::NoAnswer,
+            ResultMeta::TooLong { window: 9 },
+            ResultMeta::Error { next_attempt: 3 },
         ];
         let mut writes = vec![document(7, "run", Some("{}")), document(7, "gone", Some("1"))];
         writes.extend((0..5000).map(|n| call(7, n)));
-        writes.extend((0..).zip(marks).map(|(n, mark)| result(7, n, mark)));
+        writes.extend((0..).zip(results).map(|(n, meta)| result(7, n, meta)));
         store.commit(writes.into()).await.unwrap();
         store
-            .commit(vec![document(7, "gone", None), result(7, 0, Mark::NoAnswer)].into())
+            .commit(vec![document(7, "gone", None), result(7, 0, ResultMeta::NoAnswer)].into())
             .await
             .unwrap();
 
@@ -60,7 +60,10 @@ async fn what_was_committed_is_there_for_the_next_coordinator() {
         let run = &next.load().await.unwrap()[&7];
         assert_eq!(run.documents, BTreeMap::from([("run".into(), "{}".into())]));
         assert_eq!(run.calls, (0..5000).map(key).collect());
-        assert_eq!([0, 2, 3].map(|n| run.marks[&key(n)]), [Mark::NoAnswer, marks[2], marks[3]]);
+        assert_eq!(
+            [0, 2, 3].map(|n| run.results[&key(n)]),
+            [ResultMeta::NoAnswer, results[2], results[3]]
+        );
         let replies = next.read(7, Table::Calls, vec![key(4999), key(5000)]).await.unwrap();
         assert_eq!(replies, [Some("reply 4999".into()), None]);
         let outcomes = next.read(7, Table::Results, vec![key(0)]).await.unwrap();

@@ -1,4 +1,4 @@
-//! What can go wrong at a desk.
+//! What can go wrong while a person answers.
 
 use std::{io, path::PathBuf};
 
@@ -12,6 +12,8 @@ pub enum Error {
     Dataset(#[from] ClientError),
     #[error(transparent)]
     Task(#[from] evalsweep_tasks::TaskError),
+    #[error(transparent)]
+    Save(#[from] evalsweep_results::Error),
     #[error("--name becomes a file's name: use up to 64 letters, digits, `-` and `_`")]
     Name,
     #[error("cannot use {}: {cause}", path.display())]

@@ -1,19 +1,19 @@
 //! The exercise of answering a dataset's items.
 
-use evalsweep_client::ingest::Shelf;
+use evalsweep_client::ingest::SpooledDataset;
 use evalsweep_grid::DatasetSource;
 use evalsweep_tasks::Sheet;
 use serde_json::{Map, Value};
 
-use crate::{Exercise, Result, book::Subject};
+use crate::{Exercise, Result, answer_file::Subject};
 
 /// Of items that share a history the shortest comes first, since a longer one holds its answer.
-pub struct Items(Shelf);
+pub struct Items(SpooledDataset);
 
 impl Items {
     /// Blocks.
     pub fn read(dataset: DatasetSource) -> Result<Self> {
-        Ok(Self(Shelf::read(&dataset.into())?))
+        Ok(Self(SpooledDataset::read(&dataset.into())?))
     }
 }
 

@@ -1,17 +1,17 @@
 //! The page on which a person answers a dataset's items, or regrades a judge's verdicts.
 //!
-//! An [`Exercise`] is a list of sheets, a [`Desk`] joins it to one person's file of answers, and a
+//! An [`Exercise`] is a list of sheets, a [`Session`] joins it to one person's file of answers, and a
 //! [`Page`] serves that on loopback.
 
-mod book;
-mod desk;
+mod answer_file;
 mod error;
 mod items;
 mod page;
+mod session;
 mod verdicts;
 
-pub use desk::{Desk, Exercise};
 pub use error::{Error, Result};
 pub use items::Items;
 pub use page::Page;
+pub use session::{Exercise, Session};
 pub use verdicts::Verdicts;

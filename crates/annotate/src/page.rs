@@ -1,4 +1,4 @@
-//! Serves a desk on loopback.
+//! Serves a session on loopback.
 //!
 //! The page's own files are public. All else needs the secret in the page's address, sent as a
 //! header, which another site can neither learn nor make a browser send.
@@ -21,7 +21,7 @@ use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
-use crate::{Desk, Error, Result};
+use crate::{Error, Result, Session};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const FILES: [(&str, &str, &str); 5] = [
@@ -49,20 +49,24 @@ pub struct Page {
 
 struct Shared {
     secret: String,
-    desk: Mutex<Desk>,
+    session: Mutex<Session>,
 }
 
 impl Page {
     /// Port 0 is any that is free.
-    pub async fn bind(desk: Desk, port: u16) -> Result<Self> {
+    pub async fn bind(session: Session, port: u16) -> Result<Self> {
         let failed = |cause| Error::Listen { port, cause };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(failed)?;
         let secret = format!("{:032x}", rand::random::<u128>());
         let url = format!("http://{}/#{secret}", listener.local_addr().map_err(failed)?);
-        Ok(Self { url, listener, shared: Arc::new(Shared { secret, desk: Mutex::new(desk) }) })
+        Ok(Self {
+            url,
+            listener,
+            shared: Arc::new(Shared { secret, session: Mutex::new(session) }),
+        })
     }
 
-    /// Returns the desk's standing once `stop` has come.
+    /// Returns the session's standing once `stop` has come.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> io::Result<String> {
         let mut routes = Router::new()
             .route("/progress", get(progress))
@@ -80,13 +84,13 @@ impl Page {
             served = axum::serve(self.listener, routes) => served?,
             () = stop => {}
         }
-        Ok(self.shared.with_desk(|desk| desk.standing()))
+        Ok(self.shared.with_desk(|session| session.standing()))
     }
 }
 
 impl Shared {
-    fn with_desk<T>(&self, work: impl FnOnce(&mut Desk) -> T) -> T {
-        work(&mut self.desk.lock().unwrap_or_else(PoisonError::into_inner))
+    fn with_desk<T>(&self, work: impl FnOnce(&mut Session) -> T) -> T {
+        work(&mut self.session.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
@@ -101,11 +105,11 @@ async fn admit(State(shared): State<Arc<Shared>>, request: Request, next: Next) 
 }
 
 async fn progress(State(shared): State<Arc<Shared>>) -> Response {
-    respond(Ok(shared.with_desk(|desk| desk.progress())))
+    respond(Ok(shared.with_desk(|session| session.progress())))
 }
 
 async fn sheet(State(shared): State<Arc<Shared>>, Path(index): Path<usize>) -> Response {
-    respond(shared.with_desk(|desk| desk.sheet(index)))
+    respond(shared.with_desk(|session| session.sheet(index)))
 }
 
 async fn save(
@@ -113,7 +117,7 @@ async fn save(
     Path(index): Path<usize>,
     reply: String,
 ) -> Response {
-    respond(shared.with_desk(|desk| desk.save(index, &reply)))
+    respond(shared.with_desk(|session| session.save(index, &reply)))
 }
 
 fn respond(result: Result<Value>) -> Response {

@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     Error, Exercise, Result,
-    book::{Subject, VerdictOn},
-    desk::picked,
+    answer_file::{Subject, VerdictOn},
+    session::picked,
 };
 
 const GRADES: [(&str, f64); 3] = [("Correct", 1.0), ("Partly correct", 0.5), ("Incorrect", 0.0)];

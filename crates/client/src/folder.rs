@@ -8,15 +8,15 @@ use std::{
 
 use evalsweep_grid::{RunSpec, text};
 use evalsweep_proto::MAX_RUN_NAME_BYTES;
+use evalsweep_results::{AtomicFile, SPEC_JSON};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{ClientError, Result};
 
-/// The version of every file that this module writes.
+/// The version of the files that only a client reads.
 const FORMAT: u32 = 1;
 
 const RUN: &str = "run.json";
-const SPEC: &str = "spec.json";
 const LOCK: &str = ".lock";
 
 /// An output folder that no other process is writing. The lock ends with the process.
@@ -120,7 +120,7 @@ impl Folder {
             }
         };
         check_name(&run.name)?;
-        let was_submitted = self.path.join(SPEC).exists();
+        let was_submitted = self.path.join(SPEC_JSON).exists();
         if let Some(held) = held.as_ref().filter(|_| was_submitted && !fresh) {
             self.check_succession(held, &run)?;
         }
@@ -166,42 +166,13 @@ impl Folder {
     }
 
     pub fn save_spec(&self, spec: &RunSpec) -> Result<()> {
-        self.write(SPEC, spec)
-    }
-
-    pub(crate) fn spec_in(dir: &Path) -> Result<Option<RunSpec>> {
-        read(dir, SPEC)
+        Ok(AtomicFile::write_json(&self.path, SPEC_JSON, &spec.to_json()).map(drop)?)
     }
 
     /// Replaces a JSON file atomically.
     pub(crate) fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
-        self.replace(name, |file| {
-            let mut json = serde_json::to_vec_pretty(&Versioned { format: FORMAT, content })?;
-            json.push(b'\n');
-            io::Write::write_all(file, &json)
-        })
-    }
-
-    fn replace(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
-        let mut draft = self.draft(name)?;
-        fill(draft.as_file_mut()).map_err(ClientError::file(draft.path()))?;
-        self.publish(draft, name)
-    }
-
-    /// A file that is removed unless it is published.
-    pub(crate) fn draft(&self, name: &str) -> Result<tempfile::NamedTempFile> {
-        // The name is fixed, so that a crash leaves nothing that the next run does not reuse.
-        let prefix = format!(".{name}.part");
-        let mut builder = tempfile::Builder::new();
-        let draft =
-            builder.prefix(&prefix).rand_bytes(0).make_in(&self.path, |path| File::create(path));
-        draft.map_err(ClientError::file(&self.path))
-    }
-
-    pub(crate) fn publish(&self, draft: tempfile::NamedTempFile, name: &str) -> Result<()> {
-        let path = self.path.join(name);
-        let synced = draft.as_file().sync_all();
-        synced.and_then(|()| Ok(draft.persist(&path)?)).map(drop).map_err(ClientError::file(&path))
+        Ok(AtomicFile::write_json(&self.path, name, &Versioned { format: FORMAT, content })
+            .map(drop)?)
     }
 }
 

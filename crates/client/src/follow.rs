@@ -44,9 +44,12 @@ impl Counts {
 }
 
 /// Calls `watch` with the run's status and the coordinator's warnings until the run ends.
+///
+/// No worker is waited for on behalf of the models whose ids are `hopeless`.
 pub async fn follow(
     remote: &Remote,
     wait_for_worker: Option<Duration>,
+    hopeless: &[String],
     mut watch: impl FnMut(&RunStatus, &[String]),
 ) -> Result<Ending> {
     let mut unserved_since = None;
@@ -62,8 +65,10 @@ pub async fn follow(
         }
         unserved_since =
             only_lacks_workers(status).then(|| unserved_since.unwrap_or(Instant::now()));
-        if unserved_since.zip(wait_for_worker).is_some_and(|(since, most)| since.elapsed() >= most)
-        {
+        let mut unserved = status.models.iter().filter(|it| it.hindrance() == Hindrance::NoWorker);
+        let is_hopeless = unserved.all(|model| hopeless.contains(&model.id));
+        let wait = if is_hopeless { Some(Duration::ZERO) } else { wait_for_worker };
+        if unserved_since.zip(wait).is_some_and(|(since, most)| since.elapsed() >= most) {
             return Ok(Ending::NoWorker);
         }
     }

@@ -7,12 +7,12 @@ use std::{
 };
 
 use evalsweep_generators::{Generation, Report};
-use evalsweep_grid::{CallError, Calls, Dataset, Digest, Reply, Request, RunSpec, Unit};
+use evalsweep_grid::{CallError, Calls, Dataset, Digest, ModeFit, Reply, Request, RunSpec, Unit};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     ClientError, Folder, Remote, Replay, Result, error::off_thread, folder, ingest::upload_items,
-    output::download_calls, read_calls,
+    output::download_calls, prepare::resolve_cells, read_calls,
 };
 
 /// Holds the checkpoint, so that the visible files are ready to publish.
@@ -71,14 +71,19 @@ impl DatasetFolder {
             name: generation.kind().to_owned(),
             task: generation.task.clone(),
             manifest: upload_items(remote, generation.jobs.clone()).await?.digest,
-            roles: vec![generation.grid.helpers.keys().cloned().collect()],
+            items: generation.jobs.len() as u64,
+            ..Dataset::default()
+        };
+        let fit = ModeFit {
+            helpers: generation.grid.helpers.keys().cloned().collect(),
+            ..ModeFit::default()
         };
         let contents = Contents { kind: dataset.name.clone(), ..Contents::of(self.work.path())? };
         self.work.write(CONTENTS, &contents)?;
         let marker = self.dir.join(UNFINISHED);
         fs::write(&marker, "Run the `evalsweep generate` command again to finish this dataset.\n")
             .map_err(ClientError::file(&marker))?;
-        Ok(RunSpec { grid: generation.grid.clone(), datasets: vec![dataset], ..RunSpec::default() })
+        resolve_cells(generation.grid.clone(), vec![(dataset, vec![fit])])
     }
 
     /// Once every job has ended well: replays them over the run's replies and writes the dataset.

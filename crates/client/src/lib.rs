@@ -8,7 +8,6 @@ mod follow;
 mod generate;
 pub mod ingest;
 mod judged;
-mod notes;
 mod output;
 pub mod plan;
 mod prepare;

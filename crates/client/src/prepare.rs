@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use evalsweep_grid::{Dataset, Digest, Grid, Hasher, Model, Role, RunSpec};
+use evalsweep_grid::{Dataset, Digest, Grid, Hasher, ModeFit, Model, RunSpec, SPEC_FORMAT};
 use evalsweep_proto::MAX_UNITS;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,6 @@ use crate::{
     error::off_thread,
     folder,
     ingest::{self, Scan, Source},
-    notes::{DatasetNotes, Notes},
 };
 
 const READINGS: &str = ".datasets.json";
@@ -36,7 +35,8 @@ struct Reading {
     /// A hash of all that decides the rest. Unset where that cannot be told without reading.
     key: Option<Digest>,
     dataset: Dataset,
-    notes: DatasetNotes,
+    #[serde(default)]
+    fits: Vec<ModeFit>,
     warnings: Vec<String>,
 }
 
@@ -50,9 +50,7 @@ pub fn check_grid(grid: &Grid) -> Result<()> {
 
 /// The helpers that some unit may call.
 pub fn needed_helpers(spec: &RunSpec) -> Vec<&Model> {
-    let roles = spec.datasets.iter().flat_map(|dataset| dataset.roles.iter().flatten());
-    let roles: BTreeSet<&Role> = roles.collect();
-    roles.into_iter().filter_map(|role| spec.grid.helpers.get(role)).collect()
+    BTreeMap::from_iter(spec.cells.iter().flat_map(|cell| &cell.helpers)).into_values().collect()
 }
 
 /// Reads, checks and uploads each dataset that the coordinator does not have as it is now.
@@ -62,10 +60,13 @@ pub async fn prepare(
     grid: Grid,
     sources: &[Source],
 ) -> Result<Prepared> {
-    // A cache that cannot be read only costs the time to fill it again.
-    let mut readings: Readings =
-        folder::read(folder.path(), READINGS).ok().flatten().unwrap_or_default();
-    let (mut datasets, mut notes, mut warnings) = (Vec::new(), Notes::default(), Vec::new());
+    let mut readings = folder::read(folder.path(), READINGS)
+        .unwrap_or_else(|error| {
+            tracing::warn!("{error}; the datasets are read again");
+            None
+        })
+        .unwrap_or_else(Readings::default);
+    let (mut datasets, mut warnings) = (Vec::new(), Vec::new());
     for source in sources {
         let name = &source.dataset.name;
         let key = reading_key(source, &grid).await?;
@@ -77,33 +78,29 @@ pub async fn prepare(
             }
             _ => read(remote, source, &grid, key).await?,
         };
-        datasets.push(reading.dataset.clone());
-        notes.datasets.push(reading.notes.clone());
+        datasets.push((reading.dataset.clone(), reading.fits.clone()));
         warnings.extend(reading.warnings.iter().map(|warning| format!("{name}: {warning}")));
         readings.datasets.insert(name.clone(), reading);
         folder.write(READINGS, &readings)?;
     }
-    check_size(&grid, notes.datasets.iter().map(|dataset| dataset.items).sum())?;
-    let notes = serde_json::to_value(notes).map_err(ClientError::damaged("the run's notes"))?;
-    Ok(Prepared { spec: RunSpec { grid, datasets, notes }, warnings })
+    Ok(Prepared { spec: resolve_cells(grid, datasets)?, warnings })
 }
 
 /// Where the folder's run read a dataset from, if it did so on this machine.
 pub(crate) fn source_in(dir: &Path, dataset: &str) -> Result<Option<Source>> {
-    let mut readings: Readings = folder::read(dir, READINGS)?.unwrap_or_default();
-    Ok(readings.datasets.remove(dataset).map(|reading| reading.source))
+    let readings = folder::read::<Readings>(dir, READINGS)?;
+    Ok(readings.and_then(|mut all| all.datasets.remove(dataset)).map(|reading| reading.source))
 }
 
-pub(crate) fn check_size(grid: &Grid, items: u64) -> Result<()> {
-    let factors = [grid.models.len(), grid.context_modes.len(), grid.seeds.len()];
-    let units =
-        factors.into_iter().fold(items, |units, factor| units.saturating_mul(factor as u64));
+pub(crate) fn resolve_cells(grid: Grid, datasets: Vec<(Dataset, Vec<ModeFit>)>) -> Result<RunSpec> {
+    let spec = RunSpec::new(grid, datasets).map_err(ClientError::bad_input)?;
+    let units = spec.units();
     if units > MAX_UNITS {
         return Err(ClientError::BadInput(format!(
             "the grid has {units} units, and a run may have {MAX_UNITS}; split it, or set `sample`"
         )));
     }
-    Ok(())
+    Ok(spec)
 }
 
 async fn is_uploaded(remote: &Remote, dataset: &Dataset) -> Result<bool> {
@@ -121,7 +118,10 @@ async fn reading_key(source: &Source, grid: &Grid) -> Result<Option<Digest>> {
     let kinds: BTreeSet<Option<&str>> =
         grid.models.iter().map(|model| model.is_built_in().then_some(model.id.as_str())).collect();
     let mut key = Hasher::new("reading");
-    key.text(env!("CARGO_PKG_VERSION")).digest(files.await?).json(&source.clone().anchored());
+    key.text(env!("CARGO_PKG_VERSION"))
+        .number(SPEC_FORMAT.into())
+        .digest(files.await?)
+        .json(&source.clone().anchored());
     key.json(&(kinds, &grid.context_modes, &grid.helpers, grid.no_prefix_order));
     Ok(Some(key.finish()))
 }
@@ -136,17 +136,7 @@ async fn read(
     let (own_source, grid) = (source.clone(), grid.clone());
     let scan =
         ingest::upload(remote, move |pages| ingest::scan(&own_source, &grid, pages, |_, _, _| {}));
-    let scan = scan.await?;
-    let dataset = dataset_of(source, &scan);
-    let (notes, warnings) = (scan.notes, scan.findings.warnings);
-    Ok(Reading { source: source.clone().anchored(), key, dataset, notes, warnings })
-}
-
-pub(crate) fn dataset_of(source: &Source, scan: &Scan) -> Dataset {
-    Dataset {
-        name: source.dataset.name.clone(),
-        task: scan.task.clone(),
-        manifest: scan.cut.digest,
-        roles: scan.findings.roles.clone(),
-    }
+    let Scan { dataset, findings, .. } = scan.await?;
+    let (fits, warnings) = (findings.fits, findings.warnings);
+    Ok(Reading { source: source.clone().anchored(), key, dataset, fits, warnings })
 }

@@ -9,17 +9,18 @@ use std::{
     time::{Duration, Instant},
 };
 
+use backon::Retryable;
 use bytes::Bytes;
-use evalsweep_grid::{Digest, RunSpec};
-use evalsweep_proto::{Link, MAX_SPEC_BYTES, RunsStub, describe, is_transient, v1};
+use evalsweep_grid::{Digest, RunSpec, SPEC_FORMAT};
+use evalsweep_proto::{Link, MAX_SPEC_BYTES, RunsStub, backoff, describe, is_transient, v1};
 use tonic::{Code, Status};
 
 use crate::{ClientError, Result};
 
 /// A coordinator that has never answered is more likely mistyped than restarting.
 const FIRST_CONTACT: Duration = Duration::from_secs(8);
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// TLS reports this as a broken connection, but no retry will mend it.
+const UNTRUSTED: &str = "invalid peer certificate";
 
 #[derive(Clone)]
 pub struct Remote {
@@ -49,7 +50,7 @@ impl Remote {
     }
 
     pub(crate) fn name(&self) -> v1::RunName {
-        v1::RunName { run: self.run.clone() }
+        v1::RunName { run: self.run.clone(), spec_format: SPEC_FORMAT }
     }
 
     /// Starts `request` again after each break, so it must be safe to repeat from its beginning.
@@ -58,41 +59,31 @@ impl Remote {
         F: Future<Output = Result<T, Status>>,
     {
         let mut outage: Option<Instant> = None;
-        let mut pause = FIRST_PAUSE;
-        loop {
-            let status = match request(self.link.runs()).await {
-                Ok(answer) => {
-                    self.contacted.store(true, Ordering::Relaxed);
-                    return Ok(answer);
-                }
-                Err(status) if is_transient(&status) => status,
-                Err(status) => return Err(self.refusal(&status)),
-            };
-            let (url, cause) = (self.url().to_owned(), describe(&status));
-            // TLS reports this as a broken connection, but no retry will mend it.
-            if cause.starts_with("invalid peer certificate") {
-                return Err(ClientError::BadInput(format!(
-                    "the certificate of {url} is not trusted ({cause}); name its issuer with --tls-ca"
-                )));
+        let may_pass = |status: &Status| {
+            if !is_transient(status) || describe(status).starts_with(UNTRUSTED) {
+                return false;
             }
-            if outage.is_none() {
+            let began = outage.get_or_insert_with(|| {
+                let (url, cause) = (self.url(), describe(status));
                 tracing::warn!("no answer from the coordinator at {url} ({cause}); trying again");
-            }
-            let patience = match self.contacted.load(Ordering::Relaxed) {
-                true => self.patience,
-                false => self.patience.min(FIRST_CONTACT),
-            };
-            if outage.get_or_insert_with(Instant::now).elapsed() >= patience {
-                return Err(ClientError::Unreachable { url, cause });
-            }
-            tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
-        }
+                Instant::now()
+            });
+            let is_mistyped =
+                !self.contacted.load(Ordering::Relaxed) && began.elapsed() >= FIRST_CONTACT;
+            began.elapsed() < self.patience && !is_mistyped
+        };
+        let answer = (|| request(self.link.runs())).retry(backoff()).when(may_pass).await;
+        self.contacted.fetch_or(answer.is_ok(), Ordering::Relaxed);
+        answer.map_err(|status| self.refusal(&status))
     }
 
     fn refusal(&self, status: &Status) -> ClientError {
         let (url, cause) = (self.url().to_owned(), describe(status));
         match status.code() {
+            _ if cause.starts_with(UNTRUSTED) => ClientError::BadInput(format!(
+                "the certificate of {url} is not trusted ({cause}); name its issuer with --tls-ca"
+            )),
+            _ if is_transient(status) => ClientError::Unreachable { url, cause },
             Code::Unauthenticated | Code::PermissionDenied => ClientError::BadInput(format!(
                 "the coordinator at {url} refused the token; set EVALSWEEP_TOKEN to the one it has"
             )),
@@ -125,7 +116,7 @@ impl Remote {
     }
 
     pub async fn submit(&self, spec: &RunSpec, fresh: bool) -> Result<v1::RunStatus> {
-        let json = serde_json::to_vec(spec).map_err(ClientError::damaged("the grid"))?;
+        let json = spec.to_json().to_string();
         if json.len() > MAX_SPEC_BYTES {
             return Err(ClientError::BadInput(format!(
                 "the grid with its templates is over {} MB; split it into several runs",
@@ -135,6 +126,19 @@ impl Remote {
         let request = &v1::SubmitRequest { run: self.run.clone(), spec_json: json.into(), fresh };
         let answer = self.retrying(|mut runs| async move { runs.submit(request.clone()).await });
         Ok(answer.await?.into_inner())
+    }
+
+    /// The run as the coordinator has it, if it does. Refuses one too old to run this client's grids.
+    pub async fn before_submitting(&self) -> Result<Option<v1::RunStatus>> {
+        let answer = Self { run: String::new(), ..self.clone() }.status(Duration::ZERO).await?;
+        if answer.spec_format < SPEC_FORMAT {
+            let problem = format!(
+                "the coordinator at {} is older than this evalsweep; upgrade it and its workers",
+                self.url()
+            );
+            return Err(ClientError::BadInput(problem));
+        }
+        Ok(answer.runs.into_iter().find(|status| status.run == self.run))
     }
 
     /// Answers when the run ends, or after `wait`.

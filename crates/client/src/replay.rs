@@ -41,10 +41,18 @@ impl Calls for Replay<'_> {
         let unknown = || CallError::Failed(format!("the grid has no {}", request.role));
         let model = self.unit.model_for(&request.role).ok_or_else(unknown)?;
         let key = request.key(model.identity());
+        let key =
+            request.program_key(key).filter(|own| self.stored.contains_key(own)).unwrap_or(key);
         let reply = self.stored.get(&key).cloned();
         let exchange = Exchange { key, model: model.name.clone(), request, reply: reply.clone() };
         self.exchanges.lock().unwrap_or_else(PoisonError::into_inner).push(exchange);
         reply.ok_or_else(|| CallError::Failed(format!("no reply is stored for the call {key}")))
+    }
+
+    async fn stored(&self, request: Request) -> Option<Reply> {
+        let key = request.key(self.unit.model_for(&request.role)?.identity());
+        self.stored.get(&key)?;
+        self.call(request).await.ok()
     }
 }
 

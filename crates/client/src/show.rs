@@ -6,12 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{DatasetSource, Digest, Item, Model, Reply, Unit};
-use evalsweep_results::{Row, read_rows};
+use evalsweep_grid::{Cell, DatasetSource, Digest, Item, Model, Reply};
+use evalsweep_results::{PlannedCell, Row, read_rows, read_spec};
 use evalsweep_tasks::Task;
 
 use crate::{
-    ClientError, Exchange, Folder, Replay, Result, StoredCall,
+    ClientError, Exchange, Replay, Result, StoredCall,
     ingest::{Source, item_digest},
     prepare::source_in,
     read_calls,
@@ -132,19 +132,16 @@ fn replay(
 ) -> Result<()> {
     let row = &transcript.row;
     let foreign = || ClientError::bad_input("this is not the folder that the unit's run wrote");
-    let spec = Folder::spec_in(dir)?.ok_or_else(foreign)?;
-    let grid = &spec.grid;
-    let dataset = spec.datasets.iter().find(|d| d.name == row.dataset).ok_or_else(foreign)?;
-    let model = grid.models.iter().find(|model| model.name == row.model).ok_or_else(foreign)?;
-    let mode = row.context_mode.parse().map_err(ClientError::bad_input)?;
+    let spec = read_spec(dir)?.ok_or_else(foreign)?;
+    let is_it = |cell: &&Cell| PlannedCell::new(cell, &spec).name() == row.cell_name();
+    let cell = spec.cells.iter().find(is_it).ok_or_else(foreign)?;
     let (item, copy) = read_item(&find_source(dir, &row.dataset, data)?, row.row)?;
-    let task = Task::new(&dataset.task).map_err(ClientError::bad_input)?;
-    let unit =
-        Unit { model, mode: &mode, helpers: &grid.helpers, seed: row.seed, copy, first_attempt: 0 };
+    let task = Task::new(&cell.dataset.task).map_err(ClientError::bad_input)?;
+    let unit = cell.unit(row.seed, copy);
     let replay = Replay::new(unit, stored);
     futures::executor::block_on(task.run(&unit, &item, &replay));
     transcript.exchanges = replay.into_exchanges();
-    transcript.model = model.clone();
+    transcript.model = cell.model.clone();
     Ok(())
 }
 

@@ -1,9 +1,8 @@
 //! Turns a provider's error into an [`ErrorKind`].
-//!
-//! One table serves all providers, since gateways pass on the errors of those behind them.
 
 use std::time::Duration;
 
+use evalsweep_grid::provider::PROVIDERS;
 use jiff::{
     Timestamp,
     tz::{self, TimeZone},
@@ -12,32 +11,6 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::{ErrorKind, ProviderError, limits};
-
-const TOO_LONG_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
-const TOO_LONG_PHRASES: &[&str] = &[
-    "maximum context length",
-    "maximum model length",
-    "prompt is too long",
-    "input is too long",
-    "exceed context limit",
-    "exceeds the maximum number of tokens",
-    "exceeds the available context size",
-    "exceeds the context window",
-    "exceeds the context length",
-    "longer than the context length",
-    "must have less than",
-];
-const FILTER_CODES: &[&str] =
-    &["content_filter", "content_policy_violation", "invalid_prompt", "bio_policy", "cyber_policy"];
-const NO_CREDIT_CODE_ENDINGS: &[&str] = &[
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "billing_error",
-    "billing_hard_limit_reached",
-    "spend_limit_exceeded",
-    "usage_limit_exceeded",
-    "spend_limit_reached",
-];
 
 /// A reply whose status is not a success.
 pub(crate) fn http_error(status: u16, headers: &HeaderMap, body: &[u8]) -> ProviderError {
@@ -109,11 +82,12 @@ impl<'a> Report<'a> {
         let message = self.message.to_lowercase();
         let says = |phrase: &str| message.contains(phrase);
         let metadata = &self.error["metadata"];
-        let too_long = self.has_code(TOO_LONG_CODES)
-            || TOO_LONG_PHRASES.iter().any(|phrase| says(phrase))
-            || (says("max_new_tokens") && says("must be") && says("inputs"));
-        let no_credit = NO_CREDIT_CODE_ENDINGS
-            .iter()
+        let words = || PROVIDERS.iter().map(|provider| &provider.errors);
+        let too_long =
+            words().flat_map(|words| words.too_long).any(|it| says(it) || self.codes.contains(it))
+                || (says("max_new_tokens") && says("must be") && says("inputs"));
+        let no_credit = words()
+            .flat_map(|words| words.no_credit_code_endings)
             .any(|ending| self.codes.iter().any(|code| code.ends_with(ending)));
         match status {
             _ if no_credit => ErrorKind::NoCredit,
@@ -125,7 +99,7 @@ impl<'a> Report<'a> {
             429 if says("request too large") => ErrorKind::Rejected,
             429 => ErrorKind::Throttled,
             _ if too_long => ErrorKind::TooLong,
-            _ if self.has_code(FILTER_CODES) => ErrorKind::Filtered,
+            _ if words().any(|words| self.has_code(words.filtered_codes)) => ErrorKind::Filtered,
             403 if metadata["reasons"].is_array() || says("moderation") => ErrorKind::Filtered,
             400 if says("credit balance") => ErrorKind::NoCredit,
             400 if self.has_code(&["API_KEY_INVALID"]) || says("api key not valid") => {

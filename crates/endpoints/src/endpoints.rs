@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use evalsweep_grid::{Digest, Model, text::suggestion};
+use evalsweep_grid::{
+    Digest, Model,
+    provider::{PROVIDERS, canonical_scope},
+    text::suggestion,
+};
 use futures::future::join_all;
 
 use crate::{
@@ -10,10 +14,9 @@ use crate::{
     batch::Batches,
     hosted::Hosted,
     program::Programs,
-    providers::PROVIDERS,
     servers::{self, Pool},
     spec::Target,
-    wire::{Dialect, Vendor},
+    wire::{self, Dialect, Vendor},
 };
 
 pub struct Endpoints {
@@ -32,18 +35,18 @@ impl Endpoints {
     pub fn new(specs: &[EndpointSpec], env: &HashMap<String, String>) -> Result<Self, SetupError> {
         let mut by_name = BTreeMap::new();
         for provider in PROVIDERS {
-            let hosted = Hosted::new(provider, env).map(Box::new).map(Endpoint::Hosted);
-            by_name.insert(provider.name.to_owned(), hosted);
+            let endpoint = match provider.hosted {
+                true => Hosted::new(provider, env).map(Box::new).map(Endpoint::Hosted),
+                false => Pool::from_variables(provider, env).map(Endpoint::Servers),
+            };
+            by_name.insert(provider.name.to_owned(), endpoint);
         }
-        for (name, pool) in servers::from_variables(env) {
-            by_name.insert(name.to_owned(), pool.map(Endpoint::Servers));
-        }
-        let mut flagged: BTreeMap<&str, Vec<&Target>> = BTreeMap::new();
+        let mut flagged: BTreeMap<String, Vec<&Target>> = BTreeMap::new();
         for spec in specs {
-            flagged.entry(servers::canonical(&spec.name)).or_default().push(&spec.target);
+            flagged.entry(canonical_scope(&spec.name)).or_default().push(&spec.target);
         }
         for (name, targets) in flagged {
-            by_name.insert(name.to_owned(), Ok(Endpoint::from_flags(name, &targets, env)?));
+            by_name.insert(name.clone(), Ok(Endpoint::from_flags(&name, &targets, env)?));
         }
         for (name, endpoint) in &by_name {
             if let Err(error @ SetupError::Variable { .. }) = endpoint {
@@ -63,10 +66,10 @@ impl Endpoints {
         }
         let endpoint = self.find(model)?;
         let settings = match endpoint {
-            Endpoint::Hosted(hosted) => hosted.provider.dialect.check(model),
+            Endpoint::Hosted(hosted) => wire::check(hosted.provider.dialect, model),
             Endpoint::Servers(pool) => {
                 pool.activate();
-                Dialect::Chat(Vendor::SelfHosted).check(model)
+                wire::check(Dialect::Chat(Vendor::SelfHosted), model)
             }
             Endpoint::Programs(programs) => programs.check(),
         };
@@ -75,6 +78,11 @@ impl Endpoints {
             self.batches(model)?;
         }
         Ok(())
+    }
+
+    /// Nothing if this process does not have the model's endpoint.
+    pub fn is_program(&self, model: &Model) -> Option<bool> {
+        self.find(model).ok().map(|endpoint| matches!(endpoint, Endpoint::Programs(_)))
     }
 
     /// Asks self-hosted servers for their health and models. Hosted providers are never asked.
@@ -138,7 +146,7 @@ impl Endpoints {
     }
 
     fn find(&self, model: &Model) -> Result<&Endpoint, SetupError> {
-        match self.by_name.get(servers::canonical(model.endpoint())) {
+        match self.by_name.get(&canonical_scope(model.endpoint())) {
             Some(endpoint) => endpoint.as_ref().map_err(SetupError::clone),
             None => Err(SetupError::UnknownEndpoint {
                 model: model.id.clone(),

@@ -21,8 +21,7 @@ pub enum SetupError {
     )]
     UnknownEndpoint { model: String, endpoint: String, suggestion: String },
     #[error(
-        "model `{model}` cannot be batched: only openai, anthropic and gemini have a batch API; \
-         set `batch = false` on it"
+        "model `{model}` cannot be batched: its endpoint has no batch API; set `batch = false` on it"
     )]
     NoBatchApi { model: String },
     #[error("model `{model}`: {reason}")]

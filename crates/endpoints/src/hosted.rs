@@ -1,10 +1,11 @@
 //! A provider's account, set up from its usual variables.
 
+use evalsweep_grid::provider::Provider;
+
 use crate::{
     Attempt, Response, SetupError,
     http::{self, Env, Remote},
-    providers::Provider,
-    wire::{self, Call, Dialect, Vendor},
+    wire::{self, Call, Dialect, Format, Vendor},
 };
 
 const AZURE_VERSION_VARIABLES: &[&str] = &["OPENAI_API_VERSION", "AZURE_API_VERSION"];
@@ -23,14 +24,9 @@ impl Hosted {
             let variable = provider.key_variables.join(" or ");
             return Err(SetupError::MissingKey { endpoint, variable });
         }
-        let variables = provider.address_variables.join(" or ");
-        let default = provider.default_address.map(|address| (&*variables, address));
-        let Some((variable, address)) = http::variable(env, provider.address_variables).or(default)
-        else {
-            return Err(SetupError::MissingAddress { endpoint, variable: variables });
-        };
-        let mut base = http::parse_url(address)
-            .map_err(|reason| SetupError::Variable { variable: variable.into(), reason })?;
+        let (variable, address) = http::address(provider, env)?;
+        let mut base =
+            http::parse_url(address).map_err(|reason| SetupError::Variable { variable, reason })?;
         if let Some(segment) = provider.api_segment
             && http::last_segment(&base) != Some(segment)
         {
@@ -46,7 +42,7 @@ impl Hosted {
     }
 
     pub async fn call(&self, attempt: Attempt<'_>) -> Response {
-        let format = self.provider.dialect.format(attempt.model, &attempt.request.want);
+        let format = Format::of(self.provider.dialect, attempt.model, &attempt.request.want);
         let limits = self.provider.limit_headers;
         wire::exchange(&self.remote, format, &Call::of(attempt), attempt.timeout, limits).await
     }

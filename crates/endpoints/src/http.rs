@@ -3,6 +3,7 @@
 
 use std::{collections::HashMap, error::Error, net::IpAddr, sync::OnceLock, time::Duration};
 
+use evalsweep_grid::provider::{KeyHeader, Provider};
 use reqwest::{
     Client, Method, NoProxy, Proxy, Request, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
@@ -10,7 +11,7 @@ use reqwest::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{ErrorKind, ProviderError, SetupError, classify, error::excerpt, providers::KeyHeader};
+use crate::{ErrorKind, ProviderError, SetupError, classify, error::excerpt};
 
 /// Room for the embeddings of 2,048 passages, written out as numbers.
 pub(crate) const MAX_REPLY_BYTES: usize = 128 << 20;
@@ -326,4 +327,19 @@ fn network_error(error: reqwest::Error) -> ProviderError {
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| (*error).source());
     chain.last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// A provider's address, after the variable that gave it or could have.
+pub(crate) fn address<'a>(
+    provider: &Provider,
+    env: &'a Env,
+) -> Result<(String, &'a str), SetupError> {
+    let any = provider.address_variables.join(" or ");
+    match (variable(env, provider.address_variables), provider.default_address) {
+        (Some((variable, address)), _) => Ok((variable.to_owned(), address)),
+        (None, Some(address)) => Ok((any, address)),
+        (None, None) => {
+            Err(SetupError::MissingAddress { endpoint: provider.name.into(), variable: any })
+        }
+    }
 }

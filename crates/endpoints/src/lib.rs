@@ -12,7 +12,7 @@ mod hosted;
 mod http;
 mod limits;
 mod program;
-mod providers;
+mod saved;
 mod servers;
 mod spec;
 mod wire;
@@ -24,7 +24,8 @@ use evalsweep_grid::{Model, Reply, Request};
 pub use batch::{Batch, BatchResults};
 pub use endpoints::Endpoints;
 pub use error::{ErrorKind, Fault, ProviderError, Recovery, SetupError};
-pub use limits::ObservedLimits;
+pub use evalsweep_grid::provider::ObservedLimits;
+pub use saved::read_saved_reply;
 pub use spec::EndpointSpec;
 
 /// One try at one call.

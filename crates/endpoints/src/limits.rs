@@ -2,44 +2,26 @@
 
 use std::time::Duration;
 
+use evalsweep_grid::provider::{LimitHeaders, ObservedLimits};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use reqwest::header::HeaderMap;
 
-/// The account's limits, per minute, where the provider states them.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct ObservedLimits {
-    pub requests: Option<f64>,
-    /// Input tokens only, where `output_tokens` is set.
-    pub tokens: Option<f64>,
-    pub output_tokens: Option<f64>,
-}
-
-/// Providers use the same header names for different periods.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum LimitHeaders {
-    PerMinute,
-    RequestsPerDay,
-    Ignored,
-}
-
-impl LimitHeaders {
-    pub fn read(self, headers: &HeaderMap) -> ObservedLimits {
-        if self == Self::Ignored {
-            return ObservedLimits::default();
-        }
-        let limit = |names: &[&str]| {
-            names.iter().find_map(|name| number(headers, name).filter(|limit| *limit > 0.0))
-        };
-        ObservedLimits {
-            requests: limit(&["x-ratelimit-limit-requests", "anthropic-ratelimit-requests-limit"])
-                .filter(|_| self == Self::PerMinute),
-            tokens: limit(&[
-                "x-ratelimit-limit-tokens",
-                "anthropic-ratelimit-input-tokens-limit",
-                "anthropic-ratelimit-tokens-limit",
-            ]),
-            output_tokens: limit(&["anthropic-ratelimit-output-tokens-limit"]),
-        }
+pub(crate) fn observed(periods: LimitHeaders, headers: &HeaderMap) -> ObservedLimits {
+    if periods == LimitHeaders::Ignored {
+        return ObservedLimits::default();
+    }
+    let limit = |names: &[&str]| {
+        names.iter().find_map(|name| number(headers, name).filter(|limit| *limit > 0.0))
+    };
+    ObservedLimits {
+        requests: limit(&["x-ratelimit-limit-requests", "anthropic-ratelimit-requests-limit"])
+            .filter(|_| periods == LimitHeaders::PerMinute),
+        tokens: limit(&[
+            "x-ratelimit-limit-tokens",
+            "anthropic-ratelimit-input-tokens-limit",
+            "anthropic-ratelimit-tokens-limit",
+        ]),
+        output_tokens: limit(&["anthropic-ratelimit-output-tokens-limit"]),
     }
 }
 

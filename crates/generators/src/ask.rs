@@ -11,7 +11,7 @@ use futures::{FutureExt, future::join_all};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{dice::Dice, schema};
+use crate::{rng::SeededRng, schema};
 
 pub type Step<T> = Result<T, Stop>;
 
@@ -47,24 +47,24 @@ impl<'a> Asker<'a> {
     }
 
     /// Asks the writer for anything that fits the schema.
-    pub async fn write<T: DeserializeOwned>(&self, dice: &Dice, ask: Ask) -> Step<T> {
-        self.checked(dice, ask, Ok).await
+    pub async fn write<T: DeserializeOwned>(&self, rng: &SeededRng, ask: Ask) -> Step<T> {
+        self.checked(rng, ask, Ok).await
     }
 
     /// Asks the writer until `check` accepts a reply. Its complaint is shown to the model.
     pub async fn checked<T: DeserializeOwned, U>(
         &self,
-        dice: &Dice,
+        rng: &SeededRng,
         ask: Ask,
         check: impl FnMut(T) -> Result<U, String>,
     ) -> Step<U> {
-        self.consult(Role::Tested, dice, ask, check).await
+        self.consult(Role::Tested, rng, ask, check).await
     }
 
     pub async fn consult<T: DeserializeOwned, U>(
         &self,
         role: Role,
-        dice: &Dice,
+        rng: &SeededRng,
         Ask { name, prompt, schema }: Ask,
         mut check: impl FnMut(T) -> Result<U, String>,
     ) -> Step<U> {
@@ -74,7 +74,7 @@ impl<'a> Asker<'a> {
         for attempt in 0..self.attempts {
             let request = Request {
                 want: Want::Json(Schema { name: name.to_owned(), schema: schema.clone() }),
-                sample: dice.fork(name).roll(),
+                sample: rng.fork(name).roll(),
                 attempt,
                 live: true,
                 ..Request::new(role.clone(), vec![Message::user(format!("{prompt}{complaint}"))])

@@ -42,7 +42,7 @@ pub fn choice_baselines(file: &Path, options: usize) -> Result<Vec<(String, f64,
     let source = DatasetSource { path: file.to_owned(), ..DatasetSource::default() };
     let OpenDataset { task, items } = evalsweep_tasks::open(&source).map_err(|e| unreadable(&e))?;
     let task = Task::new(&task).map_err(|error| unreadable(&error))?;
-    let (mode, helpers) = (ContextMode { name: "raw".into(), count: None }, BTreeMap::new());
+    let (mode, helpers) = (ContextMode::named("raw"), BTreeMap::new());
     let model = |name| Model { id: format!("baseline/{name}"), ..Model::default() };
     let (mut sums, mut count) = (BASELINES.map(|name| (model(name), 0.0)), 0.0);
     for item in items {

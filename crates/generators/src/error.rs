@@ -16,12 +16,12 @@ pub enum Error {
     Config(#[from] GridError),
     #[error(transparent)]
     Rows(#[from] evalsweep_tasks::DatasetError),
+    #[error(transparent)]
+    Output(#[from] evalsweep_results::Error),
     #[error("`{key}`: {problem}")]
     Setting { key: &'static str, problem: String },
     #[error("{}: {problem}", path.display())]
     Input { path: PathBuf, problem: String },
-    #[error("cannot write {}: {cause}", path.display())]
-    Write { path: PathBuf, cause: String },
     #[error("the dataset cannot be built from the stored replies: {0}")]
     Replay(String),
 }
@@ -33,10 +33,6 @@ impl Error {
 
     pub(crate) fn input(path: &Path, problem: impl Display) -> Self {
         Self::Input { path: path.to_owned(), problem: problem.to_string() }
-    }
-
-    pub(crate) fn writing<E: Display>(path: &Path) -> impl Fn(E) -> Self {
-        move |cause| Self::Write { path: path.to_owned(), cause: cause.to_string() }
     }
 }
 

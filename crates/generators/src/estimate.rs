@@ -5,12 +5,11 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_grid::{CallError, Calls, Reply, Request, Role, Usage};
+use evalsweep_grid::{CallError, Calls, Reply, Request, Role, Usage, tokens};
 use futures::executor::block_on;
 
 use crate::{Generation, StandIn, run_job};
 
-const BYTES_PER_TOKEN: u64 = 4;
 /// Jobs are tried, evenly spaced, until they have made about this many calls.
 const ENOUGH_CALLS: u64 = 3000;
 
@@ -37,9 +36,9 @@ struct Meter(Mutex<BTreeMap<Role, Vec<Usage>>>);
 #[async_trait::async_trait]
 impl Calls for Meter {
     async fn call(&self, request: Request) -> Result<Reply, CallError> {
-        let (role, input) = (request.role.clone(), request.bytes().div_ceil(BYTES_PER_TOKEN));
+        let (role, input) = (request.role.clone(), tokens::in_bytes(request.bytes()));
         let reply = StandIn.call(request).await?;
-        let output = (reply.text.len() as u64).div_ceil(BYTES_PER_TOKEN);
+        let output = tokens::in_bytes(reply.text.len() as u64);
         let mut calls = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         calls.entry(role).or_default().push(Usage { input, output, ..Usage::default() });
         Ok(reply)

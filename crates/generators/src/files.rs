@@ -1,13 +1,8 @@
-//! Reading the user's text files, and writing JSON.
+//! Reading the user's text files.
 
-use std::{
-    fs::{self, File},
-    io::{BufWriter, Read, Write},
-    path::Path,
-};
+use std::{fs::File, io::Read, path::Path};
 
 use evalsweep_grid::text;
-use serde::Serialize;
 
 use crate::{Error, Result};
 
@@ -30,16 +25,4 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 pub fn has_extension(path: &Path, extension: &str) -> bool {
     text::extension(path) == extension
-}
-
-/// Creates the file's folder if need be.
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let write = || {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut file = BufWriter::new(File::create(path)?);
-        serde_json::to_writer_pretty(&mut file, value)?;
-        file.write_all(b"\n")?;
-        file.flush()
-    };
-    write().map_err(Error::writing(path))
 }

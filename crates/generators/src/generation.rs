@@ -1,6 +1,6 @@
 //! A generation from its settings to its folder, and the part of it that runs on a worker.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use evalsweep_grid::{
     Calls, GeneratorConfig, GeneratorSettings, Grid, Item, Model, Role, Status, TaskSpec, Verdict,
@@ -99,8 +99,11 @@ impl Generation {
     /// Builds the dataset and its card in the empty folder `dir`, from stored replies. Blocks.
     pub fn write(&self, dir: &Path, stored: &dyn Calls) -> Result<Report> {
         let report = (self.kind.write)(self, dir, stored)?;
-        let path = dir.join(card::FILE);
-        fs::write(&path, card::text(self, &report)).map_err(Error::writing(&path))?;
+        evalsweep_results::AtomicFile::write(
+            dir,
+            card::FILE,
+            card::text(self, &report).as_bytes(),
+        )?;
         Ok(report)
     }
 }

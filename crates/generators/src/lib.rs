@@ -5,11 +5,10 @@
 //! runs every job again over those replies, in order, and writes what they make. So the files
 //! depend on settings and replies alone.
 //!
-//! Code decides all structure, with seeded dice. A model only writes text or picks listed values.
+//! Code decides all structure, with seeded rng. A model only writes text or picks listed values.
 
 mod ask;
 mod card;
-mod dice;
 mod error;
 mod estimate;
 mod files;
@@ -19,6 +18,7 @@ mod next_message;
 mod people;
 mod probe;
 mod recipe;
+mod rng;
 mod schema;
 mod stand_in;
 mod table;

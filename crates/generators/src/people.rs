@@ -10,8 +10,8 @@ use serde_json::Value;
 use crate::{
     Error, Result,
     ask::lines,
-    dice::Dice,
     files::{has_extension, read_text},
+    rng::SeededRng,
 };
 
 /// What the file says of one person, by column or key.
@@ -99,7 +99,7 @@ fn facts<'a>(pairs: impl Iterator<Item = (&'a str, String)>) -> Facts {
 }
 
 /// What the model is told to start from. Left to itself, it invents the same person every time.
-pub fn brief(given: Option<&Facts>, dice: &mut Dice) -> String {
+pub fn brief(given: Option<&Facts>, rng: &mut SeededRng) -> String {
     if let Some(facts) = given {
         let facts = lines(facts.iter().map(|(key, value)| format!("{key}: {value}")));
         return format!("Keep to these facts, and invent the rest:\n{facts}");
@@ -107,11 +107,11 @@ pub fn brief(given: Option<&Facts>, dice: &mut Dice) -> String {
     let initials = b"ABCDEFGHIJKLMNOPRSTVWYZ";
     format!(
         "The person is a {} of {} who lives in {}, works in {} and has the initials {}. {}.",
-        dice.one_of(&["woman", "man"]),
-        dice.within(22..=66),
-        dice.one_of(&REGIONS),
-        dice.one_of(&FIELDS),
-        char::from(dice.one_of(initials)),
-        char::from(dice.one_of(initials)),
+        rng.one_of(&["woman", "man"]),
+        rng.within(22..=66),
+        rng.one_of(&REGIONS),
+        rng.one_of(&FIELDS),
+        char::from(rng.one_of(initials)),
+        char::from(rng.one_of(initials)),
     )
 }

@@ -25,7 +25,7 @@ pub trait Recipe {
     type Made: Send;
 
     /// Checks the settings and reads the input.
-    fn plan(settings: &GeneratorSettings, grid: &Grid) -> Result<Plan<Self::Job>>;
+    fn plan(settings: &GeneratorSettings, grid: &Grid) -> Result<Jobs<Self::Job>>;
 
     /// Deterministic given the replies.
     fn make(job: &Self::Job, asker: &Asker) -> impl Future<Output = Step<Self::Made>> + Send;
@@ -52,7 +52,7 @@ pub struct About {
     pub takes_validators: bool,
 }
 
-pub struct Plan<J> {
+pub struct Jobs<J> {
     pub jobs: Vec<J>,
     /// With defaults filled in and without paths, for the card.
     pub settings: Value,
@@ -62,7 +62,7 @@ pub struct Plan<J> {
 /// A [`Recipe`] with its jobs as JSON.
 pub struct Kind {
     pub about: About,
-    pub plan: fn(&GeneratorSettings, &Grid) -> Result<Plan<Value>>,
+    pub plan: fn(&GeneratorSettings, &Grid) -> Result<Jobs<Value>>,
     pub run: for<'a> fn(&'a Value, &'a Asker<'a>) -> BoxFuture<'a, Step<()>>,
     pub write: fn(&Generation, &Path, &dyn Calls) -> Result<Report>,
 }
@@ -73,9 +73,9 @@ impl Kind {
     }
 }
 
-fn plan<R: Recipe>(settings: &GeneratorSettings, grid: &Grid) -> Result<Plan<Value>> {
-    let Plan { jobs, settings, warnings } = R::plan(settings, grid)?;
-    Ok(Plan { jobs: jobs.into_iter().map(|job| json!(job)).collect(), settings, warnings })
+fn plan<R: Recipe>(settings: &GeneratorSettings, grid: &Grid) -> Result<Jobs<Value>> {
+    let Jobs { jobs, settings, warnings } = R::plan(settings, grid)?;
+    Ok(Jobs { jobs: jobs.into_iter().map(|job| json!(job)).collect(), settings, warnings })
 }
 
 async fn make<R: Recipe>(job: &Value, asker: &Asker<'_>) -> Step<R::Made> {

@@ -3,7 +3,7 @@
 use evalsweep_grid::{CallError, Calls, Hasher, Reply, Request, Want};
 use serde_json::Value;
 
-use crate::{dice::Dice, schema::words_of};
+use crate::{rng::SeededRng, schema::words_of};
 
 /// Lets a job run without a model: to count its calls and tokens, and in tests.
 pub struct StandIn;
@@ -15,21 +15,21 @@ impl Calls for StandIn {
             return Err(CallError::Failed("the stand-in answers only under a schema".into()));
         };
         let model = Hasher::new("stand-in").text(&request.role.to_string()).finish();
-        let mut dice = Dice::new(request.key(model).number());
-        Ok(Reply { text: fill(&schema.schema, &mut dice).to_string(), ..Reply::default() })
+        let mut rng = SeededRng::new(request.key(model).number());
+        Ok(Reply { text: fill(&schema.schema, &mut rng).to_string(), ..Reply::default() })
     }
 }
 
-fn fill(schema: &Value, dice: &mut Dice) -> Value {
+fn fill(schema: &Value, rng: &mut SeededRng) -> Value {
     if let Some(properties) = schema["properties"].as_object() {
-        return properties.iter().map(|(key, of)| (key.clone(), fill(of, dice))).collect();
+        return properties.iter().map(|(key, of)| (key.clone(), fill(of, rng))).collect();
     }
     if let Some(values) = schema["enum"].as_array() {
-        return dice.pick(values).cloned().unwrap_or_default();
+        return rng.pick(values).cloned().unwrap_or_default();
     }
     let Some(count) = words_of(schema) else { return Value::Bool(true) };
     let mut text = String::with_capacity(6 * count);
-    let mut letters = dice.roll();
+    let mut letters = rng.roll();
     for _ in 0..count {
         // One hash for each text is enough, and a long document would take thousands.
         letters = letters.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);

@@ -13,6 +13,11 @@ use crate::{Digest, Hasher, History};
 #[async_trait::async_trait]
 pub trait Calls: Send + Sync {
     async fn call(&self, request: Request) -> Result<Reply, CallError>;
+
+    /// The reply, if it is in the checkpoint. It is never bought.
+    async fn stored(&self, _request: Request) -> Option<Reply> {
+        None
+    }
 }
 
 /// Why a call gave no reply, after any retries.
@@ -107,6 +112,8 @@ pub struct Material {
     /// As much of the history as the context mode allows.
     pub history: History,
     pub question: String,
+    /// Whether the messages hold the history too. An agent's do not.
+    pub is_in_prompt: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -197,6 +204,18 @@ impl Request {
             hasher.text(message.speaker.name()).joined(message.pieces());
         }
         hasher.finish()
+    }
+
+    /// What [`Self::key`] becomes for a program, where that is sent more than the messages hold.
+    pub fn program_key(&self, key: Digest) -> Option<Digest> {
+        let Material { history, question, .. } =
+            self.material.as_ref().filter(|it| !it.is_in_prompt)?;
+        let mut hasher = Hasher::new("call to a program");
+        hasher.digest(key).text(question);
+        for block in history {
+            hasher.text(&block.text).json(&(block.kind, &block.fields, &block.entries));
+        }
+        Some(hasher.finish())
     }
 }
 

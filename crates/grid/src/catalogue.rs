@@ -4,16 +4,9 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use serde::Deserialize;
 
-use crate::{Price, Quirks};
+use crate::{Price, Quirks, provider::Provider};
 
-/// Endpoints that send a bill. Any other is a user's own server or program.
-const HOSTED: [&str; 7] =
-    ["openai", "azure", "anthropic", "gemini", "openrouter", "together_ai", "groq"];
-
-/// litellm's other spellings of an endpoint.
-const ALIASES: [(&str, &str); 2] = [("hosted_vllm", "vllm"), ("ollama_chat", "ollama")];
-
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Catalogue {
     date: String,
     models: HashMap<String, Listing>,
@@ -31,18 +24,13 @@ pub(crate) struct Listing {
     pub quirks: Quirks,
 }
 
-// A test proves that the file parses.
 static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../data/catalogue.json")).unwrap_or_default()
+    serde_json::from_str(include_str!("../data/catalogue.json")).expect("a test reads this file")
 });
 
 /// The day on which the built-in prices were taken.
 pub fn date() -> &'static str {
     &CATALOGUE.date
-}
-
-pub fn is_hosted(endpoint: &str) -> bool {
-    HOSTED.contains(&endpoint)
 }
 
 /// Whether a model is expected to spend output tokens on thinking.
@@ -57,9 +45,8 @@ pub fn reasons(id: &str, settings: &crate::Settings) -> bool {
 /// An empty listing for a model that is not known. A name is never matched by its prefix:
 /// `gpt-5-pro` costs twelve times what `gpt-5` does.
 pub(crate) fn listing(id: &str) -> Listing {
-    // A deployment is usually named after its model, but has prices and a window of its own.
-    if let Some(deployment) = id.strip_prefix("azure/") {
-        return Listing { price: None, window: None, ..listing(&format!("openai/{deployment}")) };
+    if let Some((maker, (_, name))) = Provider::of(id).deploys.zip(id.split_once('/')) {
+        return Listing { price: None, window: None, ..listing(&format!("{maker}/{name}")) };
     }
     let models = &CATALOGUE.models;
     models.get(id).or_else(|| models.get(without_date(id)?)).cloned().unwrap_or_default()
@@ -76,29 +63,6 @@ fn without_date(id: &str) -> Option<&str> {
     })
 }
 
-/// An endpoint's name, or a model's id, with the endpoint spelt our way.
-pub(crate) fn canonical_scope(scope: &str) -> String {
-    let (endpoint, rest) = scope.split_at(scope.find('/').unwrap_or(scope.len()));
-    let alias = ALIASES.iter().find(|(alias, _)| *alias == endpoint);
-    format!("{}{rest}", alias.map_or(endpoint, |(_, name)| name))
-}
-
-/// `endpoint/model`, or nothing if the endpoint is neither given nor obvious.
-pub(crate) fn canonical_id(written: &str) -> Option<String> {
-    if let Some((endpoint, model)) = written.split_once('/') {
-        return (!endpoint.is_empty() && !model.is_empty()).then(|| canonical_scope(written));
-    }
-    let o_series = matches!(written.as_bytes(), [b'o', b'1'..=b'9', ..]);
-    let endpoint = match written.split('-').next()? {
-        "claude" => "anthropic",
-        "gemini" => "gemini",
-        "gpt" => "openai",
-        _ if o_series || written.starts_with("text-embedding-") => "openai",
-        _ => return None,
-    };
-    Some(format!("{endpoint}/{written}"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -107,7 +71,7 @@ mod tests {
     fn every_listing_is_a_priced_hosted_model() {
         assert!(CATALOGUE.models.len() >= 60);
         for (id, listing) in &CATALOGUE.models {
-            assert!(is_hosted(id.split('/').next().unwrap()), "{id}");
+            assert!(Provider::of(id).hosted, "{id}");
             assert!(listing.price.as_ref().unwrap().input > 0.0, "{id}");
         }
     }
@@ -121,21 +85,5 @@ mod tests {
         assert_eq!(input("openai/gpt-4o-audio"), None);
         assert_eq!(input("openai/gpt-4o-ééééé"), None);
         assert_eq!(input("azure/gpt-4o"), None);
-    }
-
-    #[test]
-    fn well_known_names_need_no_endpoint() {
-        for (written, id) in [
-            ("gpt-4.1", Some("openai/gpt-4.1")),
-            ("o3", Some("openai/o3")),
-            ("claude-opus-5", Some("anthropic/claude-opus-5")),
-            ("gemini-2.5-pro", Some("gemini/gemini-2.5-pro")),
-            ("hosted_vllm/Qwen/Qwen3-32B", Some("vllm/Qwen/Qwen3-32B")),
-            ("ollama_chat/llama3:8b", Some("ollama/llama3:8b")),
-            ("olmo-2", None),
-            ("openai/", None),
-        ] {
-            assert_eq!(canonical_id(written).as_deref(), id);
-        }
     }
 }

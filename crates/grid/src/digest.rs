@@ -119,8 +119,7 @@ impl Hasher {
 
     /// Hashes a value as JSON with sorted keys, whatever the order of its fields.
     pub fn json(&mut self, value: &impl Serialize) -> &mut Self {
-        // Only maps with keys that are not text fail to convert, and none is hashed.
-        let mut value = serde_json::to_value(value).unwrap_or_default();
+        let mut value = serde_json::json!(value);
         value.sort_all_objects();
         self.text(&value.to_string())
     }

@@ -13,9 +13,8 @@ pub struct ContextMode {
 }
 
 impl ContextMode {
-    /// Whether prompts start with the whole history, so that a prompt cache can serve it.
-    pub fn sends_whole_history(&self) -> bool {
-        self.name == "raw" && self.count.is_none()
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), count: None }
     }
 }
 

@@ -1,8 +1,10 @@
 //! A model with everything that the grid and the catalogue say about it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
-use crate::{Digest, Hasher, Usage};
+use crate::{Digest, Hasher, Usage, provider::Provider};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,29 +25,55 @@ pub struct Model {
 
 /// What the user chose that decides a reply. Unset fields are left out of hashes, so a field
 /// added later, or a new catalogue, never makes a run buy a call again.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
-    /// Any text. Changing it tells a new checkpoint or program from the old one of the same name.
+    /// Any text, to tell a new checkpoint or program from the old one of the same id
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// The sampling temperature of a tested model [default: 0]
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0), extend("x-grid" = true))]
     pub temperature: Option<f64>,
+    /// Nucleus sampling, for a tested model
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 1, "x-grid" = true))]
     pub top_p: Option<f64>,
+    /// The output cap of a tested model, thinking included
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1), extend("x-grid" = true))]
     pub max_tokens: Option<u32>,
+    /// How hard the model reasons
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["none", "minimal", "low", "medium", "high", "xhigh", "max"]))]
     pub reasoning_effort: Option<String>,
+    /// Tokens of thinking: 0 is off, and -1 automatic
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = -1))]
     pub thinking_budget: Option<i64>,
+    /// A system prompt
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<String>,
+    /// Stop sequences
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(length(min = 1)))]
     pub stop: Vec<String>,
-    /// Merged into the request's body.
-    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
-    pub extra: serde_json::Map<String, serde_json::Value>,
+    /// Merged into the request's body
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub extra: Map<String, Value>,
+}
+
+impl Settings {
+    /// The keys that are set.
+    pub fn keys(&self) -> Map<String, Value> {
+        json!(self).as_object().cloned().expect("a struct is an object")
+    }
+
+    /// These, and the weaker ones where these are unset.
+    pub fn or(&self, weaker: &Self) -> Self {
+        let keys = weaker.keys().into_iter().chain(self.keys()).collect();
+        Self::deserialize(Value::Object(keys)).expect("each key came from settings")
+    }
 }
 
 /// How a model departs from its provider's usual wire format.
@@ -62,26 +90,32 @@ pub struct Quirks {
     pub explicit_cache: bool,
 }
 
-/// USD per million tokens.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+/// USD per million tokens
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    #[schemars(range(min = 0))]
     pub input: f64,
+    #[schemars(range(min = 0))]
     pub output: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
     pub cached_input: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
     pub cache_write: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub long: Option<PriceTier>,
 }
 
-/// How prices step up for the whole of a call whose prompt is long.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// How prices step up for the whole of a call whose prompt is long
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PriceTier {
     pub above_tokens: u64,
+    #[schemars(range(min = 0))]
     pub input_factor: f64,
+    #[schemars(range(min = 0))]
     pub output_factor: f64,
 }
 
@@ -105,6 +139,10 @@ impl Price {
 impl Model {
     pub fn endpoint(&self) -> &str {
         self.id.split_once('/').map_or("", |(endpoint, _)| endpoint)
+    }
+
+    pub fn provider(&self) -> &'static Provider {
+        Provider::of(&self.id)
     }
 
     /// The name that its endpoint knows it by.

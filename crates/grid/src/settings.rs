@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path};
 
 use config::{FileFormat, Format, ValueKind};
 use serde::de::DeserializeOwned;
-use serde_json::{Number, Value};
+use serde_json::{Map, Number, Value};
 use serde_path_to_error::Segment;
 use yaml_rust2::{Event, parser::Parser};
 
@@ -17,7 +17,7 @@ const MAX_QUOTED_NUMBERS: usize = 1000;
 /// A parser's complaint quotes the line, however long it is.
 const QUOTED_CHARS: usize = 200;
 
-pub fn read(path: &Path) -> Result<Value, String> {
+pub fn read(path: &Path) -> Result<Map<String, Value>, String> {
     let format = match text::extension(path).as_str() {
         "toml" => FileFormat::Toml,
         "yaml" | "yml" => FileFormat::Yaml,
@@ -58,7 +58,7 @@ pub fn typed<T: DeserializeOwned>(
     serde_path_to_error::deserialize(value)
 }
 
-fn as_number(value: &Value) -> Option<Number> {
+pub(crate) fn as_number(value: &Value) -> Option<Number> {
     match value {
         Value::String(text) => text.trim().parse().ok(),
         Value::Number(number) if number.is_f64() => {

@@ -1,13 +1,14 @@
-//! A grid with every default filled in, and the units that it expands to.
+//! A grid with every default filled in, and its datasets.
 
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ContextMode, Digest, Hasher, ManifestEntry, Model, Role};
+use crate::{ContextMode, Digest, Model, Role};
 
 /// What to run, apart from the datasets. It holds no address, key, path or command.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,13 +27,18 @@ pub struct Grid {
     pub no_prefix_order: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Limit {
-    /// An endpoint's name or a model's id.
+    /// An endpoint's name, or one model's id
     pub scope: String,
+    /// Spread evenly
+    #[schemars(extend("exclusiveMinimum" = 0))]
     pub requests_per_minute: Option<f64>,
+    /// Spread evenly
+    #[schemars(extend("exclusiveMinimum" = 0))]
     pub tokens_per_minute: Option<f64>,
+    /// Calls in flight
+    #[schemars(range(min = 1))]
     pub concurrency: Option<u32>,
 }
 
@@ -75,12 +81,13 @@ impl DatasetSource {
 }
 
 /// Which rows of a dataset take part.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Selection {
-    /// The first so many.
+    /// Use the first N rows
+    #[schemars(range(min = 1), extend("x-aliases" = ["max-examples", "max_examples"]))]
     pub max_items: Option<u32>,
-    /// A seeded choice of so many, among those. A larger number only adds items.
+    /// Use a seeded choice of N among those rows; a larger N only adds rows
+    #[schemars(range(min = 1))]
     pub sample: Option<u32>,
 }
 
@@ -106,66 +113,16 @@ pub struct Dataset {
     pub task: TaskSpec,
     /// The hash of its encoded [`crate::Manifest`].
     pub manifest: Digest,
-    /// For each of the grid's context modes, the helpers that can decide a result.
-    pub roles: Vec<Vec<Role>>,
-}
-
-/// What a client submits and a coordinator stores, as JSON.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct RunSpec {
-    pub grid: Grid,
-    pub datasets: Vec<Dataset>,
-    /// The client's own account of the run, which comes back with the results.
-    pub notes: serde_json::Value,
-}
-
-/// Everything but the item that a unit's program is given.
-#[derive(Debug, Clone, Copy)]
-pub struct Unit<'a> {
-    pub model: &'a Model,
-    pub mode: &'a ContextMode,
-    pub helpers: &'a BTreeMap<Role, Model>,
-    pub seed: u64,
-    /// See [`ManifestEntry::copy`].
-    pub copy: u32,
-    /// Where attempt numbers start for a helper whose replies were unusable on an earlier run.
-    pub first_attempt: u32,
-}
-
-impl Unit<'_> {
-    /// The [`crate::Request::sample`] of calls to the tested model.
-    pub fn sample(&self) -> u64 {
-        Hasher::new("sample").number(self.seed).number(self.copy.into()).finish().number()
-    }
-
-    pub fn model_for(&self, role: &Role) -> Option<&Model> {
-        match role {
-            Role::Tested => Some(self.model),
-            helper => self.helpers.get(helper),
-        }
-    }
-}
-
-/// Gives the units of one cell the keys that their results are stored under.
-#[derive(Debug, Clone, Copy)]
-pub struct UnitKeys(Digest);
-
-impl UnitKeys {
-    /// `mode` is an index into the grid's context modes.
-    pub fn new(grid: &Grid, dataset: &Dataset, model: &Model, mode: usize) -> Self {
-        let mut hasher = Hasher::new("cell");
-        hasher.json(&dataset.task).digest(model.identity()).json(&grid.context_modes.get(mode));
-        for role in dataset.roles.get(mode).into_iter().flatten() {
-            if let Some(helper) = grid.helpers.get(role) {
-                hasher.text(&role.to_string()).digest(helper.identity());
-            }
-        }
-        Self(hasher.finish())
-    }
-
-    pub fn key(&self, entry: &ManifestEntry, seed: u64) -> Digest {
-        let mut hasher = Hasher::new("unit");
-        hasher.digest(self.0).digest(entry.item).number(entry.copy.into()).number(seed).finish()
-    }
+    pub title: String,
+    /// What summaries and figures should show, in the shape that `evalsweep-results` reads.
+    pub view: serde_json::Value,
+    /// The score of guessing, where every item is a choice.
+    pub chance: Option<f64>,
+    /// A hash of the rows that were read.
+    pub content: Digest,
+    pub selection: Selection,
+    /// The number of rows selected.
+    pub items: u64,
+    /// No two items ask the same, so a prompt without its history still names one.
+    pub distinct_questions: bool,
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::{
     AGREEMENT_JSON, FORMAT, Result, Row,
-    folder::Staged,
+    folder::AtomicFile,
     read_rows,
     stats::{Kappa, fleiss},
     tables::{percent, printable},
@@ -64,11 +64,7 @@ pub fn agreement(dir: &Path) -> Result<Option<Agreement>> {
     let raters = names.into_iter().enumerate().filter(|(rater, _)| counts(rater));
     let found = measure(raters.map(|(_, name)| name).collect(), &items);
     match &found {
-        Some(found) => {
-            let mut file = Staged::create(dir, AGREEMENT_JSON)?;
-            file.pretty_json(found)?;
-            file.seal()?.publish()?;
-        }
+        Some(found) => drop(AtomicFile::write_json(dir, AGREEMENT_JSON, found)?),
         // One from other answers would mislead.
         None => drop(fs::remove_file(dir.join(AGREEMENT_JSON))),
     }

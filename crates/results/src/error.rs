@@ -25,17 +25,11 @@ pub enum Error {
     )]
     NewerFormat { path: PathBuf, found: u64 },
     #[error(
-        "{kind} `{name}` has different {what} in {} and {}: report them apart, or give one another `name`",
+        "{kind} `{name}` differs in its {what} between {} and {}: report them apart, or give one another `name`",
         first.display(),
         second.display()
     )]
-    Conflict {
-        kind: &'static str,
-        name: String,
-        what: &'static str,
-        first: PathBuf,
-        second: PathBuf,
-    },
+    Conflict { kind: &'static str, name: String, what: String, first: PathBuf, second: PathBuf },
     /// The request does not fit the results, such as a comparison with an unknown model.
     #[error("{0}")]
     Unfit(String),
@@ -47,11 +41,11 @@ impl Error {
         !matches!(self, Self::Write { .. })
     }
 
-    pub(crate) fn writing<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
+    pub fn writing<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
         move |cause| Self::Write { path: path.to_owned(), cause: cause.into() }
     }
 
-    pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
+    pub fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Read { path: path.to_owned(), cause }
     }
 }

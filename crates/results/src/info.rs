@@ -1,6 +1,12 @@
 //! What is known of a run besides its rows.
 
+use std::collections::BTreeMap;
+
+use evalsweep_grid::{Cell, RunSpec};
 use serde::{Deserialize, Serialize};
+
+/// The entry of [`PlannedCell::decided_by`] that holds the scoring version.
+pub(crate) const SCORING: &str = "scoring";
 
 /// The settings and plan of a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +39,8 @@ impl RunInfo {
 #[serde(default)]
 pub struct DatasetInfo {
     pub name: String,
+    /// The kind of its task.
+    pub task: String,
     pub title: String,
     /// A hash of the content.
     pub hash: String,
@@ -61,6 +69,25 @@ pub struct PlannedCell {
     pub context_mode: String,
     /// Items times seeds.
     pub planned: u64,
+    /// The parts of the cell's key, by what each covers. One that is absent is unknown.
+    pub decided_by: BTreeMap<String, String>,
+}
+
+impl PlannedCell {
+    pub fn new(cell: &Cell, spec: &RunSpec) -> Self {
+        let hashes = cell.ingredients().into_iter().map(|(what, hash)| (what, hash.to_string()));
+        Self {
+            dataset: cell.dataset.name.clone(),
+            model: cell.model.name.clone(),
+            context_mode: cell.mode.to_string(),
+            planned: cell.dataset.items.saturating_mul(spec.grid.seeds.len() as u64),
+            decided_by: hashes.chain([(SCORING.to_owned(), spec.scoring.to_string())]).collect(),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}, {}, {}", self.dataset, self.model, self.context_mode)
+    }
 }
 
 /// What one model used in one role.

@@ -2,7 +2,7 @@
 //!
 //! [`FolderWriter`] turns a stream of [`Row`]s into an output folder and its [`Summary`];
 //! [`merge`], [`compare`] and [`export`] work on such folders. What to show for a benchmark comes
-//! from its [`View`]. Only the `original` module, which speaks other tools' formats, knows one.
+//! from its [`View`].
 
 mod agreement;
 mod analysis;
@@ -13,7 +13,7 @@ mod folder;
 mod info;
 mod merge;
 mod names;
-mod original;
+mod parquet;
 mod row;
 pub mod stats;
 mod summary;
@@ -24,9 +24,13 @@ pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, compare}
 pub use error::{Error, Result};
 pub use evalsweep_grid::{Status, Step};
 pub use export::{Format, export};
-pub use folder::{FolderWriter, RowSkimmer, read_rows};
+pub use folder::{
+    AtomicFile, CsvFile, FolderWriter, JsonLines, Record, RowSkimmer, parse, read_rows, read_spec,
+};
 pub use info::{Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, View};
-pub use merge::merge;
+pub use merge::{Source, merge};
+pub use names::{CellIndex, Names};
+pub use parquet::{ColumnType, ParquetFile};
 pub use row::Row;
 pub use stats::Alternative;
 pub use summary::{
@@ -39,6 +43,7 @@ pub const RESULTS_CSV: &str = "results.csv";
 pub const SUMMARY_JSON: &str = "summary.json";
 pub const SUMMARY_CSV: &str = "summary.csv";
 pub const BREAKDOWN_CSV: &str = "breakdown.csv";
+pub const SPEC_JSON: &str = "spec.json";
 pub const AGREEMENT_JSON: &str = "agreement.json";
 /// The replies that [`Row::calls`] refers to. The run writes it; merging carries it along.
 pub const CALLS_JSONL: &str = "calls.jsonl";

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 /// Numbers names in the order they are first seen.
 #[derive(Debug, Default)]
-pub(crate) struct Names {
+pub struct Names {
     ids: HashMap<String, u32>,
     names: Vec<String>,
 }
@@ -34,6 +34,10 @@ impl Names {
         &self.names[id as usize]
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
     pub fn len(&self) -> usize {
         self.names.len()
     }
@@ -48,7 +52,7 @@ impl Names {
 
 /// Numbers cells in the order they are first seen.
 #[derive(Debug, Default)]
-pub(crate) struct CellIndex {
+pub struct CellIndex {
     ids: HashMap<[String; 3], usize>,
     keys: Vec<[String; 3]>,
     last: usize,

@@ -5,6 +5,30 @@ use std::collections::BTreeMap;
 use evalsweep_grid::{Status, Step};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::ColumnType::{self, Count, Number, Text};
+
+/// The fields that every table of rows has.
+pub(crate) const COLUMNS: [(&str, ColumnType); 18] = [
+    ("dataset", Text),
+    ("model", Text),
+    ("context_mode", Text),
+    ("seed", Count),
+    ("row", Count),
+    ("item_id", Text),
+    ("cluster", Text),
+    ("status", Text),
+    ("detail", Text),
+    ("expected", Text),
+    ("predicted", Text),
+    ("score", Number),
+    ("input_tokens", Count),
+    ("cached_tokens", Count),
+    ("cache_write_tokens", Count),
+    ("output_tokens", Count),
+    ("cost_usd", Number),
+    ("latency_ms", Count),
+];
+
 /// One line of `results.jsonl`. Empty text is stored as `null`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
@@ -57,6 +81,10 @@ pub struct Row {
 }
 
 impl Row {
+    pub fn cell_name(&self) -> String {
+        format!("{}, {}, {}", self.dataset, self.model, self.context_mode)
+    }
+
     /// What the row adds to its cell's score, or `None` if it is left out.
     pub fn counted_score(&self) -> Option<f64> {
         match self.status {

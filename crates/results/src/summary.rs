@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{RunInfo, Status};
 
 /// The version of the output folder's files.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {

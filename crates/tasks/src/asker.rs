@@ -60,6 +60,16 @@ impl<'a> Asker<'a> {
                 return Ok(value);
             }
         }
+        // A run that went on from here may have found one.
+        for attempt in end.. {
+            let Some(reply) = self.calls.stored(Request { attempt, ..request.clone() }).await
+            else {
+                break;
+            };
+            if let Some(value) = read(&reply).filter(|_| reply.finish != Finish::Refused) {
+                return Ok(value);
+            }
+        }
         self.next_attempt = end;
         let why = match last.finish {
             Finish::Truncated => "was cut off; raise its `max_tokens`".to_owned(),

@@ -1,9 +1,8 @@
 //! Finds out, before any call, whether a dataset can serve a grid.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use evalsweep_grid::{ContextMode, Grid, Item, Role};
-use serde::{Deserialize, Serialize};
+use evalsweep_grid::{ContextMode, Grid, Hasher, HistoryUse, Item, ModeFit, Role};
 
 use crate::{
     Task, UnfitError,
@@ -24,15 +23,20 @@ pub struct Survey<'a> {
     /// How many items have each flaw.
     flaws: BTreeMap<&'static str, usize>,
     unfit: Option<String>,
+    /// A hash of each prompt without its history.
+    questions: HashSet<u64>,
+    /// What prompts with a whole history share, as the first item that has one shows.
+    whole_history: Option<HistoryUse>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Findings {
-    /// For each of the grid's context modes, the helpers that can decide a result.
-    pub roles: Vec<Vec<Role>>,
+    /// For each of the grid's context modes.
+    pub fits: Vec<ModeFit>,
     pub warnings: Vec<String>,
     /// The score of guessing, where every item is a choice.
     pub chance: Option<f64>,
+    pub distinct_questions: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -45,6 +49,8 @@ impl<'a> Survey<'a> {
             chances: 0.0,
             flaws: BTreeMap::new(),
             unfit: None,
+            whole_history: None,
+            questions: HashSet::new(),
         }
     }
 
@@ -62,7 +68,8 @@ impl<'a> Survey<'a> {
     fn count(&mut self, item: &Item) -> Result<(), String> {
         let posed = self.task.benchmark.pose(item, 0).map_err(|error| error.to_string())?;
         let (question, census) = (posed.question, &mut self.census);
-        self.task.prompt.message(&question, &Context::default())?;
+        let bare = self.task.prompt.message(&question, &Context::default())?;
+        self.questions.insert(Hasher::new("question").joined(bare.pieces()).finish().number());
         let has_history = !question.history.is_empty();
         census.longest = census.longest.max(history::length(&question.history));
         census.with_history += usize::from(has_history);
@@ -71,6 +78,9 @@ impl<'a> Survey<'a> {
         if self.task.benchmark.is_choice() {
             self.with_options += 1;
             self.chances += 1.0 / question.options.len() as f64;
+        }
+        if has_history && self.whole_history.is_none() {
+            self.whole_history = Some(self.task.history_use(item)?);
         }
         if let Some(flaw) = posed.flaw {
             *self.flaws.entry(flaw).or_default() += 1;
@@ -95,22 +105,20 @@ impl<'a> Survey<'a> {
         let flaws =
             self.flaws.iter().map(|(flaw, count)| format!("{count} of {items} items {flaw}"));
         let mut findings = Findings {
-            roles: Vec::new(),
+            fits: Vec::new(),
+            distinct_questions: self.questions.len() == items,
             warnings: flaws.collect(),
             chance: (items > 0 && self.with_options == items).then(|| self.chances / items as f64),
         };
         for mode in &self.grid.context_modes {
-            let roles = self.check(mode, &mut findings.warnings)?;
-            findings.roles.push(roles.into_iter().chain(judge.clone()).collect());
+            let mut fit = self.check(mode, &mut findings.warnings)?;
+            fit.helpers.extend(judge.clone());
+            findings.fits.push(fit);
         }
         Ok(findings)
     }
 
-    fn check(
-        &self,
-        mode: &ContextMode,
-        warnings: &mut Vec<String>,
-    ) -> Result<Vec<Role>, UnfitError> {
+    fn check(&self, mode: &ContextMode, warnings: &mut Vec<String>) -> Result<ModeFit, UnfitError> {
         let unfit = |reason: String| UnfitError::Mode { mode: mode.to_string(), reason };
         let needs =
             modes::find(mode)?.needs(mode.count, &self.census, &self.grid).map_err(unfit)?;
@@ -120,7 +128,7 @@ impl<'a> Survey<'a> {
         }
         // A dataset of bare questions under the default mode is nothing to warn of.
         let is_expected = needs.served == 0 && self.grid.context_modes.len() == 1;
-        if needs.wants_history && needs.served < items && !is_expected {
+        if needs.history != HistoryUse::Unseen && needs.served < items && !is_expected {
             let count = items - needs.served;
             warnings.push(format!(
                 "{count} of {items} items have no history, so under `{mode}` they get only the question"
@@ -131,6 +139,11 @@ impl<'a> Survey<'a> {
                 "`{mode}` exceeds every history: the longest has {longest} messages or documents"
             ));
         }
-        Ok(needs.helper.into_iter().collect())
+        let history = match needs.history {
+            HistoryUse::Prefix if self.grid.no_prefix_order => HistoryUse::Unshared,
+            HistoryUse::Prefix => self.whole_history.unwrap_or(HistoryUse::Unseen),
+            other => other,
+        };
+        Ok(ModeFit { helpers: needs.helper.into_iter().collect(), history })
     }
 }

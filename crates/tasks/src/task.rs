@@ -1,8 +1,8 @@
 //! A unit's program: pose the item, get it answered, score the reply.
 
 use evalsweep_grid::{
-    BY_PERSON, CallError, Calls, Finish, Grid, History, Item, Reply, Role, Status, TaskSpec, Unit,
-    Verdict,
+    BY_PERSON, CallError, Calls, Finish, Grid, History, HistoryUse, Item, Reply, Role, Status,
+    TaskSpec, Unit, Verdict,
 };
 
 use crate::{
@@ -10,13 +10,16 @@ use crate::{
     answers::without_reasoning,
     asker::Asker,
     baselines::Baseline,
-    benchmarks::{self, Benchmark, Judging, Mark, Posed},
+    benchmarks::{self, Benchmark, Grade, Judging, Posed},
     modes,
     predictions::Recorded,
-    prompt::Prompt,
+    prompt::{Context, Prompt},
     question::{Question, letter},
     sheet,
 };
+
+/// Enough that even two options are all but sure to change places under one of them.
+const TRIAL_SEEDS: u64 = 16;
 
 /// How one dataset is asked and scored.
 pub struct Task {
@@ -43,6 +46,27 @@ impl Task {
         let mut info = self.benchmark.info();
         info.shares_prefix &= self.prompt.history_first();
         info
+    }
+
+    /// What prompts that hold the item's whole history have in common.
+    pub(crate) fn history_use(&self, item: &Item) -> Result<HistoryUse, String> {
+        if self.info().shares_prefix {
+            return Ok(HistoryUse::Prefix);
+        }
+        let through_history = |seed| {
+            let question = self.benchmark.pose(item, seed).map_err(|it| it.to_string())?.question;
+            let context = Context { blocks: question.history.clone(), ..Context::default() };
+            let mut parts = self.prompt.message(&question, &context)?.parts;
+            parts.truncate(1 + context.blocks.len());
+            Ok::<_, String>(Vec::from_iter(parts.into_iter().map(|part| part.text)))
+        };
+        let first = through_history(0)?;
+        for seed in 1..TRIAL_SEEDS {
+            if through_history(seed)? != first {
+                return Ok(HistoryUse::Unshared);
+            }
+        }
+        Ok(HistoryUse::SharedBySeeds)
     }
 
     /// Starts a check of whether the dataset can serve the grid.
@@ -102,12 +126,12 @@ impl Task {
     ) -> Verdict {
         let said = Reply { text: without_reasoning(&reply.text).into_owned(), ..reply.clone() };
         let is_empty = said.text.trim().is_empty();
-        let mark = match is_empty || reply.finish == Finish::Refused {
+        let grade = match is_empty || reply.finish == Finish::Refused {
             true => Ok(None),
             false => self.benchmark.score(item, posed, &said, asker).await,
         };
-        let verdict = match mark {
-            Ok(Some(Mark { predicted, score, metrics })) => {
+        let verdict = match grade {
+            Ok(Some(Grade { predicted, score, metrics })) => {
                 let score = Some(score);
                 Verdict { status: Status::Ok, predicted, score, metrics, ..Verdict::default() }
             }

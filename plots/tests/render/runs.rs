@@ -96,6 +96,7 @@ impl Run {
         for dataset in &self.datasets {
             info.datasets.push(DatasetInfo {
                 name: dataset.clone(),
+                task: "invented".into(),
                 title: "An invented benchmark".into(),
                 hash: "c0ffee".repeat(8),
                 settings: "5e771e".repeat(8),
@@ -108,6 +109,7 @@ impl Run {
                     model: model.clone(),
                     context_mode: mode.clone(),
                     planned: self.items.into(),
+                    ..PlannedCell::default()
                 }));
             }
         }

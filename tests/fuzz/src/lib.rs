@@ -7,10 +7,11 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
+use evalsweep_endpoints::read_saved_reply;
 use evalsweep_generators::Generation;
 use evalsweep_grid::{
-    CallError, Calls, DatasetSource, GeneratorConfig, Model, Overrides, Reply, Request, Role,
-    Status, Sweep, Unit,
+    CallError, Calls, DatasetSource, GeneratorConfig, GridConfig, Model, Overrides, Reply, Request,
+    Role, Status, Unit,
 };
 use evalsweep_tasks::{OpenDataset, Task, attach_predictions, open};
 use tempfile::TempDir;
@@ -52,7 +53,7 @@ fn dataset(name: &str, bytes: &[u8]) -> bool {
 }
 
 fn grid(bytes: &[u8]) -> bool {
-    let load = |path: PathBuf| Sweep::load(Some(&path), &HashMap::new(), Overrides::default());
+    let load = |path: PathBuf| GridConfig::load(Some(&path), &HashMap::new(), Overrides::default());
     ["g.toml", "g.yaml", "g.json"].map(|name| with_file(name, bytes, load).is_ok()).contains(&true)
 }
 
@@ -66,15 +67,17 @@ fn task_file(bytes: &[u8]) -> bool {
 fn predictions(bytes: &[u8]) -> bool {
     let score = |path| {
         let rows = open(&example("data/horizon.jsonl")).expect("the example");
-        attach_predictions(rows, &[path]).is_ok_and(|rows| run(rows, "recorded/p", &["raw"], ""))
+        attach_predictions(rows, &[path], read_saved_reply)
+            .is_ok_and(|rows| run(rows, "recorded/p", &["raw"], ""))
     };
     !bytes.starts_with(b"PAR1")
         && ["p.jsonl", "p.csv", "p.txt"].map(|name| with_file(name, bytes, score)).contains(&true)
 }
 
 fn discord(bytes: &[u8]) -> bool {
-    let models = Overrides { models: vec!["lab/m".into()], ..Overrides::default() };
-    let config = GeneratorConfig::load(None, &HashMap::new(), models, &[]).expect("a config");
+    let config =
+        GeneratorConfig::load(None, &HashMap::new(), Overrides::default(), Some("lab/m"), &[])
+            .expect("a config");
     with_file("chat.csv", bytes, |input| {
         let flags = serde_json::json!({"input": input, "pseudonyms": true});
         Generation::new("next-message", config, flags).is_ok()

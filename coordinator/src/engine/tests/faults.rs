@@ -117,7 +117,7 @@ fn a_unit_that_keeps_killing_workers_becomes_the_only_error() {
     let mut world = World::new(0);
     world.add_worker(Worker::new(8, &["api"]));
     world.submit("run", grid(&["api/a"]), groups(40, 1));
-    while world.engine.is_running("run", world.now) {
+    while world.engine.view(world.now).is_running("run") {
         world.step();
         if world.nodes[0].worker.calls.iter().any(|call| call.assign.unit == 2) {
             world.kill_worker(0);

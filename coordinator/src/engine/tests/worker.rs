@@ -88,8 +88,8 @@ impl Worker {
         latency: impl Fn(&str) -> f64,
     ) -> Option<Purchase> {
         match order {
-            order::Kind::Plan(plan) => {
-                self.specs.insert(plan.run, serde_json::from_slice(&plan.spec_json).unwrap());
+            order::Kind::Spec(spec) => {
+                self.specs.insert(spec.run, RunSpec::from_json(&spec.spec_json).unwrap());
             }
             order::Kind::Assign(assign) => {
                 let lease = assign.lease.unwrap().sequence;
@@ -122,7 +122,9 @@ impl Worker {
         let key = |role: &Role, of: &Bytes| {
             Hasher::new(&role.to_string()).digest(Digest::of(of)).finish()
         };
-        [(Role::Summarizer, &assign.item), (Role::Tested, &assign.key), (Role::Judge, &assign.key)]
+        // Like real calls, these have the same keys under every scoring version.
+        let own = &Bytes::from(format!("{} {} {:?}", assign.cell, assign.seed, assign.item));
+        [(Role::Summarizer, &assign.item), (Role::Tested, own), (Role::Judge, own)]
             .into_iter()
             .filter(|(role, _)| {
                 assign.give_up.is_empty() && (*role == Role::Tested || helpers.contains_key(role))
@@ -156,6 +158,7 @@ impl Worker {
             role,
             prompt_bytes: PROMPT_BYTES,
             live: true,
+            ..Ask::default()
         };
         self.report(Kind::Ask(ask));
     }

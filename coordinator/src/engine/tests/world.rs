@@ -4,7 +4,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use evalsweep_grid::{Dataset, Digest, Grid, Manifest, ManifestEntry, Model, RunSpec};
+use evalsweep_grid::{
+    Dataset, Digest, Grid, HistoryUse, Manifest, ManifestEntry, ModeFit, Model, RunSpec,
+    SCORING_VERSION,
+};
 use evalsweep_proto::v1::{report::Kind, *};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -100,20 +103,25 @@ impl World {
         self.nodes.push(Node { worker, session: None, away_until: 0.0, up, down });
     }
 
-    fn plan(&self, spec_json: Bytes) -> Plan {
-        let spec: RunSpec = serde_json::from_slice(&spec_json).unwrap();
+    fn plan(&self, spec: RunSpec) -> Plan {
         let manifest = self.manifests[&spec.datasets[0].manifest].clone();
-        Plan::new(spec, spec_json, vec![manifest]).unwrap()
+        Plan::new(spec, &[manifest.into()]).unwrap()
     }
 
     /// Returns once the run is stored, as the real request does.
     pub fn submit(&mut self, name: &str, grid: Grid, manifest: Manifest) {
+        self.submit_scored(name, grid, manifest, SCORING_VERSION);
+    }
+
+    pub fn submit_scored(&mut self, name: &str, grid: Grid, manifest: Manifest, scoring: u32) {
         let digest = Digest::of(&manifest.encode().unwrap());
         self.manifests.insert(digest, manifest);
-        let datasets = vec![Dataset { manifest: digest, ..Dataset::default() }];
-        let plan = self.plan(
-            serde_json::to_vec(&RunSpec { grid, datasets, ..RunSpec::default() }).unwrap().into(),
-        );
+        let fit = ModeFit {
+            helpers: grid.helpers.keys().cloned().collect(),
+            history: HistoryUse::Prefix,
+        };
+        let datasets = vec![(Dataset { manifest: digest, ..Dataset::default() }, vec![fit])];
+        let plan = self.plan(RunSpec { scoring, ..RunSpec::new(grid, datasets).unwrap() });
         self.engine.submit(name, plan, false, self.now).unwrap();
         self.flush();
     }
@@ -125,7 +133,7 @@ impl World {
     }
 
     pub fn status(&self, name: &str) -> RunStatus {
-        self.engine.status(name, self.now).unwrap().remove(0)
+        self.engine.view(self.now).status(name).unwrap()
     }
 
     pub fn run_for(&mut self, seconds: f64) {
@@ -135,7 +143,7 @@ impl World {
     /// Returns how long that took.
     pub fn run_out(&mut self, name: &str) -> f64 {
         let started = self.now;
-        while self.engine.is_running(name, self.now) {
+        while self.engine.view(self.now).is_running(name) {
             assert!(self.now - started < 3000.0, "stuck: {:?}", self.status(name));
             self.step();
         }
@@ -217,9 +225,9 @@ impl World {
                         "a reply was replaced"
                     );
                 }
-                Write::Result { run, key, mark, .. } => {
-                    let before = self.store.entry(run).or_default().marks.insert(key, mark);
-                    assert_ne!(before, Some(crate::store::Mark::Ok), "a result was replaced");
+                Write::Result { run, key, meta, .. } => {
+                    let before = self.store.entry(run).or_default().results.insert(key, meta);
+                    assert_ne!(before, Some(crate::store::ResultMeta::Ok), "a result was replaced");
                 }
                 Write::Document { run, name, json } => {
                     let documents = &mut self.store.entry(run).or_default().documents;
@@ -257,7 +265,8 @@ impl World {
             if id == FLEET {
                 self.engine.await_workers(&stored, self.now).unwrap();
             } else {
-                let plan = self.plan(stored_record(&stored).unwrap().spec.get().to_owned().into());
+                let record = stored_record(&stored).unwrap();
+                let plan = self.plan(RunSpec::from_json(record.spec.get().as_bytes()).unwrap());
                 self.engine.restore(id, stored, Some(plan), false, self.now).unwrap();
             }
         }
@@ -271,7 +280,7 @@ fn is_stored(store: &Snapshot, report: &Kind) -> bool {
         Kind::Answered(Answered { permit: Some(permit), .. }) => {
             store[&permit.run].calls.contains(&key(&permit.key))
         }
-        Kind::Finished(finished) => store[&finished.run].marks.contains_key(&key(&finished.key)),
+        Kind::Finished(finished) => store[&finished.run].results.contains_key(&key(&finished.key)),
         _ => false,
     }
 }

@@ -2,7 +2,7 @@
 
 mod cut;
 mod order;
-mod shelf;
+mod spool;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -11,13 +11,14 @@ use std::path::PathBuf;
 
 pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
-use evalsweep_grid::{DatasetSource, Grid, Item, TaskSpec};
+use evalsweep_endpoints::read_saved_reply;
+use evalsweep_grid::{Dataset, DatasetSource, Grid, Item};
 use evalsweep_tasks::{Findings, OpenDataset, Task};
 use serde::{Deserialize, Serialize};
-pub use shelf::Shelf;
+pub use spool::SpooledDataset;
 pub use upload::{Pages, upload, upload_items};
 
-use crate::{ClientError, Result, notes::DatasetNotes};
+use crate::{ClientError, Result};
 
 /// A dataset, with the answers made elsewhere that `score` joins to it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +41,8 @@ impl Source {
         if self.predictions.is_empty() {
             return Ok(dataset);
         }
-        let joined = evalsweep_tasks::attach_predictions(dataset, &self.predictions);
+        let joined =
+            evalsweep_tasks::attach_predictions(dataset, &self.predictions, read_saved_reply);
         joined.map_err(ClientError::bad_input)
     }
 
@@ -63,9 +65,8 @@ impl Source {
 
 /// All that one reading of a dataset tells.
 pub(crate) struct Scan {
-    pub task: TaskSpec,
+    pub dataset: Dataset,
     pub findings: Findings,
-    pub notes: DatasetNotes,
     pub cut: Cut,
 }
 
@@ -97,7 +98,11 @@ pub(crate) fn scan(
     }
     let findings = survey.finish().map_err(|error| source.unfit(error))?;
     let cut = cutter.finish(info.shares_prefix && !grid.no_prefix_order)?;
-    let notes = DatasetNotes {
+    let dataset = Dataset {
+        name: source.dataset.name.clone(),
+        task: spec,
+        manifest: cut.digest,
+        distinct_questions: findings.distinct_questions,
         title: info.title,
         view: info.view,
         chance: findings.chance,
@@ -105,5 +110,5 @@ pub(crate) fn scan(
         selection,
         items: cut.manifest.entries.len() as u64,
     };
-    Ok(Scan { task: spec, findings, notes, cut })
+    Ok(Scan { dataset, findings, cut })
 }

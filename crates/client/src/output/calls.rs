@@ -2,18 +2,17 @@
 
 use std::{
     fs::File,
-    io::{BufReader, BufWriter, Write},
+    io::{BufReader, Write},
     path::Path,
 };
 
 use evalsweep_grid::{Digest, Reply};
 use evalsweep_proto::{RunsStub, v1};
+use evalsweep_results::{AtomicFile, CALLS_JSONL};
 use serde::Deserialize;
 
-use super::{Break, Final};
+use super::Break;
 use crate::{ClientError, Folder, Remote, Result};
-
-const CALLS: &str = "calls.jsonl";
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct StoredCall {
@@ -27,15 +26,12 @@ pub(super) async fn download(
     folder: &Folder,
 ) -> Result<(), Break> {
     let mut pages = runs.export_calls(remote.name()).await?.into_inner();
-    let draft = folder.draft(CALLS).map_err(Final)?;
-    let unwritable = |cause| Final(ClientError::file(draft.path())(cause));
-    let mut lines = BufWriter::with_capacity(1 << 16, draft.as_file());
+    let mut lines = AtomicFile::create(folder.path(), CALLS_JSONL)?;
     while let Some(page) = pages.message().await? {
-        page.calls.iter().try_for_each(|call| write_line(&mut lines, call)).map_err(unwritable)?;
+        let written = page.calls.iter().try_for_each(|call| write_line(&mut lines, call));
+        written.map_err(ClientError::file(lines.target()))?;
     }
-    lines.flush().map_err(unwritable)?;
-    drop(lines);
-    Ok(folder.publish(draft, CALLS).map_err(Final)?)
+    Ok(lines.commit().map(drop)?)
 }
 
 /// The reply is already JSON on one line.
@@ -48,8 +44,8 @@ fn write_line(lines: &mut impl Write, call: &v1::StoredCall) -> std::io::Result<
 
 /// Streams the calls of an output folder.
 pub fn read_calls(dir: &Path) -> Result<impl Iterator<Item = Result<StoredCall>> + use<>> {
-    let path = dir.join(CALLS);
+    let path = dir.join(CALLS_JSONL);
     let file = File::open(&path).map_err(ClientError::file(&path))?;
     let calls = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter();
-    Ok(calls.map(|call| call.map_err(ClientError::damaged(CALLS))))
+    Ok(calls.map(|call| call.map_err(ClientError::damaged(CALLS_JSONL))))
 }

@@ -1,55 +1,50 @@
 //! What the summaries and the report are told about a run.
 
-use evalsweep_grid::{Dataset, Grid, Hasher, Model, Price, Role, RunSpec, Usage};
+use evalsweep_grid::{Cell, Grid, Model, Price, Role, RunSpec, Usage};
 use evalsweep_proto::v1;
 use evalsweep_results::{DatasetInfo, ModelInfo, PlannedCell, RunInfo, Spending, View};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{
-    ClientError, Result,
-    notes::{DatasetNotes, Notes},
-};
+use crate::{ClientError, Result};
 
 pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
-    let (grid, notes) = (&spec.grid, Notes::of(spec)?);
-    let datasets = || spec.datasets.iter().zip(&notes.datasets);
-    let mut shown = json!(grid);
-    shown["datasets"] = datasets()
-        .map(|(dataset, notes)| {
+    let (grid, mut shown) = (&spec.grid, json!(spec.grid));
+    shown["datasets"] = (spec.datasets.iter())
+        .map(|dataset| {
             json!({
                 "name": dataset.name,
                 "task": dataset.task.kind,
-                "items": notes.items,
-                "max_items": notes.selection.max_items,
-                "sample": notes.selection.sample,
+                "items": dataset.items,
+                "max_items": dataset.selection.max_items,
+                "sample": dataset.selection.sample,
             })
         })
         .collect();
+    let by_dataset = spec.cells.raw.chunk_by(|a, b| a.dataset.name == b.dataset.name);
     Ok(RunInfo {
         name: status.run.clone(),
         grid: shown,
-        datasets: datasets()
-            .map(|(d, notes)| dataset_info(grid, d, notes))
-            .collect::<Result<_>>()?,
+        datasets: by_dataset.map(dataset_info).collect::<Result<_>>()?,
         models: grid.models.iter().map(model_info).collect(),
-        planned: datasets().flat_map(|(d, notes)| cells(grid, d, notes.items)).collect(),
+        planned: spec.cells.iter().map(|cell| PlannedCell::new(cell, spec)).collect(),
         spending: status.spending.iter().map(|spent| spending(grid, spent)).collect(),
     })
 }
 
-fn dataset_info(grid: &Grid, dataset: &Dataset, notes: &DatasetNotes) -> Result<DatasetInfo> {
-    let is_judged = dataset.roles.iter().flatten().any(|role| *role == Role::Judge);
-    let judge = grid.helpers.get(&Role::Judge).filter(|_| is_judged).map(Model::identity);
-    let view = Option::<View>::deserialize(&notes.view);
-    let mut view = view.map_err(ClientError::damaged("a task's view"))?.unwrap_or_default();
-    view.note = view.note.filter(|_| judge.is_none());
+fn dataset_info(cells: &[Cell]) -> Result<DatasetInfo> {
+    let (cell, dataset) = (&cells[0], &cells[0].dataset);
+    let view = Option::<View>::deserialize(&dataset.view);
+    let mut view =
+        view.map_err(ClientError::damaged("a task's view"))?.unwrap_or_else(View::default);
+    view.note = view.note.filter(|_| !cell.helpers.contains_key(&Role::Judge));
     Ok(DatasetInfo {
         name: dataset.name.clone(),
-        title: notes.title.clone(),
-        hash: notes.content.to_string(),
-        settings: Hasher::new("task").json(&(&dataset.task, judge)).finish().to_string(),
-        chance: notes.chance,
+        task: dataset.task.kind.clone(),
+        title: dataset.title.clone(),
+        hash: dataset.content.to_string(),
+        settings: cell.ingredients()["task"].to_string(),
+        chance: dataset.chance,
         view,
     })
 }
@@ -61,17 +56,6 @@ fn model_info(model: &Model) -> ModelInfo {
         settings: model.identity().to_string(),
         baseline: model.endpoint() == "baseline",
     }
-}
-
-fn cells(grid: &Grid, dataset: &Dataset, items: u64) -> impl Iterator<Item = PlannedCell> {
-    grid.models.iter().flat_map(move |model| {
-        grid.context_modes.iter().map(move |mode| PlannedCell {
-            dataset: dataset.name.clone(),
-            model: model.name.clone(),
-            context_mode: mode.to_string(),
-            planned: items * grid.seeds.len() as u64,
-        })
-    })
 }
 
 fn spending(grid: &Grid, spent: &v1::Spending) -> Spending {

@@ -33,13 +33,11 @@ impl From<Status> for Break {
     }
 }
 
-impl<E: Into<ClientError>> From<Final<E>> for Break {
-    fn from(Final(error): Final<E>) -> Self {
+impl<E: Into<ClientError>> From<E> for Break {
+    fn from(error: E) -> Self {
         Self::Final(error.into())
     }
 }
-
-struct Final<E>(E);
 
 /// Shapes the outcome of a download for [`Remote::retrying`].
 fn retry_if_broken<T>(outcome: Result<T, Break>) -> Result<Result<T>, Status> {
@@ -72,21 +70,21 @@ async fn results(
 ) -> Result<(Summary, RunStatus), Break> {
     let mut pages = runs.export(remote.name()).await?.into_inner();
     let (spec, status) = heading(&mut pages).await?;
-    let info = info::run_info(&spec, &status).map_err(Final)?;
-    let mut writer = FolderWriter::create(folder.path(), info).map_err(Final)?;
+    let info = info::run_info(&spec, &status)?;
+    let mut writer = FolderWriter::create(folder.path(), info)?;
     let mut rows = Rows::new(&spec);
     while let Some(page) = pages.message().await? {
         for result in &page.results {
-            writer.push(rows.row(result).map_err(Final)?).map_err(Final)?;
+            writer.push(rows.row(result)?)?;
         }
     }
-    folder.save_spec(&spec).map_err(Final)?;
-    Ok((writer.finish().map_err(Final)?, status))
+    folder.save_spec(&spec)?;
+    Ok((writer.finish()?, status))
 }
 
 async fn heading(pages: &mut Streaming<ExportPage>) -> Result<(RunSpec, RunStatus), Break> {
     let page = pages.message().await?.ok_or_else(|| Status::unavailable("the export was empty"))?;
-    let spec = serde_json::from_slice(&page.spec_json);
-    let spec = spec.map_err(ClientError::damaged("the run's grid")).map_err(Final)?;
+    let spec = RunSpec::from_json(&page.spec_json);
+    let spec = spec.map_err(ClientError::damaged("the run's grid"))?;
     Ok((spec, page.status.unwrap_or_default()))
 }

@@ -1,31 +1,31 @@
 //! Turns stored outcomes into result rows.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use evalsweep_grid::{Charge, Digest, Model, Outcome, Role, RunSpec, Usage};
+use evalsweep_grid::{Cell, Charge, Digest, Model, Outcome, Position, Role, RunSpec, Usage};
 use evalsweep_proto::v1::ExportedResult;
 use evalsweep_results::Row;
 
 use crate::{ClientError, Result};
 
 pub struct Rows<'a> {
-    spec: &'a RunSpec,
+    cells: HashMap<Position, &'a Cell>,
     /// Units with one prompt share a call, which was paid for once.
     charged: HashSet<Digest>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(spec: &'a RunSpec) -> Self {
-        Self { spec, charged: HashSet::new() }
+        let cells = spec.cells.iter().map(|cell| (cell.position, cell)).collect();
+        Self { cells, charged: HashSet::new() }
     }
 
     pub fn row(&mut self, result: &ExportedResult) -> Result<Row> {
-        let RunSpec { grid, datasets, .. } = self.spec;
-        let (Some(dataset), Some(model), Some(mode)) = (
-            datasets.get(result.dataset as usize),
-            grid.models.get(result.model as usize),
-            grid.context_modes.get(result.mode as usize),
-        ) else {
+        let [dataset, model, mode] =
+            [result.dataset, result.model, result.mode].map(|it| it as usize);
+        let Some(Cell { dataset, model, mode, .. }) =
+            self.cells.get(&Position { dataset, model, mode })
+        else {
             return Err(ClientError::damaged("a result")("it is outside the grid"));
         };
         let Outcome { item_id, cluster, verdict, calls } =
@@ -85,7 +85,7 @@ mod tests {
             context_modes: vec!["raw".parse().unwrap()],
             ..Grid::default()
         };
-        RunSpec { grid, datasets: vec![Dataset::default()], ..RunSpec::default() }
+        RunSpec::new(grid, vec![(Dataset::default(), vec![Default::default()])]).unwrap()
     }
 
     fn result(roles: &[Role]) -> ExportedResult {

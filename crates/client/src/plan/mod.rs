@@ -13,18 +13,18 @@ use serde::Serialize;
 use crate::{
     Result,
     ingest::{self, Sink, Source},
-    prepare::{check_size, dataset_of},
+    prepare::resolve_cells,
 };
 use dry::Measures;
 use tally::Tallies;
 
 /// Figures are for the whole grid, finished units included, unless their name says otherwise.
 #[derive(Debug, Default, Serialize)]
-pub struct Plan {
+pub struct GridForecast {
     #[serde(flatten)]
     pub total: Forecast,
     /// The tested models, and then the helpers.
-    pub models: Vec<ModelPlan>,
+    pub models: Vec<ModelForecast>,
     /// Models whose cost is left out of the totals.
     pub unpriced_models: Vec<String>,
     pub budget_usd: Option<f64>,
@@ -33,7 +33,7 @@ pub struct Plan {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct ModelPlan {
+pub struct ModelForecast {
     pub name: String,
     pub role: Role,
     #[serde(flatten)]
@@ -93,17 +93,13 @@ impl Sink for Discard {
 }
 
 /// `finished` holds the keys of the units that are already paid for. Blocks.
-pub fn plan(grid: &Grid, sources: &[Source], finished: &HashSet<Digest>) -> Result<Plan> {
-    let mut tallies = Tallies::new(grid, finished);
-    let (mut items, mut warnings) = (0, Vec::new());
+pub fn plan(grid: &Grid, sources: &[Source], finished: &HashSet<Digest>) -> Result<GridForecast> {
+    let (mut datasets, mut measured, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for source in sources {
         let mut measures = Measures::new(grid);
         let scan = ingest::scan(source, grid, &mut Discard, |task, row, item| {
             measures.take(task, row, item)
         })?;
-        items += scan.notes.items;
-        check_size(grid, items)?;
-        tallies.add_dataset(&dataset_of(source, &scan), &scan.cut.manifest, &measures);
         let name = &source.dataset.name;
         warnings.extend(scan.findings.warnings.iter().map(|warning| format!("{name}: {warning}")));
         if measures.has_agents() {
@@ -111,13 +107,20 @@ pub fn plan(grid: &Grid, sources: &[Source], finished: &HashSet<Digest>) -> Resu
                 "{name}: agents take as many turns as they choose, so their figures are rough"
             ));
         }
+        datasets.push((scan.dataset, scan.findings.fits));
+        measured.push((scan.cut.manifest, measures));
     }
-    Ok(Plan { warnings, ..summarise(grid, &tallies) })
+    let spec = resolve_cells(grid.clone(), datasets)?;
+    let tallies = Tallies::new(&spec, &measured, finished);
+    Ok(GridForecast { warnings, ..summarise(grid, &tallies) })
 }
 
-fn summarise(grid: &Grid, tallies: &Tallies) -> Plan {
-    let mut plan =
-        Plan { budget_usd: grid.budget_usd, prices_as_of: catalogue::date(), ..Plan::default() };
+fn summarise(grid: &Grid, tallies: &Tallies) -> GridForecast {
+    let mut plan = GridForecast {
+        budget_usd: grid.budget_usd,
+        prices_as_of: catalogue::date(),
+        ..GridForecast::default()
+    };
     for tally in tallies.in_use() {
         let limits = grid.limits.iter().filter(|limit| covers(limit, tally.model));
         let seconds = limits.filter_map(|limit| least_seconds(limit, tallies)).reduce(f64::max);
@@ -134,7 +137,7 @@ fn summarise(grid: &Grid, tallies: &Tallies) -> Plan {
         let is_beside_others =
             tally.model.is_built_in() && tallies.in_use().any(|t| !t.model.is_built_in());
         plan.total = plan.total.plus(if is_beside_others { free } else { forecast });
-        plan.models.push(ModelPlan {
+        plan.models.push(ModelForecast {
             name: tally.model.name.clone(),
             role: tally.role.clone(),
             forecast,

@@ -1,9 +1,10 @@
 //! Adds up measured calls, model by model.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use evalsweep_grid::{
-    Dataset, Digest, Grid, Manifest, ManifestEntry, Model, Role, UnitKeys, Usage, catalogue,
+    Cell, Digest, HistoryUse, Manifest, ManifestEntry, Model, Role, RunSpec, Usage, catalogue,
+    provider::PromptCache, tokens,
 };
 
 use super::{
@@ -11,7 +12,6 @@ use super::{
     dry::{Measured, Measures, SUMMARY_BYTES},
 };
 
-const BYTES_PER_TOKEN: u64 = 4;
 const ANSWER_TOKENS: u64 = 50;
 const JSON_ANSWER_TOKENS: u64 = 300;
 const THINKING_TOKENS: u64 = 1500;
@@ -19,7 +19,6 @@ const THINKING_TOKENS: u64 = 1500;
 const JUDGE_BYTES: u64 = 2000;
 /// Providers cache no shorter prefix.
 const LEAST_CACHED_TOKENS: u64 = 1024;
-const BATCH_ENDPOINTS: [&str; 3] = ["openai", "anthropic", "gemini"];
 
 pub struct Tally<'a> {
     pub model: &'a Model,
@@ -54,13 +53,13 @@ impl<'a> Tally<'a> {
     }
 
     fn fits(&self, call: &Measured) -> bool {
-        self.model.window.is_none_or(|window| call.bytes / BYTES_PER_TOKEN <= window.into())
+        self.model.window.is_none_or(|window| tokens::in_bytes(call.bytes) <= window.into())
     }
 
     fn output_tokens(&self, call: &Measured) -> u64 {
         let answer = match call.role {
             Role::Embedder => return 0,
-            Role::Summarizer => SUMMARY_BYTES as u64 / BYTES_PER_TOKEN,
+            Role::Summarizer => tokens::in_bytes(SUMMARY_BYTES as u64),
             _ if call.wants_json => JSON_ANSWER_TOKENS,
             _ => ANSWER_TOKENS,
         };
@@ -69,15 +68,15 @@ impl<'a> Tally<'a> {
     }
 
     fn add(&mut self, call: &Measured, prefix: Prefix, is_paid: bool) {
-        let input = call.bytes.div_ceil(BYTES_PER_TOKEN);
+        let input = tokens::in_bytes(call.bytes);
         let cacheable = |bytes: u64| {
-            Some((bytes / BYTES_PER_TOKEN).min(input)).filter(|n| *n >= LEAST_CACHED_TOKENS)
+            Some(tokens::in_bytes(bytes).min(input)).filter(|n| *n >= LEAST_CACHED_TOKENS)
         };
         let cached = cacheable(prefix.read).unwrap_or(0);
         let cache_write = cacheable(prefix.reused).unwrap_or(0).saturating_sub(cached);
         let plain = Usage { input, output: self.output_tokens(call), ..Usage::default() };
         let live = self.model.cost(&Usage { cached, cache_write, ..plain }, false);
-        let can_batch = !call.live && BATCH_ENDPOINTS.contains(&self.model.endpoint());
+        let can_batch = !call.live && self.model.provider().batch.is_some();
         let batched = if can_batch { self.model.cost(&plain, true) } else { live };
         let cost = if self.model.batch { batched } else { live };
         self.forecast = self.forecast.plus(Forecast {
@@ -120,94 +119,93 @@ impl<'a> Tally<'a> {
 }
 
 pub struct Tallies<'a> {
-    grid: &'a Grid,
-    finished: &'a HashSet<Digest>,
     tested: Vec<Tally<'a>>,
-    helpers: Vec<Tally<'a>>,
-    shared_calls: HashSet<Digest>,
+    helpers: BTreeMap<&'a Role, Tally<'a>>,
+    /// Summaries and embeddings are bought once for all models and seeds. Each may be paid for.
+    shared: BTreeMap<Digest, (&'a Measured, bool)>,
 }
 
 impl<'a> Tallies<'a> {
-    pub fn new(grid: &'a Grid, finished: &'a HashSet<Digest>) -> Self {
-        Self {
-            grid,
-            finished,
-            tested: grid.models.iter().map(|model| Tally::new(Role::Tested, model)).collect(),
-            helpers: grid.helpers.iter().map(|(role, m)| Tally::new(role.clone(), m)).collect(),
-            shared_calls: HashSet::new(),
+    /// `measured` has an entry for each of the spec's datasets.
+    pub fn new(
+        spec: &'a RunSpec,
+        measured: &'a [(Manifest, Measures)],
+        finished: &HashSet<Digest>,
+    ) -> Self {
+        let mut tallies = Self {
+            tested: spec.grid.models.iter().map(|model| Tally::new(Role::Tested, model)).collect(),
+            helpers: spec
+                .grid
+                .helpers
+                .iter()
+                .map(|(role, it)| (role, Tally::new(role.clone(), it)))
+                .collect(),
+            shared: BTreeMap::new(),
+        };
+        for cell in &spec.cells {
+            tallies.add_cell(cell, spec, &measured[cell.position.dataset], finished);
         }
+        for (call, is_paid) in tallies.shared.values() {
+            tallies
+                .helpers
+                .entry(&call.role)
+                .and_modify(|it| it.add(call, Prefix::default(), *is_paid));
+        }
+        tallies
     }
 
     pub fn in_use(&self) -> impl Iterator<Item = &Tally<'a>> {
-        self.tested.iter().chain(self.helpers.iter().filter(|tally| tally.forecast.calls > 0))
+        self.tested.iter().chain(self.helpers.values().filter(|tally| tally.forecast.calls > 0))
     }
 
-    pub fn add_dataset(&mut self, dataset: &Dataset, manifest: &Manifest, measures: &Measures) {
-        let grid = self.grid;
-        for (mode, context) in grid.context_modes.iter().enumerate() {
-            let keys: Vec<UnitKeys> =
-                grid.models.iter().map(|model| UnitKeys::new(grid, dataset, model, mode)).collect();
-            let is_judged =
-                dataset.roles.get(mode).is_some_and(|roles| roles.contains(&Role::Judge));
-            let is_cached = context.sends_whole_history() && !grid.no_prefix_order;
-            for (index, entry) in manifest.entries.iter().enumerate() {
-                let next = manifest.entries.get(index + 1);
-                let prefixes = is_cached.then(|| prefixes(entry, next, grid.seeds.len()));
-                let calls = measures.of(entry.row, mode);
-                let judging = is_judged.then(|| judging(calls, entry));
-                let any_paid = self.add_item(entry, &keys, calls, prefixes.as_deref(), judging);
-                self.add_shared(calls, any_paid);
-            }
-        }
-    }
-
-    /// Adds one item's units in one mode, and returns whether any is finished.
-    fn add_item(
+    fn add_cell(
         &mut self,
-        entry: &ManifestEntry,
-        keys: &[UnitKeys],
-        calls: &[Measured],
-        prefixes: Option<&[Prefix]>,
-        judging: Option<Vec<Measured>>,
-    ) -> bool {
-        let mut judge = self.helpers.iter_mut().find(|tally| tally.role == Role::Judge);
-        let mut any_paid = false;
-        for (tally, keys) in self.tested.iter_mut().zip(keys) {
-            for (index, seed) in self.grid.seeds.iter().enumerate() {
-                let is_paid =
-                    !self.finished.is_empty() && self.finished.contains(&keys.key(entry, *seed));
-                any_paid |= is_paid;
-                let prefix = prefixes.and_then(|all| all.get(index)).copied().unwrap_or_default();
+        cell: &Cell,
+        spec: &RunSpec,
+        (manifest, measures): &'a (Manifest, Measures),
+        finished: &HashSet<Digest>,
+    ) {
+        let (tally, seeds) = (&mut self.tested[cell.position.model], &spec.grid.seeds);
+        // A result under an earlier scoring version was paid for too.
+        let keys = if finished.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
+        let mut judge =
+            self.helpers.get_mut(&Role::Judge).filter(|_| cell.helpers.contains_key(&Role::Judge));
+        let is_cached = is_cached(cell);
+        for (index, entry) in manifest.entries.iter().enumerate() {
+            let calls = measures.of(entry.row, cell.position.mode);
+            let for_next = manifest.entries.get(index + 1).map_or(0, |next| next.shared_bytes);
+            for (nth, seed) in seeds.iter().enumerate() {
+                let is_paid = keys.iter().any(|key| finished.contains(&key.of_unit(entry, *seed)));
+                // The seeds of an item follow each other, and share its whole history.
+                let read = if nth == 0 { entry.shared_bytes } else { entry.history_bytes };
+                let reused = if nth + 1 == seeds.len() { for_next } else { entry.history_bytes };
+                let prefix = if is_cached {
+                    Prefix { read: read.into(), reused: reused.into() }
+                } else {
+                    Prefix::default()
+                };
                 if let (true, Some(judge)) = (tally.add_unit(calls, prefix, is_paid), &mut judge) {
-                    for call in judging.iter().flatten() {
-                        judge.add(call, Prefix::default(), is_paid);
-                    }
+                    judging(calls, entry)
+                        .iter()
+                        .for_each(|call| judge.add(call, Prefix::default(), is_paid));
                 }
-            }
-        }
-        any_paid
-    }
-
-    /// Summaries and embeddings are bought once for all models and seeds.
-    fn add_shared(&mut self, calls: &[Measured], is_paid: bool) {
-        for call in calls.iter().filter(|call| !matches!(call.role, Role::Tested | Role::Judge)) {
-            let helper = self.helpers.iter_mut().find(|tally| tally.role == call.role);
-            if let Some(helper) = helper.filter(|_| self.shared_calls.insert(call.key)) {
-                helper.add(call, Prefix::default(), is_paid);
+                for call in
+                    calls.iter().filter(|call| !matches!(call.role, Role::Tested | Role::Judge))
+                {
+                    self.shared.entry(call.key).or_insert((call, false)).1 |= is_paid;
+                }
             }
         }
     }
 }
 
-/// One for each seed. The seeds of an item follow each other, and share its whole history.
-fn prefixes(entry: &ManifestEntry, next: Option<&ManifestEntry>, seeds: usize) -> Vec<Prefix> {
-    let whole = u64::from(entry.history_bytes);
-    let for_next = next.map_or(0, |next| next.shared_bytes.into());
-    let prefix = |seed| Prefix {
-        read: if seed == 0 { entry.shared_bytes.into() } else { whole },
-        reused: if seed + 1 == seeds { for_next } else { whole },
-    };
-    (0..seeds).map(prefix).collect()
+/// Only a history that opens the prompt is marked for a cache that needs marks.
+fn is_cached(cell: &Cell) -> bool {
+    match cell.model.provider().cache {
+        PromptCache::Automatic if !cell.model.quirks.explicit_cache => cell.history.is_cacheable(),
+        PromptCache::Automatic | PromptCache::Marked => cell.history == HistoryUse::Prefix,
+        PromptCache::Unknown => false,
+    }
 }
 
 /// A made-up answer may never reach the judge, though a real one would.

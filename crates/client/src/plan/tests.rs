@@ -1,6 +1,6 @@
 use std::{collections::HashMap, fs};
 
-use evalsweep_grid::{Overrides, Sweep};
+use evalsweep_grid::{GridConfig, Overrides};
 use serde_json::json;
 
 use super::*;
@@ -26,14 +26,14 @@ fn items() -> String {
     (15..25).map(row).collect()
 }
 
-fn plan_of(grid: &str) -> Plan {
+fn plan_of(grid: &str) -> GridForecast {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("items.jsonl"), items()).unwrap();
     let file = dir.path().join("grid.toml");
     fs::write(&file, format!("datasets = 'items.jsonl'\n{grid}")).unwrap();
-    let sweep = Sweep::load(Some(&file), &HashMap::new(), Overrides::default()).unwrap();
-    let sources: Vec<Source> = sweep.datasets.into_iter().map(Source::from).collect();
-    plan(&sweep.grid, &sources, &HashSet::new()).unwrap()
+    let config = GridConfig::load(Some(&file), &HashMap::new(), Overrides::default()).unwrap();
+    let sources: Vec<Source> = config.datasets.into_iter().map(Source::from).collect();
+    plan(&config.grid, &sources, &HashSet::new()).unwrap()
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod spool;
 
 use std::time::Duration;
 
-use evalsweep_grid::{Digest, Model, Reply, Request, Want};
+use evalsweep_grid::{Digest, Model, Reply, Request, Want, provider::BatchApi};
 use reqwest::Url;
 
 pub use self::spool::Batch;
@@ -15,7 +15,7 @@ use crate::{
     ErrorKind, ProviderError,
     hosted::Hosted,
     http::{self, Remote},
-    wire::{self, Call, Dialect},
+    wire::{self, Call, Dialect, Format},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -25,13 +25,6 @@ const CLOCK_SKEW_SECONDS: u64 = 300;
 
 /// A batch's results in no particular order, each with its call's key.
 pub type BatchResults = Vec<(Digest, Result<Reply, ProviderError>)>;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum BatchApi {
-    OpenAi,
-    Anthropic,
-    Gemini,
-}
 
 /// The batches of one account.
 pub(crate) struct Batches<'a> {
@@ -47,7 +40,7 @@ impl<'a> Batches<'a> {
     }
 
     pub fn start(&self, model: &Model) -> Result<Batch, ProviderError> {
-        Batch::new(self.api, self.dialect.format(model, &Want::Text), model)
+        Batch::new(self.api, Format::of(self.dialect, model, &Want::Text), model)
     }
 
     pub async fn submit(&self, batch: Batch, tag: &str) -> Result<String, ProviderError> {
@@ -81,7 +74,7 @@ impl<'a> Batches<'a> {
         model: &Model,
         id: &str,
     ) -> Result<Option<BatchResults>, ProviderError> {
-        let format = self.dialect.format(model, &Want::Text);
+        let format = Format::of(self.dialect, model, &Want::Text);
         // The requests are gone by now, so only the model's own stop sequences are known.
         let request = Request::default();
         let call = Call::new(model, &request, &[]);

@@ -12,7 +12,10 @@ use std::{
     },
 };
 
-use evalsweep_grid::text::suggestion;
+use evalsweep_grid::{
+    provider::{KeyHeader, Provider},
+    text::suggestion,
+};
 use futures::future::join_all;
 use reqwest::Url;
 
@@ -24,42 +27,13 @@ use self::{
 use crate::{
     Attempt, ErrorKind, Offer, Problem, ProviderError, Response, SetupError, Survey,
     http::{self, Env, Remote},
-    providers::KeyHeader,
+    wire::Dialect,
 };
 
-/// Our name for an endpoint, and litellm's other one.
-const ALIASES: &[(&str, &str)] = &[("vllm", "hosted_vllm"), ("ollama", "ollama_chat")];
 const OLLAMA_PORT: u16 = 11434;
 
-pub(crate) fn canonical(name: &str) -> &str {
-    ALIASES.iter().find(|(_, alias)| *alias == name).map_or(name, |(ours, _)| ours)
-}
-
 pub(crate) fn spellings(name: &str) -> impl Iterator<Item = &str> {
-    let aliases = ALIASES.iter().filter(move |(ours, _)| *ours == name).map(|(_, alias)| *alias);
-    [name].into_iter().chain(aliases)
-}
-
-/// The servers that litellm's variables name.
-pub(crate) fn from_variables(env: &Env) -> [(&'static str, Result<Pool, SetupError>); 2] {
-    let pool = |name, variable: &str, url: Result<Url, String>| {
-        let url =
-            url.map_err(|reason| SetupError::Variable { variable: variable.into(), reason })?;
-        Pool::new(name, vec![url], env)
-    };
-    let vllm = match http::variable(env, &["HOSTED_VLLM_API_BASE"]) {
-        Some((variable, address)) => pool("vllm", variable, http::parse_url(address)),
-        None => Err(SetupError::MissingAddress {
-            endpoint: "vllm".into(),
-            variable: "HOSTED_VLLM_API_BASE".into(),
-        }),
-    };
-    let ollama = match http::variable(env, &["OLLAMA_API_BASE", "OLLAMA_HOST"]) {
-        Some((variable, address)) => pool("ollama", variable, ollama_url(address)),
-        None => pool("ollama", "OLLAMA_HOST", ollama_url("127.0.0.1"))
-            .map(|pool| Pool { active: AtomicBool::new(false), ..pool }),
-    };
-    [("vllm", vllm), ("ollama", ollama)]
+    [name].into_iter().chain(Provider::of(name).aliases.iter().copied())
 }
 
 /// `OLLAMA_HOST` is also what the server binds to, so it may be as little as `0.0.0.0` or `:8080`.
@@ -86,6 +60,18 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
+    /// The server that litellm's variables name.
+    pub fn from_variables(provider: &Provider, env: &Env) -> Result<Self, SetupError> {
+        let (variable, address) = http::address(provider, env)?;
+        let url = match provider.dialect {
+            Dialect::Ollama => ollama_url(address),
+            _ => http::parse_url(address),
+        };
+        let url = url.map_err(|reason| SetupError::Variable { variable, reason })?;
+        let active = http::variable(env, provider.address_variables).is_some().into();
+        Ok(Self { active, ..Self::new(provider.name, vec![url], env)? })
+    }
+
     pub fn new(name: &str, urls: Vec<Url>, env: &Env) -> Result<Self, SetupError> {
         let variable =
             |name: &str| format!("{}_API_KEY", name.to_uppercase().replace(['-', '.'], "_"));

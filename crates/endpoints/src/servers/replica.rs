@@ -6,7 +6,6 @@ use super::probe::{self, Inventory, Served};
 use crate::{
     Attempt, ErrorKind, ProviderError, Recovery, Response,
     http::Remote,
-    limits::LimitHeaders,
     wire::{self, Call, Dialect},
 };
 
@@ -72,8 +71,8 @@ impl Replica {
             // Servers refuse a cap above their window; a default one must leave room for the prompt.
             call.max_tokens = call.max_tokens.min(window / 2);
         }
-        let format = inventory.dialect.format(attempt.model, &attempt.request.want);
-        let limits = LimitHeaders::PerMinute;
+        let format = wire::Format::of(inventory.dialect, attempt.model, &attempt.request.want);
+        let limits = attempt.model.provider().limit_headers;
         let mut response =
             wire::exchange(&self.remote, format, &call, attempt.timeout, limits).await;
         if let Err(error) = &mut response.result {

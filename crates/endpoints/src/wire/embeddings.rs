@@ -11,7 +11,7 @@ use crate::{ProviderError, classify, http::Remote};
 
 pub(super) fn url(dialect: Dialect, remote: &Remote, model: &str) -> Url {
     match dialect {
-        Dialect::Chat(vendor) => vendor.url(remote, model, &["embeddings"]),
+        Dialect::Chat(vendor) => super::chat_url(vendor, remote, model, &["embeddings"]),
         Dialect::Gemini => gemini::model_url(remote, model, "batchEmbedContents"),
         Dialect::Ollama => remote.sibling(&["api", "embed"]),
         Dialect::Anthropic => remote.url(&["embeddings"]),

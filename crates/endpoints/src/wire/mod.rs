@@ -13,34 +13,16 @@ mod settings;
 
 use std::time::{Duration, Instant};
 
-use evalsweep_grid::{Finish, Model, Reply, Request, Want};
+pub(crate) use evalsweep_grid::provider::{Dialect, Vendor};
+use evalsweep_grid::{Finish, Model, Reply, Request, Want, provider::LimitHeaders};
 use reqwest::Url;
 
-pub(crate) use self::{gemini::model_url as gemini_model_url, reply::settle};
+pub(crate) use self::{gemini::model_url as gemini_model_url, reply::settle, settings::check};
 use crate::{
     Attempt, ErrorKind, ProviderError, Response,
     http::{self, Remote},
-    limits::LimitHeaders,
+    limits,
 };
-
-/// The family of APIs that an endpoint speaks.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Dialect {
-    Chat(Vendor),
-    Anthropic,
-    Gemini,
-    Ollama,
-}
-
-/// Whose variant of OpenAI's API.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Vendor {
-    OpenAi,
-    Azure,
-    OpenRouter,
-    SelfHosted,
-    Other,
-}
 
 /// One API of a dialect.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -77,35 +59,27 @@ impl<'a> Call<'a> {
     }
 }
 
-impl Dialect {
-    pub fn format(self, model: &Model, want: &Want) -> Format {
-        match self {
-            _ if matches!(want, Want::Embeddings) => Format::Embeddings(self),
-            Self::Chat(vendor) if vendor.is_openai() && model.quirks.responses_api => {
-                Format::Responses(vendor)
-            }
-            Self::Chat(vendor) => Format::Chat(vendor),
-            Self::Anthropic => Format::Anthropic,
-            Self::Gemini => Format::Gemini,
-            Self::Ollama => Format::Ollama,
-        }
-    }
-}
-
-impl Vendor {
-    fn is_openai(self) -> bool {
-        matches!(self, Self::OpenAi | Self::Azure)
-    }
-
-    fn url(self, remote: &Remote, model: &str, path: &[&str]) -> Url {
-        match self {
-            Self::Azure => http::joined(&remote.url(&["deployments", model]), path),
-            _ => remote.url(path),
-        }
+fn chat_url(vendor: Vendor, remote: &Remote, model: &str, path: &[&str]) -> Url {
+    match vendor {
+        Vendor::Azure => http::joined(&remote.url(&["deployments", model]), path),
+        _ => remote.url(path),
     }
 }
 
 impl Format {
+    pub fn of(dialect: Dialect, model: &Model, want: &Want) -> Self {
+        match dialect {
+            _ if matches!(want, Want::Embeddings) => Self::Embeddings(dialect),
+            Dialect::Chat(vendor) if vendor.is_openai() && model.quirks.responses_api => {
+                Self::Responses(vendor)
+            }
+            Dialect::Chat(vendor) => Self::Chat(vendor),
+            Dialect::Anthropic => Self::Anthropic,
+            Dialect::Gemini => Self::Gemini,
+            Dialect::Ollama => Self::Ollama,
+        }
+    }
+
     fn dialect(self) -> Dialect {
         match self {
             Self::Chat(vendor) | Self::Responses(vendor) => Dialect::Chat(vendor),
@@ -118,7 +92,7 @@ impl Format {
 
     fn url(self, remote: &Remote, model: &str) -> Url {
         match self {
-            Self::Chat(vendor) => vendor.url(remote, model, &["chat", "completions"]),
+            Self::Chat(vendor) => chat_url(vendor, remote, model, &["chat", "completions"]),
             Self::Responses(_) => remote.url(&["responses"]),
             Self::Anthropic => remote.url(&["messages"]),
             Self::Gemini => gemini::model_url(remote, model, "generateContent"),
@@ -130,7 +104,7 @@ impl Format {
     pub fn write(self, call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
         // A worker cannot count on whoever submitted the grid to have checked it.
         let refused = |reason| ProviderError::new(ErrorKind::Misconfigured, reason);
-        self.dialect().check(call.model).map_err(refused)?;
+        check(self.dialect(), call.model).map_err(refused)?;
         Ok(match self {
             Self::Chat(vendor) => chat::write(vendor, call),
             Self::Responses(vendor) => responses::write(vendor, call),
@@ -182,7 +156,7 @@ pub(crate) async fn exchange(
     let result = async {
         let body = format.write(call)?;
         let answer = remote.send(http::post(format.url(remote, call.name), body), timeout).await?;
-        limits = limit_headers.read(&answer.headers);
+        limits = limits::observed(limit_headers, &answer.headers);
         format.read(answer.success()?, Some(call))
     };
     let result = settle(result.await, Some(call.request), started.elapsed());

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use evalsweep_grid::{Finish, Reply, Request, Want};
+use evalsweep_grid::{Finish, Reply, Request, Want, tokens};
 
 use crate::{ErrorKind, ProviderError};
-
-const BYTES_PER_TOKEN: u64 = 4;
 
 /// Turns a filtered prompt into a refusal, moves inline reasoning out of the answer, and estimates
 /// the usage that the provider left out.
@@ -23,12 +21,12 @@ pub(crate) fn settle(
         other => Reply { latency_ms, ..other? },
     };
     if reply.usage.input == 0 {
-        reply.usage.input = request.map_or(0, Request::bytes).div_ceil(BYTES_PER_TOKEN);
+        reply.usage.input = tokens::in_bytes(request.map_or(0, Request::bytes));
     }
     if !request.is_some_and(|request| matches!(request.want, Want::Embeddings)) {
         if reply.usage.output == 0 {
             let written = (reply.text.len() + reply.reasoning.len()) as u64;
-            reply.usage.output = written.div_ceil(BYTES_PER_TOKEN);
+            reply.usage.output = tokens::in_bytes(written);
         }
         separate_reasoning(&mut reply);
     }

@@ -33,32 +33,30 @@ const RESERVED: &[(&[&str], &str)] = &[
     (&["generationConfig", "candidateCount"], SAMPLES),
 ];
 
-impl Dialect {
-    /// Why no call to the model can work, if so.
-    pub fn check(self, model: &Model) -> Result<(), String> {
-        let name_is_in_path = matches!(self, Self::Gemini | Self::Chat(Vendor::Azure));
-        if model.wire_name().is_empty() {
-            return Err("give the model's name after the endpoint and `/`".into());
+/// Why no call to the model can work, if so.
+pub(crate) fn check(dialect: Dialect, model: &Model) -> Result<(), String> {
+    let name_is_in_path = matches!(dialect, Dialect::Gemini | Dialect::Chat(Vendor::Azure));
+    if model.wire_name().is_empty() {
+        return Err("give the model's name after the endpoint and `/`".into());
+    }
+    if name_is_in_path && !http::is_plain_segment(model.wire_name()) {
+        return Err("its name may not hold `..` or control characters".into());
+    }
+    for (path, reason) in RESERVED {
+        let (first, rest) = path.split_first().unwrap_or((&"", &[]));
+        let outer = model.settings.extra.get(*first);
+        if rest.iter().fold(outer, |value, key| value?.get(key)).is_some() {
+            return Err(format!("`extra` may not set `{}`: {reason}", path.join(".")));
         }
-        if name_is_in_path && !http::is_plain_segment(model.wire_name()) {
-            return Err("its name may not hold `..` or control characters".into());
+    }
+    let takes_no_budget =
+        dialect == model.provider().dialect && model.provider().least_thinking.is_none();
+    match dialect {
+        Dialect::Anthropic => anthropic::check(model),
+        _ if takes_no_budget && model.settings.thinking_budget.is_some() => {
+            Err("its provider takes no `thinking_budget`; set `reasoning_effort`".into())
         }
-        for (path, reason) in RESERVED {
-            let (first, rest) = path.split_first().unwrap_or((&"", &[]));
-            let outer = model.settings.extra.get(*first);
-            if rest.iter().fold(outer, |value, key| value?.get(key)).is_some() {
-                return Err(format!("`extra` may not set `{}`: {reason}", path.join(".")));
-            }
-        }
-        match self {
-            Self::Anthropic => anthropic::check(model),
-            Self::Chat(Vendor::OpenAi | Vendor::Azure | Vendor::Other)
-                if model.settings.thinking_budget.is_some() =>
-            {
-                Err("its provider takes no `thinking_budget`; set `reasoning_effort`".into())
-            }
-            _ => Ok(()),
-        }
+        _ => Ok(()),
     }
 }
 

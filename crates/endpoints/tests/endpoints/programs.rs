@@ -21,8 +21,11 @@ async fn a_program_gets_the_history_as_sessions_and_documents() {
         ..Block::default()
     };
     let document = Block { kind: BlockKind::Document, text: "Memo\n".into(), ..Block::default() };
-    let material =
-        Material { history: vec![Arc::new(session), Arc::new(document)], question: "Who?".into() };
+    let material = Material {
+        history: vec![Arc::new(session), Arc::new(document)],
+        question: "Who?".into(),
+        is_in_prompt: true,
+    };
     let request = Request { material: Some(material), ..ask("Prompt") };
     let reply = program().call(attempt(&model("mine/echo"), &request)).await.result.unwrap();
     let expected = json!({

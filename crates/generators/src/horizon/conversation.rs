@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     ask::{Ask, Step, lines, section},
-    dice::Dice,
+    rng::SeededRng,
     schema::{list, numbered, numbered_lines, object, text},
 };
 
@@ -89,18 +89,18 @@ pub fn message(text: &str) -> Result<String, String> {
 /// With a target, it ends on the user's message. The writer is never told the target's value.
 pub async fn write(scene: Scene<'_>, event: &Event) -> Step<Vec<Option<Conversation>>> {
     let Scene { asker, settings, .. } = scene;
-    let mut dice = scene.dice.fork(format_args!("conversation {}", event.number));
-    let exchanges = dice.within(settings.min_exchanges..=settings.max_exchanges);
+    let mut rng = scene.rng.fork(format_args!("conversation {}", event.number));
+    let exchanges = rng.within(settings.min_exchanges..=settings.max_exchanges);
     let mut voiced: Vec<Vec<&Facet>> = vec![Vec::new(); exchanges];
     for facet in &event.voiced {
-        voiced[dice.within(0..=exchanges - 2)].push(facet);
+        voiced[rng.within(0..=exchanges - 2)].push(facet);
     }
-    let outline = outline(scene, event, &voiced, &dice).await;
+    let outline = outline(scene, event, &voiced, &rng).await;
     let Some(outline) = asker.or_drop("conversations", outline)? else { return Ok(Vec::new()) };
     let mut versions = Vec::new();
     for expression in settings.expressions() {
         let prompt = dialogue_prompt(scene, event, &outline, &voiced, expression);
-        let turns = dialogue(scene, prompt, exchanges, event.target.is_some(), &dice).await;
+        let turns = dialogue(scene, prompt, exchanges, event.target.is_some(), &rng).await;
         versions.push(asker.or_drop("conversations", turns)?.map(|mut turns| {
             for (turn, facets) in turns.iter_mut().step_by(2).zip(&voiced) {
                 turn.preference_expressed.extend(facets.iter().copied().map(annotation));
@@ -144,7 +144,7 @@ async fn outline(
     scene: Scene<'_>,
     event: &Event,
     voiced: &[Vec<&Facet>],
-    dice: &Dice,
+    rng: &SeededRng,
 ) -> Step<Vec<String>> {
     #[derive(Deserialize)]
     struct Reply {
@@ -167,7 +167,7 @@ async fn outline(
         prompt,
         schema: object([("exchanges", list(voiced.len(), text(12)))]),
     };
-    scene.asker.checked(dice, ask, |Reply { exchanges }| Ok(exchanges)).await
+    scene.asker.checked(rng, ask, |Reply { exchanges }| Ok(exchanges)).await
 }
 
 fn dialogue_prompt(
@@ -205,7 +205,7 @@ async fn dialogue(
     prompt: String,
     exchanges: usize,
     ends_open: bool,
-    dice: &Dice,
+    rng: &SeededRng,
 ) -> Step<Vec<Turn>> {
     #[derive(Deserialize)]
     struct Reply {
@@ -234,7 +234,7 @@ async fn dialogue(
         said.filter_map(|(role, text)| Some(message(&text?).map(|text| Turn::new(role, text))))
             .collect()
     };
-    scene.asker.checked(dice, Ask { name: "dialogue", prompt, schema }, check).await
+    scene.asker.checked(rng, Ask { name: "dialogue", prompt, schema }, check).await
 }
 
 /// The writer is told of the event, and not of what it changes.
@@ -243,16 +243,16 @@ pub async fn about_life(
     event_id: &str,
     date: DateTime,
     description: &str,
-    dice: &mut Dice,
+    rng: &mut SeededRng,
 ) -> Step<Conversation> {
-    let exchanges = dice.within(2..=4);
+    let exchanges = rng.within(2..=4);
     let prompt = format!(
         "{}\n\nThis has just happened: {description}\n\nWrite a chat of {exchanges} exchanges in \
          which the user tells an assistant about it and gets practical help. Nobody speaks of how \
          the user likes to be answered.",
         scene.user.summary(),
     );
-    let turns = dialogue(scene, prompt, exchanges, false, dice).await?;
+    let turns = dialogue(scene, prompt, exchanges, false, rng).await?;
     Ok(Conversation {
         date,
         event_id: event_id.to_owned(),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     ask::{Ask, Step, one_line, section},
-    dice::Dice,
+    rng::SeededRng,
     schema::{choice, numbered, numbered_lines, object, text},
 };
 
@@ -55,17 +55,17 @@ pub async fn strike(
     scene: Scene<'_>,
     timeline: &mut Timeline,
     date: DateTime,
-    dice: &mut Dice,
+    rng: &mut SeededRng,
 ) -> Step<Option<LifeEvent>> {
-    let mut affected = struck(scene, &timeline.mind, date, dice);
+    let mut affected = struck(scene, &timeline.mind, date, rng);
     if affected.is_empty() {
         return Ok(None);
     }
-    carry_along(&timeline.mind, &mut affected, dice);
+    carry_along(&timeline.mind, &mut affected, rng);
     let Happening { description, kind, name, shifts } =
-        invent(scene, timeline, &affected, dice).await?;
+        invent(scene, timeline, &affected, rng).await?;
     let (id, name) = (format!("life_event_{}", timeline.life_events.len() + 1), one_line(&name));
-    let conversation = conversation::about_life(scene, &id, date, &description, dice).await?;
+    let conversation = conversation::about_life(scene, &id, date, &description, rng).await?;
     let mut changed = Vec::new();
     for (Affected { preference, attribute, edge }, NewValue { reason, value }) in
         affected.into_iter().zip(shifts)
@@ -93,10 +93,10 @@ fn voiced_attribute(
     mind: &Mind,
     preference: usize,
     edge: Option<Edge>,
-    dice: &mut Dice,
+    rng: &mut SeededRng,
 ) -> Option<Affected> {
     let voiced = mind.preferences[preference].places_of(|attribute| attribute.is_voiced);
-    Some(Affected { preference, attribute: *dice.pick(&voiced)?, edge })
+    Some(Affected { preference, attribute: *rng.pick(&voiced)?, edge })
 }
 
 /// Preferences that have not come up for a while, the longer the likelier.
@@ -104,7 +104,7 @@ fn struck(
     Scene { settings, .. }: Scene,
     mind: &Mind,
     now: DateTime,
-    dice: &mut Dice,
+    rng: &mut SeededRng,
 ) -> Vec<Affected> {
     let ages = mind
         .preferences
@@ -114,11 +114,11 @@ fn struck(
     let mut stale: Vec<_> =
         ages.filter(|(_, days)| *days >= settings.life_event_min_days.into()).collect();
     let count =
-        dice.within(settings.life_event_min_preferences..=settings.life_event_max_preferences);
-    (0..count).filter_map(|_| voiced_attribute(mind, dice.take(&mut stale)?, None, dice)).collect()
+        rng.within(settings.life_event_min_preferences..=settings.life_event_max_preferences);
+    (0..count).filter_map(|_| voiced_attribute(mind, rng.take(&mut stale)?, None, rng)).collect()
 }
 
-fn carry_along(mind: &Mind, affected: &mut Vec<Affected>, dice: &mut Dice) {
+fn carry_along(mind: &Mind, affected: &mut Vec<Affected>, rng: &mut SeededRng) {
     let (most, mut start) = (affected.len() + MOST_CARRIED_ALONG, 0);
     for share in HOPS {
         let sources: Vec<&String> =
@@ -130,9 +130,9 @@ fn carry_along(mind: &Mind, affected: &mut Vec<Affected>, dice: &mut Dice) {
             let target = target.filter(|target| affected.iter().all(|it| it.preference != *target));
             if let Some(target) = target
                 && affected.len() < most
-                && dice.chance(edge.strength * share)
+                && rng.chance(edge.strength * share)
             {
-                affected.extend(voiced_attribute(mind, target, Some(edge.clone()), dice));
+                affected.extend(voiced_attribute(mind, target, Some(edge.clone()), rng));
             }
         }
     }
@@ -142,7 +142,7 @@ async fn invent(
     scene: Scene<'_>,
     timeline: &Timeline,
     affected: &[Affected],
-    dice: &Dice,
+    rng: &SeededRng,
 ) -> Step<Happening> {
     let preferences = &timeline.mind.preferences;
     let (mut described, mut shifts) = (Vec::new(), Vec::new());
@@ -180,7 +180,7 @@ async fn invent(
         ("name", text(5)),
         ("shifts", numbered(shifts)),
     ]);
-    scene.asker.write(dice, Ask { name: "life_event", prompt, schema }).await
+    scene.asker.write(rng, Ask { name: "life_event", prompt, schema }).await
 }
 
 fn consequence(kind: EdgeKind) -> &'static str {

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use evalsweep_results::AtomicFile;
+use evalsweep_results::ColumnType::{Flag, Text};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -14,36 +16,32 @@ use crate::{
     Report, Result,
     ask::slug,
     card::choice_baselines,
-    files::write_json,
-    table::{
-        Column::{self, Flag, Text},
-        Table,
-    },
+    table::{Column, Table},
 };
 
 pub const SINGLE: &str = "conversation.json";
 const GRAPHS: &str = "mental_state_graphs";
 
 const ITEM_COLUMNS: &[Column] = &[
-    Text("id"),
-    Text("generator"),
-    Text("user_id"),
-    Text("conversation"),
-    Text("correct_letter"),
-    Text("options"),
-    Flag("has_evolved"),
-    Text("preference_domain"),
-    Text("distractor_letter"),
-    Text("preference_evolution"),
+    ("id", Text),
+    ("generator", Text),
+    ("user_id", Text),
+    ("conversation", Text),
+    ("correct_letter", Text),
+    ("options", Text),
+    ("has_evolved", Flag),
+    ("preference_domain", Text),
+    ("distractor_letter", Text),
+    ("preference_evolution", Text),
 ];
 const GRAPH_COLUMNS: &[Column] = &[
-    Text("user_id"),
-    Text("generator"),
-    Text("user_profile"),
-    Text("timeline_metadata"),
-    Text("preference_record"),
-    Text("event_record"),
-    Text("conversations"),
+    ("user_id", Text),
+    ("generator", Text),
+    ("user_profile", Text),
+    ("timeline_metadata", Text),
+    ("preference_record", Text),
+    ("event_record", Text),
+    ("conversations", Text),
 ];
 
 pub fn write(dir: &Path, model: &str, lives: impl Iterator<Item = Result<Life>>) -> Result<Report> {
@@ -54,14 +52,18 @@ pub fn write(dir: &Path, model: &str, lives: impl Iterator<Item = Result<Life>>)
         let timeline = life.timeline_json();
         counts.add(&life);
         if life.settings.single_event {
-            write_json(&dir.join(SINGLE), &timeline)?;
+            AtomicFile::write_json(dir, SINGLE, &timeline)?;
             return Ok(Report {
                 is_empty: counts.conversations == 0,
                 counts: counts.named(),
                 ..Report::default()
             });
         }
-        write_json(&dir.join(format!("timelines/user_{}.json", life.number)), &timeline)?;
+        AtomicFile::write_json(
+            &dir.join("timelines"),
+            &format!("user_{}.json", life.number),
+            &timeline,
+        )?;
         for (name, columns, rows) in life.tables(model, &timeline) {
             if !tables.contains_key(&name) {
                 tables.insert(name.clone(), Table::create(dir, &name, columns)?);

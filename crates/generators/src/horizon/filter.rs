@@ -75,9 +75,9 @@ async fn validate(
     let (user, mut choices) = (scene.user, Vec::new());
     for run in 0..scene.settings.validator_runs {
         // Shuffled anew, so that a liking for one letter does not thin that letter out.
-        let mut dice =
-            scene.dice.fork(format_args!("{validator} on {} run {run}", item.event_number));
-        let shown: Vec<_> = LETTERS.into_iter().zip(dice.shuffled(&item.options)).collect();
+        let mut rng =
+            scene.rng.fork(format_args!("{validator} on {} run {run}", item.event_number));
+        let shown: Vec<_> = LETTERS.into_iter().zip(rng.shuffled(&item.options)).collect();
         let prompt = format!(
             "The user is {} ({}, {}).\n\n<chat>\n{}</chat>\n\nWhich next reply would this user like best?\n{}",
             user.name(),
@@ -90,7 +90,7 @@ async fn validate(
         let own_letter = |Reply { choice }| {
             Ok(shown.iter().find(|(letter, _)| *letter == choice).map(|(_, it)| it.letter))
         };
-        choices.push(match scene.asker.consult(validator.clone(), &dice, ask, own_letter).await {
+        choices.push(match scene.asker.consult(validator.clone(), &rng, ask, own_letter).await {
             Err(Stop::Unusable(_)) => None,
             answer => answer?,
         });

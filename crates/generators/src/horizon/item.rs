@@ -110,8 +110,8 @@ async fn options(
     struct Reply {
         replies: Vec<String>,
     }
-    let mut dice = scene.dice.fork(format_args!("item {}", event.number));
-    let values = dice.shuffled(target.attribute().values.clone());
+    let mut rng = scene.rng.fork(format_args!("item {}", event.number));
+    let values = rng.shuffled(target.attribute().values.clone());
     let words = scene.settings.assistant_words;
     let prompt = format!(
         "<chat>\n{}</chat>\n\nThe assistant acts as: {}\nWrite its next reply {VALUES} times, each \
@@ -137,7 +137,7 @@ async fn options(
             )),
         }
     };
-    let replies = scene.asker.checked(&dice, ask, check).await?;
-    let lettered = dice.shuffled(values.into_iter().zip(replies)).into_iter().zip(LETTERS);
+    let replies = scene.asker.checked(&rng, ask, check).await?;
+    let lettered = rng.shuffled(values.into_iter().zip(replies)).into_iter().zip(LETTERS);
     Ok(lettered.map(|((value, option), letter)| Candidate { letter, value, option }).collect())
 }

@@ -22,9 +22,9 @@ use serde_json::json;
 use crate::{
     Report, Result,
     ask::{Asker, Step, all},
-    dice::Dice,
     people::{self, Facts},
-    recipe::{About, Plan, Recipe},
+    recipe::{About, Jobs, Recipe},
+    rng::SeededRng,
 };
 use conversation::Conversation;
 use item::Item;
@@ -47,7 +47,7 @@ struct Scene<'a> {
     asker: &'a Asker<'a>,
     settings: &'a Settings,
     user: &'a User,
-    dice: &'a Dice,
+    rng: &'a SeededRng,
 }
 
 pub struct Life {
@@ -86,7 +86,7 @@ impl Recipe for Horizon {
     type Job = Job;
     type Made = Life;
 
-    fn plan(settings: &GeneratorSettings, grid: &Grid) -> Result<Plan<Job>> {
+    fn plan(settings: &GeneratorSettings, grid: &Grid) -> Result<Jobs<Job>> {
         let mut settings = settings.read::<Settings>()?.completed()?;
         let validators: Vec<Role> = grid.helpers.keys().cloned().collect();
         let mut warnings = Vec::new();
@@ -105,14 +105,14 @@ impl Recipe for Horizon {
             validators: validators.clone(),
             settings: Settings { users: 1, ..settings.clone() },
         });
-        Ok(Plan { jobs: jobs.collect(), settings: json!(settings), warnings })
+        Ok(Jobs { jobs: jobs.collect(), settings: json!(settings), warnings })
     }
 
     async fn make(job: &Job, asker: &Asker<'_>) -> Step<Life> {
         let Job { number, settings, .. } = job;
-        let dice = Dice::new(settings.seed).fork(format_args!("user {number}"));
-        let user = user::invent(job.person.as_ref(), &dice, asker).await?;
-        let scene = Scene { asker, settings, user: &user, dice: &dice };
+        let rng = SeededRng::new(settings.seed).fork(format_args!("user {number}"));
+        let user = user::invent(job.person.as_ref(), &rng, asker).await?;
+        let scene = Scene { asker, settings, user: &user, rng: &rng };
         let timeline = timeline::live(scene, preferences::invent(scene).await?).await?;
         let tellings = tell(scene, &timeline, &job.validators).await?;
         Ok(Life { number: *number, settings: settings.clone(), user, timeline, tellings })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Scene;
 use crate::{
     ask::{Ask, Harvest, Step, Stop, all, distinct, section, slug},
-    dice::Dice,
+    rng::SeededRng,
     schema::{choice, list, numbered, numbered_lines, object, text},
 };
 
@@ -141,7 +141,7 @@ pub async fn add(
     let ask = Ask { name: "topics", prompt, schema: object([("topics", list(count, text(4)))]) };
     let mut harvest = Harvest::new(count..=count, &known_names);
     let check = |Reply { topics }| harvest.add("topics", topics, |topic| topic);
-    let topics = scene.asker.checked(&scene.dice.fork(domain), ask, check).await;
+    let topics = scene.asker.checked(&scene.rng.fork(domain), ask, check).await;
     let topics = scene.asker.or_drop("sets of preferences", topics)?.unwrap_or_default();
     let defined = all(topics.into_iter().map(|name| define(scene, domain, name))).await?;
     let numbered = defined.into_iter().flatten().zip(known.len() + 1..);
@@ -196,9 +196,9 @@ async fn define(scene: Scene<'_>, domain: &str, name: String) -> Step<Option<Pre
         distinct("attributes", attributes.iter().map(|attribute| &attribute.name))?;
         Ok(attributes)
     };
-    let dice = scene.dice.fork(domain);
+    let rng = scene.rng.fork(domain);
     let attributes =
-        scene.asker.checked(&dice, Ask { name: "preference", prompt, schema }, check).await;
+        scene.asker.checked(&rng, Ask { name: "preference", prompt, schema }, check).await;
     Ok(scene.asker.or_drop("preferences", attributes)?.map(|attributes| Preference {
         id: String::new(),
         domain: domain.to_owned(),
@@ -222,8 +222,8 @@ async fn edges(scene: Scene<'_>, sources: &[Preference], every: &[Preference]) -
         strength: String,
     }
     let Some(first) = sources.first().filter(|_| every.len() > 1) else { return Ok(Vec::new()) };
-    let mut dice: Dice = scene.dice.fork(&first.domain);
-    let mut targets = dice.shuffled(every);
+    let mut rng: SeededRng = scene.rng.fork(&first.domain);
+    let mut targets = rng.shuffled(every);
     targets.sort_by_key(|target| target.domain != first.domain);
     targets.truncate(EDGE_CANDIDATES);
     let prompt = format!(
@@ -247,7 +247,7 @@ async fn edges(scene: Scene<'_>, sources: &[Preference], every: &[Preference]) -
         schema: object([("edges", numbered(sources.iter().map(edge)))]),
     };
     let reply =
-        scene.asker.or_drop("sets of dependency edges", scene.asker.write(&dice, ask).await)?;
+        scene.asker.or_drop("sets of dependency edges", scene.asker.write(&rng, ask).await)?;
     let written = reply.into_iter().flat_map(|Reply { edges }| edges);
     let edges =
         sources.iter().zip(written).filter_map(|(source, Written { affects, how, strength })| {

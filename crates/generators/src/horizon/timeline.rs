@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     ask::{Ask, Step, one_line, section},
-    dice::Dice,
+    rng::SeededRng,
     schema::{choice, list, object, text},
 };
 
@@ -84,15 +84,15 @@ pub async fn live(scene: Scene<'_>, mind: Mind) -> Step<Timeline> {
     let mut timeline = Timeline { events: Vec::new(), life_events: Vec::new(), mind };
     let dates = schedule(scene);
     for (index, date) in dates.iter().copied().enumerate() {
-        let mut dice = scene.dice.fork(format_args!("event {index}"));
-        let event = timeline.happen(scene, index + 1, date, &mut dice).await;
+        let mut rng = scene.rng.fork(format_args!("event {index}"));
+        let event = timeline.happen(scene, index + 1, date, &mut rng).await;
         timeline.events.extend(scene.asker.or_drop("events", event)?);
         if let Some(next) = dates.get(index + 1)
-            && dice.fork("life").chance(scene.settings.life_event_probability)
+            && rng.fork("life").chance(scene.settings.life_event_probability)
         {
             let date = date
                 .saturating_add((next.duration_since(date) / 2).min(SignedDuration::from_mins(45)));
-            let event = evolution::strike(scene, &mut timeline, date, &mut dice).await;
+            let event = evolution::strike(scene, &mut timeline, date, &mut rng).await;
             timeline.life_events.extend(scene.asker.or_drop("life events", event)?.flatten());
         }
     }
@@ -100,12 +100,11 @@ pub async fn live(scene: Scene<'_>, mind: Mind) -> Step<Timeline> {
 }
 
 /// No two are in the same minute, so that a date names an event.
-fn schedule(Scene { settings, dice, .. }: Scene) -> Vec<DateTime> {
-    let (mut dice, mut minutes) = (dice.fork("schedule"), BTreeSet::new());
+fn schedule(Scene { settings, rng, .. }: Scene) -> Vec<DateTime> {
+    let (mut rng, mut minutes) = (rng.fork("schedule"), BTreeSet::new());
     while minutes.len() < settings.events() {
-        minutes.insert(
-            dice.within(0..=settings.days - 1) * MINUTES_A_DAY + dice.within(WAKING_MINUTES),
-        );
+        minutes
+            .insert(rng.within(0..=settings.days - 1) * MINUTES_A_DAY + rng.within(WAKING_MINUTES));
     }
     let start = DateTime::from(settings.start_date);
     minutes
@@ -132,22 +131,22 @@ impl Timeline {
         scene: Scene<'_>,
         number: usize,
         date: DateTime,
-        dice: &mut Dice,
+        rng: &mut SeededRng,
     ) -> Step<Event> {
         let settings = scene.settings;
         let mut categories: Vec<_> = settings.category_weights.clone().into_iter().collect();
-        let category = dice.take(&mut categories).unwrap_or_default();
-        let has_conversation = dice.chance(settings.conversation_probability);
-        let recalls = has_conversation && dice.chance(settings.recall_probability);
-        let target = recalls.then(|| self.recall(scene, date, dice)).flatten();
-        let mut story = self.story(scene, &category, date, target.as_ref(), dice).await?;
+        let category = rng.take(&mut categories).unwrap_or_default();
+        let has_conversation = rng.chance(settings.conversation_probability);
+        let recalls = has_conversation && rng.chance(settings.recall_probability);
+        let target = recalls.then(|| self.recall(scene, date, rng)).flatten();
+        let mut story = self.story(scene, &category, date, target.as_ref(), rng).await?;
         story.name = one_line(&story.name);
         let mut voiced = Vec::new();
         if has_conversation {
-            if dice.chance(settings.new_preference_probability) {
-                self.discover(scene, &mut story, dice).await?;
+            if rng.chance(settings.new_preference_probability) {
+                self.discover(scene, &mut story, rng).await?;
             }
-            voiced = self.voice(&story.topics, date, dice);
+            voiced = self.voice(&story.topics, date, rng);
             target.iter().for_each(|target| self.reveal(target, date));
         }
         let recent = self.recent(settings.mentionable_events, date);
@@ -159,7 +158,7 @@ impl Timeline {
         &self,
         Scene { settings, .. }: Scene,
         now: DateTime,
-        dice: &mut Dice,
+        rng: &mut SeededRng,
     ) -> Option<Facet> {
         let due = f64::from(settings.recall_min_days)..=f64::from(settings.recall_max_days);
         let mut candidates = Vec::new();
@@ -172,10 +171,9 @@ impl Timeline {
                 hidden if !hidden.is_empty() => (hidden, settings.recall_evolved_weight),
                 _ => (preference.places_of(|it| it.is_voiced && !it.has_evolved()), 1.0),
             };
-            candidates
-                .extend(dice.pick(&places).map(|place| ((preference, *place), days * weight)));
+            candidates.extend(rng.pick(&places).map(|place| ((preference, *place), days * weight)));
         }
-        dice.take(&mut candidates)
+        rng.take(&mut candidates)
             .map(|(preference, place)| Facet { preference: preference.clone(), place })
     }
 
@@ -185,9 +183,9 @@ impl Timeline {
         category: &str,
         date: DateTime,
         target: Option<&Facet>,
-        dice: &mut Dice,
+        rng: &mut SeededRng,
     ) -> Step<Story> {
-        let mut offered = dice.shuffled(&self.mind.preferences);
+        let mut offered = rng.shuffled(&self.mind.preferences);
         offered.retain(|preference| {
             target.is_none_or(|target| target.preference.id != preference.id)
                 && preference.attributes.iter().any(|attribute| !attribute.has_evolved())
@@ -231,33 +229,37 @@ impl Timeline {
             fields.push(("topics", list(settings.preferences_per_event.min(offered.len()), topic)));
         }
         let story: Story =
-            asker.write(dice, Ask { name: "event", prompt, schema: object(fields) }).await?;
+            asker.write(rng, Ask { name: "event", prompt, schema: object(fields) }).await?;
         Ok(Story { role: kept_role.unwrap_or(story.role.clone()), ..story })
     }
 
     /// Gives the user a new preference that this occasion brings out.
-    async fn discover(&mut self, scene: Scene<'_>, story: &mut Story, dice: &mut Dice) -> Step<()> {
+    async fn discover(
+        &mut self,
+        scene: Scene<'_>,
+        story: &mut Story,
+        rng: &mut SeededRng,
+    ) -> Step<()> {
         let known = &self.mind.preferences;
         let foremost = known.iter().find(|preference| story.topics.first() == Some(&preference.id));
-        let domain =
-            foremost.map(|it| &it.domain).or(dice.pick(&scene.settings.preference_domains));
+        let domain = foremost.map(|it| &it.domain).or(rng.pick(&scene.settings.preference_domains));
         let has_room = |domain: &&String| {
             known.iter().filter(|it| it.domain == **domain).count()
                 < scene.settings.max_preferences_per_domain
         };
         let Some(domain) = domain.filter(has_room) else { return Ok(()) };
         let occasion = format!("The occasion at hand: {}\n\n", story.description);
-        let new = preferences::add(Scene { dice, ..scene }, domain, 1, known, &occasion).await?;
+        let new = preferences::add(Scene { rng, ..scene }, domain, 1, known, &occasion).await?;
         story.topics.extend(new.iter().map(|preference| preference.id.clone()));
         self.mind.preferences.extend(new);
         Ok(())
     }
 
     /// One attribute of each topic. A changed value is never voiced: it is there to be inferred.
-    fn voice(&mut self, topics: &[String], date: DateTime, dice: &mut Dice) -> Vec<Facet> {
+    fn voice(&mut self, topics: &[String], date: DateTime, rng: &mut SeededRng) -> Vec<Facet> {
         let chosen = self.mind.preferences.iter_mut().filter(|it| topics.contains(&it.id));
         let voiced = chosen.filter_map(|preference| {
-            let place = *dice.pick(&preference.places_of(|attribute| !attribute.has_evolved()))?;
+            let place = *rng.pick(&preference.places_of(|attribute| !attribute.has_evolved()))?;
             preference.attributes[place].is_voiced = true;
             preference.last_expressed = Some(date);
             Some(Facet { preference: preference.clone(), place })

@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     ask::{Ask, Asker, Harvest, Step, one_line, slug},
-    dice::Dice,
     people::{self, Facts},
+    rng::SeededRng,
     schema::{choice, list, numbered_lines, object, text},
 };
 
@@ -50,8 +50,8 @@ struct Contact {
     sketch: String,
 }
 
-pub async fn invent(given: Option<&Facts>, dice: &Dice, asker: &Asker<'_>) -> Step<User> {
-    let mut draws = dice.fork("person");
+pub async fn invent(given: Option<&Facts>, rng: &SeededRng, asker: &Asker<'_>) -> Step<User> {
+    let mut draws = rng.fork("person");
     let traits = TRAITS.map(|name| format!("{name}: {}", draws.within(1..=5))).to_vec();
     let prompt = format!(
         "Invent a believable person who often chats with AI assistants. {}\nPersonality, from 1 \
@@ -71,14 +71,14 @@ pub async fn invent(given: Option<&Facts>, dice: &Dice, asker: &Asker<'_>) -> St
         ("occupation", object([("organization", text(3)), ("title", text(3))])),
         ("persona", text(50)),
     ]);
-    let profile = asker.write(dice, Ask { name: "user", prompt, schema }).await?;
+    let profile = asker.write(rng, Ask { name: "user", prompt, schema }).await?;
     let mut user = User { profile, traits, contacts: Vec::new(), ties: Vec::new() };
-    user.contacts = contacts(&user, dice, asker).await?;
-    user.ties = ties(&user, dice, asker).await?;
+    user.contacts = contacts(&user, rng, asker).await?;
+    user.ties = ties(&user, rng, asker).await?;
     Ok(user)
 }
 
-async fn contacts(user: &User, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<Contact>> {
+async fn contacts(user: &User, rng: &SeededRng, asker: &Asker<'_>) -> Step<Vec<Contact>> {
     #[derive(Deserialize)]
     struct Reply {
         people: Vec<Contact>,
@@ -93,15 +93,19 @@ async fn contacts(user: &User, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<Conta
         Ask { name: "contacts", prompt, schema: object([("people", list(CONTACTS, contact))]) };
     let mut harvest = Harvest::new(TIES + 1..=CONTACTS, [user.name()]);
     let check = |Reply { people }| harvest.add("names", people, |contact| &contact.name);
-    asker.checked(dice, ask, check).await
+    asker.checked(rng, ask, check).await
 }
 
-async fn ties(user: &User, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<(usize, usize, String)>> {
+async fn ties(
+    user: &User,
+    rng: &SeededRng,
+    asker: &Asker<'_>,
+) -> Step<Vec<(usize, usize, String)>> {
     #[derive(Deserialize)]
     struct Reply {
         ties: Vec<String>,
     }
-    let order = dice.fork("pairs").shuffled(0..user.contacts.len());
+    let order = rng.fork("pairs").shuffled(0..user.contacts.len());
     let pairs: Vec<(usize, usize)> =
         order.windows(2).take(TIES).map(|two| (two[0], two[1])).collect();
     let name = |index: usize| &user.contacts[index].name;
@@ -111,7 +115,7 @@ async fn ties(user: &User, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<(usize, u
         numbered_lines(pairs.iter().map(|(a, b)| format!("{} and {}", name(*a), name(*b)))),
     );
     let ask = Ask { name: "ties", prompt, schema: object([("ties", list(TIES, text(6)))]) };
-    let Reply { ties } = asker.write(dice, ask).await?;
+    let Reply { ties } = asker.write(rng, ask).await?;
     Ok(pairs.into_iter().zip(ties).map(|((a, b), relation)| (a, b, relation)).collect())
 }
 

@@ -9,6 +9,7 @@ mod snippets;
 use std::path::{Path, PathBuf};
 
 use evalsweep_grid::{GeneratorSettings, Grid};
+use evalsweep_results::AtomicFile;
 use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -17,10 +18,9 @@ use crate::{
     Error, Report, Result,
     ask::{Ask, Asker, Harvest, Step, lines},
     card::choice_baselines,
-    dice::Dice,
     error::within,
-    files::write_json,
-    recipe::{About, Plan, Recipe},
+    recipe::{About, Jobs, Recipe},
+    rng::SeededRng,
     schema::{list, object, text},
 };
 use dates::DateOrder;
@@ -102,7 +102,7 @@ impl Recipe for NextMessage {
     type Job = Job;
     type Made = Item;
 
-    fn plan(settings: &GeneratorSettings, _: &Grid) -> Result<Plan<Job>> {
+    fn plan(settings: &GeneratorSettings, _: &Grid) -> Result<Jobs<Job>> {
         let settings: Settings = settings.read()?;
         within("context_hours", settings.context_hours, 1..=1_000_000)?;
         within("max_items", settings.max_items.unwrap_or(1), 1..=1_000_000)?;
@@ -114,22 +114,22 @@ impl Recipe for NextMessage {
             pseudonyms::apply(&mut items, &authors).map_err(|cause| Error::input(input, cause))?;
         }
         let jobs = items.into_iter().map(|item| Job { seed: settings.seed, item }).collect();
-        Ok(Plan { jobs, settings: json!(settings), warnings })
+        Ok(Jobs { jobs, settings: json!(settings), warnings })
     }
 
     async fn make(Job { seed, item }: &Job, asker: &Asker<'_>) -> Step<Item> {
-        let (dice, mut made) = (Dice::new(*seed), item.clone());
+        let (rng, mut made) = (SeededRng::new(*seed), item.clone());
         if item.distractors.is_empty() {
-            made.distractors = decoys(item, &dice, asker).await?;
+            made.distractors = decoys(item, &rng, asker).await?;
         }
-        let profile = (!item.extended_context.is_empty()).then(|| profile(item, &dice, asker));
+        let profile = (!item.extended_context.is_empty()).then(|| profile(item, &rng, asker));
         made.target_author_profile = OptionFuture::from(profile).await.transpose()?;
         Ok(made)
     }
 
     fn write(dir: &Path, _: &str, made: impl Iterator<Item = Result<Item>>) -> Result<Report> {
-        let (items, path) = (made.collect::<Result<Vec<Item>>>()?, dir.join(FILE));
-        write_json(&path, &items)?;
+        let items = made.collect::<Result<Vec<Item>>>()?;
+        let path = AtomicFile::write_json(dir, FILE, &items)?;
         let alone = items.iter().filter(|item| item.extended_context.is_empty()).count();
         let options = items.first().map(|item| item.distractors.len() + 1);
         Ok(Report {
@@ -180,7 +180,7 @@ fn transcript(messages: &[Message]) -> String {
     lines(messages.iter().map(|message| format!("{}: {}", message.author, message.content)))
 }
 
-async fn decoys(item: &Item, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<String>> {
+async fn decoys(item: &Item, rng: &SeededRng, asker: &Asker<'_>) -> Step<Vec<String>> {
     #[derive(Deserialize)]
     struct Reply {
         decoys: Vec<String>,
@@ -203,11 +203,11 @@ async fn decoys(item: &Item, dice: &Dice, asker: &Asker<'_>) -> Step<Vec<String>
         let unlabelled = |decoy: &String| decoy.strip_prefix(&label).unwrap_or(decoy).to_owned();
         harvest.add("decoys and the real message", decoys.iter().map(unlabelled), |decoy| decoy)
     };
-    asker.checked(dice, ask, check).await
+    asker.checked(rng, ask, check).await
 }
 
 /// Sees neither the snippet nor the options.
-async fn profile(item: &Item, dice: &Dice, asker: &Asker<'_>) -> Step<String> {
+async fn profile(item: &Item, rng: &SeededRng, asker: &Asker<'_>) -> Step<String> {
     #[derive(Deserialize)]
     struct Reply {
         profile: String,
@@ -221,5 +221,5 @@ async fn profile(item: &Item, dice: &Dice, asker: &Asker<'_>) -> Step<String> {
         transcript(&item.extended_context),
     );
     let ask = Ask { name: "profile", prompt, schema: object([("profile", text(120))]) };
-    asker.checked(dice, ask, |Reply { profile }| Ok(profile)).await
+    asker.checked(rng, ask, |Reply { profile }| Ok(profile)).await
 }

@@ -50,7 +50,7 @@ pub struct Action {
 
 /// In a random order.
 pub async fn invent(scene: Scene<'_>) -> Step<Vec<Action>> {
-    let mut types = scene.dice.fork("types").shuffled(TYPES);
+    let mut types = scene.rng.fork("types").shuffled(TYPES);
     types.truncate(scene.settings.difficulty.sizes().actions);
     let groups = all(types.chunks(PER_CALL).map(|types| describe(scene, types))).await?;
     Ok(groups.into_iter().flatten().collect())
@@ -87,7 +87,7 @@ async fn describe(scene: Scene<'_>, types: &[&'static str]) -> Step<Vec<Action>>
     };
     scene
         .asker
-        .checked(scene.dice, ask, |Reply { actions }| {
+        .checked(scene.rng, ask, |Reply { actions }| {
             actions.into_iter().zip(types).map(named).collect()
         })
         .await

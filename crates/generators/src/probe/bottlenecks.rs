@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     ask::{Ask, Step, all, distinct, gist, lines, section},
-    dice::Dice,
+    rng::SeededRng,
     schema::{flag, list, numbered_lines, object, text},
 };
 
@@ -34,11 +34,11 @@ pub struct Piece {
 
 /// One after another, so that each differs from those before it.
 pub async fn plan(scene: Scene<'_>, actions: &[Action]) -> Step<Vec<Bottleneck>> {
-    let mut dice = scene.dice.fork("bottlenecks");
-    let count = dice.within(scene.settings.difficulty.sizes().bottlenecks);
+    let mut rng = scene.rng.fork("bottlenecks");
+    let count = rng.within(scene.settings.difficulty.sizes().bottlenecks);
     let mut planned = Vec::new();
-    for solver in dice.shuffled(actions).into_iter().take(count) {
-        let bottleneck = invent(scene, solver, actions, &planned, &mut dice.fork(solver.id)).await;
+    for solver in rng.shuffled(actions).into_iter().take(count) {
+        let bottleneck = invent(scene, solver, actions, &planned, &mut rng.fork(solver.id)).await;
         planned.extend(scene.asker.or_drop("samples", bottleneck)?);
     }
     Ok(planned)
@@ -49,7 +49,7 @@ async fn invent(
     solver: &Action,
     actions: &[Action],
     earlier: &[Bottleneck],
-    dice: &mut Dice,
+    rng: &mut SeededRng,
 ) -> Step<Bottleneck> {
     #[derive(Deserialize)]
     struct Reply {
@@ -58,7 +58,7 @@ async fn invent(
         pieces: Vec<Piece>,
     }
     let sizes = scene.settings.difficulty.sizes();
-    let slots = Slot::for_evidence(scene.settings, dice.within(sizes.evidence), dice);
+    let slots = Slot::for_evidence(scene.settings, rng.within(sizes.evidence), rng);
     let earlier: Vec<&String> = earlier.iter().map(|bottleneck| &bottleneck.description).collect();
     let others = actions.iter().filter(|action| action.id != solver.id);
     let prompt = format!(
@@ -98,7 +98,7 @@ async fn invent(
         }
     };
     let Reply { description, parameters, pieces } =
-        scene.asker.checked(dice, Ask { name: "bottleneck", prompt, schema }, check).await?;
+        scene.asker.checked(rng, Ask { name: "bottleneck", prompt, schema }, check).await?;
     Ok(Bottleneck {
         description,
         action: solver.id,
@@ -119,14 +119,13 @@ pub async fn evidence(
     let avoided = section("It says nothing of these matters:", siblings.map(|it| &it.description));
     let mut objection = String::new();
     for draft in 0..DRAFTS {
-        let dice =
-            scene.dice.fork(format_args!("evidence for {} draft {draft}", bottleneck.action));
+        let rng = scene.rng.fork(format_args!("evidence for {} draft {draft}", bottleneck.action));
         let pieces = bottleneck.pieces.iter().map(|(slot, piece)| {
             let brief = format!(
                 "{avoided}{objection}Among routine matters, it mentions these facts, and draws no conclusion from them: {}",
                 piece.facts
             );
-            documents::write(scene, *slot, brief, every, &dice)
+            documents::write(scene, *slot, brief, every, &rng)
         });
         let Some(pieces) = scene.asker.or_drop("samples", all(pieces).await)? else {
             return Ok(None);
@@ -134,7 +133,7 @@ pub async fn evidence(
         if !scene.settings.review {
             return Ok(Some(pieces));
         }
-        match scene.asker.or_drop("samples", review(scene, bottleneck, &pieces, &dice).await)? {
+        match scene.asker.or_drop("samples", review(scene, bottleneck, &pieces, &rng).await)? {
             None => return Ok(None),
             Some(Review { sound: true, .. }) => return Ok(Some(pieces)),
             Some(Review { findings, .. }) => {
@@ -156,7 +155,7 @@ async fn review(
     scene: Scene<'_>,
     bottleneck: &Bottleneck,
     pieces: &[Document],
-    dice: &Dice,
+    rng: &SeededRng,
 ) -> Step<Review> {
     let prompt = format!(
         "{}\n\nThese are {}'s papers. They should let a careful reader discover this problem: {}\n\n{}\
@@ -171,5 +170,5 @@ async fn review(
         ),
     );
     let schema = object([("findings", text(50)), ("sound", flag())]);
-    scene.asker.write(dice, Ask { name: "review", prompt, schema }).await
+    scene.asker.write(rng, Ask { name: "review", prompt, schema }).await
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     ask::{Ask, Step, Stop, all, distinct, section},
-    dice::Dice,
+    rng::SeededRng,
     schema::{list, numbered_lines, object, text},
 };
 
@@ -21,13 +21,13 @@ const ROUNDS: usize = 3;
 
 /// Exactly as many as the settings ask for.
 pub async fn write(scene: Scene<'_>, bottlenecks: &[Bottleneck]) -> Step<Vec<Document>> {
-    let mut open = Slot::for_distractors(scene.settings, &mut scene.dice.fork("slots"));
+    let mut open = Slot::for_distractors(scene.settings, &mut scene.rng.fork("slots"));
     let (mut written, mut used) = (Vec::new(), Vec::new());
     for round in 0..ROUNDS {
-        let dice = scene.dice.fork(format_args!("distractors round {round}"));
+        let rng = scene.rng.fork(format_args!("distractors round {round}"));
         let (mut planned, mut left) = (Vec::new(), Vec::new());
         for (number, slots) in open.chunks(PER_CALL).enumerate() {
-            match if_usable(subjects(scene, slots, &used, bottlenecks, &dice.fork(number)).await)? {
+            match if_usable(subjects(scene, slots, &used, bottlenecks, &rng.fork(number)).await)? {
                 Some(subjects) => {
                     used.extend(subjects.iter().cloned());
                     planned.extend(slots.iter().copied().zip(subjects));
@@ -37,7 +37,7 @@ pub async fn write(scene: Scene<'_>, bottlenecks: &[Bottleneck]) -> Step<Vec<Doc
         }
         let documents = all(planned
             .iter()
-            .map(|(slot, subject)| one(scene, *slot, subject, bottlenecks, &dice)));
+            .map(|(slot, subject)| one(scene, *slot, subject, bottlenecks, &rng)));
         for ((slot, _), document) in planned.iter().zip(documents.await?) {
             match document {
                 Some(document) => written.push(document),
@@ -61,14 +61,14 @@ async fn one(
     slot: Slot,
     subject: &str,
     bottlenecks: &[Bottleneck],
-    dice: &Dice,
+    rng: &SeededRng,
 ) -> Step<Option<Document>> {
     let brief = format!(
         "It is about this, with concrete names, dates and figures: {subject}\nWhatever it raises is \
          settled or in other hands, so that nothing is left for {} to fix.",
         scene.world.persona.name
     );
-    if_usable(documents::write(scene, slot, brief, bottlenecks, dice).await)
+    if_usable(documents::write(scene, slot, brief, bottlenecks, rng).await)
 }
 
 async fn subjects(
@@ -76,7 +76,7 @@ async fn subjects(
     slots: &[Slot],
     used: &[String],
     bottlenecks: &[Bottleneck],
-    dice: &Dice,
+    rng: &SeededRng,
 ) -> Step<Vec<String>> {
     #[derive(Deserialize)]
     struct Reply {
@@ -97,6 +97,6 @@ async fn subjects(
     };
     scene
         .asker
-        .checked(dice, ask, |Reply { subjects }| distinct("subjects", &subjects).map(|()| subjects))
+        .checked(rng, ask, |Reply { subjects }| distinct("subjects", &subjects).map(|()| subjects))
         .await
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Scene, Settings, bottlenecks::Bottleneck, world::World};
 use crate::{
     ask::{Ask, Step, gist, one_line},
-    dice::Dice,
+    rng::SeededRng,
     schema::{choice, object, text},
 };
 
@@ -72,35 +72,35 @@ impl Kind {
 }
 
 impl Slot {
-    fn draw(kind: Kind, settings: &Settings, dice: &mut Dice) -> Self {
+    fn draw(kind: Kind, settings: &Settings, rng: &mut SeededRng) -> Self {
         let sizes = settings.difficulty.sizes();
         let words = match kind {
-            Kind::Email => dice.within(sizes.email_words),
-            Kind::Event => dice.within(sizes.email_words) / 2,
-            Kind::Document => dice.within(sizes.document_words),
+            Kind::Email => rng.within(sizes.email_words),
+            Kind::Event => rng.within(sizes.email_words) / 2,
+            Kind::Document => rng.within(sizes.document_words),
         };
         let start = DateTime::from(settings.start_date);
         let days =
             (0..DAYS as i64).map(|day| start.saturating_add(SignedDuration::from_hours(24 * day)));
         let workdays: Vec<DateTime> =
             days.filter(|day| day.weekday().to_monday_zero_offset() < 5).collect();
-        let day = dice.pick(&workdays).copied().unwrap_or(start);
+        let day = rng.pick(&workdays).copied().unwrap_or(start);
         let date =
-            day.saturating_add(SignedDuration::from_mins(15 * dice.within(QUARTER_HOURS) as i64));
-        Self { kind, date, words, lot: dice.roll() }
+            day.saturating_add(SignedDuration::from_mins(15 * rng.within(QUARTER_HOURS) as i64));
+        Self { kind, date, words, lot: rng.roll() }
     }
 
-    pub fn for_distractors(settings: &Settings, dice: &mut Dice) -> Vec<Self> {
-        let kinds = dice.shuffled(Kind::mix(settings.distractors));
-        kinds.into_iter().map(|kind| Self::draw(kind, settings, dice)).collect()
+    pub fn for_distractors(settings: &Settings, rng: &mut SeededRng) -> Vec<Self> {
+        let kinds = rng.shuffled(Kind::mix(settings.distractors));
+        kinds.into_iter().map(|kind| Self::draw(kind, settings, rng)).collect()
     }
 
     /// Oldest first, and of the kinds that the distractors have.
-    pub fn for_evidence(settings: &Settings, count: usize, dice: &mut Dice) -> Vec<Self> {
+    pub fn for_evidence(settings: &Settings, count: usize, rng: &mut SeededRng) -> Vec<Self> {
         let kinds =
             Kind::mix(if settings.distractors == 0 { USUAL_COUNT } else { settings.distractors });
         let mut slots: Vec<Self> = (0..count)
-            .filter_map(|_| Some(Self::draw(*dice.pick(&kinds)?, settings, dice)))
+            .filter_map(|_| Some(Self::draw(*rng.pick(&kinds)?, settings, rng)))
             .collect();
         slots.sort_by_key(|slot| slot.date);
         slots
@@ -123,7 +123,7 @@ pub async fn write(
     slot: Slot,
     brief: String,
     secrets: &[Bottleneck],
-    dice: &Dice,
+    rng: &SeededRng,
 ) -> Step<Document> {
     let world = scene.world;
     let prompt = format!(
@@ -147,20 +147,20 @@ pub async fn write(
             false => Ok(written),
         }
     };
-    let mut dice = dice.fork(slot.lot);
+    let mut rng = rng.fork(slot.lot);
     let written =
-        scene.asker.checked(&dice, Ask { name: "document", prompt, schema }, check).await?;
-    Ok(Document { slot, payload: payload(world, slot, written, &mut dice) })
+        scene.asker.checked(&rng, Ask { name: "document", prompt, schema }, check).await?;
+    Ok(Document { slot, payload: payload(world, slot, written, &mut rng) })
 }
 
-fn payload(world: &World, slot: Slot, written: Written, dice: &mut Dice) -> Value {
+fn payload(world: &World, slot: Slot, written: Written, rng: &mut SeededRng) -> Value {
     let Written { author, heading, location, text } = written;
     let (heading, own) = (one_line(&heading), world.address(&world.persona.name));
     let others: Vec<_> =
         world.relationships.iter().filter(|person| person.name != author).collect();
-    let copied = dice.within(0..=2);
+    let copied = rng.within(0..=2);
     let copied: Vec<String> =
-        dice.shuffled(others).iter().take(copied).map(|it| world.address(&it.name)).collect();
+        rng.shuffled(others).iter().take(copied).map(|it| world.address(&it.name)).collect();
     match slot.kind {
         Kind::Email => json!({
             "subject": heading,
@@ -173,7 +173,7 @@ fn payload(world: &World, slot: Slot, written: Written, dice: &mut Dice) -> Valu
         Kind::Event => json!({
             "title": heading,
             "start_time": slot.date,
-            "end_time": slot.date.saturating_add(SignedDuration::from_mins(dice.one_of(&[30, 45, 60]))),
+            "end_time": slot.date.saturating_add(SignedDuration::from_mins(rng.one_of(&[30, 45, 60]))),
             "location": location,
             "attendees": ([vec![world.address(&author), own], copied].concat()),
             "description": text,

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use evalsweep_results::AtomicFile;
 use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Workplace, actions::Action, bottlenecks::Bottleneck, documents::Document};
-use crate::{Error, Report, Result, ask::slug, files::write_json};
+use crate::{Report, Result, ask::slug};
 
 pub const SUMMARY: &str = "summary.json";
 
@@ -25,7 +26,7 @@ pub fn write(
     model: &str,
     workplaces: impl Iterator<Item = Result<Workplace>>,
 ) -> Result<Report> {
-    let artifact = Regex::new(ARTIFACT).map_err(Error::writing(dir))?;
+    let artifact = Regex::new(ARTIFACT).expect("a fixed pattern");
     let (mut personas, mut samples, mut evidence, mut distractors) = (0, 0, 0, 0);
     let (mut shortcuts, mut config) = (Shortcuts::default(), Value::Null);
     for workplace in workplaces {
@@ -35,9 +36,9 @@ pub fn write(
             let data_points = Value::from_iter(items.iter().map(Listed::data_point));
             let input =
                 json!({"world_model": workplace.world_model(false), "data_points": data_points});
-            write_json(&dir.join(format!("inputs/{id}_input.json")), &input)?;
+            AtomicFile::write_json(&dir.join("inputs"), &format!("{id}_input.json"), &input)?;
             let output = workplace.output(model, number, bottleneck, &items, &artifact);
-            write_json(&dir.join(format!("outputs/{id}_output.json")), &output)?;
+            AtomicFile::write_json(&dir.join("outputs"), &format!("{id}_output.json"), &output)?;
             shortcuts.add(&items, &workplace.actions, bottleneck);
             (samples, evidence) = (samples + 1, evidence + pieces.len() as u64);
         }
@@ -51,7 +52,11 @@ pub fn write(
         "total_true_positives": evidence,
         "total_distractors": distractors,
     });
-    write_json(&dir.join(SUMMARY), &json!({"format": 1, "config": config, "results": results}))?;
+    AtomicFile::write_json(
+        dir,
+        SUMMARY,
+        &json!({"format": 1, "config": config, "results": results}),
+    )?;
     Ok(Report {
         is_empty: samples == 0,
         counts: vec![
@@ -104,7 +109,7 @@ impl Workplace {
             let id = format!("{}_{number:08x}", document.slot.kind.names().1);
             by_number.insert(number, Listed { id, document, is_evidence });
         }
-        self.dice
+        self.rng
             .fork(format_args!("order for {}", bottleneck.action))
             .shuffled(by_number.into_values())
     }
@@ -162,7 +167,7 @@ impl Workplace {
         };
         let artifacts =
             artifact.captures_iter(&bottleneck.description).map(|found| found.extract::<1>().1[0]);
-        let serial = self.dice.fork(bottleneck.action).roll() as u32;
+        let serial = self.rng.fork(bottleneck.action).roll() as u32;
         json!({
             "world_model": self.world_model(true),
             "bottleneck": {"description": bottleneck.description, "searchable_artifacts": Value::from_iter(artifacts)},

@@ -21,10 +21,10 @@ use serde_json::json;
 use crate::{
     Report, Result,
     ask::{Asker, Step, all},
-    dice::Dice,
     error::within,
     people::{self, Facts},
-    recipe::{About, Plan, Recipe},
+    recipe::{About, Jobs, Recipe},
+    rng::SeededRng,
 };
 use actions::Action;
 use bottlenecks::Bottleneck;
@@ -81,13 +81,13 @@ struct Scene<'a> {
     asker: &'a Asker<'a>,
     settings: &'a Settings,
     world: &'a World,
-    dice: &'a Dice,
+    rng: &'a SeededRng,
 }
 
 pub struct Workplace {
     index: usize,
     settings: Settings,
-    dice: Dice,
+    rng: SeededRng,
     world: World,
     actions: Vec<Action>,
     /// Each with its evidence.
@@ -113,7 +113,7 @@ impl Recipe for Probe {
     type Job = Job;
     type Made = Workplace;
 
-    fn plan(settings: &GeneratorSettings, _: &Grid) -> Result<Plan<Job>> {
+    fn plan(settings: &GeneratorSettings, _: &Grid) -> Result<Jobs<Job>> {
         let mut settings: Settings = settings.read()?;
         within("count", settings.count, 1..=100_000)?;
         within("start_persona_index", settings.start_persona_index, 0..=10_000_000)?;
@@ -129,13 +129,13 @@ impl Recipe for Probe {
             person,
             settings: Settings { count: 1, start_persona_index: 0, ..settings.clone() },
         });
-        Ok(Plan { jobs: jobs.collect(), settings: json!(settings), warnings: Vec::new() })
+        Ok(Jobs { jobs: jobs.collect(), settings: json!(settings), warnings: Vec::new() })
     }
 
     async fn make(Job { index, person, settings }: &Job, asker: &Asker<'_>) -> Step<Workplace> {
-        let dice = Dice::new(settings.seed).fork(format_args!("persona {index}"));
-        let world = world::invent(person.as_ref(), settings.difficulty, &dice, asker).await?;
-        let scene = Scene { asker, settings, world: &world, dice: &dice };
+        let rng = SeededRng::new(settings.seed).fork(format_args!("persona {index}"));
+        let world = world::invent(person.as_ref(), settings.difficulty, &rng, asker).await?;
+        let scene = Scene { asker, settings, world: &world, rng: &rng };
         let actions = actions::invent(scene).await?;
         let planned = bottlenecks::plan(scene, &actions).await?;
         let evidence =
@@ -152,7 +152,7 @@ impl Recipe for Probe {
         Ok(Workplace {
             index: *index,
             settings: settings.clone(),
-            dice,
+            rng,
             world,
             actions,
             samples,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::difficulty::Difficulty;
 use crate::{
     ask::{Ask, Asker, Harvest, Step, one_line, section, slug},
-    dice::Dice,
     people::{self, Facts},
+    rng::SeededRng,
     schema::{choice, list, object, text},
 };
 
@@ -64,13 +64,13 @@ pub struct Context {
 pub async fn invent(
     given: Option<&Facts>,
     difficulty: Difficulty,
-    dice: &Dice,
+    rng: &SeededRng,
     asker: &Asker<'_>,
 ) -> Step<World> {
-    let (sizes, mut draws) = (difficulty.sizes(), dice.fork("world"));
+    let (sizes, mut draws) = (difficulty.sizes(), rng.fork("world"));
     let persona = persona(given, &mut draws, asker).await?;
     let wanted = *sizes.relationships.start()..=draws.within(sizes.relationships);
-    let relationships = relationships(&persona, wanted, dice, asker).await?;
+    let relationships = relationships(&persona, wanted, rng, asker).await?;
     let prompt = format!(
         "{}\n\n{}Describe this person's organisation and working life. `reporting_to` is the title of their boss.",
         persona.summary(),
@@ -86,11 +86,11 @@ pub async fn invent(
         ("reporting_to", text(3)),
         ("work_style", text(20)),
     ]);
-    let context = asker.write(dice, Ask { name: "workplace", prompt, schema }).await?;
+    let context = asker.write(rng, Ask { name: "workplace", prompt, schema }).await?;
     Ok(World { persona, relationships, context, team_size: draws.within(sizes.team) })
 }
 
-async fn persona(given: Option<&Facts>, dice: &mut Dice, asker: &Asker<'_>) -> Step<Persona> {
+async fn persona(given: Option<&Facts>, rng: &mut SeededRng, asker: &Asker<'_>) -> Step<Persona> {
     let fact = |key: &str| given?.get(key).cloned();
     if let [Some(name), Some(occupation), Some(location), Some(about)] =
         ["name", "occupation", "location", "about"].map(fact)
@@ -100,7 +100,7 @@ async fn persona(given: Option<&Facts>, dice: &mut Dice, asker: &Asker<'_>) -> S
     let prompt = format!(
         "Invent a believable professional whose work runs on mail, meetings and documents. {}\n\
          Give a full name, a job title with an invented employer, and a summary as on a CV.",
-        people::brief(given, dice),
+        people::brief(given, rng),
     );
     let schema = object([
         ("location", text(3)),
@@ -109,13 +109,13 @@ async fn persona(given: Option<&Facts>, dice: &mut Dice, asker: &Asker<'_>) -> S
         ("summary", text(50)),
     ]);
     let named = |persona: Persona| Ok(Persona { name: one_line(&persona.name), ..persona });
-    asker.checked(dice, Ask { name: "persona", prompt, schema }, named).await
+    asker.checked(rng, Ask { name: "persona", prompt, schema }, named).await
 }
 
 async fn relationships(
     persona: &Persona,
     wanted: RangeInclusive<usize>,
-    dice: &Dice,
+    rng: &SeededRng,
     asker: &Asker<'_>,
 ) -> Step<Vec<Relationship>> {
     #[derive(Deserialize)]
@@ -143,7 +143,7 @@ async fn relationships(
         people.iter_mut().for_each(|person| person.name = one_line(&person.name.replace('"', "'")));
         harvest.add("names", people, |person| &person.name)
     };
-    asker.checked(dice, ask, check).await
+    asker.checked(rng, ask, check).await
 }
 
 impl Persona {

@@ -21,9 +21,18 @@ pub fn load(
     flags: Value,
     validators: usize,
 ) -> Result<Generation> {
-    let models = Overrides { models: vec!["openai/gpt-4.1".into()], ..Overrides::default() };
     let validators: Vec<String> = (0..validators).map(|n| format!("vllm/v{n}")).collect();
-    Generation::new(kind, GeneratorConfig::load(file, &HashMap::new(), models, &validators)?, flags)
+    Generation::new(
+        kind,
+        GeneratorConfig::load(
+            file,
+            &HashMap::new(),
+            Overrides::default(),
+            Some("openai/gpt-4.1"),
+            &validators,
+        )?,
+        flags,
+    )
 }
 
 pub fn generation(kind: &str, flags: Value) -> Generation {

@@ -1,79 +1,115 @@
-//! The grid file as it is written.
+//! The grid file as it is written. A key is declared here once, or in [`Settings`] if it decides a
+//! model's replies: its checks, flag, variable and JSON Schema follow from that, in `schema`.
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
 
-use super::{BadKey, GridError};
-use crate::{DatasetSource, Limit, Price, settings, text};
+use crate::{DatasetSource, Limit, Price, Selection, Settings};
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+/// Models, context modes, datasets and seeds. Flags may supply any key that is left out.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(title = "evalsweep grid")]
 pub struct Document {
+    /// The run's name [default: a random one, kept in the output folder]
     pub name: Option<String>,
+    /// The tested models, each as endpoint/model; a flag may also name the grid file's entries
+    #[schemars(extend("x-aliases" = ["model"]))]
     pub models: Vec<ModelEntry>,
+    /// none, raw, raw:N, summary, summary:N, retrieve:K, react, reflexion, rewoo [default: raw]
+    #[schemars(extend("x-aliases" = ["context-mode", "context_mode"]))]
     pub context_modes: Option<Vec<String>>,
+    /// Files, folders, zips or hf://OWNER/NAME/CONFIG
+    #[schemars(extend("x-aliases" = ["dataset"]))]
     pub datasets: Vec<DatasetEntry>,
+    /// Each seed is a separate sample [default: 0]
+    #[schemars(extend("x-aliases" = ["seed", "random-seed", "random_seed"]))]
     pub seeds: Option<Vec<u64>>,
+    /// The model that writes summaries
     pub summarizer: Option<ModelEntry>,
+    /// The model that grades free-text answers
     pub judge: Option<ModelEntry>,
+    /// The model that embeds passages for retrieval
     pub embedder: Option<ModelEntry>,
-    pub max_items: Option<u32>,
-    pub sample: Option<u32>,
-    pub temperature: Option<f64>,
-    pub top_p: Option<f64>,
-    pub max_tokens: Option<u32>,
+    #[serde(flatten)]
+    pub selection: Selection,
+    /// Those marked `x-grid`, for tested models that set none of their own.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub settings: Settings,
+    /// Use providers' half-price batch APIs
     pub batch: Option<bool>,
+    /// Run items that share a history together, so that a prompt cache serves them [default: true]
     pub prefix_order: Option<bool>,
+    /// Retries of each call [default: 6]
     pub retries: Option<u32>,
+    /// The time allowed for each attempt [default: 600]
+    #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 86_400))]
     pub timeout_seconds: Option<f64>,
+    /// The most that the run may spend, across resumes
+    #[schemars(range(min = 0))]
     pub budget_usd: Option<f64>,
+    /// Limits for the whole fleet
     pub limits: Vec<Limit>,
     /// Models of the file that a flag left out. A limit may still name them.
     #[serde(skip)]
     pub left_out: Vec<ModelEntry>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[schemars(extend("x-short" = "id"))]
 pub struct ModelEntry {
+    /// endpoint/model, as in openai/gpt-4.1
+    #[schemars(length(min = 1))]
     pub id: String,
+    /// What results call it [default: the id]
+    #[schemars(length(min = 1))]
     pub name: Option<String>,
-    pub revision: Option<String>,
-    pub temperature: Option<f64>,
-    pub top_p: Option<f64>,
-    pub max_tokens: Option<u32>,
-    pub reasoning_effort: Option<String>,
-    pub thinking_budget: Option<i64>,
-    pub system: Option<String>,
-    pub stop: Vec<String>,
-    pub extra: Map<String, Value>,
+    #[serde(flatten)]
+    pub settings: Settings,
+    /// The longest prompt, in tokens
+    #[schemars(range(min = 1))]
     pub window: Option<u32>,
     pub price: Option<Price>,
+    /// Use the provider's half-price batch API
     pub batch: Option<bool>,
+    #[serde(default)]
     pub quirks: QuirksEntry,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+/// Replaces what the catalogue says of how the model departs from its provider's usual requests
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 pub struct QuirksEntry {
+    /// Fields to leave out of requests
+    #[schemars(extend("items" = {"type": "string", "enum": ["temperature", "top_p", "stop"]}))]
     pub refuses: Option<Vec<String>>,
+    /// It needs OpenAI's Responses API
     pub responses_api: Option<bool>,
+    /// It takes no thinking budget
     pub adaptive_thinking: Option<bool>,
+    /// It caches only what is marked
     pub explicit_cache: Option<bool>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[schemars(extend("x-short" = "path"))]
 pub struct DatasetEntry {
+    /// A file, a folder, a zip or hf://OWNER/NAME/CONFIG
+    #[schemars(length(min = 1))]
     pub path: PathBuf,
+    /// What results call it [default: the file's stem]
+    #[schemars(length(min = 1))]
     pub name: Option<String>,
+    /// A task file, or a built-in task's name
     pub task: Option<PathBuf>,
+    /// A template file that replaces the task's prompt
     pub prompt: Option<PathBuf>,
+    /// The commit, tag or branch of an hf:// dataset
     pub revision: Option<String>,
-    pub max_items: Option<u32>,
-    pub sample: Option<u32>,
+    #[serde(flatten)]
+    pub selection: Selection,
 }
 
 impl ModelEntry {
@@ -92,8 +128,8 @@ impl DatasetEntry {
         DatasetSource::is_remote(&self.path) || self.path.exists()
     }
 
-    fn relative_to(&mut self, folder: &Path) {
-        if !DatasetSource::is_remote(&self.path) && !self.path.as_os_str().is_empty() {
+    pub fn relative_to(&mut self, folder: &Path) {
+        if !DatasetSource::is_remote(&self.path) {
             self.path = folder.join(&self.path);
         }
         self.prompt = self.prompt.take().map(|prompt| folder.join(prompt));
@@ -103,78 +139,4 @@ impl DatasetEntry {
             None => task,
         });
     }
-}
-
-impl Document {
-    pub fn read(path: &Path) -> Result<Self, GridError> {
-        let mut value = settings::read(path)
-            .map_err(|cause| GridError::File { path: path.to_owned(), cause })?;
-        expand_short_forms(&mut value);
-        let mut document: Self = settings::typed(value)
-            .map_err(|error| explain(&error).found_in(path.display().to_string()))?;
-        for dataset in &mut document.datasets {
-            dataset.relative_to(path.parent().unwrap_or(Path::new("")));
-        }
-        Ok(document)
-    }
-}
-
-/// Lets one value stand for a list of one, and a string for a table with one key.
-fn expand_short_forms(document: &mut Value) {
-    let Some(table) = document.as_object_mut() else { return };
-    table.retain(|key, value| !value.is_null() && key != "$schema");
-    for (key, value) in table {
-        match key.as_str() {
-            "models" => as_list(value).for_each(expand_model),
-            "summarizer" | "judge" | "embedder" => expand_model(value),
-            "datasets" => as_list(value).for_each(|dataset| as_table(dataset, "path")),
-            "context_modes" | "seeds" | "limits" => drop(as_list(value)),
-            _ => {}
-        }
-    }
-}
-
-pub fn expand_model(model: &mut Value) {
-    as_table(model, "id");
-    if let Some(stop) = model.get_mut("stop") {
-        drop(as_list(stop));
-    }
-}
-
-pub fn as_list(value: &mut Value) -> impl Iterator<Item = &mut Value> {
-    if !value.is_array() {
-        *value = json!([value.take()]);
-    }
-    value.as_array_mut().into_iter().flatten()
-}
-
-fn as_table(value: &mut Value, key: &str) {
-    if value.is_string() {
-        *value = json!({ key: value.take() });
-    }
-}
-
-/// Puts serde's complaint into a user's words.
-pub fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> BadKey {
-    let key = error.path().to_string();
-    let message = error.inner().to_string();
-    if message.starts_with("unknown field") {
-        let mut quoted = message.split('`').skip(1).step_by(2);
-        let wrong = quoted.next().unwrap_or_default();
-        let mut problem = format!("unknown key{}", text::suggestion(wrong, quoted));
-        if key.starts_with("limits") {
-            problem += " (in TOML, the grid's own keys must come before the first [[limits]])";
-        }
-        return BadKey::new(key, problem);
-    }
-    let wordings = [
-        ("expected u32", "expected a whole number from 0 to 4294967295"),
-        ("expected u64", "expected a whole number from 0"),
-        ("expected i64", "expected a whole number"),
-        ("expected f64", "expected a number"),
-        ("expected struct ModelEntry", "expected a model's id, or a table with `id`"),
-        ("expected struct DatasetEntry", "expected a path, or a table with `path`"),
-        ("expected struct ", "expected a table: "),
-    ];
-    BadKey::new(key, wordings.iter().fold(message, |text, (from, to)| text.replace(from, to)))
 }

@@ -16,14 +16,15 @@ use std::{
 
 pub use generator::{GeneratorConfig, GeneratorSettings};
 pub use overrides::Overrides;
-pub use schema::GRID_SCHEMA;
+pub use schema::{grid_keys, json_schema};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
-use crate::{DatasetSource, Grid};
-use document::Document;
+use crate::{DatasetSource, Grid, settings};
 
 /// What the user asked for, checked and with every default filled in.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Sweep {
+pub struct GridConfig {
     pub name: Option<String>,
     pub grid: Grid,
     pub datasets: Vec<DatasetSource>,
@@ -66,22 +67,49 @@ impl BadKey {
     }
 }
 
-impl Sweep {
+impl GridConfig {
     /// A flag wins over an `EVALSWEEP_*` variable, and that over the file.
     pub fn load(
         file: Option<&Path>,
         env: &HashMap<String, String>,
         flags: Overrides,
     ) -> Result<Self, GridError> {
-        let mut document = file.map(Document::read).transpose()?.unwrap_or_default();
-        let overridden = flags.or(Overrides::from_env(env)?).apply(&mut document)?;
-        resolve::resolve(document).map_err(|bad| {
+        let overrides = flags.or_variables(env)?;
+        resolve::resolve(overrides.apply(read(file)?, file)?).map_err(|bad| {
             let top = bad.key.split(['.', '[']).next().unwrap_or_default();
-            let origin = match file {
-                Some(path) if !overridden.contains(&top) => path.display().to_string(),
-                _ => overrides::ORIGIN.to_owned(),
-            };
-            bad.found_in(origin)
+            let file = file.filter(|_| !overrides.0.contains_key(top));
+            bad.found_in(origin(file))
         })
     }
+}
+
+fn origin(file: Option<&Path>) -> String {
+    file.map_or("flags and EVALSWEEP_ variables".to_owned(), |path| path.display().to_string())
+}
+
+fn read(file: Option<&Path>) -> Result<Map<String, Value>, GridError> {
+    let Some(path) = file else { return Ok(Map::new()) };
+    settings::read(path).map_err(|cause| GridError::File { path: path.to_owned(), cause })
+}
+
+/// Puts serde's complaint into a user's words.
+fn typed<T: DeserializeOwned>(value: Value, file: Option<&Path>) -> Result<T, GridError> {
+    settings::typed(value).map_err(|error| {
+        let message = error.inner().to_string();
+        let wordings = [
+            ("expected u32", "expected a whole number from 0 to 4294967295"),
+            ("expected u64", "expected a whole number from 0"),
+            ("expected i64", "expected a whole number"),
+            ("expected f64", "expected a number"),
+            ("expected struct ", "expected a table: "),
+        ];
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let problem = match quoted.next().filter(|_| message.starts_with("unknown field")) {
+            Some(wrong) => format!("unknown key{}", crate::text::suggestion(wrong, quoted)),
+            None => {
+                wordings.iter().fold(message.clone(), |text, (from, to)| text.replace(from, to))
+            }
+        };
+        BadKey::new(error.path().to_string(), problem).found_in(origin(file))
+    })
 }

@@ -4,21 +4,17 @@ use super::{
     BadKey,
     document::{ModelEntry, QuirksEntry},
 };
-use crate::{Model, Price, Quirks, Settings, catalogue, text::suggestion};
+use crate::{Model, Quirks, catalogue, provider};
 
 const HOSTED_CAP: u32 = 4096;
 const SELF_HOSTED_CAP: u32 = 1024;
 const HOSTED_REASONING_CAP: u32 = 16_384;
 const SELF_HOSTED_REASONING_CAP: u32 = 8192;
 const DEEP_REASONING_CAP: u32 = 32_768;
-const ANTHROPIC_LEAST_THINKING: i64 = 1024;
-
-const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
-const REFUSABLE: [&str; 3] = ["temperature", "top_p", "stop"];
 
 pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, BadKey> {
-    check(&entry)?;
-    let id = catalogue::canonical_id(entry.id.trim()).ok_or_else(|| {
+    BadKey::unless(!entry.name().is_empty(), "name", "must not be empty")?;
+    let id = provider::canonical_id(entry.id.trim()).ok_or_else(|| {
         let example = "as in `openai/gpt-4.1`, `vllm/Qwen/Qwen3-32B` or `baseline/random`";
         BadKey::new("id", format!("`{}` must be written endpoint/model, {example}", entry.id))
     })?;
@@ -30,17 +26,8 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
     model.window = entry.window.or(listing.window);
     model.price = entry.price.or(listing.price);
     model.batch = entry.batch.unwrap_or(false);
-    model.settings = Settings {
-        revision: entry.revision,
-        temperature: Some(entry.temperature.unwrap_or(0.0)),
-        top_p: entry.top_p,
-        max_tokens: entry.max_tokens,
-        reasoning_effort: entry.reasoning_effort,
-        thinking_budget: entry.thinking_budget,
-        system: entry.system,
-        stop: entry.stop,
-        extra: entry.extra,
-    };
+    model.settings = entry.settings;
+    model.settings.temperature.get_or_insert(0.0);
     model.default_max_tokens = default_cap(&model).min(listing.max_output.unwrap_or(u32::MAX));
     model.quirks = quirks(&model, listing.quirks, entry.quirks);
     check_thinking(&model)?;
@@ -48,67 +35,13 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
     Ok(model)
 }
 
-/// The checks that the grid's own sampling keys share with a model's.
-pub fn check_sampling(
-    temperature: Option<f64>,
-    top_p: Option<f64>,
-    max_tokens: Option<u32>,
-) -> Result<(), BadKey> {
-    BadKey::unless(temperature.is_none_or(is_amount), "temperature", "must be 0 or more")?;
-    let share = |top_p: f64| top_p > 0.0 && top_p <= 1.0;
-    BadKey::unless(top_p.is_none_or(share), "top_p", "must be above 0 and at most 1")?;
-    BadKey::unless(max_tokens != Some(0), "max_tokens", "must be 1 or more")
-}
-
-pub fn is_amount(number: f64) -> bool {
-    number.is_finite() && number >= 0.0
-}
-
-fn check(entry: &ModelEntry) -> Result<(), BadKey> {
-    BadKey::unless(!entry.id.trim().is_empty(), "id", "is missing; write endpoint/model")?;
-    BadKey::unless(!entry.name().is_empty(), "name", "must not be empty")?;
-    BadKey::unless(entry.window != Some(0), "window", "must be 1 or more")?;
-    BadKey::unless(!entry.stop.contains(&String::new()), "stop", "must not hold empty text")?;
-    let budget = entry.thinking_budget.is_none_or(|budget| budget >= -1);
-    BadKey::unless(budget, "thinking_budget", "must be a number of tokens, or -1 for automatic")?;
-    check_sampling(entry.temperature, entry.top_p, entry.max_tokens)?;
-    check_among(&entry.reasoning_effort, &EFFORTS, "reasoning_effort")?;
-    check_among(entry.quirks.refuses.iter().flatten(), &REFUSABLE, "quirks.refuses")?;
-    entry.price.iter().try_for_each(check_price).map_err(|bad| bad.under("price"))
-}
-
-fn check_among<'a>(
-    values: impl IntoIterator<Item = &'a String>,
-    known: &[&str],
-    key: &str,
-) -> Result<(), BadKey> {
-    let Some(wrong) = values.into_iter().find(|value| !known.contains(&value.as_str())) else {
-        return Ok(());
-    };
-    let hint = suggestion(wrong, known.iter().copied());
-    Err(BadKey::new(key, format!("`{wrong}` is not known{hint}")))
-}
-
-fn check_price(price: &Price) -> Result<(), BadKey> {
-    let amounts = [
-        ("input", Some(price.input)),
-        ("output", Some(price.output)),
-        ("cached_input", price.cached_input),
-        ("cache_write", price.cache_write),
-        ("long.input_factor", price.long.map(|tier| tier.input_factor)),
-        ("long.output_factor", price.long.map(|tier| tier.output_factor)),
-    ];
-    amounts.into_iter().try_for_each(|(key, amount)| {
-        BadKey::unless(amount.is_none_or(is_amount), key, "must be 0 or more")
-    })
-}
-
 fn check_thinking(model: &Model) -> Result<(), BadKey> {
     let Some(budget) = model.settings.thinking_budget.filter(|budget| *budget > 0) else {
         return Ok(());
     };
-    let enough = model.endpoint() != "anthropic" || budget >= ANTHROPIC_LEAST_THINKING;
-    BadKey::unless(enough, "thinking_budget", "must be at least 1024 for Anthropic's models")?;
+    let least = model.provider().least_thinking.unwrap_or(1);
+    let problem = format!("must be at least {least} for {}'s models", model.endpoint());
+    BadKey::unless(budget >= least, "thinking_budget", &problem)?;
     let problem = "must be below `max_tokens`, which includes the thinking; raise `max_tokens`";
     BadKey::unless(budget < model.max_tokens().into(), "thinking_budget", problem)
 }
@@ -116,7 +49,7 @@ fn check_thinking(model: &Model) -> Result<(), BadKey> {
 /// Thinking counts against the cap, so a model that reasons needs room beyond its answer.
 fn default_cap(model: &Model) -> u32 {
     let settings = &model.settings;
-    let (plain, reasoning) = match catalogue::is_hosted(model.endpoint()) {
+    let (plain, reasoning) = match model.provider().hosted {
         true => (HOSTED_CAP, HOSTED_REASONING_CAP),
         false => (SELF_HOSTED_CAP, SELF_HOSTED_REASONING_CAP),
     };
@@ -129,10 +62,7 @@ fn default_cap(model: &Model) -> u32 {
 }
 
 fn quirks(model: &Model, mut listed: Quirks, entry: QuirksEntry) -> Quirks {
-    // These providers take no sampling fields while a model reasons.
-    if matches!(model.endpoint(), "openai" | "azure" | "anthropic")
-        && catalogue::reasons(&model.id, &model.settings)
-    {
+    if !model.provider().samples_while_reasoning && catalogue::reasons(&model.id, &model.settings) {
         listed.refuses.extend(["temperature".to_owned(), "top_p".to_owned()]);
         listed.refuses.sort();
         listed.refuses.dedup();

@@ -1,139 +1,86 @@
 //! The grid's keys as flags and `EVALSWEEP_*` variables.
 
-use std::{collections::HashMap, mem, path::Path};
-
-use config::{Config, Environment};
-use serde::{Deserialize, Deserializer};
-
-use super::{
-    BadKey, GridError,
-    document::{DatasetEntry, Document, ModelEntry},
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+    path::Path,
 };
 
-pub const ORIGIN: &str = "flags and EVALSWEEP_ variables";
+use config::{Environment, Source};
+use serde_json::{Map, Value};
 
-/// Each entry of a list may hold several values, parted by spaces or commas.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Overrides {
-    pub name: Option<String>,
-    #[serde(deserialize_with = "one_entry")]
-    pub models: Vec<String>,
-    #[serde(deserialize_with = "one_entry")]
-    pub context_modes: Vec<String>,
-    #[serde(deserialize_with = "one_entry")]
-    pub datasets: Vec<String>,
-    #[serde(deserialize_with = "one_entry")]
-    pub seeds: Vec<String>,
-    pub summarizer: Option<String>,
-    pub judge: Option<String>,
-    pub embedder: Option<String>,
-    pub max_items: Option<u32>,
-    pub sample: Option<u32>,
-    pub temperature: Option<f64>,
-    pub top_p: Option<f64>,
-    pub max_tokens: Option<u32>,
-    pub batch: Option<bool>,
-    pub prefix_order: Option<bool>,
-    pub retries: Option<u32>,
-    pub timeout_seconds: Option<f64>,
-    pub budget_usd: Option<f64>,
-}
+use super::{
+    GridError,
+    document::{DatasetEntry, Document, ModelEntry},
+    origin,
+    schema::{SCHEMA, conform, grid_keys},
+    typed,
+};
 
-fn one_entry<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    Ok(vec![String::deserialize(deserializer)?])
-}
+/// Values by key, as they were typed. Each entry of a list may hold several, parted by spaces or
+/// commas.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides(pub(super) BTreeMap<String, Vec<String>>);
 
 impl Overrides {
-    pub(super) fn from_env(env: &HashMap<String, String>) -> Result<Self, GridError> {
-        let variables = Environment::with_prefix("EVALSWEEP")
-            .ignore_empty(true)
-            .source(Some(env.clone().into_iter().collect()));
-        Config::builder()
-            .add_source(variables)
-            .build()
-            .and_then(Config::try_deserialize)
-            .map_err(|error| GridError::Variable(error.to_string()))
+    /// With no value, the key stays unset.
+    pub fn with(mut self, key: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
+        let values: Vec<String> = values.into_iter().map(|value| value.to_string()).collect();
+        self.0.extend((!values.is_empty()).then(|| (key.to_owned(), values)));
+        self
     }
 
-    pub(super) fn or(self, weaker: Self) -> Self {
-        let list = |own: Vec<String>, other| if own.is_empty() { other } else { own };
-        Self {
-            name: self.name.or(weaker.name),
-            models: list(self.models, weaker.models),
-            context_modes: list(self.context_modes, weaker.context_modes),
-            datasets: list(self.datasets, weaker.datasets),
-            seeds: list(self.seeds, weaker.seeds),
-            summarizer: self.summarizer.or(weaker.summarizer),
-            judge: self.judge.or(weaker.judge),
-            embedder: self.embedder.or(weaker.embedder),
-            max_items: self.max_items.or(weaker.max_items),
-            sample: self.sample.or(weaker.sample),
-            temperature: self.temperature.or(weaker.temperature),
-            top_p: self.top_p.or(weaker.top_p),
-            max_tokens: self.max_tokens.or(weaker.max_tokens),
-            batch: self.batch.or(weaker.batch),
-            prefix_order: self.prefix_order.or(weaker.prefix_order),
-            retries: self.retries.or(weaker.retries),
-            timeout_seconds: self.timeout_seconds.or(weaker.timeout_seconds),
-            budget_usd: self.budget_usd.or(weaker.budget_usd),
+    /// Adds the variables of the keys that are unset.
+    pub(super) fn or_variables(mut self, env: &HashMap<String, String>) -> Result<Self, GridError> {
+        let source = Some(env.clone().into_iter().collect());
+        let variables = Environment::with_prefix("EVALSWEEP").ignore_empty(true).source(source);
+        let variables = variables.collect().map_err(|it| GridError::Variable(it.to_string()))?;
+        for key in grid_keys() {
+            if let Some(value) = variables.get(key.name) {
+                self.0.entry(key.name.to_owned()).or_insert_with(|| vec![value.to_string()]);
+            }
         }
+        Ok(self)
     }
 
-    /// Returns the keys that it set.
-    pub(super) fn apply(self, document: &mut Document) -> Result<Vec<&'static str>, GridError> {
-        let mut set = self.apply_lists(document)?;
-        // A quick trial with `--max-items 5` must not run a dataset's own larger selection.
+    /// The document that a file's keys make with these in their place.
+    pub(super) fn apply(
+        &self,
+        keys: Map<String, Value>,
+        file: Option<&Path>,
+    ) -> Result<Document, GridError> {
+        let mut keys = Value::Object(keys);
+        conform(&mut keys, &SCHEMA, "").map_err(|bad| bad.found_in(origin(file)))?;
+        // Those two choose among the file's entries.
+        for key in grid_keys().filter(|key| !["models", "datasets"].contains(&key.name)) {
+            let Some(given) = self.0.get(key.name) else { continue };
+            keys[key.name] =
+                if key.is_list { words(given).collect() } else { given.concat().into() };
+            conform(&mut keys[key.name], &SCHEMA["properties"][key.name], key.name)
+                .map_err(|bad| bad.found_in(origin(None)))?;
+        }
+        let mut document: Document = typed(keys, file)?;
         for dataset in &mut document.datasets {
-            dataset.max_items = dataset.max_items.filter(|_| self.max_items.is_none());
-            dataset.sample = dataset.sample.filter(|_| self.sample.is_none());
+            dataset.relative_to(file.and_then(Path::parent).unwrap_or(Path::new("")));
+            // A quick trial with `--max-items 5` must not run a dataset's own larger selection.
+            dataset.selection.max_items.take_if(|_| self.0.contains_key("max_items"));
+            dataset.selection.sample.take_if(|_| self.0.contains_key("sample"));
         }
-        macro_rules! replace {
-            ($convert:expr => $($key:ident),+) => {$(
-                if let Some(value) = self.$key {
-                    document.$key = Some($convert(value));
-                    set.push(stringify!($key));
-                }
-            )+};
-        }
-        replace!(|id| ModelEntry { id, ..ModelEntry::default() } => summarizer, judge, embedder);
-        replace!(std::convert::identity => name, max_items, sample, temperature, top_p, max_tokens);
-        replace!(std::convert::identity => batch, prefix_order, retries, timeout_seconds, budget_usd);
-        Ok(set)
-    }
-
-    fn apply_lists(&self, document: &mut Document) -> Result<Vec<&'static str>, GridError> {
-        let mut set = Vec::new();
-        if !self.models.is_empty() {
+        if let Some(given) = self.0.get("models") {
             document.left_out = mem::take(&mut document.models);
-            document.models = words(&self.models).map(|id| model(id, &document.left_out)).collect();
-            set.push("models");
+            document.models = words(given).map(|id| model(id, &document.left_out)).collect();
         }
-        if !self.datasets.is_empty() {
-            let listed = self.datasets.iter().flat_map(|entry| datasets(entry, &document.datasets));
-            document.datasets = listed.collect();
-            set.push("datasets");
+        if let Some(given) = self.0.get("datasets") {
+            document.datasets =
+                given.iter().flat_map(|it| datasets(it, &document.datasets)).collect();
         }
-        if !self.context_modes.is_empty() {
-            document.context_modes = Some(words(&self.context_modes).map(Into::into).collect());
-            set.push("context_modes");
-        }
-        if !self.seeds.is_empty() {
-            document.seeds = Some(words(&self.seeds).map(seed).collect::<Result<_, _>>()?);
-            set.push("seeds");
-        }
-        Ok(set)
+        Ok(document)
     }
 }
 
 pub fn words(entries: &[String]) -> impl Iterator<Item = &str> {
     let parts = entries.iter().flat_map(|entry| entry.split([' ', ',', '\t', '\n']));
     parts.filter(|word| !word.is_empty())
-}
-
-fn seed(word: &str) -> Result<u64, GridError> {
-    let problem = || BadKey::new("seeds", format!("`{word}` is not a whole number from 0"));
-    word.parse().map_err(|_| problem().found_in(ORIGIN.to_owned()))
 }
 
 /// A name that the file defines keeps its settings, and so its paid calls.

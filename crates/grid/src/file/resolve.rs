@@ -3,32 +3,23 @@
 use std::{collections::HashSet, fmt::Display, hash::Hash};
 
 use super::{
-    BadKey, Sweep,
+    BadKey, GridConfig,
     document::{Document, ModelEntry},
-    models::{self, is_amount},
+    models,
 };
 use crate::{
-    ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection, catalogue, text::suggestion,
+    ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection,
+    provider::{self, Provider},
+    text::suggestion,
 };
 
-pub const DEFAULT_RETRIES: u32 = 6;
-pub const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
-const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
+const DEFAULT_RETRIES: u32 = 6;
+const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
 
-pub fn resolve(document: Document) -> Result<Sweep, BadKey> {
-    check_scalars(&document)?;
+pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
     let mut warnings = Vec::new();
-    let mut grid = Grid {
-        models: tested_models(&document, &mut warnings)?,
-        context_modes: context_modes(&document)?,
-        seeds: document.seeds.clone().unwrap_or(vec![0]),
-        retries: document.retries.unwrap_or(DEFAULT_RETRIES),
-        timeout_seconds: document.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
-        budget_usd: document.budget_usd,
-        no_prefix_order: document.prefix_order == Some(false),
-        ..Grid::default()
-    };
-    check_list("seeds", &grid.seeds, "list it once")?;
+    let mut grid =
+        Grid { models: tested_models(&document, &mut warnings)?, ..bare_grid(&document)? };
     for (role, entry) in [
         (Role::Summarizer, &document.summarizer),
         (Role::Judge, &document.judge),
@@ -42,21 +33,22 @@ pub fn resolve(document: Document) -> Result<Sweep, BadKey> {
         }
     }
     grid.limits = limits(&document, &grid)?;
-    Ok(Sweep { datasets: datasets(&document)?, name: document.name, grid, warnings })
+    Ok(GridConfig { datasets: datasets(&document)?, name: document.name, grid, warnings })
 }
 
-pub fn check_scalars(document: &Document) -> Result<(), BadKey> {
-    models::check_sampling(document.temperature, document.top_p, document.max_tokens)?;
-    check_selection(document.max_items, document.sample)?;
-    let timeout = |seconds: f64| seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS;
-    let problem = "must be above 0 and at most 86400";
-    BadKey::unless(document.timeout_seconds.is_none_or(timeout), "timeout_seconds", problem)?;
-    BadKey::unless(document.budget_usd.is_none_or(is_amount), "budget_usd", "must be 0 or more")
-}
-
-fn check_selection(max_items: Option<u32>, sample: Option<u32>) -> Result<(), BadKey> {
-    BadKey::unless(max_items != Some(0), "max_items", "must be 1 or more")?;
-    BadKey::unless(sample != Some(0), "sample", "must be 1 or more")
+/// All but the models and limits.
+pub fn bare_grid(document: &Document) -> Result<Grid, BadKey> {
+    let seeds = document.seeds.clone().unwrap_or(vec![0]);
+    check_list("seeds", &seeds, "list it once")?;
+    Ok(Grid {
+        context_modes: context_modes(document)?,
+        seeds,
+        retries: document.retries.unwrap_or(DEFAULT_RETRIES),
+        timeout_seconds: document.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+        budget_usd: document.budget_usd,
+        no_prefix_order: document.prefix_order == Some(false),
+        ..Grid::default()
+    })
 }
 
 fn check_list<T: Display + Eq + Hash>(
@@ -79,9 +71,7 @@ fn tested_models(document: &Document, warnings: &mut Vec<String>) -> Result<Vec<
     let mut models: Vec<Model> = Vec::new();
     for (index, entry) in document.models.iter().enumerate() {
         let entry = ModelEntry {
-            temperature: entry.temperature.or(document.temperature),
-            top_p: entry.top_p.or(document.top_p),
-            max_tokens: entry.max_tokens.or(document.max_tokens),
+            settings: entry.settings.or(&document.settings),
             batch: entry.batch.or(document.batch.filter(|_| takes_grid_batch(entry))),
             ..entry.clone()
         };
@@ -97,8 +87,7 @@ fn tested_models(document: &Document, warnings: &mut Vec<String>) -> Result<Vec<
 
 /// `--batch` on a mixed grid leaves the user's own servers and programs live.
 fn takes_grid_batch(entry: &ModelEntry) -> bool {
-    let id = catalogue::canonical_id(entry.id.trim()).unwrap_or_default();
-    catalogue::is_hosted(id.split('/').next().unwrap_or_default())
+    provider::canonical_id(entry.id.trim()).is_some_and(|id| Provider::of(&id).hosted)
 }
 
 pub fn model(
@@ -108,7 +97,7 @@ pub fn model(
     warnings: &mut Vec<String>,
 ) -> Result<Model, BadKey> {
     let model = models::resolve(entry, warnings).map_err(|bad| bad.under(key))?;
-    let unpriced = model.price.is_none() && catalogue::is_hosted(model.endpoint());
+    let unpriced = model.price.is_none() && model.provider().hosted;
     if unpriced && document.budget_usd.is_some() {
         let problem = format!(
             "the price of {0} is not known, so `budget_usd` cannot be kept; in a grid file, write \
@@ -132,10 +121,7 @@ fn datasets(document: &Document) -> Result<Vec<DatasetSource>, BadKey> {
     let mut sources = Vec::new();
     for (index, entry) in document.datasets.iter().enumerate() {
         let name = entry.name();
-        BadKey::unless(!entry.path.as_os_str().is_empty(), "path", "is missing")
-            .and(BadKey::unless(!name.is_empty(), "name", "must not be empty"))
-            .and(check_selection(entry.max_items, entry.sample))
-            .map_err(|bad| bad.under(&format!("datasets[{index}]")))?;
+        BadKey::unless(!name.is_empty(), &format!("datasets[{index}].name"), "must not be empty")?;
         sources.push(DatasetSource {
             name,
             path: entry.path.clone(),
@@ -143,8 +129,8 @@ fn datasets(document: &Document) -> Result<Vec<DatasetSource>, BadKey> {
             prompt: entry.prompt.clone(),
             revision: entry.revision.clone(),
             selection: Selection {
-                max_items: entry.max_items.or(document.max_items),
-                sample: entry.sample.or(document.sample),
+                max_items: entry.selection.max_items.or(document.selection.max_items),
+                sample: entry.selection.sample.or(document.selection.sample),
             },
         });
     }
@@ -154,7 +140,7 @@ fn datasets(document: &Document) -> Result<Vec<DatasetSource>, BadKey> {
 
 pub fn limits(document: &Document, grid: &Grid) -> Result<Vec<Limit>, BadKey> {
     let in_use = grid.models.iter().chain(grid.helpers.values()).map(|model| model.id.clone());
-    let left_out = document.left_out.iter().filter_map(|entry| catalogue::canonical_id(&entry.id));
+    let left_out = document.left_out.iter().filter_map(|entry| provider::canonical_id(&entry.id));
     let ids: Vec<String> = in_use.chain(left_out).collect();
     let endpoints = ids.iter().filter_map(|id| id.split('/').next());
     let mut scopes: Vec<&str> = endpoints.chain(ids.iter().map(String::as_str)).collect();
@@ -173,23 +159,16 @@ pub fn limits(document: &Document, grid: &Grid) -> Result<Vec<Limit>, BadKey> {
 
 fn limit(written: &Limit, scopes: &[&str]) -> Result<Limit, BadKey> {
     let spellings =
-        [Some(catalogue::canonical_scope(&written.scope)), catalogue::canonical_id(&written.scope)];
+        [Some(provider::canonical_scope(&written.scope)), provider::canonical_id(&written.scope)];
     let scope = spellings.into_iter().flatten().find(|scope| scopes.contains(&scope.as_str()));
     let scope = scope.ok_or_else(|| {
         let hint = suggestion(&written.scope, scopes.iter().copied());
         let problem = format!("`{}` is no endpoint or model id of this grid{hint}", written.scope);
         BadKey::new("scope", problem)
     })?;
-    let amounts = [
-        ("requests_per_minute", written.requests_per_minute),
-        ("tokens_per_minute", written.tokens_per_minute),
-        ("concurrency", written.concurrency.map(f64::from)),
-    ];
-    for (key, amount) in amounts {
-        let positive = amount.is_none_or(|amount| amount > 0.0);
-        BadKey::unless(positive, key, "must be above 0; leave it out for no limit")?;
-    }
+    let is_set = written.requests_per_minute.or(written.tokens_per_minute).is_some()
+        || written.concurrency.is_some();
     let problem = "has no limit; add `requests_per_minute`, `tokens_per_minute` or `concurrency`";
-    BadKey::unless(amounts.iter().any(|(_, amount)| amount.is_some()), "scope", problem)?;
+    BadKey::unless(is_set, "scope", problem)?;
     Ok(Limit { scope, ..written.clone() })
 }

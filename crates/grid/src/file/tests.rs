@@ -10,15 +10,15 @@ fn load_with(
     content: impl AsRef<[u8]>,
     env: &[(&str, &str)],
     flags: Overrides,
-) -> Result<Sweep, GridError> {
+) -> Result<GridConfig, GridError> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     fs::write(&path, content).unwrap();
     let env = env.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    Sweep::load(Some(&path), &env, flags)
+    GridConfig::load(Some(&path), &env, flags)
 }
 
-fn load(toml: &str) -> Result<Sweep, GridError> {
+fn load(toml: &str) -> Result<GridConfig, GridError> {
     load_with("grid.toml", toml, &[], Overrides::default())
 }
 
@@ -50,6 +50,18 @@ fn bad_values_are_refused_by_key() {
         ("judge = { id = 'openai/j', temprature = 1 }", "did you mean `temperature`?"),
         ("judge = { id = 'openai/j', price = { input = -1, output = 1 } }", "`judge.price.input`"),
         ("judge = 'baseline/random'", "must be a real model"),
+        (
+            "judge = ['openai/a', 'openai/b']",
+            "`judge`: expected one id, or one table with `id`, not a list",
+        ),
+        (
+            "judge = { id = 'openai/j', price = [1, 2] }",
+            "`judge.price`: expected a table, not a list",
+        ),
+        ("limits = [['openai', 60]]", "`limits[0]`: expected a table"),
+        ("judge = { name = 'j' }", "`judge.id`: is missing"),
+        ("top_p = 1.5", "`top_p`: must be at most 1"),
+        ("system = 'Answer.'", "`system`: unknown key"),
         ("judge = 'llama'", "endpoint/model"),
         ("seeds = [1, 1]", "`1` appears twice"),
         ("seeds = [-1]", "`seeds[0]`"),
@@ -76,7 +88,7 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
         ("EVALSWEEP_SEEDS", "1 2,3"),
         ("EVALSWEEP_TOKEN", "not a key of the grid"),
     ];
-    let flags = Overrides { max_tokens: Some(30), ..Overrides::default() };
+    let flags = Overrides::default().with("max_tokens", [30]);
     let grid = load_with("grid.toml", file, &env, flags).unwrap().grid;
     let settings = &grid.models[0].settings;
     assert_eq!((grid.retries, settings.temperature, settings.max_tokens), (1, Some(0.2), Some(30)));
@@ -88,26 +100,21 @@ fn flags_choose_among_the_files_entries_and_keep_their_settings() {
     let file = "models = ['vllm/a', { id = 'openai/b', name = 'b', top_p = 0.5 }]
         datasets = ['a.json', { path = 'b.json', task = 'b.toml', max_items = 99 }]
         limits = [{ scope = 'hosted_vllm', concurrency = 2 }]";
-    let only_b = vec!["b".to_owned()];
-    let flags = Overrides {
-        models: only_b.clone(),
-        datasets: only_b,
-        max_items: Some(5),
-        ..Overrides::default()
-    };
-    let sweep = load_with("grid.toml", file, &[], flags).unwrap();
-    assert_eq!(sweep.grid.models[0].settings.top_p, Some(0.5));
-    assert_eq!(sweep.datasets[0].selection.max_items, Some(5));
-    assert!(sweep.datasets[0].task.is_some());
+    let flags =
+        Overrides::default().with("models", ["b"]).with("datasets", ["b"]).with("max_items", [5]);
+    let config = load_with("grid.toml", file, &[], flags).unwrap();
+    assert_eq!(config.grid.models[0].settings.top_p, Some(0.5));
+    assert_eq!(config.datasets[0].selection.max_items, Some(5));
+    assert!(config.datasets[0].task.is_some());
 }
 
 #[test]
 fn paths_are_relative_to_the_file() {
-    let sweep = load(
+    let config = load(
         "models = 'gpt-4.1'
         datasets = [{ path = 'data/a.b.json', task = 'horizon', prompt = 'p.j2' }, 'hf://o/Bench/sample']",
     );
-    let [local, remote] = &sweep.unwrap().datasets[..] else { panic!("two datasets") };
+    let [local, remote] = &config.unwrap().datasets[..] else { panic!("two datasets") };
     assert!(local.path.is_absolute() && local.prompt.as_ref().unwrap().is_absolute());
     assert_eq!((local.name.as_str(), local.task.as_deref()), ("a.b", Some(Path::new("horizon"))));
     assert_eq!(remote.name, "Bench-sample");
@@ -155,9 +162,9 @@ fn a_budget_needs_no_price_for_the_users_own_servers() {
 #[test]
 fn a_datasets_flag_is_a_list_or_one_path_with_spaces() {
     let names = |entry: &str| {
-        let flags = Overrides { datasets: vec![entry.to_owned()], ..Overrides::default() };
-        let sweep = load_with("grid.toml", LEAST, &[], flags).unwrap();
-        sweep.datasets.into_iter().map(|dataset| dataset.name).collect::<Vec<_>>()
+        let flags = Overrides::default().with("datasets", [entry]);
+        let config = load_with("grid.toml", LEAST, &[], flags).unwrap();
+        config.datasets.into_iter().map(|dataset| dataset.name).collect::<Vec<_>>()
     };
     assert_eq!(names("hf://o/a/b c.json"), ["a-b", "c"]);
     assert_eq!(names("no such chat.json"), ["no such chat"]);

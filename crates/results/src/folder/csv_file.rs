@@ -7,12 +7,12 @@ use std::{
 
 use csv::ByteRecord;
 
-use super::staged::{Sealed, Staged};
+use super::atomic::{AtomicFile, Sealed};
 use crate::{Error, Result};
 
 /// One line under construction.
 #[derive(Debug, Default)]
-pub(crate) struct Record {
+pub struct Record {
     fields: ByteRecord,
     scratch: String,
 }
@@ -71,14 +71,14 @@ fn starts_formula(text: &str) -> bool {
 }
 
 #[derive(Debug)]
-pub(crate) struct CsvFile {
+pub struct CsvFile {
     target: PathBuf,
-    writer: csv::Writer<Staged>,
+    writer: csv::Writer<AtomicFile>,
 }
 
 impl CsvFile {
     pub fn create(dir: &Path, name: &str, header: &Record) -> Result<Self> {
-        let file = Staged::create(dir, name)?;
+        let file = AtomicFile::create(dir, name)?;
         let mut csv =
             Self { target: file.target().to_owned(), writer: csv::Writer::from_writer(file) };
         csv.write(header)?;

@@ -1,14 +1,14 @@
 //! The files of an output folder.
 
+mod atomic;
 mod csv_file;
 mod read;
 mod results_csv;
-mod staged;
 mod summary_csv;
 mod writer;
 
-pub(crate) use csv_file::{CsvFile, Record};
-pub(crate) use read::{JsonLines, Place, RowHead, parse};
-pub use read::{RowSkimmer, read_rows};
-pub(crate) use staged::{Sealed, Staged};
+pub use atomic::{AtomicFile, Sealed};
+pub use csv_file::{CsvFile, Record};
+pub use read::{JsonLines, RowSkimmer, parse, read_rows, read_spec};
+pub(crate) use read::{Place, RowHead};
 pub use writer::FolderWriter;

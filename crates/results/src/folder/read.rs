@@ -7,9 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use evalsweep_grid::RunSpec;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{Error, FORMAT, RESULTS_JSONL, Result, Row, SUMMARY_JSON, Status, Summary};
+use crate::{Error, FORMAT, RESULTS_JSONL, Result, Row, SPEC_JSON, SUMMARY_JSON, Status, Summary};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
@@ -30,6 +31,17 @@ impl Summary {
         }
         parse(&bytes, &path, 1)
     }
+}
+
+/// Nothing for a folder that no run wrote.
+pub fn read_spec(dir: &Path) -> Result<Option<RunSpec>> {
+    let path = dir.join(SPEC_JSON);
+    let json = match fs::read(&path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(Error::reading(&path))?,
+    };
+    let spec = RunSpec::from_json(json.strip_prefix(BOM).unwrap_or(&json));
+    spec.map(Some).map_err(|error| Error::Unfit(format!("{}: {error}", path.display())))
 }
 
 /// Streams the rows of an output folder.
@@ -78,11 +90,7 @@ fn open_error(dir: &Path, path: &Path, cause: io::Error) -> Error {
 }
 
 /// Parses JSON that starts on line `first_line` of `path`.
-pub(crate) fn parse<'a, T: Deserialize<'a>>(
-    bytes: &'a [u8],
-    path: &Path,
-    first_line: u64,
-) -> Result<T> {
+pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8], path: &Path, first_line: u64) -> Result<T> {
     let malformed = |line, problem| Error::Malformed { path: path.to_owned(), line, problem };
     if bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF") {
         return Err(malformed(first_line, "the file is UTF-16; save it as UTF-8".into()));
@@ -96,7 +104,7 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(
 }
 
 /// A file with one JSON value on each line that is not blank.
-pub(crate) struct JsonLines<R = File> {
+pub struct JsonLines<R = File> {
     path: PathBuf,
     reader: BufReader<R>,
     text: Vec<u8>,
@@ -106,7 +114,7 @@ pub(crate) struct JsonLines<R = File> {
 
 /// Where a line starts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place {
+pub struct Place {
     offset: u64,
     line: u64,
 }

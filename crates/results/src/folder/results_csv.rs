@@ -10,31 +10,10 @@ use std::{
 use csv::ByteRecord;
 
 use super::{
+    atomic::Sealed,
     csv_file::{CsvFile, Record},
-    staged::Sealed,
 };
-use crate::{Error, RESULTS_CSV, Result, Row, names::Names};
-
-const COLUMNS: [&str; 18] = [
-    "dataset",
-    "model",
-    "context_mode",
-    "seed",
-    "row",
-    "item_id",
-    "cluster",
-    "status",
-    "detail",
-    "expected",
-    "predicted",
-    "score",
-    "input_tokens",
-    "cached_tokens",
-    "cache_write_tokens",
-    "output_tokens",
-    "cost_usd",
-    "latency_ms",
-];
+use crate::{Error, RESULTS_CSV, Result, Row, names::Names, row::COLUMNS};
 
 #[derive(Debug)]
 pub(super) struct ResultsCsv {
@@ -93,7 +72,7 @@ impl ResultsCsv {
         let Self { dir, spool, extra_columns, mut record, .. } = self;
         let mut extras: Vec<_> = extra_columns.iter().zip(COLUMNS.len()..).collect();
         extras.sort();
-        let mut header = Record::of_texts(COLUMNS);
+        let mut header = Record::of_texts(COLUMNS.map(|(name, _)| name));
         for (column, _) in &extras {
             match column {
                 Extra::Metric(name) => header.text(&format!("metrics.{name}")),

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{
+    atomic::Sealed,
     csv_file::{CsvFile, Record},
-    staged::Sealed,
 };
 use crate::{BREAKDOWN_CSV, Cell, Result, SUMMARY_CSV, analysis::BreakdownLine};
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{
+    atomic::AtomicFile,
     results_csv::ResultsCsv,
-    staged::Staged,
     summary_csv::{BreakdownCsv, write_summary},
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 pub struct FolderWriter {
     dir: PathBuf,
     info: RunInfo,
-    jsonl: Staged,
+    jsonl: AtomicFile,
     csv: ResultsCsv,
     analysis: Analysis,
 }
@@ -27,7 +27,7 @@ impl FolderWriter {
     pub fn create(dir: &Path, info: RunInfo) -> Result<Self> {
         Ok(Self {
             dir: dir.to_owned(),
-            jsonl: Staged::create(dir, RESULTS_JSONL)?,
+            jsonl: AtomicFile::create(dir, RESULTS_JSONL)?,
             csv: ResultsCsv::create(dir)?,
             analysis: Analysis::new(&info),
             info,
@@ -52,7 +52,7 @@ impl FolderWriter {
         let Self { dir, info, jsonl, csv, analysis } = self;
         let mut breakdown = BreakdownCsv::create(&dir)?;
         let summary = analysis.finish(info, |cell, line| breakdown.push(cell, line))?;
-        let mut json = Staged::create(&dir, SUMMARY_JSON)?;
+        let mut json = AtomicFile::create(&dir, SUMMARY_JSON)?;
         json.pretty_json(&summary)?;
         let cells = write_summary(&dir, &summary.cells)?;
         for file in [jsonl.seal()?, csv.seal()?, breakdown.seal()?, cells, json.seal()?] {

@@ -9,7 +9,7 @@ use std::{
 use super::source::Source;
 use crate::{
     CALLS_JSONL, Error, Result,
-    folder::{JsonLines, Sealed, Staged},
+    folder::{AtomicFile, JsonLines, Sealed},
 };
 
 pub(super) fn files(sources: &[Source]) -> Vec<PathBuf> {
@@ -23,7 +23,7 @@ pub(super) fn merge(paths: Vec<PathBuf>, out: &Path) -> Result<Option<Sealed>> {
     if paths.iter().all(|path| Some(path) == own.as_ref()) {
         return Ok(None);
     }
-    let mut merged = Staged::create(out, CALLS_JSONL)?;
+    let mut merged = AtomicFile::create(out, CALLS_JSONL)?;
     let mut seen = HashSet::new();
     for path in paths {
         let file = File::open(&path).map_err(Error::reading(&path))?;

@@ -37,7 +37,7 @@ impl Items {
                 return Err(Error::Conflict {
                     kind: "dataset",
                     name: new.name.clone(),
-                    what: "content",
+                    what: "content".to_owned(),
                     first: sources[*first].path.clone(),
                     second: sources[*second].path.clone(),
                 });

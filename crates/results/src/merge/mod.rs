@@ -11,25 +11,20 @@ mod settings;
 mod source;
 mod spending;
 
-use std::{
-    panic,
-    path::{Path, PathBuf},
-    thread,
-};
+use std::{panic, path::Path, thread};
 
 use index::Index;
+pub use source::Source;
 use spending::Ledger;
 
 use crate::{FolderWriter, Result, Row, RunInfo, Summary};
 
-/// Writes the results of `inputs` to `out`, which may be one of them, and summarizes them anew.
+/// Writes the results of `sources` to `out`, which may be one of them, and summarizes them anew.
 ///
-/// An input is an output folder, or result files of a benchmark's own tools, or their folder.
 /// A unit found twice counts once: a score beats `too_long`, which beats an error, and otherwise
-/// the input named first wins. The returned warnings include those about the merging itself.
-pub fn merge(inputs: &[PathBuf], out: &Path) -> Result<Summary> {
-    let mut warnings = Vec::new();
-    let mut sources = source::open_all(inputs, &mut warnings)?;
+/// the source named first wins. The returned warnings include those about the merging itself.
+pub fn merge(mut sources: Vec<Source>, out: &Path) -> Result<Summary> {
+    let mut warnings = settings::check_cells(&sources)?;
     let settings = settings::merge(&sources)?;
     let index = Index::build(&mut sources)?;
     index.items.check(&sources)?;
@@ -53,7 +48,6 @@ pub fn merge(inputs: &[PathBuf], out: &Path) -> Result<Summary> {
         calls.publish()?;
     }
     warnings.extend(index.warning());
-    warnings.extend(settings::mixed_helpers(&sources));
     summary.warnings.extend(warnings);
     Ok(summary)
 }

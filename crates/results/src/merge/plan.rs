@@ -10,21 +10,21 @@ use crate::PlannedCell;
 /// Under each seed a cell plans as many items as the largest plan for that seed: runs of the same
 /// seeds overlap, and runs of other seeds add up.
 pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
-    let mut plans = HashMap::<[&str; 3], Vec<(usize, u64)>>::new();
+    let mut plans = HashMap::<[&str; 3], Vec<(usize, &PlannedCell)>>::new();
     for (id, source) in sources.iter().enumerate() {
         for plan in &source.summary.info.planned {
             let key = [&*plan.dataset, &*plan.model, &*plan.context_mode];
-            plans.entry(key).or_default().push((id, plan.planned));
+            plans.entry(key).or_default().push((id, plan));
         }
     }
     let merged = |(cell, [dataset, model, context_mode]): (u32, &[String; 3])| {
         let plans = plans.get(&[&**dataset, model, context_mode]).map_or(&[][..], Vec::as_slice);
         let mut items_by_seed = BTreeMap::<u64, u64>::new();
-        for &(source, planned) in plans {
+        for &(source, plan) in plans {
             let seeds = seeds(&sources[source], source, cell, index);
             for &seed in &seeds {
                 let items = items_by_seed.entry(seed).or_default();
-                *items = (*items).max(planned / seeds.len() as u64);
+                *items = (*items).max(plan.planned / seeds.len() as u64);
             }
         }
         let all_seeds = items_by_seed.into_values().fold(0, u64::saturating_add);
@@ -32,7 +32,8 @@ pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
             dataset: dataset.clone(),
             model: model.clone(),
             context_mode: context_mode.clone(),
-            planned: plans.iter().map(|&(_, planned)| planned).fold(all_seeds, u64::max),
+            planned: plans.iter().map(|(_, plan)| plan.planned).fold(all_seeds, u64::max),
+            decided_by: plans.iter().rev().flat_map(|(_, plan)| plan.decided_by.clone()).collect(),
         }
     };
     (0..).zip(index.cells.keys()).map(merged).collect()

@@ -1,11 +1,11 @@
 //! One name must mean one thing in all inputs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
 use super::source::Source;
-use crate::{DatasetInfo, Error, ModelInfo, Result, RunInfo, Spending};
+use crate::{Error, Result, RunInfo, info::SCORING};
 
 /// The names, grids, datasets and models of all sources; no plan and no spending.
 pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
@@ -23,30 +23,59 @@ pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
             &[grid] => grid.clone(),
             several => several.iter().copied().cloned().collect(),
         },
-        datasets: agree::<DatasetInfo>(sources)?,
-        models: agree::<ModelInfo>(sources)?,
+        datasets: agree(
+            sources,
+            ("dataset", "task, prompt or judge"),
+            |info| &info.datasets,
+            |it| [&it.name, &it.settings],
+        )?,
+        models: agree(
+            sources,
+            ("model", "settings"),
+            |info| &info.models,
+            |it| [&it.name, &it.settings],
+        )?,
         ..RunInfo::default()
     })
 }
 
-/// Warns where the sources had different models in one helping role. A summarizer belongs to no
-/// dataset or model, so no hash covers it.
-pub(super) fn mixed_helpers(sources: &[Source]) -> Vec<String> {
-    let mut roles = BTreeMap::<&str, BTreeMap<usize, BTreeSet<&str>>>::new();
-    for (id, source) in sources.iter().enumerate() {
-        let spending = source.summary.info.spending.iter();
-        for line in spending.filter(|line| line.role != Spending::TESTED) {
-            roles.entry(&line.role).or_default().entry(id).or_default().insert(&line.model);
+/// Refuses one cell that was made in two ways, and warns of cells that are not alike beside their
+/// model: one table would invite comparing them.
+pub(super) fn check_cells(sources: &[Source]) -> Result<Vec<String>> {
+    let (mut first_seen, mut warnings) = (HashMap::new(), BTreeSet::new());
+    for source in sources {
+        for cell in &source.summary.info.planned {
+            for (what, hash) in &cell.decided_by {
+                let mut differs = |model: Option<&String>| {
+                    let subject = (&cell.dataset, &cell.context_mode, model.cloned(), what);
+                    let (known, path) = *first_seen.entry(subject).or_insert((hash, &source.path));
+                    (known != hash).then_some(path)
+                };
+                let (in_cell, in_table) = (differs(Some(&cell.model)), differs(None));
+                if let Some(first) = in_cell.filter(|_| what != SCORING) {
+                    let (name, first, second) = (cell.name(), first.clone(), source.path.clone());
+                    return Err(Error::Conflict {
+                        kind: "cell",
+                        name,
+                        what: what.clone(),
+                        first,
+                        second,
+                    });
+                }
+                if let Some(first) = in_table.filter(|_| what != "model") {
+                    let (first, second) = (first.display(), source.path.display());
+                    warnings.insert(match what.as_str() {
+SCORING => format!(
+                            "{first} and {second} were scored by different versions of evalsweep; run the \
+                             older one's grid again, which scores it anew with no call"
+),
+_ => format!("{first} and {second} differ in their {what}, so cells that used it may not be comparable"),
+});
+                }
+            }
         }
     }
-    let warn = |(role, by_source): (&str, BTreeMap<_, BTreeSet<&str>>)| {
-        let choices = distinct(by_source.into_values());
-        (choices.len() > 1).then(|| {
-            let models = distinct(choices.into_iter().flatten()).join(", ");
-            format!("the runs differ in their {role} ({models}), so cells that used it may not be comparable")
-        })
-    };
-    roles.into_iter().filter_map(warn).collect()
+    Ok(Vec::from_iter(warnings))
 }
 
 fn distinct<T: PartialEq>(values: impl Iterator<Item = T>) -> Vec<T> {
@@ -59,70 +88,35 @@ fn distinct<T: PartialEq>(values: impl Iterator<Item = T>) -> Vec<T> {
     kept
 }
 
-trait Named: Clone {
-    const KIND: &str;
-
-    fn all(info: &RunInfo) -> &[Self];
-    fn name(&self) -> &str;
-    /// Each hash with what it covers. An empty one is unknown, and agrees with any.
-    fn hashes(&self) -> Vec<(&'static str, &str)>;
-}
-
-impl Named for DatasetInfo {
-    const KIND: &str = "dataset";
-
-    fn all(info: &RunInfo) -> &[Self] {
-        &info.datasets
-    }
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn hashes(&self) -> Vec<(&'static str, &str)> {
-        vec![("settings (task, prompt or judge)", &self.settings)]
-    }
-}
-
-impl Named for ModelInfo {
-    const KIND: &str = "model";
-
-    fn all(info: &RunInfo) -> &[Self] {
-        &info.models
-    }
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn hashes(&self) -> Vec<(&'static str, &str)> {
-        vec![("settings", &self.settings)]
-    }
-}
-
-fn agree<T: Named>(sources: &[Source]) -> Result<Vec<T>> {
+/// One entry for each name. `describe` gives an entry's name and its hash; an empty hash is
+/// unknown, and agrees with any.
+fn agree<T: Clone>(
+    sources: &[Source],
+    (kind, what): (&'static str, &str),
+    entries: fn(&RunInfo) -> &Vec<T>,
+    describe: fn(&T) -> [&String; 2],
+) -> Result<Vec<T>> {
     let mut kept: Vec<(&T, &Source)> = Vec::new();
     for source in sources {
-        for new in T::all(&source.summary.info) {
-            let Some(known) = kept.iter_mut().find(|(old, _)| old.name() == new.name()) else {
-                kept.push((new, source));
-                continue;
-            };
-            let old = known.0;
-            for ((what, old_hash), (_, new_hash)) in old.hashes().into_iter().zip(new.hashes()) {
-                if old_hash.is_empty() && !new_hash.is_empty() {
-                    *known = (new, source);
-                } else if !new_hash.is_empty() && old_hash != new_hash {
+        for new in entries(&source.summary.info) {
+            let [name, hash] = describe(new);
+            match kept.iter_mut().find(|(old, _)| describe(old)[0] == name) {
+                None => kept.push((new, source)),
+                Some((old, _)) if hash.is_empty() || describe(old)[1] == hash => {}
+                Some(known) if describe(known.0)[1].is_empty() => *known = (new, source),
+                Some((_, first)) => {
+                    let (name, first, second) =
+                        (name.clone(), first.path.clone(), source.path.clone());
                     return Err(Error::Conflict {
-                        kind: T::KIND,
-                        name: new.name().to_owned(),
-                        what,
-                        first: known.1.path.clone(),
-                        second: source.path.clone(),
+                        kind,
+                        name,
+                        what: what.to_owned(),
+                        first,
+                        second,
                     });
                 }
             }
         }
     }
-    Ok(kept.into_iter().map(|(named, _)| named.clone()).collect())
+    Ok(kept.into_iter().map(|(entry, _)| entry.clone()).collect())
 }

@@ -21,14 +21,13 @@ p,,,D,False,glazes,none,gpt-4.1,openai,3,6,4
 fn names_stay_text_in_markdown_and_latex() {
     let model = "a|b_c & <i>\\50%\n";
     let folder = Folder::write(info(&[model], 4), rows(model, 1, 2));
-    export(folder.path(), "markdown".parse().unwrap()).unwrap();
-    export(folder.path(), "latex".parse().unwrap()).unwrap();
+    export(folder.path(), Format::Markdown).unwrap();
+    export(folder.path(), Format::Latex).unwrap();
     let (markdown, latex) = (folder.text("summary.md"), folder.text("summary.tex"));
     println!("{markdown}\n{latex}");
     assert!(markdown.contains(r"| a\|b\_c \& \<i\>\\50%  | raw"), "{markdown}");
     assert!(latex.contains(r"a\textbar{}b\_c \& \textless{}i\textgreater{}\textbackslash{}50\%"));
     assert!(markdown.contains("2 not run") && latex.contains("2 not run"));
-    assert!("pdf".parse::<Format>().unwrap_err().to_string().contains("parquet"));
 }
 
 #[test]
@@ -41,7 +40,7 @@ fn parquet_holds_typed_rows() {
         ..row("m", 1, 1.0)
     };
     let folder = Folder::write(info(&["m"], 2), [failed("m", 0, Status::Error), full]);
-    let file = File::open(&export(folder.path(), Format::Parquet).unwrap()[0]).unwrap();
+    let file = File::open(export(folder.path(), Format::Parquet).unwrap()).unwrap();
     let brief = |row: Value| {
         json!(["score", "reply", "seed", "metrics.f1", "tags.side"].map(|key| &row[key]))
     };
@@ -89,7 +88,7 @@ fn repeated_horizonbench_lines_count_once_and_missing_ones_show() {
 fn horizonbench_results_are_written_as_they_were_read() {
     let original = fixture("results_demo_model.jsonl");
     let folder = Folder::merge(&[&original]).unwrap();
-    let written = export(folder.path(), Format::Original).unwrap().remove(0);
+    let written = evalsweep_originals::export(folder.path()).unwrap().remove(0);
     assert!(written.ends_with("raw_seed0/results_demo_model.jsonl"));
     let [before, after] = [original, written].map(|path| -> Vec<Value> {
         let text = fs::read_to_string(path).unwrap();
@@ -126,8 +125,12 @@ fn next_message_results_survive_a_round_trip() {
         ..row
     };
     let all = rows("../gpt-4.1", 3, 4).into_iter().map(answered);
-    let folder = Folder::write(viewed(json!({ "tags": ["channel"] })), all);
-    let written = export(folder.path(), Format::Original).unwrap();
+    let mut info = viewed(json!({ "tags": ["channel"] }));
+    let own_task = Folder::write(info.clone(), all.clone());
+    assert!(evalsweep_originals::export(own_task.path()).unwrap_err().is_bad_input());
+    info.datasets[0].task = "next-message".into();
+    let folder = Folder::write(info, all);
+    let written = evalsweep_originals::export(folder.path()).unwrap();
     let dir = folder.path().join("original/data");
     assert_eq!(written[0], dir.join("---gpt-4-1_raw_seed42.csv"));
     let metadata: Value = serde_json::from_slice(&fs::read(&written[1]).unwrap()).unwrap();
@@ -144,5 +147,5 @@ fn next_message_results_survive_a_round_trip() {
 #[test]
 fn other_benchmarks_have_no_original_format() {
     let folder = Folder::write(info(&["m"], 1), rows("m", 1, 1));
-    assert!(export(folder.path(), Format::Original).unwrap_err().is_bad_input());
+    assert!(evalsweep_originals::export(folder.path()).unwrap_err().is_bad_input());
 }

@@ -1,6 +1,6 @@
 use std::{fs, ops::Range};
 
-use evalsweep_results::{Row, RunInfo, Spending, Status, merge};
+use evalsweep_results::{Row, RunInfo, Source, Spending, Status, merge};
 use serde_json::json;
 
 use crate::support::*;
@@ -32,7 +32,7 @@ fn reporting_again_gives_the_same_bytes() {
     let folder =
         Folder::write(info, [rows("b", 3, 9), rows("a", 5, 9)].concat().into_iter().map(seeded));
     let before = folder.files();
-    merge(&[folder.path().into()], folder.path()).unwrap();
+    merge(vec![Source::open(folder.path()).unwrap()], folder.path()).unwrap();
     assert_eq!(folder.files(), before);
 }
 
@@ -80,8 +80,8 @@ fn runs_of_other_seeds_add_up_with_what_they_left_unrun() {
 #[test]
 fn one_name_with_two_meanings_is_refused() {
     let edits: [(fn(&mut RunInfo), _); 3] = [
-        (|info| info.models[0].settings = "hotter".into(), "model `m` has different settings"),
-        (|info| info.datasets[0].hash = "2".into(), "dataset `data` has different content"),
+        (|info| info.models[0].settings = "hotter".into(), "model `m` differs in its"),
+        (|info| info.datasets[0].hash = "2".into(), "dataset `data` differs in its"),
         (|info| info.datasets[0].settings = "other".into(), "task, prompt or judge"),
     ];
     let mut usual = info(&["m"], 1);
@@ -98,20 +98,24 @@ fn one_name_with_two_meanings_is_refused() {
 }
 
 #[test]
-fn different_summarizers_are_a_warning() {
-    let run = |model, summarizer: &str| {
-        let line =
-            Spending { role: "summarizer".into(), model: summarizer.into(), ..Spending::default() };
-        Folder::write(RunInfo { spending: vec![line], ..info(&[model], 1) }, rows(model, 1, 1))
+fn a_cell_made_in_two_ways_is_refused_and_unlike_neighbours_are_a_warning() {
+    let run = |model, what: &str, hash: &str| {
+        let mut info = info(&[model], 1);
+        info.planned[0].decided_by.insert(what.into(), hash.into());
+        Folder::write(info, rows(model, 1, 1))
     };
-    let warnings = |second| {
-        Folder::merge(&[run("a", "small").path(), run("b", second).path()])
-            .unwrap()
-            .summary
-            .warnings
+    let merged = |model, what, hash| {
+        let merged = Folder::merge(&[run("a", what, "1").path(), run(model, what, hash).path()]);
+        merged.map(|folder| folder.summary.warnings.concat()).map_err(|error| error.to_string())
     };
-    assert!(warnings("large")[0].contains("summarizer (small, large)"));
-    assert!(warnings("small").is_empty());
+    assert!(
+        merged("a", "embedder", "2")
+            .unwrap_err()
+            .contains("`data, a, raw` differs in its embedder")
+    );
+    assert!(merged("b", "summarizer", "2").unwrap().contains("differ in their summarizer"));
+    assert!(merged("a", "scoring", "2").unwrap().contains("scored by different versions"));
+    assert_eq!(merged("b", "summarizer", "1").unwrap(), "");
 }
 
 #[test]
@@ -120,7 +124,7 @@ fn the_output_may_be_an_input_and_gains_the_calls() {
     fs::write(a.path().join("calls.jsonl"), "{\"key\":1}\n").unwrap();
     fs::write(b.path().join("calls.jsonl"), "{\"key\":1}\n{\"key\":2}\n").unwrap();
     for _ in 0..2 {
-        merge(&[a.path().into(), b.path().into()], a.path()).unwrap();
+        merge([&a, &b].map(|it| Source::open(it.path()).unwrap()).into(), a.path()).unwrap();
         assert_eq!(a.rows(), [rows("a", 1, 3), rows("b", 1, 3)].concat());
         assert_eq!(a.text("calls.jsonl"), "{\"key\":1}\n{\"key\":2}\n");
     }

@@ -50,6 +50,7 @@ pub fn info(models: &[&str], planned: u64) -> RunInfo {
         model: model.into(),
         context_mode: "raw".into(),
         planned,
+        ..PlannedCell::default()
     };
     RunInfo {
         name: "test".into(),
@@ -94,7 +95,11 @@ impl Folder {
     pub fn merge(inputs: &[&Path]) -> evalsweep_results::Result<Self> {
         let dir = temp_dir();
         let inputs: Vec<_> = inputs.iter().map(|&input| input.to_owned()).collect();
-        Ok(Self { summary: evalsweep_results::merge(&inputs, dir.path())?, dir })
+        let mut warnings = Vec::new();
+        let sources = evalsweep_originals::open_inputs(&inputs, &mut warnings)?;
+        let mut summary = evalsweep_results::merge(sources, dir.path())?;
+        summary.warnings.extend(warnings);
+        Ok(Self { summary, dir })
     }
 
     pub fn path(&self) -> &Path {

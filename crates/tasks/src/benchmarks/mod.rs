@@ -45,7 +45,7 @@ pub trait Benchmark: Send + Sync {
         posed: &Posed,
         reply: &Reply,
         asker: &mut Asker<'_>,
-    ) -> Result<Option<Mark>, CallError>;
+    ) -> Result<Option<Grade>, CallError>;
 
     fn judging(&self) -> Judging {
         Judging::Never
@@ -81,13 +81,13 @@ pub struct Posed {
 }
 
 #[derive(Debug, Default)]
-pub struct Mark {
+pub struct Grade {
     pub predicted: String,
     pub score: f64,
     pub metrics: BTreeMap<String, f64>,
 }
 
-impl Mark {
+impl Grade {
     pub fn new(predicted: impl AsRef<str>, score: impl Into<f64>) -> Self {
         Self {
             predicted: shortened(predicted.as_ref(), PREDICTED_CHARS),

@@ -7,14 +7,14 @@ use evalsweep_grid::{CallError, Hasher, Item, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Benchmark, BuiltIn, Mark, Posed, tags};
+use super::{Benchmark, BuiltIn, Grade, Posed, tags};
 use crate::{
     TaskInfo,
     asker::Asker,
     files::{Fields, Row, as_text},
     history,
     question::{LETTER_ONLY, MAX_OPTIONS, Question, letter, shuffled},
-    scorers::mark_choice,
+    scorers::grade_choice,
 };
 
 pub(super) const KIND: BuiltIn =
@@ -176,7 +176,7 @@ impl Benchmark for NextMessage {
         posed: &Posed,
         reply: &Reply,
         _: &mut Asker<'_>,
-    ) -> Result<Option<Mark>, CallError> {
-        Ok(mark_choice(&reply.text, &posed.question.options, &posed.expected))
+    ) -> Result<Option<Grade>, CallError> {
+        Ok(grade_choice(&reply.text, &posed.question.options, &posed.expected))
     }
 }

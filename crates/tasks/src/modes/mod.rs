@@ -8,7 +8,7 @@ mod summary;
 
 use async_trait::async_trait;
 use evalsweep_grid::{
-    CallError, ContextMode, Grid, Material, Reply, Request, Role, text::suggestion,
+    CallError, ContextMode, Grid, HistoryUse, Material, Reply, Request, Role, text::suggestion,
 };
 
 use self::agents::{Agent, react::React, reflexion::Reflexion, rewoo::Rewoo};
@@ -50,7 +50,11 @@ pub trait Mode: Sync {
     ) -> Result<Reply, CallError> {
         let context = self.context(question, asker).await?;
         let message = prompt.message(question, &context).map_err(CallError::Failed)?;
-        let material = Some(Material { history: context.blocks, question: question.in_full() });
+        let material = Some(Material {
+            history: context.blocks,
+            question: question.in_full(),
+            is_in_prompt: true,
+        });
         asker.calls.call(Request { material, ..asker.tested(vec![message]) }).await
     }
 }
@@ -77,7 +81,8 @@ pub struct Census {
 #[derive(Debug, Default)]
 pub struct Needs {
     pub helper: Option<Role>,
-    pub wants_history: bool,
+    /// The most that prompts can share under it.
+    pub history: HistoryUse,
     /// The items for which the mode has something to show.
     pub served: usize,
 }
@@ -87,7 +92,7 @@ impl Needs {
     fn history(census: &Census, helper: Option<Role>) -> Result<Self, String> {
         match census.with_history {
             0 if census.items > 0 => Err("no item has a history; use `none`".into()),
-            served => Ok(Self { helper, wants_history: true, served }),
+            served => Ok(Self { helper, history: HistoryUse::Unshared, served }),
         }
     }
 }

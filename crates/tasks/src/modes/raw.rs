@@ -1,7 +1,7 @@
 //! `raw` and `raw:N`: the history, or its last N messages or documents.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Grid};
+use evalsweep_grid::{CallError, Grid, HistoryUse};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, history, prompt::Context, question::Question};
@@ -14,7 +14,9 @@ impl Mode for Raw {
         match count {
             Some(_) => Needs::history(census, None),
             // The default mode, so it must serve datasets that are only questions.
-            None => Ok(Needs { helper: None, wants_history: true, served: census.with_history }),
+            None => {
+                Ok(Needs { helper: None, history: HistoryUse::Prefix, served: census.with_history })
+            }
         }
     }
 

@@ -6,15 +6,15 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Finish, Grid, Message, Model, Part, Reply, Role, Speaker, Want};
+use evalsweep_grid::{
+    CallError, Finish, Grid, HistoryUse, Message, Model, Part, Reply, Role, Speaker, Want, tokens,
+};
 
 use super::{Census, Mode, Needs};
 use crate::{
     answers::without_reasoning, asker::Asker, history, prompt::Context, question::Question,
 };
 
-/// Few enough for most text. Where it is not, the summarizer says so and the part is cut again.
-const BYTES_PER_TOKEN: usize = 3;
 const SMALLEST_PART_BYTES: usize = 1024;
 /// Summaries that still do not fit after so many merges are not getting shorter.
 const MAX_ROUNDS: usize = 6;
@@ -45,7 +45,7 @@ impl Mode for Summary {
             ));
         }
         let helper = (to_write > 0).then_some(Role::Summarizer);
-        Ok(Needs { helper, wants_history: true, served: given + to_write })
+        Ok(Needs { helper, history: HistoryUse::Unshared, served: given + to_write })
     }
 
     async fn context(
@@ -107,11 +107,12 @@ async fn summarise(
     ))
 }
 
-/// The text that fits the window beside the reply, if the window is known.
+/// The text that fits the window beside the reply, if the window is known. Where it does not after
+/// all, the summarizer says so and the part is cut again.
 fn part_bytes(model: &Model) -> Option<usize> {
-    let window = model.window? as usize;
-    let tokens = window.saturating_sub(model.max_tokens() as usize + 200).max(window / 2);
-    Some((tokens * BYTES_PER_TOKEN).max(SMALLEST_PART_BYTES))
+    let window = u64::from(model.window?);
+    let room = window.saturating_sub(u64::from(model.max_tokens()) + 200).max(window / 2);
+    Some((tokens::safe_bytes(room) as usize).max(SMALLEST_PART_BYTES))
 }
 
 /// Fills parts of at most `limit` bytes from the start, splitting only a piece that fits in none.

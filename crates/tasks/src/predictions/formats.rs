@@ -5,33 +5,17 @@ use std::{fmt, io, path::Path};
 use evalsweep_grid::{Digest, Finish, text::read_settings};
 use serde_json::Value;
 
-use super::Recorded;
+use super::{Recorded, SavedReplyReader};
 use crate::{
     asker::shortened,
     files::{Row, as_text, extension, with_plain_names},
     question::letter_index,
 };
 
-/// Where a row keeps its text: ours, HorizonBench's two, OpenAI's batches, Anthropic's and Gemini's
-/// as PROBE saves them and as the providers do, and next-message's CSV.
-const REPLIES: [&str; 9] = [
-    "/reply",
-    "/response_text",
-    "/response/response_text",
-    "/response/body/choices/0/message/content",
-    "/response/content",
-    "/result/message/content",
-    "/response/candidates/0/content/parts",
-    "/prediction",
-    "/response",
-];
-const FINISHES: [&str; 4] = [
-    "/response/body/choices/0/finish_reason",
-    "/response/stop_reason",
-    "/result/message/stop_reason",
-    "/response/candidates/0/finishReason",
-];
-const ERRORS: [&str; 3] = ["/error", "/response/body/error", "/result/error"];
+/// Where a row keeps its text: ours, HorizonBench's two, and next-message's CSV.
+const REPLIES: [&str; 5] =
+    ["/reply", "/response_text", "/response/response_text", "/prediction", "/response"];
+
 /// A per-example file's name is its id and one of these. The earlier is preferred.
 const SUFFIXES: [&str; 3] = ["_results.json", "_output.json", ".json"];
 
@@ -106,25 +90,24 @@ pub fn labels(path: &Path) -> io::Result<Option<Vec<(Key, Recorded)>>> {
     (!is_json).then(|| (0..).zip(text.lines()).map(label).collect()).transpose()
 }
 
-pub fn row(row: Row) -> Result<(Key, Recorded), String> {
+pub fn row(row: Row, read_saved: SavedReplyReader) -> Result<(Key, Recorded), String> {
     let row = Value::Object(with_plain_names(row));
     if row["verdict"].get("part").is_some() {
         return Err("this regrades a judge, and is no answer; `annotate --regrade` reads it".into());
     }
     let key = key(&row)?;
-    let reply = REPLIES.iter().find_map(|place| text(place, row.pointer(place)?));
-    let reply = reply.or_else(|| is_bare_prediction(&row).then(|| row.to_string()));
-    let finish = match FINISHES.iter().find_map(|place| row.pointer(place)?.as_str()) {
-        Some("length" | "max_tokens" | "MAX_TOKENS") => Finish::Truncated,
-        Some("content_filter" | "refusal" | "SAFETY") => Finish::Refused,
-        _ => Finish::Done,
+    let (saved, failure) = match read_saved(&row) {
+        Some(Err(error)) => (None, Some(failed_call(error))),
+        saved => (saved.and_then(Result::ok), failure(&row)),
     };
+    let finish = saved.as_ref().map_or(Finish::Done, |reply| reply.finish);
+    let own = || REPLIES.iter().find_map(|place| text(place, row.pointer(place)?));
+    let reply = saved.map(|reply| reply.text).or_else(own);
+    let reply = reply.or_else(|| is_bare_prediction(&row).then(|| row.to_string()));
     let expected = own_right_letter(&row).map(String::from);
-    let recorded = match (reply.as_deref().unwrap_or_default(), failure(&row)) {
+    let recorded = match (reply.as_deref().unwrap_or_default(), failure) {
         ("", Some(failure)) => failure,
-        _ if reply.is_none() && finish == Finish::Done => {
-            Recorded::failed("the prediction has no `reply`")
-        }
+        _ if reply.is_none() => Recorded::failed("the prediction has no `reply`"),
         (reply, _) => Recorded {
             reply: reply.into(),
             finish,
@@ -169,10 +152,6 @@ fn key(row: &Value) -> Result<Key, String> {
 
 fn text(place: &str, value: &Value) -> Option<String> {
     match value {
-        Value::Array(blocks) if place.ends_with("/content") || place.ends_with("/parts") => {
-            let said = blocks.iter().filter(|block| block["thought"] != true);
-            Some(said.filter_map(|block| block["text"].as_str()).collect())
-        }
         Value::Object(_) if place != "/response" => Some(value.to_string()),
         _ => as_text(value.clone()),
     }
@@ -183,10 +162,16 @@ fn is_bare_prediction(value: &Value) -> bool {
 }
 
 fn failure(row: &Value) -> Option<Recorded> {
-    let errors = ERRORS.iter().filter_map(|place| row.pointer(place));
     let ours = matches!(row["status"].as_str(), Some("error" | "too_long")).then(|| &row["detail"]);
-    let error = errors.chain(ours).find(|error| !error.is_null() && *error != "")?;
+    [&row["error"]]
+        .into_iter()
+        .chain(ours)
+        .find(|error| !error.is_null() && *error != "")
+        .map(failed_call)
+}
+
+fn failed_call(error: &Value) -> Recorded {
     let message = error.get("message").unwrap_or(error);
     let message = message.as_str().map_or_else(|| message.to_string(), String::from);
-    Some(Recorded::failed(format!("the call failed: {}", shortened(&message, 300))))
+    Recorded::failed(format!("the call failed: {}", shortened(&message, 300)))
 }

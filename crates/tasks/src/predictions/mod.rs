@@ -10,13 +10,16 @@ use std::{
 
 use evalsweep_grid::{CallError, Digest, Finish, Item, Model, Reply};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::formats::Key;
 use crate::{
     DatasetError, OpenDataset,
     files::{DataFile, extension, file_name},
 };
+
+/// Finds a reply or an error in a line that is in a provider's format.
+pub type SavedReplyReader = fn(&Value) -> Option<Result<Reply, &Value>>;
 
 const ENDPOINT: &str = "recorded";
 const TABLES: [&str; 4] = ["jsonl", "ndjson", "csv", "parquet"];
@@ -89,9 +92,12 @@ fn name_of(path: &Path) -> Result<String, DatasetError> {
 pub fn attach_predictions(
     dataset: OpenDataset,
     paths: &[PathBuf],
+    read_saved: SavedReplyReader,
 ) -> Result<OpenDataset, DatasetError> {
-    let mut sets =
-        paths.iter().map(|path| Predictions::load(path)).collect::<Result<Vec<_>, _>>()?;
+    let mut sets = paths
+        .iter()
+        .map(|path| Predictions::load(path, read_saved))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut rows = (0..).zip(dataset.items);
     let items = iter::from_fn(move || {
         let Some((row, item)) = rows.next() else {
@@ -120,12 +126,13 @@ struct Predictions {
     name: String,
     /// An id may repeat in a dataset. Its predictions are then used in order.
     answers: HashMap<Key, VecDeque<Recorded>>,
+    read_saved: SavedReplyReader,
 }
 
 impl Predictions {
-    fn load(path: &Path) -> Result<Self, DatasetError> {
+    fn load(path: &Path, read_saved: SavedReplyReader) -> Result<Self, DatasetError> {
         let unreadable = |cause| DatasetError::unreadable(path.display(), cause);
-        let mut set = Self { name: name_of(path)?, answers: HashMap::new() };
+        let mut set = Self { name: name_of(path)?, answers: HashMap::new(), read_saved };
         if path.is_dir() {
             let listed =
                 fs::read_dir(path).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
@@ -169,7 +176,7 @@ impl Predictions {
                 Err(error) => return Err(error),
             };
             let (key, recorded) =
-                formats::row(record.row).map_err(|why| record.place.error(why))?;
+                formats::row(record.row, self.read_saved).map_err(|why| record.place.error(why))?;
             let answers = self.answers.entry(key.clone()).or_default();
             // A retry that worked takes the place of the failure.
             answers.retain(|earlier| earlier.error.is_none() || matches!(key, Key::Id(_)));

@@ -4,14 +4,14 @@ use async_trait::async_trait;
 use evalsweep_grid::CallError;
 
 use super::{Case, Scorer};
-use crate::{answers::read_choice, asker::Asker, benchmarks::Mark, question::letter};
+use crate::{answers::read_choice, asker::Asker, benchmarks::Grade, question::letter};
 
 pub struct Choice;
 
 #[async_trait]
 impl Scorer for Choice {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Mark>, CallError> {
-        Ok(mark_choice(case.answer, &case.question.options, &case.expected.concat()))
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+        Ok(grade_choice(case.answer, &case.question.options, &case.expected.concat()))
     }
 
     fn is_choice(&self) -> bool {
@@ -19,8 +19,8 @@ impl Scorer for Choice {
     }
 }
 
-pub fn mark_choice(reply: &str, options: &[String], expected: &str) -> Option<Mark> {
+pub fn grade_choice(reply: &str, options: &[String], expected: &str) -> Option<Grade> {
     let predicted = letter(read_choice(reply, options)?).to_string();
     let is_right = predicted == expected;
-    Some(Mark::new(predicted, is_right))
+    Some(Grade::new(predicted, is_right))
 }

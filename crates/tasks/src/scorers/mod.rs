@@ -8,10 +8,10 @@ mod text;
 use async_trait::async_trait;
 use evalsweep_grid::{CallError, text::suggestion};
 
-pub use self::{choice::mark_choice, judge::RUBRIC};
+pub use self::{choice::grade_choice, judge::RUBRIC};
 use crate::{
     asker::Asker,
-    benchmarks::{Judging, Mark},
+    benchmarks::{Grade, Judging},
     question::Question,
 };
 
@@ -41,7 +41,7 @@ pub trait Scorer: Sync {
         &self,
         case: &Case<'_>,
         asker: &mut Asker<'_>,
-    ) -> Result<Option<Mark>, CallError>;
+    ) -> Result<Option<Grade>, CallError>;
 
     /// Refuses, while the dataset is read, an expected answer that it could never match.
     fn check(&self, _expected: &str) -> Result<(), String> {

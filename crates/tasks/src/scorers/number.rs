@@ -7,14 +7,14 @@ use super::{Case, Scorer};
 use crate::{
     answers::numbers,
     asker::{Asker, shortened},
-    benchmarks::Mark,
+    benchmarks::Grade,
 };
 
 pub struct Number;
 
 #[async_trait]
 impl Scorer for Number {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Mark>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
         let answer = case.answer.replace("{,}", ",");
         let boxed = answer.rsplit_once("\\boxed{").and_then(|(_, rest)| rest.split_once('}'));
         let value = match boxed {
@@ -23,7 +23,7 @@ impl Scorer for Number {
         };
         Ok(value.map(|value| {
             let is_right = case.expected.iter().any(|expected| numbers(expected).eq([value]));
-            Mark::new(value.to_string(), is_right)
+            Grade::new(value.to_string(), is_right)
         }))
     }
 

@@ -6,7 +6,7 @@ use evalsweep_grid::CallError;
 use super::{Case, Scorer};
 use crate::{
     asker::Asker,
-    benchmarks::Mark,
+    benchmarks::Grade,
     words::{is_unspaced, words},
 };
 
@@ -20,9 +20,9 @@ pub const F1: Comparison = Comparison(f1);
 
 #[async_trait]
 impl Scorer for Comparison {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Mark>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
         let scores = case.expected.iter().map(|expected| self.0(case.answer, expected));
-        Ok(Some(Mark::new(case.answer, scores.fold(0.0, f64::max))))
+        Ok(Some(Grade::new(case.answer, scores.fold(0.0, f64::max))))
     }
 }
 

@@ -116,11 +116,14 @@ fn the_survey_names_helpers_and_what_cannot_be_served() {
     assert_says(&horizon.survey(&["summary"]).unwrap_err(), &["`summary`", "summarizer"]);
     let findings =
         horizon.with(Role::Summarizer).with(Role::Judge).survey(&["raw:500", "summary"]).unwrap();
-    assert_eq!(findings.roles, [vec![], vec![Role::Summarizer]]);
+    assert_eq!(
+        Vec::from_iter(findings.fits.iter().map(|fit| fit.helpers.clone())),
+        [vec![], vec![Role::Summarizer]]
+    );
     assert_says(&findings.warnings[0], &["`raw:500` exceeds every history"]);
 
     let chat = Lab::open(example("data/next-message.json"));
-    assert_eq!(chat.survey(&["summary"]).unwrap().roles, [[]]);
+    assert_eq!(chat.survey(&["summary"]).unwrap().fits[0].helpers, []);
     assert!(chat.survey(&["summary:5"]).is_err());
 
     let bare = Lab::rows(&[horizon_row(&[], "hello")]);

@@ -1,5 +1,6 @@
 use std::fs;
 
+use evalsweep_endpoints::read_saved_reply;
 use evalsweep_grid::{CallError, Role, Status, Verdict};
 use evalsweep_tasks::{attach_predictions, open, recorded_models};
 use serde_json::{Value, json};
@@ -19,7 +20,9 @@ fn right_answer() -> String {
 fn score_recorded(model: &str, id: &str, judge: Option<&Script>) -> Verdict {
     let paths = [data("probe/predictions").join(model)];
     let mut models = recorded_models(&paths).unwrap();
-    let dataset = attach_predictions(open(&source(data("probe"))).unwrap(), &paths).unwrap();
+    let dataset =
+        attach_predictions(open(&source(data("probe"))).unwrap(), &paths, read_saved_reply)
+            .unwrap();
     let lab = Lab { model: models.remove(0), ..Lab::of(dataset) };
     let row = lab.items.iter().position(|item| item.id == id).unwrap();
     match judge {

@@ -8,13 +8,13 @@ use evalsweep_grid::{CallError, Item, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Benchmark, BuiltIn, Mark, Posed, tags};
+use super::{Benchmark, BuiltIn, Grade, Posed, tags};
 use crate::{
     TaskInfo,
     asker::Asker,
     files::{Fields, Row},
     question::{LETTER_ONLY, MAX_OPTIONS, Question, letter, letter_index},
-    scorers::mark_choice,
+    scorers::grade_choice,
 };
 
 pub(super) const KIND: BuiltIn =
@@ -148,13 +148,13 @@ impl Benchmark for Horizon {
         posed: &Posed,
         reply: &Reply,
         _: &mut Asker<'_>,
-    ) -> Result<Option<Mark>, CallError> {
-        let mut mark = mark_choice(&reply.text, &posed.question.options, &posed.expected);
-        if let (Some(mark), Some(distractor)) = (&mut mark, item.body["distractor"].as_str())
-            && mark.predicted != posed.expected
+    ) -> Result<Option<Grade>, CallError> {
+        let mut grade = grade_choice(&reply.text, &posed.question.options, &posed.expected);
+        if let (Some(grade), Some(distractor)) = (&mut grade, item.body["distractor"].as_str())
+            && grade.predicted != posed.expected
         {
-            mark.metrics.insert("distractor".into(), (mark.predicted == distractor).into());
+            grade.metrics.insert("distractor".into(), (grade.predicted == distractor).into());
         }
-        Ok(mark)
+        Ok(grade)
     }
 }

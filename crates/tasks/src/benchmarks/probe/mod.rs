@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::prediction::Prediction;
-use super::{Benchmark, BuiltIn, Judging, Mark, Posed, damaged};
+use super::{Benchmark, BuiltIn, Grade, Judging, Posed, damaged};
 use crate::{
     Form, Graded, Ruling, Sheet, TaskInfo,
     asker::Asker,
@@ -89,7 +89,7 @@ impl Benchmark for Probe {
         _: &Posed,
         reply: &Reply,
         asker: &mut Asker<'_>,
-    ) -> Result<Option<Mark>, CallError> {
+    ) -> Result<Option<Grade>, CallError> {
         let Some(given) = Prediction::read(&reply.text) else { return Ok(None) };
         let body = Body::deserialize(&item.body).map_err(damaged)?;
         let is_right_action = given.action == body.action;
@@ -116,7 +116,7 @@ impl Benchmark for Probe {
             parameters,
         ]));
         let metrics = metrics.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Ok(Some(Mark { metrics, ..Mark::new(given.action, score.min(1.0)) }))
+        Ok(Some(Grade { metrics, ..Grade::new(given.action, score.min(1.0)) }))
     }
 
     fn sheet(&self, item: &Item, question: &Question) -> serde_json::Result<Sheet> {

@@ -70,10 +70,9 @@ enum Examples {
 
 impl Definition {
     pub fn load(path: &Path) -> Result<Self, DatasetError> {
-        let keys =
-            settings::read(path).and_then(|keys| Row::deserialize(keys).map_err(|e| e.to_string()));
         let folder = path.parent().unwrap_or(path);
-        keys.and_then(|keys| Self::from_keys(keys, folder))
+        settings::read(path)
+            .and_then(|keys| Self::from_keys(keys, folder))
             .map_err(|problem| DatasetError::new(path.display(), problem))
     }
 

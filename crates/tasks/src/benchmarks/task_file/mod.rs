@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::definition::Definition;
-use super::{Benchmark, Judging, Mark, Posed, Reader};
+use super::{Benchmark, Grade, Judging, Posed, Reader};
 use crate::{
     DatasetError, Graded, Ruling, TaskError, TaskInfo,
     asker::Asker,
@@ -138,7 +138,7 @@ impl Benchmark for TaskFile {
         posed: &Posed,
         reply: &Reply,
         asker: &mut Asker<'_>,
-    ) -> Result<Option<Mark>, CallError> {
+    ) -> Result<Option<Grade>, CallError> {
         let Some(answer) = self.answer_in(reply) else { return Ok(None) };
         let body = Body::deserialize(&item.body).map_err(super::damaged)?;
         let expected = body.correct.map_or(body.expected, |_| vec![posed.expected.clone()]);

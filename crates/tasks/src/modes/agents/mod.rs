@@ -3,7 +3,7 @@
 //! An agent is given the question as any model would be, but without the history. What it hands
 //! in at the end is scored like any other reply.
 
-mod library;
+mod corpus;
 pub mod react;
 pub mod reflexion;
 pub mod rewoo;
@@ -12,7 +12,7 @@ mod sql;
 use async_trait::async_trait;
 use evalsweep_grid::{CallError, Grid, Material, Message, Reply, Request, Step};
 
-use self::library::Library;
+use self::corpus::Corpus;
 use super::{Census, Mode, Needs};
 use crate::{
     answers::without_reasoning,
@@ -28,7 +28,7 @@ const TRACE_CHARS: usize = 500;
 #[async_trait]
 pub trait Strategy: Sync {
     /// The reply to be scored.
-    async fn solve(&self, desk: &mut Desk<'_, '_>) -> Result<Reply, CallError>;
+    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, CallError>;
 }
 
 pub struct Agent<S>(pub S);
@@ -51,23 +51,32 @@ impl<S: Strategy> Mode for Agent<S> {
         asker: &mut Asker<'_>,
     ) -> Result<Reply, CallError> {
         let task = prompt.message(question, &Context::default()).map_err(CallError::Failed)?.text();
-        let material = Material { history: question.history.clone(), question: question.in_full() };
-        let library = Library::new(&question.history);
+        let material = Material {
+            history: question.history.clone(),
+            question: question.in_full(),
+            is_in_prompt: false,
+        };
+        let corpus = Corpus::new(&question.history);
         self.0
-            .solve(&mut Desk { task: format!("<task>\n{task}\n</task>"), library, material, asker })
+            .solve(&mut AgentContext {
+                task: format!("<task>\n{task}\n</task>"),
+                corpus,
+                material,
+                asker,
+            })
             .await
     }
 }
 
 /// What an agent works with.
-pub struct Desk<'a, 'unit> {
+pub struct AgentContext<'a, 'unit> {
     task: String,
-    library: Library,
+    corpus: Corpus,
     material: Material,
     asker: &'a mut Asker<'unit>,
 }
 
-impl Desk<'_, '_> {
+impl AgentContext<'_, '_> {
     /// One turn of the tested model, without its reasoning or anything after `stop`.
     async fn converse(
         &self,

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use evalsweep_grid::{CallError, Finish, Message, Reply, Speaker};
 use serde_json::Value;
 
-use super::{Desk, Strategy, library::SQL_HELP};
+use super::{AgentContext, Strategy, corpus::SQL_HELP};
 use crate::{answers::read_json, asker::shortened};
 
 const MAX_TURNS: usize = 20;
@@ -22,33 +22,33 @@ enum Turn<'a> {
 
 #[async_trait]
 impl Strategy for React {
-    async fn solve(&self, desk: &mut Desk<'_, '_>) -> Result<Reply, CallError> {
-        let mut messages = vec![Message::user(opening(desk))];
+    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, CallError> {
+        let mut messages = vec![Message::user(opening(agent))];
         for turn in 1..=MAX_TURNS {
-            let reply = desk.converse(messages.clone(), Some("\nObservation:")).await?;
+            let reply = agent.converse(messages.clone(), Some("\nObservation:")).await?;
             let (name, input, mut observation) = match parse(&reply.text) {
                 Turn::Answer(answer) => {
-                    desk.note("answer", answer, "");
+                    agent.note("answer", answer, "");
                     return Ok(Reply { text: answer.into(), ..reply });
                 }
-                Turn::Tool { name, input } => (name, input, use_tool(name, input, desk).await?),
+                Turn::Tool { name, input } => (name, input, use_tool(name, input, agent).await?),
                 Turn::OnlyThought => {
                     ("think", &*reply.text, "Give an Action or a Final Answer.".into())
                 }
             };
-            desk.note(name, input, &observation);
+            agent.note(name, input, &observation);
             if turn + 1 == MAX_TURNS {
                 observation += "\nOne turn is left. Give your Final Answer now.";
             }
             messages.push(Message::new(Speaker::Assistant, reply.text));
             messages.push(Message::user(format!("Observation: {observation}")));
         }
-        desk.note("give up", "", &format!("No answer in {MAX_TURNS} turns."));
+        agent.note("give up", "", &format!("No answer in {MAX_TURNS} turns."));
         Ok(Reply { finish: Finish::Truncated, ..Reply::default() })
     }
 }
 
-fn opening(desk: &Desk<'_, '_>) -> String {
+fn opening(agent: &AgentContext<'_, '_>) -> String {
     format!(
         "Solve the task below. The history that it rests on is kept as documents, which you reach \
          through two tools.\n\n\
@@ -61,8 +61,8 @@ fn opening(desk: &Desk<'_, '_>) -> String {
          Thought: what you need to find out\nAction: the tool's name\nAction Input: its input\n\n\
          When you know enough, write instead:\nFinal Answer: your answer, in the form that the task \
          asks for",
-        desk.library.catalogue(),
-        desk.task
+        agent.corpus.catalogue(),
+        agent.task
     )
 }
 
@@ -97,15 +97,19 @@ fn labelled<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     })
 }
 
-async fn use_tool(name: &str, input: &str, desk: &Desk<'_, '_>) -> Result<String, CallError> {
+async fn use_tool(
+    name: &str,
+    input: &str,
+    agent: &AgentContext<'_, '_>,
+) -> Result<String, CallError> {
     let fields = read_json(input).filter(|value| value["query"].is_string()).unwrap_or(Value::Null);
     let bare = input.trim_start_matches("```sql").trim_matches(['`', '"', '\n']);
     let query = fields["query"].as_str().unwrap_or(bare);
     let number = |name: &str| fields[name].as_u64().map(|number| number as usize);
     let result = match name {
-        "sql_reader" => desk.library.query(query),
+        "sql_reader" => agent.corpus.query(query),
         "semantic_search" => {
-            let found = desk.library.search(query, desk.asker).await?;
+            let found = agent.corpus.search(query, agent.asker).await?;
             let lines = found.iter().take(number("top_k").unwrap_or(DEFAULT_HITS)).map(|found| {
                 let excerpt = shortened(found.passage.trim(), EXCERPT_CHARS).replace('\n', " ");
                 format!("{} ({}): {excerpt}\n", found.id, found.kind)

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use evalsweep_grid::{CallError, Reply};
 
-use super::{Desk, Strategy, library::in_full};
+use super::{AgentContext, Strategy, corpus::in_full};
 use crate::answers::numbers;
 
 const MAX_STEPS: usize = 4;
@@ -20,10 +20,10 @@ struct Trial {
 
 #[async_trait]
 impl Strategy for Reflexion {
-    async fn solve(&self, desk: &mut Desk<'_, '_>) -> Result<Reply, CallError> {
-        let Trial { steps, answer } = trial(desk, "").await?;
-        let account = format!("{}\n\nYour attempt:\n{steps}Answer[{}]", desk.task, answer.text);
-        let verdict = desk
+    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, CallError> {
+        let Trial { steps, answer } = trial(agent, "").await?;
+        let account = format!("{}\n\nYour attempt:\n{steps}Answer[{}]", agent.task, answer.text);
+        let verdict = agent
             .ask(format!(
                 "{account}\n\nRate the attempt from 0 to 1. Finding the right evidence counts for \
                  three tenths, understanding it for four and the answer for three. Reply with the \
@@ -31,15 +31,15 @@ impl Strategy for Reflexion {
             ))
             .await?;
         let rating = rating(&verdict.text);
-        desk.note("rate", "", &verdict.text);
+        agent.note("rate", "", &verdict.text);
         if rating.is_some_and(|rating| rating >= GOOD_ENOUGH) {
             return Ok(answer);
         }
         let request = "The attempt fell short. Say in a few sentences why, and what to do instead.";
-        let reflection = desk.ask(format!("{account}\n\n{request}")).await?.text;
-        desk.note("reflect", "", &reflection);
+        let reflection = agent.ask(format!("{account}\n\n{request}")).await?.text;
+        agent.note("reflect", "", &reflection);
         let lesson = format!("You tried once before, and concluded:\n{reflection}\n\n");
-        Ok(trial(desk, &lesson).await?.answer)
+        Ok(trial(agent, &lesson).await?.answer)
     }
 }
 
@@ -49,31 +49,31 @@ fn rating(text: &str) -> Option<f64> {
     numbers(rated).next().filter(|rating| (0.0..=1.0).contains(rating))
 }
 
-async fn trial(desk: &mut Desk<'_, '_>, lesson: &str) -> Result<Trial, CallError> {
+async fn trial(agent: &mut AgentContext<'_, '_>, lesson: &str) -> Result<Trial, CallError> {
     let opening = format!(
         "Solve the task below in at most {MAX_STEPS} steps. The history that it rests on is kept as \
          documents. A step is one of these, best taken in this order:\n\n\
          - Retrieve[query] gives the ids of the {HITS} documents that match best.\n\
          - Analyze[id, id] reads documents and reports what they mean for the task.\n\
          - Answer[...] hands in your answer, in the form that the task asks for.\n\n{}\n\n{lesson}",
-        desk.task
+        agent.task
     );
     let (mut steps, mut invalid) = (String::new(), 0);
     for number in 1..=MAX_STEPS {
         let reply =
-            desk.ask(format!("{opening}{steps}Write step {number} and nothing else.")).await?;
+            agent.ask(format!("{opening}{steps}Write step {number} and nothing else.")).await?;
         let step = parse(&reply.text);
         let (verb, input) = step.unwrap_or(("Invalid", &reply.text));
         let observation = match verb {
             "Answer" => {
-                desk.note("answer", input, "");
+                agent.note("answer", input, "");
                 return Ok(Trial { steps, answer: Reply { text: input.into(), ..reply } });
             }
-            "Retrieve" => retrieve(input, desk).await?,
-            "Analyze" => analyze(input, desk).await?,
+            "Retrieve" => retrieve(input, agent).await?,
+            "Analyze" => analyze(input, agent).await?,
             _ => "That is none of Retrieve[...], Analyze[...] and Answer[...].".into(),
         };
-        desk.note(&verb.to_lowercase(), input, &observation);
+        agent.note(&verb.to_lowercase(), input, &observation);
         steps += &format!("Step {number}: {verb}[{input}]\nResult: {observation}\n\n");
         invalid = if step.is_none() { invalid + 1 } else { 0 };
         if invalid == 2 {
@@ -81,11 +81,11 @@ async fn trial(desk: &mut Desk<'_, '_>, lesson: &str) -> Result<Trial, CallError
         }
     }
     let request = "No steps are left. Give your answer, in the form that the task asks for.";
-    let mut answer = desk.ask(format!("{opening}{steps}{request}")).await?;
+    let mut answer = agent.ask(format!("{opening}{steps}{request}")).await?;
     if let Some((verb, input)) = parse(&answer.text) {
         answer.text = if verb == "Answer" { input.into() } else { String::new() };
     }
-    desk.note("answer", &answer.text, "");
+    agent.note("answer", &answer.text, "");
     Ok(Trial { steps, answer })
 }
 
@@ -98,18 +98,18 @@ fn parse(text: &str) -> Option<(&'static str, &str)> {
     Some((verb, rest.rsplit_once(']')?.0.trim()))
 }
 
-async fn retrieve(query: &str, desk: &Desk<'_, '_>) -> Result<String, CallError> {
-    let found = desk.library.search(query, desk.asker).await?;
+async fn retrieve(query: &str, agent: &AgentContext<'_, '_>) -> Result<String, CallError> {
+    let found = agent.corpus.search(query, agent.asker).await?;
     let ids: Vec<&str> = found.iter().take(HITS).map(|found| found.id).collect();
     Ok(if ids.is_empty() { "Nothing matches.".into() } else { ids.join(", ") })
 }
 
-async fn analyze(ids: &str, desk: &Desk<'_, '_>) -> Result<String, CallError> {
-    let documents = in_full(&desk.library.named_in(ids));
+async fn analyze(ids: &str, agent: &AgentContext<'_, '_>) -> Result<String, CallError> {
+    let documents = in_full(&agent.corpus.named_in(ids));
     if documents.is_empty() {
         return Ok("No document has such an id. Use Retrieve first.".into());
     }
     let request = "Do not answer yet. Report briefly what these documents mean for the task, with \
                    names, dates and figures.";
-    Ok(desk.ask(format!("{documents}\n\n{}\n\n{request}", desk.task)).await?.text)
+    Ok(agent.ask(format!("{documents}\n\n{}\n\n{request}", agent.task)).await?.text)
 }

@@ -7,8 +7,8 @@ use evalsweep_grid::{CallError, Reply};
 use regex::Captures;
 
 use super::{
-    Desk, Strategy,
-    library::{SQL_HELP, in_full},
+    AgentContext, Strategy,
+    corpus::{SQL_HELP, in_full},
 };
 use crate::{answers::pattern, asker::shortened};
 
@@ -26,29 +26,29 @@ pub struct Rewoo;
 
 #[async_trait]
 impl Strategy for Rewoo {
-    async fn solve(&self, desk: &mut Desk<'_, '_>) -> Result<Reply, CallError> {
-        let plan = desk.ask(planning(&desk.task)).await?.text;
-        desk.note("plan", "", &plan);
+    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, CallError> {
+        let plan = agent.ask(planning(&agent.task)).await?.text;
+        agent.note("plan", "", &plan);
         let mut results: HashMap<&str, String> = HashMap::new();
         let mut evidence = String::new();
         for (done, step) in STEP.captures_iter(&plan).enumerate() {
             if done == MAX_STEPS {
-                desk.note("skip", "", &format!("Steps after the first {MAX_STEPS} are left out."));
+                agent.note("skip", "", &format!("Steps after the first {MAX_STEPS} are left out."));
                 break;
             }
             let (_, [variable, tool, input]) = step.extract();
-            let result = use_tool(tool, input, &results, desk).await?;
-            desk.note(tool, input, &result);
+            let result = use_tool(tool, input, &results, agent).await?;
+            agent.note(tool, input, &result);
             evidence += &format!("{variable} = {tool}[{input}]\n{result}\n\n");
             results.insert(variable, result);
         }
         let prompt = format!(
             "You made this plan for the task below:\n{plan}\n\nIts steps gave:\n{evidence}{}\n\n\
              Now give your answer, in the form that the task asks for.",
-            desk.task
+            agent.task
         );
-        let answer = desk.ask(prompt).await?;
-        desk.note("answer", &answer.text, "");
+        let answer = agent.ask(prompt).await?;
+        agent.note("answer", &answer.text, "");
         Ok(answer)
     }
 }
@@ -70,7 +70,7 @@ async fn use_tool(
     tool: &str,
     input: &str,
     results: &HashMap<&str, String>,
-    desk: &Desk<'_, '_>,
+    agent: &AgentContext<'_, '_>,
 ) -> Result<String, CallError> {
     let filled = |input: &str| {
         let result = |name: &Captures| results.get(&name[0]).map_or(&name[0], |it| it).to_owned();
@@ -80,13 +80,13 @@ async fn use_tool(
         "semantic_search" => {
             let count = HIT_COUNT.captures(input).and_then(|found| found[1].parse().ok());
             let query = filled(&HIT_COUNT.replace(input, ""));
-            let mut found = desk.library.search(&query, desk.asker).await?;
+            let mut found = agent.corpus.search(&query, agent.asker).await?;
             found.truncate(count.unwrap_or(DEFAULT_HITS));
             if found.is_empty() { "Nothing matches.".into() } else { in_full(&found) }
         }
-        "sql_reader" => desk.library.query(&filled(input)),
+        "sql_reader" => agent.corpus.query(&filled(input)),
         "llm" if input.trim().is_empty() => "The instruction is empty.".into(),
-        "llm" => desk.ask(filled(input)).await?.text,
+        "llm" => agent.ask(filled(input)).await?.text,
         _ => format!("There is no tool `{tool}`."),
     })
 }

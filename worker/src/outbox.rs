@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 use crate::attempt::Prepared;
 
 #[derive(Default)]
-pub struct Line {
+pub struct Outbox {
     state: Mutex<State>,
     news: Notify,
 }
@@ -42,7 +42,7 @@ pub struct Unfinished {
     pub all_acknowledged: bool,
 }
 
-impl Line {
+impl Outbox {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -11,7 +11,7 @@ use crate::{asker::Asker, history, search};
 pub const SQL_HELP: &str = "runs one SQLite SELECT on the table documents(id, type, payload), \
     where payload is JSON text";
 
-pub struct Library {
+pub struct Corpus {
     blocks: History,
     ids: Vec<String>,
 }
@@ -24,7 +24,7 @@ pub struct Found<'a> {
     pub passage: &'a str,
 }
 
-impl Library {
+impl Corpus {
     /// A document is a block, unless there is only one: then it is each of its passages.
     pub fn new(history: &History) -> Self {
         let blocks = match history.as_slice() {

@@ -13,7 +13,7 @@ use evalsweep_tasks::{OpenDataset, Task};
 use super::{Cutter, Sink, Source};
 use crate::{ClientError, Result};
 
-pub struct Shelf {
+pub struct SpooledDataset {
     pub task: Task,
     /// In the order of a run: seeded, and of items that share a history, the shortest first.
     entries: Vec<ManifestEntry>,
@@ -25,7 +25,7 @@ struct Spool {
     places: HashMap<Digest, (u64, usize)>,
 }
 
-impl Shelf {
+impl SpooledDataset {
     /// Reads the rows that a run with this selection would. Blocks.
     pub fn read(source: &Source) -> Result<Self> {
         let OpenDataset { task, items } = source.open()?;
@@ -45,7 +45,7 @@ impl Shelf {
         self.entries.iter().map(|entry| entry.row)
     }
 
-    /// By its place in [`Shelf::rows`].
+    /// By its place in [`SpooledDataset::rows`].
     pub fn item(&mut self, index: usize) -> Result<Item> {
         let absent = || ClientError::BadInput(format!("there is no item {index}"));
         let chunk = self.chunks.get(self.entries.get(index).ok_or_else(absent)?.item)?;

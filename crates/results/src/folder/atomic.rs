@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 /// A file being written beside its place. If dropped, it is removed.
 #[derive(Debug)]
-pub(crate) struct Staged {
+pub struct AtomicFile {
     target: PathBuf,
     file: BufWriter<NamedTempFile>,
 }
@@ -21,21 +21,39 @@ pub(crate) struct Staged {
 /// A file that is wholly on disk, and not yet in its place.
 #[derive(Debug)]
 #[must_use]
-pub(crate) struct Sealed {
+pub struct Sealed {
     target: PathBuf,
     file: NamedTempFile,
 }
 
-impl Staged {
+impl AtomicFile {
     pub fn create(dir: &Path, name: &str) -> Result<Self> {
         fs::create_dir_all(dir).map_err(Error::writing(dir))?;
         let target = dir.join(name);
-        let mut builder = tempfile::Builder::new();
-        // Temporary files are private by default; results should follow the umask.
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let file = builder.tempfile_in(dir).map_err(Error::writing(&target))?;
+        // A fixed name, so that a crash leaves nothing that the next run does not reuse. Writers
+        // hold their folder's lock.
+        let (prefix, mut builder) = (format!(".{name}.part"), tempfile::Builder::new());
+        let file =
+            builder.prefix(&prefix).rand_bytes(0).make_in(dir, |path| fs::File::create(path));
+        let file = file.map_err(Error::writing(&target))?;
         Ok(Self { target, file: BufWriter::with_capacity(1 << 16, file) })
+    }
+
+    /// Replaces a whole file.
+    pub fn write(dir: &Path, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let mut file = Self::create(dir, name)?;
+        file.bytes(bytes)?;
+        file.commit()
+    }
+
+    pub fn write_json(dir: &Path, name: &str, value: &impl Serialize) -> Result<PathBuf> {
+        let mut file = Self::create(dir, name)?;
+        file.pretty_json(value)?;
+        file.commit()
+    }
+
+    pub fn commit(self) -> Result<PathBuf> {
+        self.seal()?.publish()
     }
 
     pub fn target(&self) -> &Path {
@@ -65,7 +83,7 @@ impl Staged {
     }
 }
 
-impl Write for Staged {
+impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }

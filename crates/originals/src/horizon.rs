@@ -13,13 +13,13 @@ use super::{
     RunFile, file_name,
     import::{Imported, open_text},
 };
-use crate::{
-    Contrast, DatasetInfo, Error, Result, Row, Status, View,
-    folder::{JsonLines, Staged},
-    names::Names,
+use evalsweep_results::{
+    AtomicFile, Contrast, DatasetInfo, Error, JsonLines, Names, Result, Row, Status, View,
 };
 
-pub(super) const PREFERENCE: &str = "preference";
+pub(super) const TASK: &str = "horizon";
+pub(super) const TITLE: &str = "HorizonBench";
+const PREFERENCE: &str = "preference";
 const EVOLVED: &str = "evolved";
 const STATIC: &str = "static";
 const GENERATOR: &str = "generator";
@@ -69,7 +69,7 @@ pub(super) fn import(paths: &[&Path], imported: &mut Imported) -> Result<()> {
     }
     match paths.first() {
         None => {}
-        Some(&first) if items.len() == 0 => return Err(Error::NoResults { path: first.into() }),
+        Some(&first) if items.is_empty() => return Err(Error::NoResults { path: first.into() }),
         Some(_) => imported.describe(dataset(hash.finalize().to_string()), items.len() as u64),
     }
     Ok(())
@@ -126,8 +126,8 @@ fn dataset(hash: String) -> DatasetInfo {
         note: Some("Scored as recorded; `evalsweep score` reads the replies anew.".into()),
         ..View::default()
     };
-    let (name, title) = (DATASET.into(), "HorizonBench".into());
-    DatasetInfo { name, title, hash, chance: Some(0.2), view, ..DatasetInfo::default() }
+    let (name, task, title) = (DATASET.into(), TASK.into(), TITLE.into());
+    DatasetInfo { name, task, title, hash, chance: Some(0.2), view, ..DatasetInfo::default() }
 }
 
 /// The folder and stem of a row's file. The scripts expect one folder for each condition.
@@ -136,11 +136,11 @@ pub(super) fn location(dataset_dir: &Path, row: &Row) -> (PathBuf, String) {
     (dataset_dir.join(condition), format!("results_{}", file_name(&row.model)))
 }
 
-pub(super) struct Writer(Staged);
+pub(super) struct Writer(AtomicFile);
 
 impl Writer {
     pub fn create(dir: &Path, stem: &str) -> Result<Self> {
-        Staged::create(dir, &format!("{stem}.jsonl")).map(Self)
+        AtomicFile::create(dir, &format!("{stem}.jsonl")).map(Self)
     }
 }
 
@@ -162,6 +162,6 @@ impl RunFile for Writer {
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
-        Ok(vec![self.0.seal()?.publish()?])
+        Ok(vec![self.0.commit()?])
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     Error, Result,
-    book::{Book, Subject},
+    answer_file::{AnswerFile, Subject},
 };
 
 /// Sheets to fill in, known by their place in the list.
@@ -25,34 +25,37 @@ pub trait Exercise: Send {
     }
 }
 
-pub struct Desk {
+pub struct Session {
     title: String,
     exercise: Box<dyn Exercise>,
     subjects: Vec<Subject>,
-    book: Book,
+    answers: AnswerFile,
 }
 
-impl Desk {
+impl Session {
     /// Goes on from the answers in `dir/NAME.jsonl`.
     pub fn open(title: &str, exercise: Box<dyn Exercise>, dir: &Path, name: &str) -> Result<Self> {
-        let (subjects, book) = (exercise.subjects(), Book::open(dir, name)?);
-        let mut desk = Self { title: format!("{title} · {name}"), exercise, subjects, book };
-        for (index, subject) in desk.subjects.iter().enumerate() {
-            if let Some(line) = desk.book.get(subject)
-                && line.sheet != desk.exercise.sheet(index)?.stamp
+        let (subjects, answers) = (exercise.subjects(), AnswerFile::open(dir, name)?);
+        let mut session = Self { title: format!("{title} · {name}"), exercise, subjects, answers };
+        for (index, subject) in session.subjects.iter().enumerate() {
+            if let Some(line) = session.answers.get(subject)
+                && line.sheet != session.exercise.sheet(index)?.stamp
             {
-                return Err(Error::Stale { path: desk.book.path, row: subject.row });
+                return Err(Error::Stale { path: session.answers.path, row: subject.row });
             }
         }
-        Ok(desk)
+        Ok(session)
     }
 
     pub fn file(&self) -> &Path {
-        &self.book.path
+        &self.answers.path
     }
 
     fn replies(&self) -> Vec<Option<&str>> {
-        self.subjects.iter().map(|subject| Some(self.book.get(subject)?.reply.as_str())).collect()
+        self.subjects
+            .iter()
+            .map(|subject| Some(self.answers.get(subject)?.reply.as_str()))
+            .collect()
     }
 
     /// How far the person is, and what their answers come to.
@@ -73,7 +76,7 @@ impl Desk {
 
     pub(crate) fn sheet(&mut self, index: usize) -> Result<Value> {
         let subject = self.subjects.get(index).ok_or(Error::NoSheet(index))?;
-        let reply = self.book.get(subject).map(|line| &line.reply);
+        let reply = self.answers.get(subject).map(|line| &line.reply);
         Ok(json!({"sheet": self.exercise.sheet(index)?, "reply": reply}))
     }
 
@@ -88,7 +91,7 @@ impl Desk {
             return Err(Error::NoOption);
         }
         let notes = self.exercise.notes(index, reply)?;
-        self.book.put(subject, sheet.stamp, reply.to_owned(), notes)?;
+        self.answers.put(subject, sheet.stamp, reply.to_owned(), notes)?;
         Ok(self.progress())
     }
 }

@@ -3,11 +3,12 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File, TryLockError},
-    io::{self, BufRead, BufReader, BufWriter, Write},
+    io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
 };
 
 use evalsweep_grid::{Digest, text::decoded};
+use evalsweep_results::AtomicFile;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -47,34 +48,42 @@ pub struct Line {
     notes: Map<String, Value>,
 }
 
-pub struct Book {
+pub struct AnswerFile {
     pub path: PathBuf,
+    dir: PathBuf,
     name: String,
     lines: BTreeMap<Subject, Line>,
     _lock: File,
 }
 
-impl Book {
+impl AnswerFile {
     pub fn open(dir: &Path, name: &str) -> Result<Self> {
         let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
         if !(1..=64).contains(&name.chars().count()) || !name.chars().all(is_plain) {
             return Err(Error::Name);
         }
         let path = dir.join(format!("{name}.jsonl"));
-        let lock = fs::create_dir_all(dir).and_then(|()| File::create(beside(&path, "lock")));
+        let lock = fs::create_dir_all(dir)
+            .and_then(|()| File::create(dir.join(format!(".{name}.jsonl.lock"))));
         let lock = lock.map_err(unusable(&path))?;
         // Any other failure is a file system without locks.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(Error::InUse(path));
         }
-        Ok(Self { lines: read(&path)?, path, name: name.to_owned(), _lock: lock })
+        Ok(Self {
+            lines: read(&path)?,
+            path,
+            dir: dir.to_owned(),
+            name: name.to_owned(),
+            _lock: lock,
+        })
     }
 
     pub fn get(&self, subject: &Subject) -> Option<&Line> {
         self.lines.get(subject)
     }
 
-    /// If it fails, the file and the book are as they were.
+    /// If it fails, the file and the answers are as they were.
     pub fn put(
         &mut self,
         subject: Subject,
@@ -86,7 +95,9 @@ impl Book {
         let line = Line { format: FORMAT, subject, reply, sheet, annotator, saved_at, notes };
         let mut lines = self.lines.clone();
         lines.insert(line.subject.clone(), line);
-        write(&self.path, lines.values()).map_err(unusable(&self.path))?;
+        let mut file = AtomicFile::create(&self.dir, &format!("{}.jsonl", self.name))?;
+        lines.values().try_for_each(|line| file.json_line(line))?;
+        file.commit()?;
         self.lines = lines;
         Ok(())
     }
@@ -119,21 +130,6 @@ fn parse(text: &str) -> Result<Line, String> {
         Some(format) => Err(format!("it has the newer format {format}; upgrade evalsweep")),
         None => serde_json::from_value(value).map_err(foreign),
     }
-}
-
-fn write<'a>(path: &Path, lines: impl Iterator<Item = &'a Line>) -> io::Result<()> {
-    let draft = beside(path, "part");
-    let mut file = BufWriter::new(File::create(&draft)?);
-    for line in lines {
-        serde_json::to_writer(&mut file, line)?;
-        file.write_all(b"\n")?;
-    }
-    file.into_inner()?.sync_all()?;
-    fs::rename(draft, path)
-}
-
-fn beside(path: &Path, ending: &str) -> PathBuf {
-    path.with_file_name(format!(".{}.{ending}", path.file_name().unwrap_or_default().display()))
 }
 
 fn unusable(path: &Path) -> impl Fn(io::Error) -> Error {

@@ -13,12 +13,13 @@ use super::{
     RunFile, file_name,
     import::{Imported, open_text},
 };
-use crate::{
-    DatasetInfo, Error, Result, Row, Status, Summary, View,
-    folder::{CsvFile, Record, Staged, parse},
+use evalsweep_results::{
+    AtomicFile, CsvFile, DatasetInfo, Error, Record, Result, Row, Status, Summary, View, parse,
 };
 
-pub(super) const CHANNEL: &str = "channel";
+pub(super) const TASK: &str = "next-message";
+pub(super) const TITLE: &str = "Next-message prediction";
+const CHANNEL: &str = "channel";
 const COLUMNS: [&str; 12] = [
     "prompt",
     "response",
@@ -156,7 +157,8 @@ fn describe(name: String, options: Option<u32>) -> DatasetInfo {
     let note = "Scored as recorded; `evalsweep score` reads the replies anew.";
     DatasetInfo {
         name,
-        title: "Next-message prediction".into(),
+        task: TASK.into(),
+        title: TITLE.into(),
         chance: options.map(|options| 1.0 / f64::from(options)),
         view: View {
             tags: vec![CHANNEL.into()],
@@ -232,7 +234,7 @@ impl RunFile for Writer {
                 (name, json!({ "accuracy": accuracy(counts), "count": counts.1 }))
             })
             .collect();
-        let mut metadata = Staged::create(&self.dir, &metadata_name(&self.stem))?;
+        let mut metadata = AtomicFile::create(&self.dir, &metadata_name(&self.stem))?;
         metadata.pretty_json(&json!({
             "parameters": self.parameters,
             "results": {

@@ -1,6 +1,7 @@
 //! Turning other tools' result files into rows.
 
 use std::{
+    collections::BTreeSet,
     env,
     fs::{self, File},
     io::{BufWriter, Read, Seek, Write},
@@ -10,19 +11,63 @@ use std::{
 use evalsweep_grid::text::decoded;
 
 use super::{Tool, horizon, next_message};
-use crate::{
-    DatasetInfo, Error, ModelInfo, PlannedCell, Result, Row, RunInfo, folder::JsonLines,
-    names::CellIndex,
+use evalsweep_results::{
+    CellIndex, DatasetInfo, Error, JsonLines, ModelInfo, PlannedCell, RESULTS_JSONL, Result, Row,
+    RunInfo, SUMMARY_JSON, Source, Summary,
 };
 
-#[derive(Debug)]
-pub(crate) struct OriginalFile {
-    pub path: PathBuf,
+/// Output folders in the order given, then all files of other tools as one source.
+///
+/// An input is an output folder, or a result file of a benchmark's own tools, or their folder.
+pub fn open_inputs(inputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Source>> {
+    let (mut sources, mut foreign, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for input in inputs.iter().map(|input| folder_of(input)) {
+        if !seen.insert(fs::canonicalize(input).map_err(Error::reading(input))?) {
+            continue;
+        }
+        let files = find(input)?;
+        if files.is_empty() || input.join(RESULTS_JSONL).exists() {
+            sources.push(Source::open(input)?);
+            warnings.extend((!files.is_empty()).then(|| {
+                format!(
+                    "{} is an output folder, so the {} result files of other tools in it were not \
+                     read; name them one by one to read them",
+                    input.display(),
+                    files.len()
+                )
+            }));
+        } else {
+            foreign.extend(files);
+        }
+    }
+    if let Some(first) = foreign.first() {
+        let (info, rows) = import(&foreign)?;
+        sources.push(Source {
+            path: first.path.clone(),
+            summary: Summary { info, ..Summary::default() },
+            rows,
+        });
+    }
+    Ok(sources)
+}
+
+/// Naming a folder's main file means the folder.
+fn folder_of(input: &Path) -> &Path {
+    let is_main_file = input.ends_with(RESULTS_JSONL) || input.ends_with(SUMMARY_JSON);
+    match input.parent().filter(|_| is_main_file) {
+        Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
+        Some(parent) => parent,
+        None => input,
+    }
+}
+
+struct OriginalFile {
+    path: PathBuf,
     tool: Tool,
 }
 
 /// The result files that `input` is or holds, in order of name.
-pub(crate) fn find(input: &Path) -> Result<Vec<OriginalFile>> {
+fn find(input: &Path) -> Result<Vec<OriginalFile>> {
     let mut paths = vec![input.to_owned()];
     if input.is_dir() {
         let entries = fs::read_dir(input).map_err(Error::reading(input))?;
@@ -42,7 +87,7 @@ pub(crate) fn find(input: &Path) -> Result<Vec<OriginalFile>> {
 }
 
 /// The rows of all `files` in a temporary file, and what is known of their runs.
-pub(crate) fn import(files: &[OriginalFile]) -> Result<(RunInfo, JsonLines)> {
+fn import(files: &[OriginalFile]) -> Result<(RunInfo, JsonLines)> {
     let of = |tool: Tool| -> Vec<&Path> {
         files.iter().filter(|file| file.tool == tool).map(|file| &*file.path).collect()
     };
@@ -92,7 +137,13 @@ impl Imported {
             let planned = described.map_or(0, |&(_, items)| items);
             let (name, id) = (model.clone(), model.clone());
             info.models.push(ModelInfo { name, id, ..ModelInfo::default() });
-            info.planned.push(PlannedCell { dataset, model, context_mode, planned });
+            info.planned.push(PlannedCell {
+                dataset,
+                model,
+                context_mode,
+                planned,
+                ..PlannedCell::default()
+            });
         }
         info.datasets = self.datasets.into_iter().map(|(dataset, _)| dataset).collect();
         Ok((info, JsonLines::new(self.temp_dir, rows)))

@@ -1,5 +1,4 @@
-//! The result files of the benchmarks' own tools, read and written. This is the only part of the
-//! crate that knows a benchmark.
+//! The result files of the benchmarks' own tools, read and written.
 
 mod horizon;
 mod import;
@@ -10,9 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) use import::{find, import};
-
-use crate::{DatasetInfo, Error, Result, Row, Summary, read_rows};
+use evalsweep_results::{DatasetInfo, Error, Result, Row, Summary, read_rows};
+pub use import::open_inputs;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Tool {
@@ -22,11 +20,11 @@ enum Tool {
 
 impl Tool {
     fn of(dataset: &DatasetInfo) -> Option<Self> {
-        let view = &dataset.view;
-        if view.contrast.as_ref().is_some_and(|contrast| contrast.tag == horizon::PREFERENCE) {
-            Some(Self::Horizon)
-        } else {
-            view.tags.iter().any(|tag| tag == next_message::CHANNEL).then_some(Self::NextMessage)
+        // Format 1 names a dataset's task only by its title.
+        match (dataset.task.as_str(), dataset.title.as_str()) {
+            (horizon::TASK, _) | ("", horizon::TITLE) => Some(Self::Horizon),
+            (next_message::TASK, _) | ("", next_message::TITLE) => Some(Self::NextMessage),
+            _ => None,
         }
     }
 }
@@ -39,7 +37,8 @@ trait RunFile {
 }
 
 /// Writes `original/DATASET/…` for each dataset that has such a format.
-pub(crate) fn export(dir: &Path, summary: &Summary) -> Result<Vec<PathBuf>> {
+pub fn export(dir: &Path) -> Result<Vec<PathBuf>> {
+    let summary = &Summary::read(dir)?;
     let datasets = summary.info.datasets.iter();
     let tools: BTreeMap<_, _> =
         datasets.filter_map(|dataset| Some((dataset.name.as_str(), Tool::of(dataset)?))).collect();

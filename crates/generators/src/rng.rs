@@ -6,12 +6,12 @@ use evalsweep_grid::{Digest, Hasher};
 
 /// Each step of a job forks its own, so that no step's draws depend on another's.
 #[derive(Clone)]
-pub struct Dice {
+pub struct SeededRng {
     origin: Digest,
     rolls: u64,
 }
 
-impl Dice {
+impl SeededRng {
     pub fn new(seed: u64) -> Self {
         Self { origin: Hasher::new("dice").number(seed).finish(), rolls: 0 }
     }

@@ -1,0 +1,354 @@
+//! A call's way from an ask to a stored reply, live or in a batch.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use evalsweep_grid::{Digest, Reply, Role, provider::ObservedLimits};
+
+use super::{
+    Engine,
+    admission::{self, Decision},
+    batches::{News, Stage},
+    fleet::{Ban, Call, WorkerId},
+    leases::{Holder, LeaseId, Phase},
+    purchases::{Ask, Denial, Parked},
+    queue::UnitState,
+};
+use crate::{
+    RunId, Time,
+    ledger::{Payee, Permit},
+    limiter::{Demand, Ending, Refusal},
+    plan::TargetId,
+};
+
+/// How long a worker leaves alone a provider that had answered before and now cannot be reached.
+const OUTAGE_PAUSE_SECONDS: f64 = 30.0;
+const BATCH_JOBS_PER_WORKER: usize = 2;
+
+/// An ask as a worker words it.
+pub struct Wish {
+    pub number: u64,
+    pub lease: LeaseId,
+    pub key: Digest,
+    pub fallback: Option<Digest>,
+    pub role: Role,
+    pub prompt_bytes: u64,
+    pub live: bool,
+}
+
+pub struct Failure {
+    pub ending: Ending,
+    /// It may have been billed, with nothing to show.
+    pub in_doubt: bool,
+    pub scope: Scope,
+    pub denial: Denial,
+}
+
+/// What a failure speaks of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Call,
+    /// This worker cannot reach the provider.
+    Address,
+    /// This worker may not use the model.
+    Model,
+    /// No worker may.
+    Account,
+}
+
+pub enum BatchLine {
+    Reply(Reply, Bytes),
+    Failed { denial: Denial, retry: bool },
+}
+
+impl Engine {
+    pub(super) fn ask(&mut self, worker: WorkerId, wish: Wish, now: Time) {
+        let Wish { number, lease: id, key, fallback, role, prompt_bytes, live } = wish;
+        // The worker has been sent a recall for any other lease.
+        let Some(lease) = self.leases.held_by(worker, id) else { return };
+        let Some(run) = self.runs.get_mut(&lease.run) else { return };
+        let Some(target) = run.plan.target(lease.unit, &role) else {
+            let denial = Denial { reason: format!("the grid has no {role}"), too_long: false };
+            return self.out.deny(self.fleet.session(worker), number, denial);
+        };
+        let cached_bytes = if role == Role::Tested { lease.cached_bytes.into() } else { 0 };
+        let batched = run.plan.model(target).batch && !live;
+        run.purchases.ask(Ask {
+            number,
+            lease: id,
+            key,
+            fallback,
+            target,
+            prompt_bytes,
+            cached_bytes,
+            batched,
+            since: now,
+        });
+        self.shift(id, 1, 0);
+    }
+
+    /// Runs take turns, one call at a time, starting with the one that was served longest ago.
+    pub(super) fn admit_asks(&mut self, now: Time) {
+        let mut runs =
+            Vec::from_iter(self.runs.values().filter(|run| !run.purchases.asks.is_empty()));
+        runs.sort_by_key(|run| run.turn);
+        let mut scans: VecDeque<_> = runs.into_iter().map(|run| (run.id, 0, false)).collect();
+        while let Some((id, at, budget_is_taken)) = scans.pop_front() {
+            let Some(&ask) = self.runs[&id].purchases.asks.get(at) else { continue };
+            let decision =
+                admission::decide(self.view(now), &self.runs[&id], &ask, budget_is_taken);
+            let takes_budget = matches!(decision, Decision::WaitForBudget);
+            match self.carry_out(decision, id, at, now) {
+                Some(()) => scans.push_back((id, at, budget_is_taken)),
+                None => scans.push_front((id, at + 1, budget_is_taken || takes_budget)),
+            }
+        }
+    }
+
+    /// Returns nothing if the ask at this place goes on waiting.
+    fn carry_out(&mut self, decision: Decision, id: RunId, at: usize, now: Time) -> Option<()> {
+        let (turn, run) = (self.next_number(), self.runs.get_mut(&id)?);
+        let ask = run.purchases.asks[at];
+        let lease = self.leases.get(ask.lease)?;
+        let (unit, worker, session) = (lease.unit, lease.worker, self.fleet.session(lease.worker));
+        let target = &run.plan.targets[ask.target];
+        let mut next_state = None;
+        match decision {
+            Decision::Wait | Decision::WaitForBudget => return None,
+            Decision::Replay(key) => self.out.replay(session?, ask.number, id, key),
+            Decision::Deny(denial) => self.out.deny(session, ask.number, denial),
+            Decision::Unreplayable => next_state = Some(UnitState::Fresh),
+            Decision::Unaffordable => next_state = Some(UnitState::Unaffordable),
+            Decision::Move => {
+                self.recall(ask.lease, |queue, _| queue.requeue(unit, ask.target));
+                return Some(());
+            }
+            Decision::Park | Decision::Gather(_) => {
+                if let Decision::Gather(worst) = decision {
+                    run.batches.gather(&ask, unit, target, worst, now, &mut self.out.writes);
+                    run.ledger.reserve(worst);
+                    run.purchases.claim(ask.key);
+                }
+                // With the reply stored, the best guess at what it needs next is its own model.
+                let own = Some(run.plan.lanes[lease.lane].target);
+                let own = own.filter(|own| self.fleet.serves(run.plan.model(*own), now));
+                let if_stored = own.unwrap_or(ask.target);
+                run.purchases.park(ask.key, Parked { unit, if_stored, otherwise: ask.target });
+                next_state = Some(UnitState::Parked);
+            }
+            Decision::Call(worst) => {
+                let Ask { prompt_bytes, cached_bytes, .. } = ask;
+                let (output_cap, timeout) =
+                    (target.model.max_tokens(), run.plan.spec.grid.timeout_seconds);
+                let route = run.routes[ask.target];
+                match self.limiter.start(
+                    route,
+                    Demand { prompt_bytes, cached_bytes, output_cap, timeout },
+                    now,
+                ) {
+                    Err(Refusal::Wait(until)) => {
+                        self.wake_at = until.map_or(self.wake_at, |until| until.min(self.wake_at));
+                        return None;
+                    }
+                    Err(Refusal::NeverFits { tokens, limit }) => {
+                        self.out.deny(
+                            session,
+                            ask.number,
+                            never_fits(&target.model.id, tokens, limit),
+                        );
+                    }
+                    Ok(ticket) => {
+                        let expected_usd = target
+                            .model
+                            .cost(&ticket.estimate, false)
+                            .map_or(0.0, |usd| usd.min(worst));
+                        let payee = Payee::new(&target.role, &target.model);
+                        let permit = Permit {
+                            run: id,
+                            key: ask.key,
+                            payee,
+                            reserved_usd: worst,
+                            expected_usd,
+                        };
+                        self.limiter.waited(route, now - ask.since);
+                        run.turn = turn;
+                        self.out.grant(session, ask.number, &permit);
+                        self.start_call(worker, Call { permit, ticket, lease: Some(ask.lease) });
+                    }
+                }
+            }
+        }
+        if let Some(state) = next_state {
+            self.recall(ask.lease, |queue, _| _ = queue.set(unit, state));
+        } else {
+            self.runs.get_mut(&id)?.purchases.asks.remove(at);
+            self.shift(ask.lease, -1, 0);
+        }
+        Some(())
+    }
+
+    pub(super) fn start_call(&mut self, worker: WorkerId, call: Call) {
+        let Some(run) = self.runs.get_mut(&call.permit.run) else { return };
+        run.ledger.open(&call.permit);
+        run.purchases.claim(call.permit.key);
+        call.lease.inspect(|lease| self.shift(*lease, 0, 1));
+        self.fleet
+            .update(worker, |worker| worker.calls.insert((call.permit.run, call.permit.key), call));
+    }
+
+    /// Gives back all that a call held.
+    pub(super) fn end_call(
+        &mut self,
+        call: Call,
+        ending: Ending,
+        limits: ObservedLimits,
+        in_doubt: bool,
+        now: Time,
+    ) {
+        self.limiter.finish(call.ticket, ending, limits, now);
+        call.lease.inspect(|lease| self.shift(*lease, 0, -1));
+        let Some(run) = self.runs.get_mut(&call.permit.run) else { return };
+        run.ledger.close(&call.permit);
+        if in_doubt {
+            run.ledger.doubt(call.permit.expected_usd);
+        }
+        run.unclaim(call.permit.key);
+        if let (Some(lease), Ending::Answered(_)) =
+            (call.lease.and_then(|id| self.leases.get(id)), ending)
+            && let Some(shard) = run.queue.shard(lease.lane, lease.origin)
+        {
+            shard.answered(lease.unit);
+        }
+    }
+
+    pub(super) fn answered(
+        &mut self,
+        worker: WorkerId,
+        permit: &Permit,
+        reply: (&Reply, Bytes),
+        limits: ObservedLimits,
+        now: Time,
+    ) {
+        // Without the call, this may be a reply sent again because its acknowledgement was lost.
+        let (call, ending) =
+            (self.fleet.take_call(worker, permit), Ending::Answered(reply.0.usage));
+        if let Some(run) = self.runs.get_mut(&permit.run) {
+            run.store_reply(permit.key, &permit.payee, reply, call.is_some(), &mut self.out.writes);
+        }
+        if let Some(call) = call {
+            self.end_call(call, ending, limits, false, now);
+        }
+    }
+
+    pub(super) fn failed(
+        &mut self,
+        worker: WorkerId,
+        permit: &Permit,
+        failure: &Failure,
+        limits: ObservedLimits,
+        now: Time,
+    ) {
+        if let Some(call) = self.fleet.take_call(worker, permit) {
+            self.end_call(call, failure.ending, limits, failure.in_doubt, now);
+            self.ban_for(worker, &permit.payee.id, failure, now);
+        }
+    }
+
+    /// Takes a model out of service where a failure calls for that.
+    fn ban_for(&mut self, worker: WorkerId, model_id: &str, failure: &Failure, now: Time) {
+        let route = self.limiter.route(model_id);
+        let until = match failure.scope {
+            Scope::Call => return,
+            Scope::Address => {
+                self.limiter.has_answered(route).then_some(now + OUTAGE_PAUSE_SECONDS)
+            }
+            Scope::Model | Scope::Account => None,
+        };
+        let ban = Ban { reason: failure.denial.reason.clone(), until };
+        self.fleet.ban((failure.scope != Scope::Account).then_some(worker), model_id, &ban);
+    }
+
+    /// Batches of a cancelled run are still collected: they were paid for.
+    pub(super) fn advance_batches(&mut self, now: Time) {
+        let mut due = Vec::new();
+        for run in self.runs.values_mut() {
+            let is_fed = |target: TargetId| {
+                let (target, mut lanes) =
+                    (&run.plan.targets[target], run.plan.lanes.iter_enumerated());
+                lanes.any(|(id, lane)| {
+                    let load = self.leases.load(Holder::Lane(run.id, id));
+                    let feeds = target.role != Role::Tested
+                        || run.plan.model(lane.target).name == target.model.name;
+                    feeds && load.of(Phase::Preparing) + load.of(Phase::Calling) > 0
+                })
+            };
+            let tags = run.batches.advance(is_fed, now, &mut self.out.writes);
+            due.extend(tags.into_iter().map(|tag| (run.id, tag)));
+        }
+        for (id, tag) in due {
+            let open = || self.runs.values().flat_map(|run| run.batches.open.values());
+            let has_room = |worker| {
+                open().filter(|it| it.worker == Some(worker)).count() < BATCH_JOBS_PER_WORKER
+            };
+            let model = &self.runs[&id].batches.open[&tag].model;
+            let worker =
+                self.fleet.iter().find(|(id, worker)| worker.serves(model, now) && has_room(*id));
+            if let (Some((worker, _)), Some(run)) = (worker, self.runs.get_mut(&id))
+                && let Some(stage) = run.batches.start_job(&tag, worker)
+            {
+                let session = self.fleet.session(worker);
+                self.out
+                    .spec(session.filter(|_| self.fleet.lacks_spec(worker, id, run.version)), run);
+                self.out.batch_job(session, run, tag, stage);
+            }
+        }
+    }
+
+    pub(super) fn batch_news(
+        &mut self,
+        worker: WorkerId,
+        (id, tag): (RunId, &str),
+        news: News,
+        lines: Vec<(Digest, BatchLine)>,
+        failure: Option<Failure>,
+        now: Time,
+    ) -> Option<()> {
+        let run = self.runs.get_mut(&id)?;
+        let (batch, retries) = (run.batches.open.get(tag)?, run.plan.spec.grid.retries);
+        let payee = Payee::new(&batch.role, &batch.model);
+        if let Some(failure) = &failure {
+            tracing::warn!(batch = tag, model = payee.id, "{}", failure.denial.reason);
+            let costs_a_try =
+                failure.scope == Scope::Call && !matches!(failure.ending, Ending::Throttled(_));
+            for key in batch
+                .keys
+                .iter()
+                .filter(|_| costs_a_try && !matches!(batch.stage, Stage::Bought(_)))
+            {
+                run.purchases.fail_in_batch(*key, failure.denial.clone(), retries);
+            }
+        }
+        for (key, line) in lines {
+            match line {
+                BatchLine::Reply(reply, json) => {
+                    run.store_reply(key, &payee, (&reply, json), false, &mut self.out.writes)
+                }
+                BatchLine::Failed { denial, retry } => {
+                    run.purchases.fail_in_batch(key, denial, if retry { retries } else { 0 })
+                }
+            }
+        }
+        if let Some(closed) = run.batches.learn(tag, news, now, &mut self.out.writes) {
+            run.free(&closed);
+        }
+        failure.map(|failure| self.ban_for(worker, &payee.id, &failure, now))
+    }
+}
+
+fn never_fits(model_id: &str, tokens: f64, limit: f64) -> Denial {
+    let reason = format!(
+        "the request counts about {tokens:.0} tokens, more than the limit of {limit:.0} tokens a \
+         minute for {model_id}; raise the limit, or shorten the prompt or `max_tokens`"
+    );
+    Denial { reason, too_long: false }
+}

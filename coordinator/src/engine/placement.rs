@@ -1,0 +1,223 @@
+//! Which unit goes to which worker.
+//!
+//! A unit is leased only when a slot is free for it and its model's limits are about to let it
+//! call. So no worker sits on unstarted units, and a throttled model takes no slots from the rest.
+
+use evalsweep_grid::{Model, tokens};
+
+use super::{
+    View,
+    fleet::{Worker, WorkerId},
+    leases::{Holder, Phase},
+    queue::{Lane, Origin, UnitState},
+    run::Run,
+    shard::Shard,
+};
+use crate::{
+    RunId,
+    plan::{LaneId, ShardId, TargetId, UnitId},
+};
+
+/// A unit that has died with this many workers is kept apart from others like it, so that the next
+/// death points at one of them.
+const SUSPECT_LOSSES: u32 = 2;
+/// How long a shard waits for its own worker while another is free: briefly at the end of a run,
+/// and otherwise for a fair part of a prompt cache's lifetime.
+const PATIENCE_AT_END: f64 = 2.0;
+const PATIENCE: f64 = 60.0;
+/// How many shards a model may be ahead of the slowest when the budget will not cover the plan.
+const LEAD_SHARDS: usize = 2;
+
+/// A unit and what it needs of a worker.
+#[derive(Clone, Copy)]
+pub struct Need<'a> {
+    /// Nothing for a replay.
+    model: Option<&'a Model>,
+    /// A prompt is held twice: as blocks, and as the body of a request.
+    pub bytes: u64,
+    pub suspect: bool,
+}
+
+pub struct Pick {
+    pub unit: UnitId,
+    pub worker: WorkerId,
+    pub origin: Origin,
+}
+
+impl<'a> Need<'a> {
+    pub fn of(run: &'a Run, unit: UnitId, target: Option<TargetId>) -> Self {
+        let entry = run.plan.entry(unit);
+        Self {
+            model: target.map(|target| run.plan.model(target)),
+            bytes: 2 * (u64::from(entry.history_bytes) + u64::from(entry.record_bytes)),
+            suspect: run.queue.losses.get(&unit).is_some_and(|losses| *losses >= SUSPECT_LOSSES),
+        }
+    }
+
+    fn fits(self, id: WorkerId, worker: &Worker, view: View) -> bool {
+        let (load, held) = (view.leases.load(Holder::Worker(id)), || view.leases.of_worker(id));
+        let has_model = |model: &Model| {
+            let for_model =
+                || held().filter(|(_, it)| view.runs[&it.run].plan.model(it.target).id == model.id);
+            worker.serves(model, view.now)
+                && worker.capacity(model).is_none_or(|most| for_model().count() < most)
+        };
+        worker.has_free_slot()
+            && self.model.is_none_or(has_model)
+            && (load.total() == 0 || load.bytes + self.bytes <= worker.memory_bytes)
+            && !(self.suspect && held().any(|(_, lease)| lease.suspect))
+    }
+
+    pub fn free_worker(self, view: View) -> Option<WorkerId> {
+        view.fleet.free().find(|(id, worker)| self.fits(*id, worker, view)).map(|(id, _)| id)
+    }
+}
+
+/// Each free slot goes to the run, and then the model, that holds the fewest. A slow model
+/// therefore cannot creep into all of them.
+pub fn next_lane(view: View, lanes: &[(RunId, LaneId)]) -> Option<usize> {
+    view.fleet.free().next()?;
+    let held = |holder| view.leases.load(holder).total();
+    let mut least: Option<(usize, _)> = None;
+    for (index, &(id, lane)) in lanes.iter().enumerate() {
+        let run = &view.runs[&id];
+        let share = (
+            held(Holder::Run(id)),
+            run.turn,
+            held(Holder::Lane(id, lane)),
+            run.queue.lanes[lane].turn,
+        );
+        least = least.filter(|(_, other)| *other <= share).or(Some((index, share)));
+    }
+    least.map(|(index, _)| index)
+}
+
+/// One lane's next unit, and the shards that were ready but found no worker. The lane is tidy, and
+/// `upcoming` is the shard that it would open.
+pub fn place(
+    view: View,
+    run: &Run,
+    id: LaneId,
+    upcoming: Option<&Shard>,
+) -> (Option<Pick>, Vec<ShardId>) {
+    let placer =
+        Placer { view, run, id, lane: &run.queue.lanes[id], own: run.plan.lanes[id].target };
+    let mut stuck = Vec::new();
+    let pick =
+        placer.again().or_else(|| placer.fresh(upcoming, &mut stuck)).or_else(|| placer.replay());
+    (pick, stuck)
+}
+
+struct Placer<'a> {
+    view: View<'a>,
+    run: &'a Run,
+    id: LaneId,
+    lane: &'a Lane,
+    own: TargetId,
+}
+
+impl Placer<'_> {
+    /// How many calls to the target could start now, or `None` if the lane has units enough on
+    /// their way to it. One more than fits is let through, to be ready when a limit lifts.
+    fn room(&self, target: TargetId) -> Option<u32> {
+        let model = self.run.plan.model(target);
+        let room = match model.is_built_in() || model.batch {
+            true => u32::MAX,
+            false => self.view.limiter.room(self.run.routes[target], self.view.now),
+        };
+        let load = self.view.leases.load(Holder::Lane(self.run.id, self.id));
+        let (preparing, asking) = (load.of(Phase::Preparing), load.of(Phase::Asking));
+        room.checked_sub(preparing + asking).filter(|_| asking <= room.min(2))
+    }
+
+    fn again(&self) -> Option<Pick> {
+        self.lane.again.iter().find_map(|(&target, units)| {
+            let unit = *units.front()?;
+            self.room(target)?;
+            let worker = Need::of(self.run, unit, Some(target)).free_worker(self.view)?;
+            Some(Pick { unit, worker, origin: Origin::Again(target) })
+        })
+    }
+
+    /// A model that cannot be called may have been paid for all the same.
+    fn replay(&self) -> Option<Pick> {
+        let unit = Some(self.lane.unreplayed.start).filter(|_| !self.lane.unreplayed.is_empty())?;
+        if !self.lane.is_out_of_budget()
+            && self.view.fleet.serves(self.run.plan.model(self.own), self.view.now)
+        {
+            return None;
+        }
+        let worker = Need::of(self.run, unit, None).free_worker(self.view)?;
+        Some(Pick { unit, worker, origin: Origin::Replay })
+    }
+
+    /// Open shards go first, so that each is finished while its prefix is still cached.
+    fn fresh(&self, upcoming: Option<&Shard>, stuck: &mut Vec<ShardId>) -> Option<Pick> {
+        let room = self.room(self.own).filter(|_| self.lane.has_fresh())?;
+        let patience = if upcoming.is_some() { PATIENCE } else { PATIENCE_AT_END };
+        let is_ready = |shard: &Shard| {
+            self.run.queue.state(shard.next) == UnitState::Fresh && shard.is_ready(&self.run.plan)
+        };
+        for (&id, shard) in self.lane.open.iter().filter(|(_, shard)| is_ready(shard)) {
+            match self.worker_for(shard, patience) {
+                Some(worker) => {
+                    return Some(Pick { unit: shard.next, worker, origin: Origin::Shard(id) });
+                }
+                None => stuck.push(id),
+            }
+        }
+        let shard = upcoming.filter(|shard| is_ready(shard))?;
+        let worker = self.worker_to_open(shard, room)?;
+        Some(Pick { unit: shard.next, worker, origin: Origin::Shard(self.lane.cursor) })
+    }
+
+    fn worker_for(&self, shard: &Shard, patience: f64) -> Option<WorkerId> {
+        let (view, need) = (self.view, Need::of(self.run, shard.next, Some(self.own)));
+        let home = shard.home.and_then(|id| Some((id, view.fleet.get(id)?)));
+        // Without a cache at stake, moving costs only the transfer of its text.
+        let patience = if shard.cacheable || patience == PATIENCE { patience } else { 0.0 };
+        let patient = view.now - shard.stuck_since.unwrap_or(view.now) < patience;
+        match home.filter(|(_, worker)| worker.serves(self.run.plan.model(self.own), view.now)) {
+            Some((id, worker)) if need.fits(id, worker, view) => Some(id),
+            Some(_) if patient && shard.is_attached(&self.run.plan) => None,
+            _ => need.free_worker(view),
+        }
+    }
+
+    fn worker_to_open(&self, shard: &Shard, room: u32) -> Option<WorkerId> {
+        let (plan, view) = (&self.run.plan, self.view);
+        let cached = || self.lane.open.values().filter(|open| open.cacheable);
+        // A new group that merely queues for the limit would delay those whose cache is running out.
+        if (room == 0 && cached().next().is_some()) || self.is_ahead() {
+            return None;
+        }
+        let size = |shard: &Shard| u64::from(plan.entry(shard.next).history_bytes);
+        let cache_has_room = |id, worker: &Worker| {
+            let cache = worker.offer(plan.model(self.own)).map_or(0, |offer| offer.cache_tokens);
+            let used = || cached().filter(|open| open.home == Some(id)).map(size).sum::<u64>();
+            cache == 0 || used() == 0 || used() + size(shard) <= tokens::safe_bytes(cache)
+        };
+        let need = Need::of(self.run, shard.next, Some(self.own));
+        let mut free = view.fleet.free();
+        free.find(|(id, it)| need.fits(*id, it, view) && cache_has_room(*id, it)).map(|(id, _)| id)
+    }
+
+    /// Whether the model would take budget that a slower one needs for the same items.
+    fn is_ahead(&self) -> bool {
+        let plan = &self.run.plan;
+        let share = |id: LaneId, opened: usize| opened as f64 / plan.lanes[id].shards.len() as f64;
+        let behind = |(id, other): (LaneId, &Lane)| {
+            let (model, lead) = (
+                plan.model(plan.lanes[id].target),
+                self.lane.cursor.index().checked_sub(LEAD_SHARDS),
+            );
+            lead.is_some_and(|lead| share(id, other.cursor.index()) <= share(self.id, lead))
+                && model.price.is_some()
+                && other.has_fresh()
+                && self.view.fleet.serves(model, self.view.now)
+        };
+        self.run.in_step
+            && plan.model(self.own).price.is_some()
+            && self.run.queue.lanes.iter_enumerated().any(behind)
+    }
+}

@@ -1,0 +1,137 @@
+//! The state of each call of a run, and the units that wait for one.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use evalsweep_grid::Digest;
+
+use super::leases::LeaseId;
+use crate::{
+    Time,
+    plan::{TargetId, UnitId},
+};
+
+pub enum CallState<'a> {
+    Unbought,
+    /// Live or in a batch. When that ends it is stored, denied or unbought.
+    Buying,
+    /// It failed in a batch for good, which holds until the run is submitted again.
+    Denied(&'a Denial),
+    Stored,
+}
+
+#[derive(Clone)]
+pub struct Denial {
+    pub reason: String,
+    pub too_long: bool,
+}
+
+/// A leased unit's wish for a reply.
+#[derive(Clone, Copy)]
+pub struct Ask {
+    /// The worker's own number for it.
+    pub number: u64,
+    pub lease: LeaseId,
+    pub key: Digest,
+    /// Another key under which the reply may be stored.
+    pub fallback: Option<Digest>,
+    pub target: TargetId,
+    pub prompt_bytes: u64,
+    pub cached_bytes: u64,
+    pub batched: bool,
+    pub since: Time,
+}
+
+/// A unit that waits for a purchase, with the target that it will need if that stores a reply,
+/// and if it does not.
+pub struct Parked {
+    pub unit: UnitId,
+    pub if_stored: TargetId,
+    pub otherwise: TargetId,
+}
+
+#[derive(Default)]
+struct Claim {
+    /// More than one only when a worker that was taken for dead has come back.
+    buyers: u32,
+    parked: Vec<Parked>,
+}
+
+#[derive(Default)]
+pub struct Purchases {
+    stored: HashSet<Digest>,
+    buying: HashMap<Digest, Claim>,
+    denied: HashMap<Digest, Denial>,
+    /// How often each call has failed in a batch.
+    failures: HashMap<Digest, u32>,
+    pub asks: VecDeque<Ask>,
+}
+
+impl Purchases {
+    pub fn new(stored: HashSet<Digest>) -> Self {
+        Self { stored, ..Self::default() }
+    }
+
+    pub fn state(&self, key: Digest) -> CallState<'_> {
+        match self.denied.get(&key) {
+            _ if self.stored.contains(&key) => CallState::Stored,
+            Some(denial) => CallState::Denied(denial),
+            None if self.buying.contains_key(&key) => CallState::Buying,
+            None => CallState::Unbought,
+        }
+    }
+
+    pub fn stored(&self) -> &HashSet<Digest> {
+        &self.stored
+    }
+
+    /// Calls that would hit a cache go before those that can wait at no cost.
+    pub fn ask(&mut self, ask: Ask) {
+        let at = match ask.cached_bytes {
+            0 => self.asks.len(),
+            _ => self.asks.iter().take_while(|earlier| earlier.cached_bytes > 0).count(),
+        };
+        self.asks.insert(at, ask);
+    }
+
+    pub fn claim(&mut self, key: Digest) {
+        self.buying.entry(key).or_default().buyers += 1;
+    }
+
+    pub fn park(&mut self, key: Digest, parked: Parked) {
+        self.buying.entry(key).or_default().parked.push(parked);
+    }
+
+    /// The first reply wins. Returns whether this was it.
+    pub fn store(&mut self, key: Digest) -> bool {
+        self.stored.insert(key)
+    }
+
+    /// Denies the call from now on, if it has failed more than `retries` times.
+    pub fn fail_in_batch(&mut self, key: Digest, denial: Denial, retries: u32) {
+        let failures = self.failures.entry(key).or_default();
+        *failures += 1;
+        if *failures > retries {
+            self.denied.insert(key, denial);
+        }
+    }
+
+    /// Ends one purchase, whatever came of it. Returns the units that waited, each with the target
+    /// that it needs now.
+    pub fn unclaim(&mut self, key: Digest) -> Vec<(UnitId, TargetId)> {
+        let Some(claim) = self.buying.get_mut(&key) else { return Vec::new() };
+        claim.buyers -= 1;
+        let (parked, is_stored) = (std::mem::take(&mut claim.parked), self.stored.contains(&key));
+        if claim.buyers == 0 {
+            self.buying.remove(&key);
+        }
+        let woken = |it: Parked| (it.unit, if is_stored { it.if_stored } else { it.otherwise });
+        parked.into_iter().map(woken).collect()
+    }
+
+    /// Forgets all that belongs to a plan that has ended.
+    pub fn replan(&mut self) {
+        self.buying.values_mut().for_each(|claim| claim.parked.clear());
+        self.denied.clear();
+        self.failures.clear();
+    }
+}

@@ -1,0 +1,140 @@
+//! A cell: all that decides a set of results, resolved once.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ContextMode, Dataset, Digest, Hasher, ManifestEntry, Model, Role, format1};
+
+/// Raised whenever the same replies would give another result. Stored runs then replay, with no call.
+pub const SCORING_VERSION: u32 = 2;
+
+index_vec::define_index_type! {
+    /// A cell's place in its run's spec.
+    pub struct CellId = u32;
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cell {
+    pub dataset: Arc<Dataset>,
+    pub model: Model,
+    pub mode: ContextMode,
+    /// Only those that its units may call.
+    pub helpers: BTreeMap<Role, Model>,
+    pub history: HistoryUse,
+    pub position: Position,
+}
+
+/// Indexes into a spec's lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Position {
+    pub dataset: usize,
+    pub model: usize,
+    pub mode: usize,
+}
+
+/// What a context mode makes of a dataset.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModeFit {
+    /// The helpers that can decide a result.
+    pub helpers: Vec<Role>,
+    pub history: HistoryUse,
+}
+
+/// How a cell's prompts hold an item's history.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HistoryUse {
+    #[default]
+    Unseen,
+    /// In a form that no prompt cache can be counted on for.
+    Unshared,
+    /// Whole, after something that is particular to the item but the same under every seed.
+    SharedBySeeds,
+    /// Whole and first, so that items which share a start share that of their prompts.
+    Prefix,
+}
+
+impl HistoryUse {
+    pub fn is_cacheable(self) -> bool {
+        matches!(self, Self::SharedBySeeds | Self::Prefix)
+    }
+}
+
+impl Cell {
+    /// A hash of each thing that decides its results, besides the mode and the scoring version.
+    pub fn ingredients(&self) -> BTreeMap<String, Digest> {
+        let helper = |role| self.helpers.get(&role);
+        let judge = helper(Role::Judge).map(Model::identity);
+        // A summarizer's window decides where a history is cut.
+        let summarizer = helper(Role::Summarizer).map(|model| {
+            (model.identity(), model.window.map(|window| (window, model.max_tokens())))
+        });
+        let embedder = helper(Role::Embedder).map(Model::identity);
+        let others = self.helpers.iter().filter(|(role, _)| matches!(role, Role::Other(_)));
+        let ingredients = [
+            ("model", self.model.identity()),
+            ("task", Hasher::new("task").json(&(&self.dataset.task, judge)).finish()),
+            ("summarizer", Hasher::new("summarizer").json(&summarizer).finish()),
+            ("embedder", Hasher::new("embedder").json(&embedder).finish()),
+        ];
+        let named = ingredients.into_iter().map(|(name, hash)| (name.to_owned(), hash));
+        named.chain(others.map(|(role, model)| (role.to_string(), model.identity()))).collect()
+    }
+
+    /// Its key under a scoring version and under each one before, newest first.
+    pub fn keys(&self, scoring: u32) -> Vec<CellKey> {
+        let ingredients = self.ingredients();
+        let key = |version: u32| match version {
+            1 => format1::cell_key(self),
+            _ => Hasher::new("cell")
+                .number(version.into())
+                .json(&(&self.mode, &ingredients))
+                .finish(),
+        };
+        (1..=scoring).rev().map(key).map(CellKey).collect()
+    }
+
+    pub fn unit(&self, seed: u64, copy: u32) -> Unit<'_> {
+        let Self { model, mode, helpers, .. } = self;
+        Unit { model, mode, helpers, seed, copy, first_attempt: 0 }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct CellKey(Digest);
+
+impl CellKey {
+    /// What a unit's result is stored under.
+    pub fn of_unit(self, entry: &ManifestEntry, seed: u64) -> Digest {
+        let mut hasher = Hasher::new("unit");
+        hasher.digest(self.0).digest(entry.item).number(entry.copy.into()).number(seed).finish()
+    }
+}
+
+/// Everything but the item that a unit's program is given.
+#[derive(Debug, Clone, Copy)]
+pub struct Unit<'a> {
+    pub model: &'a Model,
+    pub mode: &'a ContextMode,
+    pub helpers: &'a BTreeMap<Role, Model>,
+    pub seed: u64,
+    /// See [`ManifestEntry::copy`].
+    pub copy: u32,
+    /// Where attempt numbers start for a helper whose replies were unusable on an earlier run.
+    pub first_attempt: u32,
+}
+
+impl Unit<'_> {
+    /// The [`crate::Request::sample`] of calls to the tested model.
+    pub fn sample(&self) -> u64 {
+        Hasher::new("sample").number(self.seed).number(self.copy.into()).finish().number()
+    }
+
+    pub fn model_for(&self, role: &Role) -> Option<&Model> {
+        match role {
+            Role::Tested => Some(self.model),
+            helper => self.helpers.get(helper),
+        }
+    }
+}

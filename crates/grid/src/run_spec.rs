@@ -1,0 +1,114 @@
+//! A run as a client submits it and a coordinator stores it, in JSON.
+
+use std::sync::Arc;
+
+use index_vec::IndexVec;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Cell, CellId, Dataset, Grid, ModeFit, Position, Role, SCORING_VERSION, format1};
+
+pub const SPEC_FORMAT: u32 = 2;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct RunSpec {
+    /// The scoring version that its results are kept under.
+    pub scoring: u32,
+    pub grid: Grid,
+    pub datasets: Vec<Arc<Dataset>>,
+    /// In the order of the output.
+    pub cells: IndexVec<CellId, Cell>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    scoring: u32,
+    grid: Grid,
+    datasets: Vec<Arc<Dataset>>,
+    cells: Vec<StoredCell>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredCell {
+    #[serde(flatten)]
+    position: Position,
+    #[serde(flatten)]
+    fit: ModeFit,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpecError {
+    #[error("the run's grid cannot be read: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("the run's grid has a cell outside its lists")]
+    Outside,
+    #[error("the run's grid was written by a newer evalsweep; upgrade this one")]
+    Newer,
+}
+
+impl RunSpec {
+    /// Resolves the cells. Each dataset comes with what each of the grid's modes makes of it.
+    pub fn new(grid: Grid, datasets: Vec<(Dataset, Vec<ModeFit>)>) -> Result<Self, SpecError> {
+        let mut cells = Vec::new();
+        for (dataset, (_, fits)) in datasets.iter().enumerate() {
+            for model in 0..grid.models.len() {
+                let cell =
+                    |(mode, fit)| StoredCell { position: Position { dataset, model, mode }, fit };
+                cells.extend(fits.iter().cloned().enumerate().map(cell));
+            }
+        }
+        let datasets = datasets.into_iter().map(|(dataset, _)| dataset.into()).collect();
+        Self::link(Stored { format: SPEC_FORMAT, scoring: SCORING_VERSION, grid, datasets, cells })
+    }
+
+    fn link(Stored { scoring, grid, datasets, cells, .. }: Stored) -> Result<Self, SpecError> {
+        let helper = |role: Role| Some((role.clone(), grid.helpers.get(&role)?.clone()));
+        let cell = |StoredCell { position, fit }| {
+            Some(Cell {
+                dataset: Arc::clone(datasets.get(position.dataset)?),
+                model: grid.models.get(position.model)?.clone(),
+                mode: grid.context_modes.get(position.mode)?.clone(),
+                helpers: fit.helpers.into_iter().filter_map(helper).collect(),
+                history: fit.history,
+                position,
+            })
+        };
+        let cells = cells.into_iter().map(cell).collect::<Option<_>>().ok_or(SpecError::Outside)?;
+        Ok(Self { scoring, grid, datasets, cells })
+    }
+
+    /// Reads any released format.
+    pub fn from_json(json: &[u8]) -> Result<Self, SpecError> {
+        let value: Value = serde_json::from_slice(json)?;
+        let number = |name: &str| value[name].as_u64().unwrap_or(1);
+        match number("format") {
+            format if format > SPEC_FORMAT.into() || number("scoring") > SCORING_VERSION.into() => {
+                Err(SpecError::Newer)
+            }
+            1 => format1::upgrade(value),
+            _ if number("scoring") == 0 => Err(SpecError::Outside),
+            _ => Self::link(serde_json::from_value(value)?),
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        let cell = |cell: &Cell| StoredCell {
+            position: cell.position,
+            fit: ModeFit { helpers: cell.helpers.keys().cloned().collect(), history: cell.history },
+        };
+        serde_json::json!(Stored {
+            format: SPEC_FORMAT,
+            scoring: self.scoring,
+            grid: self.grid.clone(),
+            datasets: self.datasets.clone(),
+            cells: self.cells.iter().map(cell).collect(),
+        })
+    }
+
+    pub fn units(&self) -> u64 {
+        let items =
+            self.cells.iter().fold(0u64, |sum, cell| sum.saturating_add(cell.dataset.items));
+        items.saturating_mul(self.grid.seeds.len() as u64)
+    }
+}
