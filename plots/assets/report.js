@@ -7,12 +7,19 @@ const section = (className, title, ...children) => el("section", { className }, 
 const link = (text, onclick) => el("button", { className: "link", onclick }, text);
 const hash = (text) => el("code", { className: "hash" }, text);
 
+/** A column for each swept setting and label. They are text, so that rows can be filtered by them. */
+function sweepColumns(cellOf = (row) => row) {
+  const axes = distinct(data.cells.flatMap((cell) => Object.keys(cell.sweep ?? {}))).sort();
+  return axes.map((axis) => textColumn(axis, (row) => cellOf(row).sweep?.[axis], orMissing(String)));
+}
+
 /** The columns that name a row's cell. The model's name leads to the cell's items. */
 function cellColumns(browser, cellOf = (row) => row, filterOf = () => "all") {
   const open = (row) => () => browser.open(cellOf(row), filterOf(row));
   return [
     textColumn("Model", (row) => cellOf(row).model, (model, row) => link(model, open(row))),
     textColumn("Context", (row) => cellOf(row).context_mode),
+    ...sweepColumns(cellOf),
   ];
 }
 
@@ -165,6 +172,7 @@ function costSection() {
     textColumn("Dataset", (cell) => cell.dataset),
     textColumn("Model", (cell) => cell.model),
     textColumn("Context", (cell) => cell.context_mode),
+    ...sweepColumns(),
     ...tokenColumns,
     numberColumn("Mean latency (ms)", (cell) => cell.mean_latency_ms),
   ];

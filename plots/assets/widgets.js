@@ -27,7 +27,8 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const distinct = (values) => [...new Set(values)];
 const aside = (...children) => el("span", { className: "aside" }, children);
 const note = (...children) => el("p", { className: "note" }, children);
-const cellName = (cell) => `${cell.model} · ${cell.context_mode}`;
+const sweptValues = (cell) => Object.entries(cell.sweep ?? {}).map(([axis, value]) => `${axis}=${value}`);
+const cellName = (cell) => [cell.model, cell.context_mode, ...sweptValues(cell)].join(" · ");
 
 /** A labelled drop-down list of [value, text] pairs. */
 function picker(label, name, options, onchange) {
@@ -76,12 +77,12 @@ function estimateColumn(title, estimateOf) {
 }
 
 /** Orders rows by a column. Rows without a value come last in either direction. */
-function byColumn({ value, numeric }, direction) {
+function byColumn({ value }, direction) {
   const collator = new Intl.Collator("en", { numeric: true });
   return (rowA, rowB) => {
     const [a, b] = [value(rowA), value(rowB)];
     if (a == null || b == null) return (a == null) - (b == null);
-    return direction * (numeric ? a - b : collator.compare(a, b));
+    return direction * (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b));
   };
 }
 

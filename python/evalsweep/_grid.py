@@ -28,6 +28,8 @@ class Grid:
                 self.document[key] = self._model(value)
             elif key == "datasets":
                 self.document[key] = [_dataset(entry) for entry in _as_list(value)]
+            elif key == "sweep" and isinstance(value, Mapping):
+                self.document[key] = {axis: _swept(axis, it) for axis, it in value.items()}
         if self._limits:
             self.document["limits"] = _as_list(given.get("limits")) + self._limits
 
@@ -91,6 +93,13 @@ def _dataset(given: object) -> object:
         if not is_built_in:
             entry[key] = _absolute(entry[key])
     return entry
+
+
+def _swept(axis: str, values: object) -> object:
+    resolve = _absolute if axis == "prompt" else lambda value: value
+    if isinstance(values, Mapping):
+        return {name: resolve(value) for name, value in values.items()}
+    return [resolve(value) for value in _as_list(values)]
 
 
 def _absolute(path: object) -> object:

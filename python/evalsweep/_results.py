@@ -21,7 +21,7 @@ class Results:
     rows: list[dict[str, Any]]
     """One for each finished unit, as in `results.jsonl`."""
     summary: list[dict[str, Any]]
-    """One for each cell (dataset, model, context mode), as under `cells` in `summary.json`."""
+    """One for each cell, as under `cells` in `summary.json`."""
     warnings: list[str]
     table: str
     """The leaderboards, as the program prints them."""
@@ -39,7 +39,7 @@ class Results:
         return f"of {planned} units, {errors} ended in error{example} and {not_run} were not run"
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """The rows, with the columns `metrics.NAME` and `tags.NAME`. A missing score is NaN."""
+        """The rows, with `sweep.NAME`, `metrics.NAME` and `tags.NAME`. A missing score is NaN."""
         return _frame(self.rows)
 
     def summary_to_pandas(self) -> "pandas.DataFrame":

@@ -74,3 +74,13 @@ def test_any_other_failure_is_a_run_error(monkeypatch):
     monkeypatch.setenv("EVALSWEEP_BIN", "./gone")
     with pytest.raises(evalsweep.RunError, match="EVALSWEEP_BIN"):
         evalsweep.run(grid("baseline/random"))
+
+
+def test_swept_values_become_columns():
+    for name in ("short", "long"):
+        Path(f"{name}.txt").write_text(f"{name}\n{{{{ question }}}}\n{{{{ options }}}}")
+    sweep = {"prompt": ["short.txt", Path("long.txt")], "max_tokens": range(8, 10)}
+    results = evalsweep.run(grid(lambda call: "A", sweep=sweep), max_items=2)
+    for frame in (results.to_pandas(), results.summary_to_pandas()):
+        combinations = set(zip(frame["sweep.prompt"], frame["sweep.max_tokens"], strict=True))
+        assert combinations == {("short", 8), ("short", 9), ("long", 8), ("long", 9)}

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use evalsweep_results::{Alternative, Axis};
+use evalsweep_results::{Alternative, Axis, SweptValue};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
@@ -32,7 +32,7 @@ pub struct ReportArgs {
 pub struct CompareArgs {
     /// An output folder
     pub dir: PathBuf,
-    /// A model, context mode or dataset
+    /// A model, context mode or dataset, or a swept value or label as NAME=VALUE
     #[arg(value_name = "A")]
     pub first: String,
     /// Another of the same kind
@@ -50,6 +50,9 @@ pub struct CompareArgs {
     /// Compare in this context mode only
     #[arg(long, aliases = ["mode", "context_mode"], value_name = "MODE")]
     pub context_mode: Option<String>,
+    /// Compare only at these swept values or labels
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub sweep: Vec<SweptValue>,
     /// What the tests across models look for: two-sided, greater or less
     #[arg(long, default_value = "two-sided", value_name = "SIDE")]
     pub alternative: Alternative,
@@ -72,6 +75,9 @@ pub struct ShowArgs {
     /// The context mode
     #[arg(long, aliases = ["mode", "context_mode"], value_name = "MODE")]
     pub context_mode: Option<String>,
+    /// A swept value or label. Repeat the flag for several
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub sweep: Vec<SweptValue>,
     /// The seed
     #[arg(long)]
     pub seed: Option<u64>,

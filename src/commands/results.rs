@@ -67,9 +67,20 @@ pub async fn report(args: ReportArgs) -> Result<()> {
 }
 
 pub fn compare(args: CompareArgs) -> Result<()> {
-    let CompareArgs { dir, first, second, by, dataset, model, context_mode, alternative, json } =
-        args;
-    let options = CompareOptions { first, second, by, dataset, model, context_mode, alternative };
+    let CompareArgs {
+        dir,
+        first,
+        second,
+        by,
+        dataset,
+        model,
+        context_mode,
+        sweep,
+        alternative,
+        json,
+    } = args;
+    let options =
+        CompareOptions { first, second, by, dataset, model, context_mode, sweep, alternative };
     let comparison = evalsweep_results::compare(&dir, &options)?;
     match json {
         true => terminal::print(serde_json::to_string_pretty(&comparison)?),
@@ -78,8 +89,8 @@ pub fn compare(args: CompareArgs) -> Result<()> {
 }
 
 pub async fn show(args: ShowArgs) -> Result<()> {
-    let ShowArgs { dir, dataset, model, context_mode, seed, row, item_id, data } = args;
-    let filter = UnitFilter { dataset, model, context_mode, seed, row, item_id };
+    let ShowArgs { dir, dataset, model, context_mode, sweep, seed, row, item_id, data } = args;
+    let filter = UnitFilter { dataset, model, context_mode, sweep, seed, row, item_id };
     let transcript = spawn_blocking(move || evalsweep_client::show(&dir, &filter, data)).await??;
     terminal::print(terminal::transcript_text(&transcript))?;
     if let Some(problem) = &transcript.problem {
@@ -87,7 +98,7 @@ pub async fn show(args: ShowArgs) -> Result<()> {
     }
     if transcript.other_matches > 0 {
         note(format_args!(
-            "{} more units fit; choose with --dataset, --model, --context-mode, --seed and --row.",
+            "{} more units fit; choose with --dataset, --model, --context-mode, --sweep, --seed and --row.",
             transcript.other_matches
         ));
     }

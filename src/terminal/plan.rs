@@ -1,7 +1,7 @@
 //! A plan as a table.
 
 use evalsweep_client::plan::{Forecast, GridForecast};
-use evalsweep_grid::Role;
+use evalsweep_grid::{Role, labelled};
 
 use super::format::{duration, money, table, tokens};
 
@@ -12,7 +12,7 @@ const HEADING: [&str; 11] = [
 
 pub fn plan_text(plan: &GridForecast) -> String {
     let models = plan.models.iter().map(|model| match &model.role {
-        Role::Tested => row(model.name.clone(), &model.forecast),
+        Role::Tested => row(labelled(&model.name, &model.sweep), &model.forecast),
         role => row(format!("{} ({role})", model.name), &model.forecast),
     });
     let rows = models.chain([row("total".to_owned(), &plan.total)]).collect();

@@ -34,10 +34,11 @@ fn section(title: &str, text: &str) -> String {
 }
 
 fn heading(row: &Row) -> String {
+    let names =
+        [("dataset", &row.dataset), ("model", &row.model), ("context_mode", &row.context_mode)];
+    let names = names.into_iter().map(|(name, value)| format!("{name}: {value}"));
+    let names = names.chain(row.sweep.iter().map(|(axis, label)| format!("sweep.{axis}: {label}")));
     let fields = [
-        ("dataset", row.dataset.clone()),
-        ("model", row.model.clone()),
-        ("context_mode", row.context_mode.clone()),
         ("seed", row.seed.to_string()),
         ("row", row.row.to_string()),
         ("item_id", row.item_id.clone()),
@@ -49,7 +50,7 @@ fn heading(row: &Row) -> String {
     ];
     let known = fields.into_iter().filter(|(_, value)| !value.is_empty());
     let metrics = row.metrics.iter().map(|(name, value)| format!("metrics.{name}: {value}"));
-    let lines = known.map(|(name, value)| format!("{name}: {value}")).chain(metrics);
+    let lines = names.chain(known.map(|(name, value)| format!("{name}: {value}"))).chain(metrics);
     lines.collect::<Vec<_>>().join("\n")
 }
 

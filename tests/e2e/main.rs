@@ -6,6 +6,7 @@ mod annotate;
 mod annotate_page;
 mod bad_input;
 mod batches;
+mod cells;
 mod compatibility;
 mod faults;
 mod fleet;

@@ -109,7 +109,14 @@ impl Runs for Service {
         let ((run, plan), status) = read.await?;
         let spec_json = match spec_format {
             SPEC_FORMAT.. => plan.spec_json.clone(),
-            _ => format1::downgrade(&plan.spec).to_string().into(),
+            _ => {
+                let too_old = || {
+                    Status::failed_precondition(
+                        "the run sweeps settings or cuts by tokens; upgrade evalsweep to fetch it",
+                    )
+                };
+                format1::downgrade(&plan.spec).ok_or_else(too_old)?.to_string().into()
+            }
         };
         let heading = ExportPage { spec_json, status: Some(status), results: Vec::new() };
         Ok(Response::new(export::results(self.store.clone(), run, plan, heading)))

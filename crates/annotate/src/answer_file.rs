@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{Digest, text::decoded};
+use evalsweep_grid::{Digest, Labels, text::decoded};
 use evalsweep_results::AtomicFile;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -29,6 +29,8 @@ pub struct VerdictOn {
     pub dataset: String,
     pub model: String,
     pub context_mode: String,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub sweep: Labels,
     pub seed: u64,
     pub part: String,
 }

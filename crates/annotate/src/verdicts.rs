@@ -40,6 +40,7 @@ impl Exercise for Verdicts {
                 dataset: row.dataset.clone(),
                 model: row.model.clone(),
                 context_mode: row.context_mode.clone(),
+                sweep: row.sweep.clone(),
                 seed: row.seed,
                 part: ruling.part.to_owned(),
             }),

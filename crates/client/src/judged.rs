@@ -47,7 +47,13 @@ fn sample_rows(dir: &Path, sample: usize) -> Result<BTreeMap<u64, Row>> {
         let row = row?;
         if row.status == Status::Ok && row.tags.get("judge").is_some_and(|judge| judge != "none") {
             let unit = (&row.dataset, &row.model, &row.context_mode, row.seed, row.row);
-            let rank = Hasher::new("sample of verdicts").json(&unit).finish().number();
+            let mut rank = Hasher::new("sample of verdicts");
+            let rank = row
+                .sweep
+                .iter()
+                .fold(rank.json(&unit), |rank, value| rank.json(&value))
+                .finish()
+                .number();
             chosen.insert(rank, Row { trace: Vec::new(), ..row });
             if chosen.len() > sample {
                 chosen.pop_last();

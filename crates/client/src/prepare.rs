@@ -5,7 +5,9 @@ use std::{
     path::Path,
 };
 
-use evalsweep_grid::{Dataset, Digest, Grid, Hasher, ModeFit, Model, RunSpec, SPEC_FORMAT};
+use evalsweep_grid::{
+    Dataset, Digest, Grid, Hasher, ModeFit, Model, RunSpec, SPEC_FORMAT, labelled,
+};
 use evalsweep_proto::MAX_UNITS;
 use serde::{Deserialize, Serialize};
 
@@ -67,8 +69,15 @@ pub async fn prepare(
         })
         .unwrap_or_else(Readings::default);
     let (mut datasets, mut warnings) = (Vec::new(), Vec::new());
+    let variant = |source: &Source| labelled(&source.dataset.name, &source.dataset.sweep);
+    // Variants that have left the grid may name a place where the dataset no longer is.
+    readings.datasets.retain(|known, reading| {
+        let mut same =
+            sources.iter().filter(|it| it.dataset.name == reading.source.dataset.name).peekable();
+        same.peek().is_none() || same.any(|source| variant(source) == *known)
+    });
     for source in sources {
-        let name = &source.dataset.name;
+        let name = &variant(source);
         let key = reading_key(source, &grid).await?;
         let known =
             readings.datasets.remove(name).filter(|known| key.is_some() && known.key == key);
@@ -89,7 +98,9 @@ pub async fn prepare(
 /// Where the folder's run read a dataset from, if it did so on this machine.
 pub(crate) fn source_in(dir: &Path, dataset: &str) -> Result<Option<Source>> {
     let readings = folder::read::<Readings>(dir, READINGS)?;
-    Ok(readings.and_then(|mut all| all.datasets.remove(dataset)).map(|reading| reading.source))
+    let mut sources =
+        readings.into_iter().flat_map(|all| all.datasets.into_values()).map(|it| it.source);
+    Ok(sources.find(|source| source.dataset.name == dataset))
 }
 
 pub(crate) fn resolve_cells(grid: Grid, datasets: Vec<(Dataset, Vec<ModeFit>)>) -> Result<RunSpec> {

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{Cell, DatasetSource, Digest, Item, Model, Reply};
-use evalsweep_results::{PlannedCell, Row, read_rows, read_spec};
+use evalsweep_grid::{Cell, DatasetSource, Digest, Item, Model, Reply, labelled};
+use evalsweep_results::{PlannedCell, Row, SweptValue, read_rows, read_spec};
 use evalsweep_tasks::Task;
 
 use crate::{
@@ -23,6 +23,7 @@ pub struct UnitFilter {
     pub dataset: Option<String>,
     pub model: Option<String>,
     pub context_mode: Option<String>,
+    pub sweep: Vec<SweptValue>,
     pub seed: Option<u64>,
     pub row: Option<u32>,
     pub item_id: Option<String>,
@@ -48,6 +49,7 @@ impl UnitFilter {
         fits(&self.dataset, &row.dataset)
             && fits(&self.model, &row.model)
             && fits(&self.context_mode, &row.context_mode)
+            && self.sweep.iter().all(|wanted| wanted.is_among(&row.sweep))
             && fits(&self.seed, &row.seed)
             && fits(&self.row, &row.row)
             && fits(&self.item_id, &row.item_id)
@@ -85,13 +87,14 @@ pub fn show(dir: &Path, filter: &UnitFilter, data: Option<PathBuf>) -> Result<Tr
 
 fn find_row(dir: &Path, filter: &UnitFilter) -> Result<(Row, u64)> {
     let (mut first, mut others) = (None, 0);
-    let mut names: [BTreeSet<String>; 3] = Default::default();
+    let (mut names, mut swept): ([BTreeSet<String>; 3], BTreeSet<_>) = Default::default();
     for row in read_rows(dir)? {
         let row = row?;
         match (filter.matches(&row), &first) {
             (true, None) => first = Some(row),
             (true, Some(_)) => others += 1,
             (false, _) => {
+                swept.extend(row.sweep);
                 for (names, name) in
                     names.iter_mut().zip([row.dataset, row.model, row.context_mode])
                 {
@@ -101,10 +104,12 @@ fn find_row(dir: &Path, filter: &UnitFilter) -> Result<(Row, u64)> {
         }
     }
     let [datasets, models, modes] = names.map(|names| Vec::from_iter(names).join(", "));
+    let swept = labelled("", swept.iter().map(|(axis, label)| (axis, label)));
+    let swept = if swept.is_empty() { swept } else { format!("; the swept values {swept}") };
     first.map(|row| (row, others)).ok_or_else(|| {
         ClientError::BadInput(format!(
             "no result in {} fits; it has the datasets {datasets}; the models {models}; the \
-             context modes {modes}",
+             context modes {modes}{swept}",
             dir.display()
         ))
     })
@@ -133,7 +138,7 @@ fn replay(
     let row = &transcript.row;
     let foreign = || ClientError::bad_input("this is not the folder that the unit's run wrote");
     let spec = read_spec(dir)?.ok_or_else(foreign)?;
-    let is_it = |cell: &&Cell| PlannedCell::new(cell, &spec).name() == row.cell_name();
+    let is_it = |cell: &&Cell| PlannedCell::new(cell, &spec).name() == row.cell();
     let cell = spec.cells.iter().find(is_it).ok_or_else(foreign)?;
     let (item, copy) = read_item(&find_source(dir, &row.dataset, data)?, row.row)?;
     let task = Task::new(&cell.dataset.task).map_err(ClientError::bad_input)?;

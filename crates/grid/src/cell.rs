@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContextMode, Dataset, Digest, Hasher, ManifestEntry, Model, Role, format1};
+use crate::{ContextMode, Dataset, Digest, Hasher, Labels, ManifestEntry, Model, Role, format1};
 
 /// Raised whenever the same replies would give another result. Stored runs then replay, with no call.
 pub const SCORING_VERSION: u32 = 2;
@@ -19,6 +19,8 @@ pub struct Cell {
     pub dataset: Arc<Dataset>,
     pub model: Model,
     pub mode: ContextMode,
+    /// Its swept values and its model's labels. With the three names, they tell it from all others.
+    pub sweep: Labels,
     /// Only those that its units may call.
     pub helpers: BTreeMap<Role, Model>,
     pub history: HistoryUse,

@@ -1,10 +1,14 @@
 //! A run's spec in format 1, which stored runs and released clients still have. It had no cells:
 //! each dataset listed its helpers by mode, and the rest of what is known of it stood in `notes`.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Cell, Dataset, Digest, Grid, Hasher, HistoryUse, ModeFit, Role, RunSpec, SpecError};
+use crate::{
+    Cell, Dataset, Digest, Extent, Grid, Hasher, HistoryUse, ModeFit, Role, RunSpec, SpecError,
+};
 
 pub(crate) fn upgrade(spec: Value) -> Result<RunSpec, SpecError> {
     let grid = Grid::deserialize(&spec["grid"])?;
@@ -28,8 +32,14 @@ pub(crate) fn upgrade(spec: Value) -> Result<RunSpec, SpecError> {
     Ok(RunSpec { scoring: 1, ..RunSpec::new(grid, datasets)? })
 }
 
-/// For a client that reads only format 1.
-pub fn downgrade(spec: &RunSpec) -> Value {
+/// For a client that reads only format 1. Nothing, if it would take different cells for one or
+/// fail on a mode.
+pub fn downgrade(spec: &RunSpec) -> Option<Value> {
+    let names = spec.cells.iter().map(|cell| (&cell.dataset.name, &cell.model.name, &cell.mode));
+    let by_tokens = |cell: &Cell| matches!(cell.mode.extent, Some(Extent::Tokens(_)));
+    if HashSet::<_>::from_iter(names).len() < spec.cells.len() || spec.cells.iter().any(by_tokens) {
+        return None;
+    }
     let mut datasets = json!(spec.datasets);
     for (at, dataset) in datasets.as_array_mut().into_iter().flatten().enumerate() {
         let roles = |mode| {
@@ -39,7 +49,7 @@ pub fn downgrade(spec: &RunSpec) -> Value {
         };
         dataset["roles"] = json!(Vec::from_iter((0..spec.grid.context_modes.len()).map(roles)));
     }
-    json!({"grid": spec.grid, "datasets": datasets, "notes": {"datasets": spec.datasets}})
+    Some(json!({"grid": spec.grid, "datasets": datasets, "notes": {"datasets": spec.datasets}}))
 }
 
 /// A cell's key under scoring version 1.

@@ -10,6 +10,7 @@ mod digest;
 mod file;
 pub mod format1;
 mod item;
+mod labels;
 mod manifest;
 mod mode;
 mod model;
@@ -31,8 +32,9 @@ pub use file::{
     GeneratorConfig, GeneratorSettings, GridConfig, GridError, Overrides, grid_keys, json_schema,
 };
 pub use item::{Block, BlockKind, ChunkError, Entry, History, Item, ItemRecord};
+pub use labels::{DATASET_SETTINGS, Label, Labels, labelled};
 pub use manifest::{Manifest, ManifestEntry};
-pub use mode::{ContextMode, UnknownMode};
+pub use mode::{ContextMode, Extent, UnknownMode};
 pub use model::{Model, Price, PriceTier, Quirks, Settings};
 pub use outcome::{BY_PERSON, Charge, Outcome, Status, Step, Verdict};
 pub use run_spec::{RunSpec, SPEC_FORMAT, SpecError};

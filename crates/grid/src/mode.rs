@@ -4,44 +4,61 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// A context mode as a grid spells it: `raw`, `raw:50`, `retrieve:20`.
+/// A context mode as a grid spells it: `raw`, `raw:50`, `raw:32k`, `retrieve:20`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct ContextMode {
     pub name: String,
-    pub count: Option<u32>,
+    pub extent: Option<Extent>,
+}
+
+/// How much of a history a mode takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Extent {
+    /// Messages, documents or passages.
+    Entries(u32),
+    /// Whole thousands, by [`crate::tokens::usual_bytes`].
+    Tokens(u32),
 }
 
 impl ContextMode {
     pub fn named(name: &str) -> Self {
-        Self { name: name.to_owned(), count: None }
+        Self { name: name.to_owned(), extent: None }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`{0}` is not a context mode: write a name, or a name and a number from 1, as in `raw:50`")]
+#[error(
+    "`{0}` is not a context mode: write a name, or a name and a number from 1, as in `raw:50` for \
+     messages or `raw:32k` for tokens"
+)]
 pub struct UnknownMode(String);
 
 impl FromStr for ContextMode {
     type Err = UnknownMode;
 
     fn from_str(text: &str) -> Result<Self, UnknownMode> {
-        let unknown = || UnknownMode(text.to_owned());
-        let (name, count) = match text.split_once(':') {
-            Some((name, count)) => {
-                let count = count.trim().parse().ok().filter(|count| *count > 0);
-                (name, Some(count.ok_or_else(unknown)?))
-            }
-            None => (text, None),
+        let lower = text.to_lowercase();
+        let Some((name, extent)) = lower.split_once(':') else {
+            return Ok(Self::named(lower.trim()));
         };
-        Ok(Self { name: name.trim().to_lowercase(), count })
+        let number = |digits: &str| digits.parse::<u32>().ok().filter(|number| *number > 0);
+        let extent = match extent.trim().strip_suffix('k') {
+            Some(thousands) => {
+                number(thousands).and_then(|it| it.checked_mul(1000)).map(Extent::Tokens)
+            }
+            None => number(extent.trim()).map(Extent::Entries),
+        };
+        let extent = Some(extent.ok_or_else(|| UnknownMode(text.to_owned()))?);
+        Ok(Self { extent, ..Self::named(name.trim()) })
     }
 }
 
 impl fmt::Display for ContextMode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.count {
-            Some(count) => write!(f, "{}:{count}", self.name),
+        match self.extent {
+            Some(Extent::Entries(count)) => write!(f, "{}:{count}", self.name),
+            Some(Extent::Tokens(count)) => write!(f, "{}:{}k", self.name, count / 1000),
             None => f.write_str(&self.name),
         }
     }

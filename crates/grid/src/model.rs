@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{Digest, Hasher, Usage, provider::Provider};
+use crate::{Digest, Hasher, Labels, Usage, provider::Provider};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +14,11 @@ pub struct Model {
     /// What results call it: the grid's `name`, else the id as the user wrote it.
     pub name: String,
     pub settings: Settings,
+    /// The swept values among its settings. A grid lists a model once for each combination.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub sweep: Labels,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
     pub quirks: Quirks,
     /// The output cap where the grid sets none.
     pub default_max_tokens: u32,
@@ -154,6 +159,16 @@ impl Model {
     /// predictions made elsewhere.
     pub fn is_built_in(&self) -> bool {
         matches!(self.endpoint(), "baseline" | "recorded")
+    }
+
+    /// Whether the setting changes nothing that it is sent.
+    pub fn ignores(&self, setting: &str) -> bool {
+        match setting {
+            _ if self.is_built_in() => true,
+            "thinking_budget" => self.provider().least_thinking.is_none(),
+            // Stop sequences that it refuses are applied to its replies.
+            _ => setting != "stop" && self.quirks.refuses.iter().any(|refused| refused == setting),
+        }
     }
 
     pub fn max_tokens(&self) -> u32 {

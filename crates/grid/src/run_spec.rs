@@ -51,8 +51,11 @@ impl RunSpec {
     /// Resolves the cells. Each dataset comes with what each of the grid's modes makes of it.
     pub fn new(grid: Grid, datasets: Vec<(Dataset, Vec<ModeFit>)>) -> Result<Self, SpecError> {
         let mut cells = Vec::new();
-        for (dataset, (_, fits)) in datasets.iter().enumerate() {
-            for model in 0..grid.models.len() {
+        for (dataset, (own, fits)) in datasets.iter().enumerate() {
+            // A baseline sees no prompt, so one of a dataset's variants is enough for it.
+            let is_variant = datasets[..dataset].last().is_some_and(|(it, _)| it.name == own.name);
+            let takes_part = |model: &usize| !(is_variant && grid.models[*model].is_built_in());
+            for model in (0..grid.models.len()).filter(takes_part) {
                 let cell =
                     |(mode, fit)| StoredCell { position: Position { dataset, model, mode }, fit };
                 cells.extend(fits.iter().cloned().enumerate().map(cell));
@@ -65,9 +68,14 @@ impl RunSpec {
     fn link(Stored { scoring, grid, datasets, cells, .. }: Stored) -> Result<Self, SpecError> {
         let helper = |role: Role| Some((role.clone(), grid.helpers.get(&role)?.clone()));
         let cell = |StoredCell { position, fit }| {
+            let (dataset, model) =
+                (datasets.get(position.dataset)?, grid.models.get(position.model)?);
+            let of_dataset = dataset.sweep.iter().filter(|_| !model.is_built_in());
+            let sweep = of_dataset.chain(&model.sweep).chain(&model.labels);
             Some(Cell {
-                dataset: Arc::clone(datasets.get(position.dataset)?),
-                model: grid.models.get(position.model)?.clone(),
+                dataset: Arc::clone(dataset),
+                model: model.clone(),
+                sweep: sweep.map(|(axis, label)| (axis.clone(), label.clone())).collect(),
                 mode: grid.context_modes.get(position.mode)?.clone(),
                 helpers: fit.helpers.into_iter().filter_map(helper).collect(),
                 history: fit.history,

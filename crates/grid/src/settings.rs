@@ -6,7 +6,7 @@ use config::{FileFormat, Format, ValueKind};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Number, Value};
 use serde_path_to_error::Segment;
-use yaml_rust2::{Event, parser::Parser};
+use yaml_rust2::{Event, YamlLoader, parser::Parser};
 
 use crate::text;
 
@@ -27,6 +27,14 @@ pub fn read(path: &Path) -> Result<Map<String, Value>, String> {
     let text = text::read_settings(path).map_err(|error| error.to_string())?;
     if format == FileFormat::Yaml {
         check_yaml(&text)?;
+    }
+    // JSON's parser lets the later of two equal keys win. JSON is YAML, whose parser does not.
+    if format == FileFormat::Json
+        && check_yaml(&text).is_ok()
+        && let Err(error) = YamlLoader::load_from_str(&text)
+        && error.info().contains("duplicated key")
+    {
+        return Err(error.to_string());
     }
     let table = format.parse(None, &text).map_err(|error| complaint(&error.to_string(), &text))?;
     // JSON has no such numbers, so they would pass as unset: a budget of `nan` as no budget.

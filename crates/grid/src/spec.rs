@@ -8,7 +8,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ContextMode, Digest, Model, Role};
+use crate::{ContextMode, Digest, Labels, Model, Role};
 
 /// What to run, apart from the datasets. It holds no address, key, path or command.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +53,10 @@ pub struct DatasetSource {
     pub task: Option<PathBuf>,
     /// A template that replaces the task's prompt.
     pub prompt: Option<PathBuf>,
+    /// Replaces the task file's number of worked examples.
+    pub shots: Option<u32>,
+    /// The swept values among those two. A grid lists a dataset once for each combination.
+    pub sweep: Labels,
     /// The commit, tag or branch of an `hf://` dataset.
     pub revision: Option<String>,
     pub selection: Selection,
@@ -111,6 +115,8 @@ pub struct TaskSpec {
 pub struct Dataset {
     pub name: String,
     pub task: TaskSpec,
+    /// See [`DatasetSource::sweep`].
+    pub sweep: Labels,
     /// The hash of its encoded [`crate::Manifest`].
     pub manifest: Digest,
     pub title: String,

@@ -133,7 +133,7 @@ fn dataset(hash: String) -> DatasetInfo {
 /// The folder and stem of a row's file. The scripts expect one folder for each condition.
 pub(super) fn location(dataset_dir: &Path, row: &Row) -> (PathBuf, String) {
     let condition = format!("{}_seed{}", file_name(&row.context_mode), row.seed);
-    (dataset_dir.join(condition), format!("results_{}", file_name(&row.model)))
+    (dataset_dir.join(condition), format!("results_{}", file_name(&super::model_name(row))))
 }
 
 pub(super) struct Writer(AtomicFile);

@@ -119,7 +119,7 @@ impl Imported {
     }
 
     pub fn push(&mut self, row: &Row) -> Result<()> {
-        self.cells.id(&row.dataset, &row.model, &row.context_mode);
+        self.cells.id(row.cell());
         serde_json::to_writer(&mut self.rows, row).map_err(Error::writing(&self.temp_dir))?;
         self.rows.write_all(b"\n").map_err(Error::writing(&self.temp_dir))
     }
@@ -132,18 +132,12 @@ impl Imported {
         let mut rows = self.rows.into_inner().map_err(Error::writing(&self.temp_dir))?;
         rows.rewind().map_err(Error::writing(&self.temp_dir))?;
         let mut info = RunInfo { name: "imported".to_owned(), ..RunInfo::default() };
-        for [dataset, model, context_mode] in self.cells.keys().iter().cloned() {
-            let described = self.datasets.iter().find(|(known, _)| known.name == dataset);
+        for cell in self.cells.cells() {
+            let described = self.datasets.iter().find(|(known, _)| known.name == cell.dataset);
             let planned = described.map_or(0, |&(_, items)| items);
-            let (name, id) = (model.clone(), model.clone());
+            let (name, id) = (cell.model.clone(), cell.model.clone());
             info.models.push(ModelInfo { name, id, ..ModelInfo::default() });
-            info.planned.push(PlannedCell {
-                dataset,
-                model,
-                context_mode,
-                planned,
-                ..PlannedCell::default()
-            });
+            info.planned.push(PlannedCell { planned, ..cell.clone() });
         }
         info.datasets = self.datasets.into_iter().map(|(dataset, _)| dataset).collect();
         Ok((info, JsonLines::new(self.temp_dir, rows)))

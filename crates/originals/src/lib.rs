@@ -62,7 +62,7 @@ struct Exporter<'a> {
     summary: &'a Summary,
     /// Only a cell's files are open at a time, as a large grid has more than a process may open.
     open: BTreeMap<u64, Box<dyn RunFile>>,
-    cell: [String; 3],
+    cell: String,
     started: BTreeSet<(PathBuf, String)>,
     written: Vec<PathBuf>,
 }
@@ -80,10 +80,10 @@ impl<'a> Exporter<'a> {
     }
 
     fn file(&mut self, tool: Tool, row: &Row) -> Result<&mut dyn RunFile> {
-        let cell = [&*row.dataset, &*row.model, &*row.context_mode];
+        let cell = row.cell().to_string();
         if self.cell != cell {
             self.close()?;
-            self.cell = cell.map(str::to_owned);
+            self.cell = cell;
         }
         let file = match self.open.remove(&row.seed) {
             Some(file) => file,
@@ -125,6 +125,11 @@ impl<'a> Exporter<'a> {
         self.close()?;
         Ok(self.written)
     }
+}
+
+/// The tools have no column for a swept value, so it goes into the model's name.
+fn model_name(row: &Row) -> String {
+    row.sweep.iter().fold(row.model.clone(), |name, (axis, label)| format!("{name}_{axis}-{label}"))
 }
 
 /// A name as one harmless part of a path.

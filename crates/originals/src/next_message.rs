@@ -172,7 +172,7 @@ fn describe(name: String, options: Option<u32>) -> DatasetInfo {
 
 /// The runner ends its stems with the time; the seed stands in, so that exports repeat exactly.
 pub(super) fn stem(row: &Row) -> String {
-    let model = file_name(&row.model.replace(['/', '.'], "-"));
+    let model = file_name(&super::model_name(row).replace(['/', '.'], "-"));
     format!("{model}_{}_seed{}", file_name(&row.context_mode), row.seed)
 }
 
@@ -198,7 +198,7 @@ impl Writer {
             provider: provider.to_owned(),
             parameters: json!({
                 "dataset": format!("{}.json", first.dataset),
-                "model": first.model,
+                "model": super::model_name(first),
                 "output": csv_name,
                 "max_examples": null,
                 "temperature": null,
@@ -221,7 +221,7 @@ impl RunFile for Writer {
         let mut record = Record::default();
         record.text("").text(&row.reply).text(&row.predicted).text(&row.expected);
         record.text(if correct { "True" } else { "False" }).text(channel).text(&row.context_mode);
-        record.text(&row.model).text(&self.provider).number(row.row).text("").text("");
+        record.text(&super::model_name(row)).text(&self.provider).number(row.row).text("").text("");
         self.csv.write(&record)
     }
 

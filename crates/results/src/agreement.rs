@@ -11,12 +11,14 @@ use evalsweep_grid::BY_PERSON;
 use serde::Serialize;
 
 use crate::{
-    AGREEMENT_JSON, FORMAT, Result, Row,
+    AGREEMENT_JSON, Result, Row,
     folder::AtomicFile,
     read_rows,
     stats::{Kappa, fleiss},
     tables::{percent, printable},
 };
+
+const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Agreement {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::{Cell, RunSpec};
+use evalsweep_grid::{Cell, Hasher, Label, Labels, RunSpec};
 use serde::{Deserialize, Serialize};
+
+use crate::CellName;
 
 /// The entry of [`PlannedCell::decided_by`] that holds the scoring version.
 pub(crate) const SCORING: &str = "scoring";
@@ -30,6 +32,11 @@ impl RunInfo {
         self.models.iter().find(|model| model.name == name)
     }
 
+    /// Whether it is a label of models, and so no swept setting.
+    pub fn is_label(&self, axis: &str) -> bool {
+        self.models.iter().any(|model| model.labels.contains_key(axis))
+    }
+
     pub fn is_baseline(&self, model: &str) -> bool {
         self.model(model).is_some_and(|model| model.baseline)
     }
@@ -44,7 +51,7 @@ pub struct DatasetInfo {
     pub title: String,
     /// A hash of the content.
     pub hash: String,
-    /// A hash of the task, prompt and judge.
+    /// A hash of the task, prompt and judge. Empty where one of them is swept.
     pub settings: String,
     /// The score of guessing.
     pub chance: Option<f64>,
@@ -56,8 +63,9 @@ pub struct DatasetInfo {
 pub struct ModelInfo {
     pub name: String,
     pub id: String,
-    /// A hash of all that decides the model's replies.
+    /// A hash of all that decides the model's replies. Empty where any of that is swept.
     pub settings: String,
+    pub labels: Labels,
     pub baseline: bool,
 }
 
@@ -67,6 +75,7 @@ pub struct PlannedCell {
     pub dataset: String,
     pub model: String,
     pub context_mode: String,
+    pub sweep: Labels,
     /// Items times seeds.
     pub planned: u64,
     /// The parts of the cell's key, by what each covers. One that is absent is unknown.
@@ -75,18 +84,33 @@ pub struct PlannedCell {
 
 impl PlannedCell {
     pub fn new(cell: &Cell, spec: &RunSpec) -> Self {
-        let hashes = cell.ingredients().into_iter().map(|(what, hash)| (what, hash.to_string()));
+        let (mut hashes, settings) = (cell.ingredients(), cell.model.settings.keys());
+        // A baseline stands beside every variant of a swept dataset.
+        hashes.retain(|what, _| {
+            what != "task" || !cell.model.is_built_in() || cell.dataset.sweep.is_empty()
+        });
+        for (setting, name) in
+            cell.model.sweep.iter().filter(|(_, it)| matches!(it, Label::Text(_)))
+        {
+            hashes.insert(
+                format!("{setting}={name}"),
+                Hasher::new("value").json(&settings.get(setting)).finish(),
+            );
+        }
+        let hashes = hashes.into_iter().map(|(what, hash)| (what, hash.to_string()));
         Self {
             dataset: cell.dataset.name.clone(),
             model: cell.model.name.clone(),
             context_mode: cell.mode.to_string(),
+            sweep: cell.sweep.clone(),
             planned: cell.dataset.items.saturating_mul(spec.grid.seeds.len() as u64),
             decided_by: hashes.chain([(SCORING.to_owned(), spec.scoring.to_string())]).collect(),
         }
     }
 
-    pub fn name(&self) -> String {
-        format!("{}, {}, {}", self.dataset, self.model, self.context_mode)
+    pub fn name(&self) -> CellName<'_> {
+        let Self { dataset, model, context_mode, sweep, .. } = self;
+        CellName { dataset, model, context_mode, sweep }
     }
 }
 

@@ -20,16 +20,16 @@ mod summary;
 mod tables;
 
 pub use agreement::{Agreement, agreement};
-pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, compare};
+pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, SweptValue, compare};
 pub use error::{Error, Result};
-pub use evalsweep_grid::{Status, Step};
+pub use evalsweep_grid::{Label, Labels, Status, Step};
 pub use export::{Format, export};
 pub use folder::{
     AtomicFile, CsvFile, FolderWriter, JsonLines, Record, RowSkimmer, parse, read_rows, read_spec,
 };
 pub use info::{Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, View};
 pub use merge::{Source, merge};
-pub use names::{CellIndex, Names};
+pub use names::{CellIndex, CellName, Names, axes};
 pub use parquet::{ColumnType, ParquetFile};
 pub use row::Row;
 pub use stats::Alternative;

@@ -1,6 +1,33 @@
-//! Small numbers in place of repeated text.
+//! The names of cells, and small numbers in place of repeated text.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+};
+
+use evalsweep_grid::{Labels, labelled};
+
+use crate::PlannedCell;
+
+/// What tells a cell from all others in a folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CellName<'a> {
+    pub dataset: &'a str,
+    pub model: &'a str,
+    pub context_mode: &'a str,
+    pub sweep: &'a Labels,
+}
+
+impl fmt::Display for CellName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {}, {}", self.dataset, labelled(self.model, self.sweep), self.context_mode)
+    }
+}
+
+/// The names of the swept settings and labels that any of these has, in order.
+pub fn axes<'a>(all: impl IntoIterator<Item = &'a Labels>) -> Vec<&'a str> {
+    Vec::from_iter(BTreeSet::from_iter(all.into_iter().flat_map(Labels::keys).map(String::as_str)))
+}
 
 /// Numbers names in the order they are first seen.
 #[derive(Debug, Default)]
@@ -53,30 +80,40 @@ impl Names {
 /// Numbers cells in the order they are first seen.
 #[derive(Debug, Default)]
 pub struct CellIndex {
-    ids: HashMap<[String; 3], usize>,
-    keys: Vec<[String; 3]>,
+    ids: HashMap<([String; 3], Labels), usize>,
+    cells: Vec<PlannedCell>,
     last: usize,
 }
 
 impl CellIndex {
-    pub fn id(&mut self, dataset: &str, model: &str, context_mode: &str) -> usize {
-        let key = [dataset, model, context_mode];
+    pub fn id(&mut self, name: CellName) -> usize {
         // Rows come cell by cell, so this seldom allocates or hashes.
-        if self.keys.get(self.last).is_none_or(|last| *last != key) {
-            self.last = *self.ids.entry(key.map(str::to_owned)).or_insert_with_key(|key| {
-                self.keys.push(key.clone());
-                self.keys.len() - 1
+        if self.cells.get(self.last).is_none_or(|last| last.name() != name) {
+            self.last = *self.ids.entry(owned(name)).or_insert_with_key(|key| {
+                let ([dataset, model, context_mode], sweep) = key.clone();
+                self.cells.push(PlannedCell {
+                    dataset,
+                    model,
+                    context_mode,
+                    sweep,
+                    ..PlannedCell::default()
+                });
+                self.cells.len() - 1
             });
         }
         self.last
     }
 
-    pub fn find(&self, (dataset, model, context_mode): (&str, &str, &str)) -> Option<usize> {
-        self.ids.get(&[dataset, model, context_mode].map(str::to_owned)).copied()
+    pub fn find(&self, name: CellName) -> Option<usize> {
+        self.ids.get(&owned(name)).copied()
     }
 
-    /// Dataset, model and context mode, by id.
-    pub fn keys(&self) -> &[[String; 3]] {
-        &self.keys
+    /// By id, each with nothing but its name.
+    pub fn cells(&self) -> &[PlannedCell] {
+        &self.cells
     }
+}
+
+fn owned(name: CellName) -> ([String; 3], Labels) {
+    ([name.dataset, name.model, name.context_mode].map(str::to_owned), name.sweep.clone())
 }

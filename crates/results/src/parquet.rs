@@ -20,7 +20,7 @@ use serde_json::Value;
 
 use crate::{AtomicFile, Error, FORMAT, Result};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ColumnType {
     Text,
     Count,
@@ -41,7 +41,7 @@ impl ParquetFile {
         Ok(Self { target, columns, writer })
     }
 
-    /// Each row is an object by column name. A value that is absent or of another type is null.
+    /// Each row is an object by column name. A value that is absent is null.
     pub fn append(&mut self, rows: &[Value]) -> Result<()> {
         self.write_group(rows).map_err(Error::writing(&self.target))
     }
@@ -52,9 +52,7 @@ impl ParquetFile {
             let Some(to) = group.next_column()? else { break };
             let values = rows.iter().map(|row| &row[name]);
             match kind {
-                ColumnType::Text => {
-                    put::<ByteArrayType>(to, values.map(|it| it.as_str().map(ByteArray::from)))
-                }
+                ColumnType::Text => put::<ByteArrayType>(to, values.map(text)),
                 ColumnType::Count => {
                     put::<Int64Type>(to, values.map(|it| it.as_u64().map(u64::cast_signed)))
                 }
@@ -91,6 +89,14 @@ fn start(
         .set_compression(Compression::SNAPPY)
         .set_key_value_metadata(Some(vec![version]));
     SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))
+}
+
+fn text(value: &Value) -> Option<ByteArray> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.as_str().into()),
+        other => Some(other.to_string().as_str().into()),
+    }
 }
 
 fn put<T: DataType>(

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use evalsweep_grid::{Status, Step};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::ColumnType::{self, Count, Number, Text};
+use crate::{
+    CellName,
+    ColumnType::{self, Count, Number, Text},
+    Labels,
+};
 
 /// The fields that every table of rows has.
 pub(crate) const COLUMNS: [(&str, ColumnType); 18] = [
@@ -38,6 +42,9 @@ pub struct Row {
     pub seed: u64,
     /// The item's place in its dataset, from 0.
     pub row: u32,
+    /// The cell's swept values and its model's labels.
+    #[serde(default)]
+    pub sweep: Labels,
     #[serde(default, with = "null_if_empty")]
     pub item_id: String,
     /// A hash of the item's content. Empty where it is unknown.
@@ -81,8 +88,9 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn cell_name(&self) -> String {
-        format!("{}, {}, {}", self.dataset, self.model, self.context_mode)
+    pub fn cell(&self) -> CellName<'_> {
+        let Self { dataset, model, context_mode, sweep, .. } = self;
+        CellName { dataset, model, context_mode, sweep }
     }
 
     /// What the row adds to its cell's score, or `None` if it is left out.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{RunInfo, Status};
+use crate::{CellName, Labels, PlannedCell, RunInfo, Status, tables::printable};
 
 /// The version of the output folder's files.
 pub const FORMAT: u32 = 2;
@@ -22,8 +22,48 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The first of these names, whatever its swept values.
     pub fn cell(&self, dataset: &str, model: &str, context_mode: &str) -> Option<&Cell> {
-        self.cells.iter().find(|cell| cell.key() == (dataset, model, context_mode))
+        self.cells.iter().find(|it| {
+            [&*it.dataset, &it.model, &it.context_mode] == [dataset, model, context_mode]
+        })
+    }
+
+    /// A warning, if writing the `next` plan's results in place of these would drop finished rows.
+    pub fn rows_outside(&self, next: &RunInfo) -> Option<String> {
+        let (mut rows, mut cells) = (0, Vec::new());
+        for cell in &self.cells {
+            let before = self.info.planned.iter().find(|it| it.name() == cell.name());
+            let parts =
+                |it: &PlannedCell| ["model", "task"].map(|what| it.decided_by.get(what).cloned());
+            // Under another name or with a label added, it is the same cell.
+            let is_it = |it: &&PlannedCell| {
+                let is_renamed = it.context_mode == cell.context_mode
+                    && it.dataset == cell.dataset
+                    && before.map(parts) == Some(parts(it));
+                it.name() == cell.name() || is_renamed
+            };
+            let room = next.planned.iter().filter(is_it).map(|it| it.planned).max().unwrap_or(0);
+            if let Some(dropped @ 1..) = (cell.scored + cell.too_long).checked_sub(room) {
+                rows += dropped;
+                cells.push(cell.name().to_string());
+            }
+        }
+        let shown = cells
+            .iter()
+            .take(3)
+            .cloned()
+            .chain((cells.len() > 3).then(|| format!("{} more", cells.len() - 3)));
+        let way_back = match self.info.name == next.name {
+            true => {
+                "Their replies are kept: a grid that names them too brings them back, with no call and no key"
+            }
+            false => {
+                "Those that came from another run are still in that run's folder or checkpoint"
+            }
+        };
+        let cells = Vec::from_iter(shown).join("; ");
+        (rows > 0).then(|| printable(&format!("{rows} rows are outside this grid, and have left the folder's files ({cells}). {way_back}")))
     }
 
     /// The cells of a dataset, best first; those without a score come last.
@@ -34,13 +74,14 @@ impl Summary {
     }
 }
 
-/// One model under one context mode on one dataset.
+/// One model under one context mode on one dataset, at one value of each swept setting.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cell {
     pub dataset: String,
     pub model: String,
     pub context_mode: String,
+    pub sweep: Labels,
     pub planned: u64,
     /// Units that count in the score: `ok` and `no_answer`.
     pub scored: u64,
@@ -88,8 +129,9 @@ pub struct Cell {
 }
 
 impl Cell {
-    pub fn key(&self) -> (&str, &str, &str) {
-        (&self.dataset, &self.model, &self.context_mode)
+    pub fn name(&self) -> CellName<'_> {
+        let Self { dataset, model, context_mode, sweep, .. } = self;
+        CellName { dataset, model, context_mode, sweep }
     }
 
     /// Planned units that are not in the score. Show it wherever the score is shown.

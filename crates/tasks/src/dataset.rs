@@ -6,7 +6,7 @@ use evalsweep_grid::{DatasetSource, Digest, Hasher, Item, TaskSpec, text};
 use serde_json::Value;
 
 use crate::{
-    DatasetError,
+    DatasetError, Task,
     benchmarks::{self, Reader},
     files::{self, Record},
     prompt::Prompt,
@@ -24,7 +24,8 @@ pub struct OpenDataset {
 /// Blocks, and downloads an `hf://` dataset. The source's `selection` is left to the caller.
 pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
     let prompt = source.prompt.as_deref().map(read_prompt).transpose()?;
-    let named = source.task.as_deref().map(benchmarks::named).transpose()?;
+    let named =
+        source.task.as_deref().map(|task| benchmarks::named(task, source.shots)).transpose()?;
     let mut records = files::locate(source)?.records()?;
     let empty = || DatasetError::new(source.path.display(), "the dataset has no rows");
     let first = records.next().ok_or_else(empty)??;
@@ -34,6 +35,21 @@ pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
     };
     if let Some(prompt) = prompt {
         task.settings["prompt"] = Value::String(prompt);
+    }
+    if source.shots.is_some_and(|shots| shots > 0) {
+        let shown =
+            Task::new(&task).map_err(|error| DatasetError::new(source.path.display(), error))?;
+        let problem =
+            match (shown.benchmark.has_own_introduction(), shown.prompt.shows("introduction")) {
+                (false, _) => {
+                    Some("`shots` needs a task file with `examples`; give this dataset `shots = 0`")
+                }
+                (_, false) => {
+                    Some("`shots` would change nothing: add `{{ introduction }}` to the prompt")
+                }
+                _ => None,
+            };
+        problem.map_or(Ok(()), |problem| Err(DatasetError::new(source.path.display(), problem)))?;
     }
     let items = iter::once(Ok(first)).chain(records).map(move |record| {
         let Record { row, place } = record?;
@@ -47,7 +63,8 @@ pub fn fingerprint(source: &DatasetSource) -> Result<Digest, DatasetError> {
     let mut hasher = Hasher::new("dataset files");
     hasher.number(READER_VERSION);
     hasher.json(&source.prompt.as_deref().map(read_prompt).transpose()?);
-    let named = source.task.as_deref().map(benchmarks::named).transpose()?;
+    let named =
+        source.task.as_deref().map(|task| benchmarks::named(task, source.shots)).transpose()?;
     hasher.json(&named.map(|reader| reader.task));
     files::locate(source)?.stamp(&mut hasher)?;
     Ok(hasher.finish())

@@ -35,7 +35,7 @@ pub enum TaskError {
 pub enum ModeError {
     #[error("`{name}` is not a context mode{suggestion}")]
     Unknown { name: String, suggestion: String },
-    #[error("the context mode `{0}` needs a number, as in `{0}:20`")]
+    #[error("the context mode `{0}` needs a number of passages, as in `{0}:20`")]
     CountMissing(String),
     #[error("the context mode `{0}` takes no number")]
     CountForbidden(String),

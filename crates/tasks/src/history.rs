@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use evalsweep_grid::{Block, BlockKind, Entry, History};
+use evalsweep_grid::{Block, BlockKind, Entry, Extent, History, tokens};
 
 /// A session of `Author: text` lines.
 pub fn session<'a>(messages: impl IntoIterator<Item = (&'a str, &'a str)>) -> Block {
@@ -19,6 +19,10 @@ pub fn session<'a>(messages: impl IntoIterator<Item = (&'a str, &'a str)>) -> Bl
 /// The number of messages or documents.
 pub fn length(history: &History) -> usize {
     history.iter().map(|block| block.entries.len()).sum()
+}
+
+pub fn bytes(history: &History) -> u64 {
+    history.iter().map(|block| block.text.len() as u64).sum()
 }
 
 /// An entry's text, with its label and line break.
@@ -47,17 +51,30 @@ pub fn excerpt(block: &Arc<Block>, kept: impl ExactSizeIterator<Item = usize>) -
     Arc::new(Block { kind: block.kind, text: text.into(), fields: block.fields.clone(), entries })
 }
 
-/// The last so many messages or documents; without a count, all.
-pub fn last(history: &History, count: Option<u32>) -> History {
-    let Some(mut wanted) = count.map(|count| count as usize) else { return history.clone() };
+/// The end of a history, in whole messages or documents; without an extent, all of it.
+pub fn last(history: &History, extent: Option<Extent>) -> History {
+    let (mut room, by_bytes) = match extent {
+        None => return history.clone(),
+        Some(Extent::Entries(count)) => (count as usize, false),
+        Some(Extent::Tokens(count)) => (tokens::usual_bytes(count.into()) as usize, true),
+    };
     let mut kept = Vec::new();
     for block in history.iter().rev() {
-        if wanted == 0 {
+        let size = |text: &str, as_entries| if by_bytes { text.len() } else { as_entries };
+        let Some(left) = room.checked_sub(size(heading(block), 0)).filter(|_| room > 0) else {
+            break;
+        };
+        let (entries, mut first) = (block.entries.len(), block.entries.len());
+        room = left;
+        while first > 0
+            && let Some(left) = room.checked_sub(size(entry_text(block, first - 1), 1))
+        {
+            (room, first) = (left, first - 1);
+        }
+        kept.extend((first < entries || entries == 0).then(|| excerpt(block, first..entries)));
+        if first > 0 {
             break;
         }
-        let entries = block.entries.len();
-        kept.push(excerpt(block, entries.saturating_sub(wanted)..entries));
-        wanted = wanted.saturating_sub(entries);
     }
     kept.reverse();
     kept

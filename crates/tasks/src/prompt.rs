@@ -54,8 +54,8 @@ impl Prompt {
         self.history_first
     }
 
-    pub fn shows_history(&self) -> bool {
-        self.template.as_ref().is_none_or(|template| template.uses("history"))
+    pub fn shows(&self, variable: &str) -> bool {
+        self.template.as_ref().is_none_or(|template| template.uses(variable))
     }
 
     pub fn message(&self, question: &Question, context: &Context) -> Result<Message, String> {

@@ -1,8 +1,8 @@
 //! Finds out, before any call, whether a dataset can serve a grid.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use evalsweep_grid::{ContextMode, Grid, Hasher, HistoryUse, Item, ModeFit, Role};
+use evalsweep_grid::{ContextMode, Extent, Grid, Hasher, HistoryUse, Item, ModeFit, Role, tokens};
 
 use crate::{
     Task, UnfitError,
@@ -22,6 +22,8 @@ pub struct Survey<'a> {
     chances: f64,
     /// How many items have each flaw.
     flaws: BTreeMap<&'static str, usize>,
+    /// By mode, the items whose last message alone is too long for it.
+    cut_to_nothing: HashMap<ContextMode, usize>,
     unfit: Option<String>,
     /// A hash of each prompt without its history.
     questions: HashSet<u64>,
@@ -48,6 +50,7 @@ impl<'a> Survey<'a> {
             with_options: 0,
             chances: 0.0,
             flaws: BTreeMap::new(),
+            cut_to_nothing: HashMap::new(),
             unfit: None,
             whole_history: None,
             questions: HashSet::new(),
@@ -72,6 +75,14 @@ impl<'a> Survey<'a> {
         self.questions.insert(Hasher::new("question").joined(bare.pieces()).finish().number());
         let has_history = !question.history.is_empty();
         census.longest = census.longest.max(history::length(&question.history));
+        census.most_bytes = census.most_bytes.max(history::bytes(&question.history));
+        for mode in self.grid.context_modes.iter().filter(|_| has_history) {
+            if matches!(mode.extent, Some(Extent::Tokens(_)))
+                && history::last(&question.history, mode.extent).is_empty()
+            {
+                *self.cut_to_nothing.entry(mode.clone()).or_default() += 1;
+            }
+        }
         census.with_history += usize::from(has_history);
         census.with_profile += usize::from(question.profile.is_some());
         census.with_history_only += usize::from(has_history && question.profile.is_none());
@@ -107,7 +118,7 @@ impl<'a> Survey<'a> {
         let mut findings = Findings {
             fits: Vec::new(),
             distinct_questions: self.questions.len() == items,
-            warnings: flaws.collect(),
+            warnings: flaws.chain(self.task.left_out_of_prompt()).collect(),
             chance: (items > 0 && self.with_options == items).then(|| self.chances / items as f64),
         };
         for mode in &self.grid.context_modes {
@@ -121,9 +132,9 @@ impl<'a> Survey<'a> {
     fn check(&self, mode: &ContextMode, warnings: &mut Vec<String>) -> Result<ModeFit, UnfitError> {
         let unfit = |reason: String| UnfitError::Mode { mode: mode.to_string(), reason };
         let needs =
-            modes::find(mode)?.needs(mode.count, &self.census, &self.grid).map_err(unfit)?;
+            modes::find(mode)?.needs(mode.extent, &self.census, &self.grid).map_err(unfit)?;
         let Census { items, longest, .. } = self.census;
-        if needs.served > 0 && !self.task.prompt.shows_history() {
+        if needs.served > 0 && !self.task.prompt.shows("history") {
             return Err(unfit("the dataset's prompt has no `{{ history }}`; add it".into()));
         }
         // A dataset of bare questions under the default mode is nothing to warn of.
@@ -134,10 +145,29 @@ impl<'a> Survey<'a> {
                 "{count} of {items} items have no history, so under `{mode}` they get only the question"
             ));
         }
-        if longest > 0 && mode.count.is_some_and(|count| count as usize > longest) {
-            warnings.push(format!(
-                "`{mode}` exceeds every history: the longest has {longest} messages or documents"
-            ));
+        let most_tokens = tokens::in_bytes(self.census.most_bytes);
+        let exceeded = match mode.extent.filter(|_| longest > 0) {
+            Some(Extent::Entries(count)) if count as usize > longest => {
+                Some(format!("{longest} messages or documents"))
+            }
+            Some(Extent::Tokens(count)) if u64::from(count) > most_tokens => {
+                Some(format!("about {most_tokens} tokens"))
+            }
+            _ => None,
+        };
+        warnings.extend(
+            exceeded.map(|it| format!("`{mode}` exceeds every history: the longest has {it}")),
+        );
+        if let Some(count) = self.cut_to_nothing.get(mode) {
+            let problem = format!(
+                "{count} of {items} items end in a message or document that is longer than `{mode}` allows"
+            );
+            if *count == needs.served {
+                return Err(unfit(format!(
+                    "{problem}; allow more, or give the history as a list of shorter parts"
+                )));
+            }
+            warnings.push(format!("{problem}, so they get only the question"));
         }
         let history = match needs.history {
             HistoryUse::Prefix if self.grid.no_prefix_order => HistoryUse::Unshared,

@@ -48,6 +48,25 @@ impl Task {
         info
     }
 
+    /// A warning for each thing that a unit's score rests on and the dataset's own prompt never shows.
+    pub(crate) fn left_out_of_prompt(&self) -> impl Iterator<Item = String> {
+        let parts: [(&[&str], bool, &str); 3] = [
+            (
+                &["introduction"],
+                self.benchmark.has_own_introduction(),
+                "the task file's introduction and worked examples",
+            ),
+            (&["question"], true, "the question"),
+            (&["options", "choices"], self.benchmark.is_choice(), "the options"),
+        ];
+        let lost = parts.into_iter().filter(|(names, matters, _)| {
+            *matters && !names.iter().any(|it| self.prompt.shows(it))
+        });
+        lost.map(|(names, _, what)| {
+            format!("the prompt has no `{{{{ {} }}}}`, so no model sees {what}", names[0])
+        })
+    }
+
     /// What prompts that hold the item's whole history have in common.
     pub(crate) fn history_use(&self, item: &Item) -> Result<HistoryUse, String> {
         if self.info().shares_prefix {

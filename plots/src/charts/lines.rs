@@ -1,10 +1,10 @@
-//! Small line charts on shared axes, one for each model, so that no lines hide others.
+//! Small line charts on shared axes, so that no lines hide others.
 
 use super::frame::{self, Frame, LABEL, LEFT, RIGHT, Swatch};
 use super::model_rows::{column_titles, columns_per_block};
 use super::plane::{PLANE_LEFT, Plane, TICKS_HEIGHT};
-use super::scale::{LogScale, PercentScale};
-use super::{Reference, Series};
+use super::scale::{NumberScale, PercentScale};
+use super::{Reference, Series, Value};
 use crate::draw::canvas::{Canvas, Rect};
 use crate::draw::palette;
 
@@ -12,6 +12,7 @@ const PANEL_GAP: f64 = 9.0;
 
 pub struct LinePanels {
     pub frame: Frame,
+    pub x: NumberScale,
     pub x_axis: String,
     pub y_axis: String,
     pub series: Vec<Series>,
@@ -26,16 +27,16 @@ pub struct Panel {
 
 pub struct Line {
     pub look: usize,
-    /// In the order of x, which is above zero.
-    pub points: Vec<(f64, f64)>,
+    /// In the order of x.
+    pub points: Vec<(f64, Value)>,
 }
 
 impl LinePanels {
     pub fn draw(&self) -> Canvas {
         let points = || self.panels.iter().flat_map(|p| &p.lines).flat_map(|line| &line.points);
-        let x = LogScale::covering(points().map(|point| point.0));
         let reference = self.reference.as_ref();
-        let y = PercentScale::covering(points().map(|p| p.1).chain(reference.map(|r| r.value)));
+        let y =
+            PercentScale::covering(points().map(|p| p.1.upper()).chain(reference.map(|r| r.value)));
         let columns =
             columns_per_block(self.panels.len(), if self.panels.len() > 12 { 5 } else { 3 });
         let pitch = (RIGHT - 4.0 + PANEL_GAP - PLANE_LEFT) / columns as f64;
@@ -50,7 +51,7 @@ impl LinePanels {
             column_titles(&mut canvas, &titles, PLANE_LEFT - 2.0, pitch, width + 4.0);
             for (column, panel) in panels.iter().enumerate() {
                 let corner = (PLANE_LEFT + column as f64 * pitch, canvas.height + 1.0);
-                let plane = Plane { area: Rect::new(corner, width, height), x, y };
+                let plane = Plane { area: Rect::new(corner, width, height), x: self.x, y };
                 plane.draw_axes(&mut canvas, column == 0, reference);
                 panel.draw(&mut canvas, &plane, if columns > 3 { 1.4 } else { 2.0 });
             }
@@ -64,8 +65,19 @@ impl LinePanels {
 
 impl Panel {
     fn draw(&self, canvas: &mut Canvas, plane: &Plane, radius: f64) {
-        for line in &self.lines {
-            let points: Vec<_> = line.points.iter().map(|&(x, y)| plane.at(x, y)).collect();
+        for (index, line) in self.lines.iter().enumerate() {
+            // Lines share their x values, so each is set a little aside to show its intervals.
+            let aside = (index as f64 - (self.lines.len() - 1) as f64 / 2.0) * radius * 0.6;
+            let at = |x, y| {
+                let (x, y) = plane.at(x, y);
+                (x + aside, y)
+            };
+            for &(x, y) in &line.points {
+                if let Some((low, high)) = y.interval {
+                    canvas.line([at(x, low), at(x, high)], 0.5, palette::series(line.look));
+                }
+            }
+            let points: Vec<_> = line.points.iter().map(|&(x, y)| at(x, y.mean)).collect();
             canvas.line(points.as_slice(), 0.9, palette::series(line.look));
             for point in points {
                 frame::marker(canvas, point, radius, line.look);

@@ -6,7 +6,7 @@ pub mod heat_map;
 pub mod lines;
 mod model_rows;
 mod plane;
-mod scale;
+pub mod scale;
 pub mod scatter;
 
 use crate::draw::palette::Color;

@@ -1,8 +1,8 @@
-//! A plotting area with a logarithmic x axis and a percentage up the side.
+//! A plotting area with a number along the foot and a percentage up the side.
 
 use super::Reference;
 use super::frame::{LEFT, SMALL};
-use super::scale::{self, LogScale, PercentScale};
+use super::scale::{self, NumberScale, PercentScale};
 use crate::draw::canvas::{Canvas, Point, Rect};
 use crate::draw::font;
 use crate::draw::palette::{GRID, INK, MUTED};
@@ -15,7 +15,7 @@ pub(super) const TICKS_HEIGHT: f64 = 13.0;
 
 pub(super) struct Plane {
     pub area: Rect,
-    pub x: LogScale,
+    pub x: NumberScale,
     pub y: PercentScale,
 }
 

@@ -2,7 +2,7 @@
 
 use super::frame::{self, Frame, LABEL, LEFT, RIGHT, SMALL, Swatch};
 use super::plane::{PLANE_LEFT, Plane, TICKS_HEIGHT};
-use super::scale::{LogScale, PercentScale};
+use super::scale::{NumberScale, PercentScale};
 use super::{Reference, Series, Value};
 use crate::draw::canvas::{Canvas, Point, Rect, Style};
 use crate::draw::font;
@@ -42,7 +42,7 @@ impl Scatter {
         let height = if crowded { 330.0 } else { 210.0 };
         let plane = Plane {
             area: Rect::new((PLANE_LEFT, canvas.height + 3.0), RIGHT - 8.0 - PLANE_LEFT, height),
-            x: LogScale::covering(self.dots.iter().map(|dot| dot.x)),
+            x: NumberScale::logarithmic(self.dots.iter().map(|dot| dot.x)),
             y: PercentScale::covering(uppers.chain(self.reference.as_ref().map(|r| r.value))),
         };
         plane.draw_axes(&mut canvas, true, self.reference.as_ref());

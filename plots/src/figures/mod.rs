@@ -2,12 +2,14 @@
 
 mod family;
 mod table;
+mod trends;
 
 use evalsweep_results::{Cell, DatasetInfo, Rate, Summary};
 
 use crate::charts::bars::BarChart;
 use crate::charts::heat_map::HeatMap;
 use crate::charts::lines::{Line, LinePanels, Panel};
+use crate::charts::scale::NumberScale;
 use crate::charts::scatter::{Dot, Scatter};
 use crate::charts::{ModelRow, Series};
 use crate::draw::canvas::Canvas;
@@ -41,7 +43,7 @@ pub fn of_dataset(summary: &Summary, dataset: &DatasetInfo) -> Vec<Figure> {
     let mut figures = vec![score(&table), contrast(&table), stages(&table)];
     figures.extend(dataset.view.rates.iter().map(|wanted| rate(&table, wanted)));
     figures.extend([heat_map(&table), cost(&table), length(&table)]);
-    figures.into_iter().flatten().collect()
+    figures.into_iter().flatten().chain(trends::of(&table)).collect()
 }
 
 fn with_values(rows: Vec<ModelRow>) -> Option<Vec<ModelRow>> {
@@ -142,7 +144,7 @@ fn cost(table: &Table) -> Option<Figure> {
             }
         }
         if dots.len() > before {
-            models.push(model.name.to_owned());
+            models.push(model.name.clone());
         }
     }
     if dots.len() < 2 {
@@ -170,11 +172,13 @@ fn length(table: &Table) -> Option<Figure> {
     let line = |(cell, mode): (&Option<&Cell>, &Series)| {
         let ranges = (*cell)?.by_length.iter();
         let shown = ranges.filter(|r| r.score.n >= FEWEST_UNITS_IN_A_POINT && r.mean_tokens > 0.0);
-        let points: Vec<_> = shown.map(|range| (range.mean_tokens, range.score.mean)).collect();
+        let points =
+            shown.filter_map(|range| Some((range.mean_tokens, table::value(range.score)?)));
+        let points = Vec::from_iter(points);
         (!points.is_empty()).then_some(Line { look: mode.look, points })
     };
     let panel = |model: &table::Model| Panel {
-        title: model.name.to_owned(),
+        title: model.name.clone(),
         lines: model.cells.iter().zip(&table.modes).filter_map(line).collect(),
     };
     let panels: Vec<Panel> =
@@ -186,12 +190,15 @@ fn length(table: &Table) -> Option<Figure> {
     let points = format!(
         "A point is the mean of the units of similar length, where there are at least {FEWEST_UNITS_IN_A_POINT}."
     );
-    let mut frame = table.frame(subject, &[&points]);
+    let mut frame = table.frame(subject, &[&points, INTERVALS]);
     frame.notes.extend(left_out_note(table));
     let drawn = |look| panels.iter().flat_map(|panel| &panel.lines).any(|line| line.look == look);
+    let lines = panels.iter().flat_map(|panel| &panel.lines);
+    let x = NumberScale::logarithmic(lines.flat_map(|line| &line.points).map(|point| point.0));
     let chart = LinePanels {
         frame,
-        x_axis: "Input tokens per unit (log scale)".to_owned(),
+        x_axis: x.title("Input tokens per unit"),
+        x,
         y_axis: SCORE_AXIS.to_owned(),
         series: legend_of(table, drawn),
         panels,

@@ -1,8 +1,9 @@
-//! One dataset's cells as models by context modes, in the order that all its figures share.
+//! One dataset's cells as rows by context modes, in the order that all its figures share. A row
+//! is a model under one combination of swept values.
 
-use std::collections::{HashMap, HashSet};
-
+use evalsweep_grid::labelled;
 use evalsweep_results::{Cell, DatasetInfo, Estimate, ModelInfo, Summary};
+use indexmap::{IndexMap, IndexSet};
 
 use super::family;
 use crate::charts::frame::Frame;
@@ -10,6 +11,7 @@ use crate::charts::{Entry, ModelRow, Reference, Series, Value};
 use crate::draw::palette;
 
 pub struct Table<'a> {
+    summary: &'a Summary,
     pub dataset: &'a DatasetInfo,
     pub modes: Vec<Series>,
     /// By family, the best first, with the baselines last.
@@ -17,7 +19,7 @@ pub struct Table<'a> {
 }
 
 pub struct Model<'a> {
-    pub name: &'a str,
+    pub name: String,
     pub family: &'static str,
     /// One for each mode; `None` where the grid has no such cell.
     pub cells: Vec<Option<&'a Cell>>,
@@ -26,22 +28,43 @@ pub struct Model<'a> {
 impl<'a> Table<'a> {
     pub fn new(summary: &'a Summary, dataset: &'a DatasetInfo) -> Self {
         let cells = || summary.cells.iter().filter(|cell| cell.dataset == dataset.name);
-        let by_key: HashMap<_, _> = cells().map(|cell| (cell.key(), cell)).collect();
         // Looks are counted over the whole run, so that a mode keeps its colour across datasets.
-        let modes: Vec<Series> = distinct(summary.cells.iter().map(|cell| &cell.context_mode))
-            .enumerate()
-            .filter(|(_, mode)| cells().any(|cell| cell.context_mode == *mode))
-            .map(|(look, mode)| Series { name: mode.to_owned(), look })
-            .collect();
-        let model = |name: &'a str| {
-            let unlisted = ModelInfo { name: name.to_owned(), ..Default::default() };
-            let cell = |mode: &Series| by_key.get(&(&*dataset.name, name, &*mode.name)).copied();
-            let family = family::of(summary.info.model(name).unwrap_or(&unlisted));
-            Model { name, family, cells: modes.iter().map(cell).collect() }
-        };
-        let mut models: Vec<Model> = distinct(cells().map(|cell| &cell.model)).map(model).collect();
-        sort_by_family(&mut models);
-        Self { dataset, modes, models }
+        let modes: Vec<Series> =
+            IndexSet::<&str>::from_iter(summary.cells.iter().map(|cell| &*cell.context_mode))
+                .into_iter()
+                .enumerate()
+                .filter(|(_, mode)| cells().any(|cell| cell.context_mode == *mode))
+                .map(|(look, mode)| Series { name: mode.to_owned(), look })
+                .collect();
+        let mut table = Self { summary, dataset, modes, models: Vec::new() };
+        let mut rows = IndexMap::new();
+        for cell in cells() {
+            let row = rows.entry((&cell.model, &cell.sweep)).or_insert_with(|| {
+                let unlisted = ModelInfo { name: cell.model.clone(), ..Default::default() };
+                let family = family::of(summary.info.model(&cell.model).unwrap_or(&unlisted));
+                Model { name: table.row_name(cell), family, cells: vec![None; table.modes.len()] }
+            });
+            if let Some(column) = table.modes.iter().position(|it| it.name == cell.context_mode) {
+                row.cells[column] = Some(cell);
+            }
+        }
+        table.models = rows.into_values().collect();
+        sort_by_family(&mut table.models);
+        table
+    }
+
+    /// In the order of the grid.
+    pub fn cells(&self) -> impl Iterator<Item = &'a Cell> {
+        self.summary.cells.iter().filter(|cell| cell.dataset == self.dataset.name)
+    }
+
+    /// Whether `axis` is a label of the cell's model, rather than a swept setting.
+    pub fn is_label(&self, cell: &Cell, axis: &str) -> bool {
+        self.summary.info.model(&cell.model).is_some_and(|model| model.labels.contains_key(axis))
+    }
+
+    pub fn row_name(&self, cell: &Cell) -> String {
+        labelled(&cell.model, cell.sweep.iter().filter(|(axis, _)| !self.is_label(cell, axis)))
     }
 
     /// A row for each model, whose entries are the `count` `estimates` of each cell in turn.
@@ -60,7 +83,7 @@ impl<'a> Table<'a> {
             estimates(cell).into_iter().enumerate().map(entry).collect()
         };
         let row = |model: &Model| ModelRow {
-            name: model.name.to_owned(),
+            name: model.name.clone(),
             family: model.family.to_owned(),
             color: None,
             entries: model.cells.iter().flat_map(entries).collect(),
@@ -102,11 +125,7 @@ impl<'a> Table<'a> {
 
     /// The units left out of all cells.
     pub fn left_out(&self) -> u64 {
-        self.models
-            .iter()
-            .flat_map(|model| model.cells.iter().flatten())
-            .map(|c| c.left_out())
-            .sum()
+        self.cells().map(Cell::left_out).sum()
     }
 }
 
@@ -118,11 +137,6 @@ pub fn value(estimate: Estimate) -> Option<Value> {
     let Estimate { mean, ci_low, ci_high, .. } = estimate;
     let interval = (ci_low.is_finite() && ci_high.is_finite()).then_some((ci_low, ci_high));
     mean.is_finite().then_some(Value { mean, interval })
-}
-
-fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> impl Iterator<Item = &'a str> {
-    let mut seen = HashSet::new();
-    names.map(String::as_str).filter(move |name| seen.insert(*name))
 }
 
 fn sort_by_family(models: &mut [Model]) {

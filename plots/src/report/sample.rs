@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use evalsweep_results::{Row, Status, Step, Summary};
+use evalsweep_results::{CellIndex, Row, Status, Step, Summary};
 use serde::Serialize;
 
 use super::embed::{self, Json};
@@ -22,9 +22,10 @@ const SHORTEST_STEP_FIELD: usize = 300;
 /// The bytes that an item takes besides its head and its units.
 const ITEM_FRAME: usize = 32;
 
-pub struct Sample<'a> {
-    /// Each cell's id, and its dataset's place in `datasets`.
-    cells: HashMap<(&'a str, &'a str, &'a str), (usize, usize)>,
+pub struct Sample {
+    cells: CellIndex,
+    /// By cell, its dataset's place in `datasets`.
+    pools: Vec<usize>,
     datasets: Vec<Pool>,
     text_limit: usize,
     offered: u64,
@@ -76,14 +77,15 @@ struct Unit<'a> {
     trace: Vec<[Cow<'a, str>; 3]>,
 }
 
-impl<'a> Sample<'a> {
+impl Sample {
     /// A sample that takes at most `room` bytes, shared evenly by the datasets.
-    pub fn new(summary: &'a Summary, room: usize) -> Self {
+    pub fn new(summary: &Summary, room: usize) -> Self {
         let mut datasets = HashMap::new();
-        let mut cells = HashMap::new();
-        for (id, cell) in summary.cells.iter().enumerate() {
+        let (mut cells, mut pools) = (CellIndex::default(), Vec::new());
+        for cell in &summary.cells {
             let next = datasets.len();
-            cells.insert(cell.key(), (id, *datasets.entry(&cell.dataset).or_insert(next)));
+            cells.id(cell.name());
+            pools.push(*datasets.entry(&cell.dataset).or_insert(next));
         }
         let units: u64 = summary.cells.iter().map(|c| c.scored + c.too_long + c.errors).sum();
         let pool = |_| Pool {
@@ -94,6 +96,7 @@ impl<'a> Sample<'a> {
         };
         Self {
             cells,
+            pools,
             datasets: (0..datasets.len()).map(pool).collect(),
             text_limit: (room / units.max(1) as usize).clamp(TEXT_LIMITS.0, TEXT_LIMITS.1),
             offered: 0,
@@ -113,8 +116,8 @@ impl<'a> Sample<'a> {
 
     pub fn offer(&mut self, row: &Row) -> serde_json::Result<()> {
         self.offered += 1;
-        let key = (&*row.dataset, &*row.model, &*row.context_mode);
-        let Some(&(cell, dataset)) = self.cells.get(&key) else { return Ok(()) };
+        let cell = self.cells.id(row.cell());
+        let Some(&dataset) = self.pools.get(cell) else { return Ok(()) };
         let (pool, ticket) = (&mut self.datasets[dataset], ticket(row.row));
         if pool.lowest_refused.is_some_and(|refused| ticket >= refused) {
             return Ok(());

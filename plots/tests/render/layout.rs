@@ -80,7 +80,7 @@ fn odd_names_and_many_modes_are_legible() {
         modes: (1..=12).map(|count| format!("summary:{count}000")).collect(),
         ..Run::small()
     };
-    assert_legible(&run.with_every_figure().write("odd", Some), 7);
+    assert_legible(&run.with_every_figure().write("odd", Some), 8);
 }
 
 #[test]

@@ -114,6 +114,7 @@ impl Run {
             }
         }
         info.models.extend(self.models.iter().map(|name| ModelInfo {
+            labels: Default::default(),
             name: name.clone(),
             id: name.clone(),
             settings: "abacab".repeat(8),

@@ -1,6 +1,7 @@
 //! The engine in a simulated world: under random faults, and in named situations.
 
 mod faults;
+mod replay;
 mod scheduling;
 mod worker;
 mod world;

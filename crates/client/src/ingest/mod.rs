@@ -101,6 +101,7 @@ pub(crate) fn scan(
     let dataset = Dataset {
         name: source.dataset.name.clone(),
         task: spec,
+        sweep: source.dataset.sweep.clone(),
         manifest: cut.digest,
         distinct_questions: findings.distinct_questions,
         title: info.title,

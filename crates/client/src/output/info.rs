@@ -15,6 +15,7 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
             json!({
                 "name": dataset.name,
                 "task": dataset.task.kind,
+                "sweep": dataset.sweep,
                 "items": dataset.items,
                 "max_items": dataset.selection.max_items,
                 "sample": dataset.selection.sample,
@@ -26,7 +27,7 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
         name: status.run.clone(),
         grid: shown,
         datasets: by_dataset.map(dataset_info).collect::<Result<_>>()?,
-        models: grid.models.iter().map(model_info).collect(),
+        models: grid.models.chunk_by(|a, b| a.name == b.name).map(model_info).collect(),
         planned: spec.cells.iter().map(|cell| PlannedCell::new(cell, spec)).collect(),
         spending: status.spending.iter().map(|spent| spending(grid, spent)).collect(),
     })
@@ -43,17 +44,23 @@ fn dataset_info(cells: &[Cell]) -> Result<DatasetInfo> {
         task: dataset.task.kind.clone(),
         title: dataset.title.clone(),
         hash: dataset.content.to_string(),
-        settings: cell.ingredients()["task"].to_string(),
+        settings: if dataset.sweep.is_empty() {
+            cell.ingredients()["task"].to_string()
+        } else {
+            String::new()
+        },
         chance: dataset.chance,
         view,
     })
 }
 
-fn model_info(model: &Model) -> ModelInfo {
+fn model_info(variants: &[Model]) -> ModelInfo {
+    let (model, is_swept) = (&variants[0], variants.iter().any(|it| !it.sweep.is_empty()));
     ModelInfo {
         name: model.name.clone(),
         id: model.id.clone(),
-        settings: model.identity().to_string(),
+        settings: if is_swept { String::new() } else { model.identity().to_string() },
+        labels: model.labels.clone(),
         baseline: model.endpoint() == "baseline",
     }
 }

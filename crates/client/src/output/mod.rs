@@ -71,6 +71,7 @@ async fn results(
     let mut pages = runs.export(remote.name()).await?.into_inner();
     let (spec, status) = heading(&mut pages).await?;
     let info = info::run_info(&spec, &status)?;
+    let leaving = Summary::read(folder.path()).ok().and_then(|before| before.rows_outside(&info));
     let mut writer = FolderWriter::create(folder.path(), info)?;
     let mut rows = Rows::new(&spec);
     while let Some(page) = pages.message().await? {
@@ -79,7 +80,9 @@ async fn results(
         }
     }
     folder.save_spec(&spec)?;
-    Ok((writer.finish()?, status))
+    let mut summary = writer.finish()?;
+    summary.warnings.extend(leaving);
+    Ok((summary, status))
 }
 
 async fn heading(pages: &mut Streaming<ExportPage>) -> Result<(RunSpec, RunStatus), Break> {

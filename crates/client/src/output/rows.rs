@@ -23,7 +23,7 @@ impl<'a> Rows<'a> {
     pub fn row(&mut self, result: &ExportedResult) -> Result<Row> {
         let [dataset, model, mode] =
             [result.dataset, result.model, result.mode].map(|it| it as usize);
-        let Some(Cell { dataset, model, mode, .. }) =
+        let Some(Cell { dataset, model, mode, sweep, .. }) =
             self.cells.get(&Position { dataset, model, mode })
         else {
             return Err(ClientError::damaged("a result")("it is outside the grid"));
@@ -38,6 +38,7 @@ impl<'a> Rows<'a> {
             dataset: dataset.name.clone(),
             model: model.name.clone(),
             context_mode: mode.to_string(),
+            sweep: sweep.clone(),
             seed: result.seed,
             row: result.row,
             item_id: if item_id.is_empty() { result.row.to_string() } else { item_id },

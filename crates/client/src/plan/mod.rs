@@ -7,7 +7,7 @@ mod tests;
 
 use std::collections::HashSet;
 
-use evalsweep_grid::{Digest, Grid, Limit, Model, Role, catalogue};
+use evalsweep_grid::{Digest, Grid, Labels, Limit, Model, Role, catalogue, labelled};
 use serde::Serialize;
 
 use crate::{
@@ -36,6 +36,8 @@ pub struct GridForecast {
 pub struct ModelForecast {
     pub name: String,
     pub role: Role,
+    /// Its swept values and labels. A model has an entry for each combination.
+    pub sweep: Labels,
     #[serde(flatten)]
     pub forecast: Forecast,
 }
@@ -100,7 +102,7 @@ pub fn plan(grid: &Grid, sources: &[Source], finished: &HashSet<Digest>) -> Resu
         let scan = ingest::scan(source, grid, &mut Discard, |task, row, item| {
             measures.take(task, row, item)
         })?;
-        let name = &source.dataset.name;
+        let name = labelled(&source.dataset.name, &source.dataset.sweep);
         warnings.extend(scan.findings.warnings.iter().map(|warning| format!("{name}: {warning}")));
         if measures.has_agents() {
             warnings.push(format!(
@@ -125,7 +127,7 @@ fn summarise(grid: &Grid, tallies: &Tallies) -> GridForecast {
         let limits = grid.limits.iter().filter(|limit| covers(limit, tally.model));
         let seconds = limits.filter_map(|limit| least_seconds(limit, tallies)).reduce(f64::max);
         let forecast = Forecast { seconds, ..tally.forecast };
-        if forecast.cost_usd.is_none() {
+        if forecast.cost_usd.is_none() && !plan.unpriced_models.contains(&tally.model.name) {
             plan.unpriced_models.push(tally.model.name.clone());
         }
         // A baseline's nothing must not pass for the cost of models that have no price.
@@ -140,6 +142,7 @@ fn summarise(grid: &Grid, tallies: &Tallies) -> GridForecast {
         plan.models.push(ModelForecast {
             name: tally.model.name.clone(),
             role: tally.role.clone(),
+            sweep: tally.sweep.clone(),
             forecast,
         });
     }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use evalsweep_grid::{
-    Cell, Digest, HistoryUse, Manifest, ManifestEntry, Model, Role, RunSpec, Usage, catalogue,
-    provider::PromptCache, tokens,
+    Cell, Digest, HistoryUse, Labels, Manifest, ManifestEntry, Model, Role, RunSpec, Usage,
+    catalogue, provider::PromptCache, tokens,
 };
 
 use super::{
@@ -23,6 +23,7 @@ const LEAST_CACHED_TOKENS: u64 = 1024;
 pub struct Tally<'a> {
     pub model: &'a Model,
     pub role: Role,
+    pub sweep: Labels,
     pub forecast: Forecast,
     pub remaining_calls: u64,
     pub remaining_tokens: u64,
@@ -49,7 +50,15 @@ impl<'a> Tally<'a> {
             ..Forecast::default()
         };
         let reasons = catalogue::reasons(&model.id, &model.settings);
-        Self { model, role, forecast, remaining_calls: 0, remaining_tokens: 0, reasons }
+        Self {
+            model,
+            role,
+            sweep: Labels::new(),
+            forecast,
+            remaining_calls: 0,
+            remaining_tokens: 0,
+            reasons,
+        }
     }
 
     fn fits(&self, call: &Measured) -> bool {
@@ -119,7 +128,8 @@ impl<'a> Tally<'a> {
 }
 
 pub struct Tallies<'a> {
-    tested: Vec<Tally<'a>>,
+    /// By the model's place in the grid, and the cells' swept values.
+    tested: BTreeMap<(usize, Labels), Tally<'a>>,
     helpers: BTreeMap<&'a Role, Tally<'a>>,
     /// Summaries and embeddings are bought once for all models and seeds. Each may be paid for.
     shared: BTreeMap<Digest, (&'a Measured, bool)>,
@@ -133,7 +143,7 @@ impl<'a> Tallies<'a> {
         finished: &HashSet<Digest>,
     ) -> Self {
         let mut tallies = Self {
-            tested: spec.grid.models.iter().map(|model| Tally::new(Role::Tested, model)).collect(),
+            tested: BTreeMap::new(),
             helpers: spec
                 .grid
                 .helpers
@@ -155,17 +165,20 @@ impl<'a> Tallies<'a> {
     }
 
     pub fn in_use(&self) -> impl Iterator<Item = &Tally<'a>> {
-        self.tested.iter().chain(self.helpers.values().filter(|tally| tally.forecast.calls > 0))
+        self.tested.values().chain(self.helpers.values().filter(|tally| tally.forecast.calls > 0))
     }
 
     fn add_cell(
         &mut self,
-        cell: &Cell,
+        cell: &'a Cell,
         spec: &RunSpec,
         (manifest, measures): &'a (Manifest, Measures),
         finished: &HashSet<Digest>,
     ) {
-        let (tally, seeds) = (&mut self.tested[cell.position.model], &spec.grid.seeds);
+        let new = || Tally { sweep: cell.sweep.clone(), ..Tally::new(Role::Tested, &cell.model) };
+        let tally =
+            self.tested.entry((cell.position.model, cell.sweep.clone())).or_insert_with(new);
+        let seeds = &spec.grid.seeds;
         // A result under an earlier scoring version was paid for too.
         let keys = if finished.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
         let mut judge =

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{DatasetSource, Limit, Price, Selection, Settings};
+use serde_json::{Map, Value};
+
+use crate::{DatasetSource, Labels, Limit, Price, Selection, Settings};
 
 /// Models, context modes, datasets and seeds. Flags may supply any key that is left out.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -18,7 +20,7 @@ pub struct Document {
     /// The tested models, each as endpoint/model; a flag may also name the grid file's entries
     #[schemars(extend("x-aliases" = ["model"]))]
     pub models: Vec<ModelEntry>,
-    /// none, raw, raw:N, summary, summary:N, retrieve:K, react, reflexion, rewoo [default: raw]
+    /// none, raw, raw:N, raw:32k, summary, summary:N, summary:32k, retrieve:K, react, reflexion, rewoo [default: raw]
     #[schemars(extend("x-aliases" = ["context-mode", "context_mode"]))]
     pub context_modes: Option<Vec<String>>,
     /// Files, folders, zips or hf://OWNER/NAME/CONFIG
@@ -51,6 +53,11 @@ pub struct Document {
     /// The most that the run may spend, across resumes
     #[schemars(range(min = 0))]
     pub budget_usd: Option<f64>,
+    /// Settings to cross with the models, modes and datasets, each with a list or a table of values
+    pub sweep: Map<String, Value>,
+    /// The folder that paths are relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
     /// Limits for the whole fleet
     pub limits: Vec<Limit>,
     /// Models of the file that a flag left out. A limit may still name them.
@@ -69,6 +76,9 @@ pub struct ModelEntry {
     pub name: Option<String>,
     #[serde(flatten)]
     pub settings: Settings,
+    /// Facts about it, such as a checkpoint's step, which become columns of the results
+    #[serde(default)]
+    pub labels: Labels,
     /// The longest prompt, in tokens
     #[schemars(range(min = 1))]
     pub window: Option<u32>,
@@ -106,6 +116,8 @@ pub struct DatasetEntry {
     pub task: Option<PathBuf>,
     /// A template file that replaces the task's prompt
     pub prompt: Option<PathBuf>,
+    /// How many of the task file's worked examples to show
+    pub shots: Option<u32>,
     /// The commit, tag or branch of an hf:// dataset
     pub revision: Option<String>,
     #[serde(flatten)]

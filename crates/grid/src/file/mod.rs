@@ -6,6 +6,7 @@ mod models;
 mod overrides;
 mod resolve;
 mod schema;
+mod sweep;
 #[cfg(test)]
 mod tests;
 

@@ -4,7 +4,7 @@ use super::{
     BadKey,
     document::{ModelEntry, QuirksEntry},
 };
-use crate::{Model, Quirks, catalogue, provider};
+use crate::{Label, Model, Quirks, catalogue, provider};
 
 const HOSTED_CAP: u32 = 4096;
 const SELF_HOSTED_CAP: u32 = 1024;
@@ -19,6 +19,15 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
         BadKey::new("id", format!("`{}` must be written endpoint/model, {example}", entry.id))
     })?;
     let mut model = Model { id, name: entry.name().to_owned(), ..Model::default() };
+    let is_fit = |(name, label): (&String, &Label)| {
+        !name.trim().is_empty() && !name.contains('=') && !label.is_written("")
+    };
+    BadKey::unless(
+        entry.labels.iter().all(is_fit),
+        "labels",
+        "each needs a value, and a name without `=`",
+    )?;
+    model.labels = entry.labels;
     if model.is_built_in() {
         return Ok(model);
     }

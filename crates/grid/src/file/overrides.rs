@@ -58,10 +58,16 @@ impl Overrides {
                 if key.is_list { words(given).collect() } else { given.concat().into() };
             conform(&mut keys[key.name], &SCHEMA["properties"][key.name], key.name)
                 .map_err(|bad| bad.found_in(origin(None)))?;
+            // A flag wins over the file's sweep too: it picks one value.
+            if keys["sweep"].get(key.name).is_some() {
+                keys["sweep"][key.name] = keys[key.name].take();
+                keys.as_object_mut().map(|keys| keys.remove(key.name));
+            }
         }
         let mut document: Document = typed(keys, file)?;
+        document.folder = file.and_then(Path::parent).map(Path::to_owned).unwrap_or_default();
         for dataset in &mut document.datasets {
-            dataset.relative_to(file.and_then(Path::parent).unwrap_or(Path::new("")));
+            dataset.relative_to(&document.folder);
             // A quick trial with `--max-items 5` must not run a dataset's own larger selection.
             dataset.selection.max_items.take_if(|_| self.0.contains_key("max_items"));
             dataset.selection.sample.take_if(|_| self.0.contains_key("sample"));

@@ -4,11 +4,12 @@ use std::{collections::HashSet, fmt::Display, hash::Hash};
 
 use super::{
     BadKey, GridConfig,
-    document::{Document, ModelEntry},
+    document::{DatasetEntry, Document, ModelEntry},
     models,
+    sweep::{Combination, Sweep},
 };
 use crate::{
-    ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection,
+    ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection, labelled,
     provider::{self, Provider},
     text::suggestion,
 };
@@ -17,9 +18,12 @@ const DEFAULT_RETRIES: u32 = 6;
 const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
 
 pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
-    let mut warnings = Vec::new();
+    let (sweep, mut warnings) = (Sweep::new(&document.sweep)?, Vec::new());
+    for setting in document.settings.keys().keys().filter(|setting| sweep.has(setting)) {
+        warnings.push(format!("the sweep's values of `{setting}` replace the grid's own"));
+    }
     let mut grid =
-        Grid { models: tested_models(&document, &mut warnings)?, ..bare_grid(&document)? };
+        Grid { models: tested_models(&document, &sweep, &mut warnings)?, ..bare_grid(&document)? };
     for (role, entry) in [
         (Role::Summarizer, &document.summarizer),
         (Role::Judge, &document.judge),
@@ -33,7 +37,9 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
         }
     }
     grid.limits = limits(&document, &grid)?;
-    Ok(GridConfig { datasets: datasets(&document)?, name: document.name, grid, warnings })
+    let (datasets, mut seen) = (datasets(&document, &sweep, &mut warnings)?, HashSet::new());
+    warnings.retain(|warning| seen.insert(warning.clone()));
+    Ok(GridConfig { datasets, name: document.name, grid, warnings })
 }
 
 /// All but the models and limits.
@@ -67,22 +73,76 @@ fn check_list<T: Display + Eq + Hash>(
     BadKey::unless(!seen.is_empty(), key, &problem)
 }
 
-fn tested_models(document: &Document, warnings: &mut Vec<String>) -> Result<Vec<Model>, BadKey> {
-    let mut models: Vec<Model> = Vec::new();
+fn tested_models(
+    document: &Document,
+    sweep: &Sweep,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Model>, BadKey> {
+    let mut models = Vec::new();
     for (index, entry) in document.models.iter().enumerate() {
-        let entry = ModelEntry {
-            settings: entry.settings.or(&document.settings),
-            batch: entry.batch.or(document.batch.filter(|_| takes_grid_batch(entry))),
-            ..entry.clone()
-        };
-        let model = model(entry, &format!("models[{index}]"), document, warnings)?;
-        if document.batch == Some(true) && !model.batch && !model.is_built_in() {
-            warnings.push(format!("{} runs live, not in a batch", model.name));
+        let key = format!("models[{index}]");
+        if let Some(name) = entry.labels.keys().find(|name| sweep.has(name)) {
+            return Err(BadKey::new(
+                format!("{key}.labels.{name}"),
+                "that is swept; choose another name",
+            ));
         }
-        models.push(model);
+        let own = entry.settings.keys();
+        let (kept, swept): (Vec<_>, Vec<_>) =
+            sweep.of_models().partition(|it| own.contains_key(*it));
+        warnings.extend(
+            kept.into_iter().map(|setting| not_swept(entry.name(), "has its own", setting)),
+        );
+        let mut seen = HashSet::new();
+        for combination in sweep.combinations(|setting| swept.contains(&setting)) {
+            let model = variant(entry, combination, &key, document, warnings)?;
+            if document.batch == Some(true) && !model.batch && !model.is_built_in() {
+                warnings.push(format!("{} runs live, not in a batch", model.name));
+            }
+            models.extend(seen.insert(model.sweep.clone()).then_some(model));
+        }
     }
-    check_list("models", models.iter().map(|model| &model.name), "give each its own `name`")?;
+    check_list("models", document.models.iter().map(ModelEntry::name), "give each its own `name`")?;
     Ok(models)
+}
+
+fn not_swept(name: &str, reason: &str, setting: &str) -> String {
+    format!("{name} {reason} `{setting}`, so that is not swept for it")
+}
+
+/// The model under one combination of swept values, less those that it ignores.
+fn variant(
+    entry: &ModelEntry,
+    mut combination: Combination,
+    key: &str,
+    document: &Document,
+    warnings: &mut Vec<String>,
+) -> Result<Model, BadKey> {
+    loop {
+        let settings = entry.settings.or(&combination.settings()?).or(&document.settings);
+        let batch = entry.batch.or(document.batch.filter(|_| takes_grid_batch(entry)));
+        let mut own_warnings = Vec::new();
+        let model = model(
+            ModelEntry { settings, batch, ..entry.clone() },
+            key,
+            document,
+            &mut own_warnings,
+        );
+        let model = model.map_err(|bad| BadKey {
+            problem: labelled(&bad.problem, &combination.labels),
+            ..bad
+        })?;
+        // A thinking budget goes first, since it can be what makes a model refuse a temperature.
+        let ignored = combination.labels.keys().filter(|setting| model.ignores(setting));
+        let Some(setting) = ignored.max_by_key(|setting| *setting == "thinking_budget").cloned()
+        else {
+            warnings.extend(own_warnings);
+            return Ok(Model { sweep: combination.labels, ..model });
+        };
+        warnings
+            .extend((!model.is_built_in()).then(|| not_swept(&model.name, "ignores", &setting)));
+        combination.remove(&setting);
+    }
 }
 
 /// `--batch` on a mixed grid leaves the user's own servers and programs live.
@@ -117,24 +177,44 @@ fn context_modes(document: &Document) -> Result<Vec<ContextMode>, BadKey> {
     Ok(modes)
 }
 
-fn datasets(document: &Document) -> Result<Vec<DatasetSource>, BadKey> {
+fn datasets(
+    document: &Document,
+    sweep: &Sweep,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<DatasetSource>, BadKey> {
     let mut sources = Vec::new();
     for (index, entry) in document.datasets.iter().enumerate() {
         let name = entry.name();
         BadKey::unless(!name.is_empty(), &format!("datasets[{index}].name"), "must not be empty")?;
-        sources.push(DatasetSource {
-            name,
-            path: entry.path.clone(),
-            task: entry.task.clone(),
-            prompt: entry.prompt.clone(),
-            revision: entry.revision.clone(),
-            selection: Selection {
-                max_items: entry.selection.max_items.or(document.selection.max_items),
-                sample: entry.selection.sample.or(document.selection.sample),
-            },
-        });
+        let own = [("prompt", entry.prompt.is_some()), ("shots", entry.shots.is_some())];
+        let kept = own.into_iter().filter(|(setting, is_own)| *is_own && sweep.has(setting));
+        warnings.extend(kept.map(|(setting, _)| not_swept(&name, "has its own", setting)));
+        for combination in sweep.combinations(|setting| own.contains(&(setting, false))) {
+            let mut entry = entry.clone();
+            combination.apply_to(&mut entry, &document.folder)?;
+            let DatasetEntry { path, task, prompt, shots, revision, selection, .. } = entry;
+            let selection = Selection {
+                max_items: selection.max_items.or(document.selection.max_items),
+                sample: selection.sample.or(document.selection.sample),
+            };
+            let (name, sweep) = (name.clone(), combination.labels);
+            sources.push(DatasetSource {
+                name,
+                path,
+                task,
+                prompt,
+                shots,
+                sweep,
+                revision,
+                selection,
+            });
+        }
     }
-    check_list("datasets", sources.iter().map(|source| &source.name), "give each its own `name`")?;
+    check_list(
+        "datasets",
+        document.datasets.iter().map(DatasetEntry::name),
+        "give each its own `name`",
+    )?;
     Ok(sources)
 }
 

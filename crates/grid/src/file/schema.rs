@@ -13,11 +13,11 @@ use schemars::{
 use serde_json::{Value, json};
 
 use super::{BadKey, document::Document};
-use crate::{settings::as_number, text::suggestion};
+use crate::{DATASET_SETTINGS, Settings, settings::as_number, text::suggestion};
 
 pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let tidy = |schema: &mut Schema| {
-        // A null is a key left out, which `conform` removes.
+        // `conform` removes nulls.
         if let Some(types @ Value::Array(_)) = schema.get_mut("type") {
             *types = types[0].take();
         }
@@ -34,8 +34,25 @@ pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     for (name, key) in properties(&of_model).filter(|(_, key)| key["x-grid"] == true) {
         schema["properties"][name] = key.clone();
     }
+    let of_dataset = schema["properties"]["datasets"]["items"].clone();
+    let settings = schemars::schema_for!(Settings).to_value();
+    let of_model =
+        properties(&of_model).filter(|(name, _)| settings["properties"].get(name).is_some());
+    let sweep = &mut schema["properties"]["sweep"];
+    for (name, key) in
+        of_model.chain(properties(&of_dataset).filter(|(name, _)| DATASET_SETTINGS.contains(name)))
+    {
+        let forms = json!([key, {"type": "array", "items": key}, {"type": "object", "additionalProperties": key}]);
+        sweep["properties"][name] = json!({ "anyOf": forms });
+    }
+    sweep["additionalProperties"] = false.into();
     schema
 });
+
+/// The schema of one value of a swept setting.
+pub fn swept_setting(name: &str) -> &'static Value {
+    &SCHEMA["properties"]["sweep"]["properties"][name]["anyOf"][0]
+}
 
 pub fn properties(schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
     schema["properties"].as_object().into_iter().flatten().map(|(name, key)| (name.as_str(), key))
@@ -143,7 +160,10 @@ fn conform_table(table: &mut Value, schema: &Value, parent: &str) -> Result<(), 
     let Some(table) = table.as_object_mut() else { return Ok(()) };
     let path = |name: &str| format!("{parent}.{name}").trim_start_matches('.').to_owned();
     let is_closed = schema["additionalProperties"] == false;
-    table.retain(|name, value| !is_closed || !(value.is_null() || name == "$schema"));
+    // A null is a key left out, but a swept setting without values is a mistake.
+    table.retain(|name, value| {
+        !(value.is_null() && is_closed && parent != "sweep") && path(name) != "$schema"
+    });
     for (name, value) in table.iter_mut() {
         match schema["properties"].get(name) {
             None if is_closed => {

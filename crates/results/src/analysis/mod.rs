@@ -12,7 +12,7 @@ pub(crate) use breakdown::BreakdownLine;
 use tally::{CellTally, MAX_TAG_VALUES, Vocabulary};
 
 use crate::{
-    Cell, DatasetInfo, FORMAT, ModelInfo, Result, Row, RunInfo, Summary, names::CellIndex,
+    Cell, CellIndex, CellName, DatasetInfo, FORMAT, ModelInfo, Result, Row, RunInfo, Summary, axes,
 };
 
 #[derive(Debug, Default)]
@@ -28,14 +28,14 @@ impl Analysis {
     pub fn new(info: &RunInfo) -> Self {
         let mut analysis = Self::default();
         for plan in &info.planned {
-            let id = analysis.cell_id(&plan.dataset, &plan.model, &plan.context_mode);
+            let id = analysis.cell_id(plan.name());
             analysis.cells[id].totals.planned += plan.planned;
         }
         analysis
     }
 
     pub fn add(&mut self, row: &Row) {
-        let id = self.cell_id(&row.dataset, &row.model, &row.context_mode);
+        let id = self.cell_id(row.cell());
         let vocabulary = self.vocabularies.get_mut(&row.dataset).expect("made with the cell");
         self.cells[id].add(row, vocabulary);
     }
@@ -75,11 +75,15 @@ impl Analysis {
         Ok(Summary { format: FORMAT, info, cells, warnings })
     }
 
-    fn cell_id(&mut self, dataset: &str, model: &str, context_mode: &str) -> usize {
-        let id = self.index.id(dataset, model, context_mode);
+    pub fn axes(&self) -> Vec<&str> {
+        axes(self.index.cells().iter().map(|cell| &cell.sweep))
+    }
+
+    fn cell_id(&mut self, name: CellName) -> usize {
+        let id = self.index.id(name);
         if id == self.cells.len() {
-            self.cells.push(CellTally::new(dataset, model, context_mode));
-            self.vocabularies.entry(dataset.to_owned()).or_default();
+            self.cells.push(CellTally::new(name));
+            self.vocabularies.entry(name.dataset.to_owned()).or_default();
         }
         id
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use crate::{Cell, Failure, Row, Status, names::Names, stats::ClusterId};
+use crate::{Cell, CellName, Failure, Row, Status, names::Names, stats::ClusterId};
 
 /// A tag with more values than this is an identifier, and is not broken down by.
 pub(super) const MAX_TAG_VALUES: usize = 10_000;
@@ -92,11 +92,12 @@ pub(super) struct CellTally {
 }
 
 impl CellTally {
-    pub fn new(dataset: &str, model: &str, context_mode: &str) -> Self {
+    pub fn new(CellName { dataset, model, context_mode, sweep }: CellName) -> Self {
         let totals = Cell {
             dataset: dataset.to_owned(),
             model: model.to_owned(),
             context_mode: context_mode.to_owned(),
+            sweep: sweep.clone(),
             cost_usd: Some(0.0),
             ..Cell::default()
         };

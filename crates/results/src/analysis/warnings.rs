@@ -81,5 +81,5 @@ pub(super) fn beaten_by_baseline(dataset: &str, cells: &[Cell], info: &RunInfo) 
 }
 
 fn place(cell: &Cell) -> String {
-    printable(&format!("{}, {}, {}", cell.dataset, cell.model, cell.context_mode))
+    printable(&cell.name().to_string())
 }

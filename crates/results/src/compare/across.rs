@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use evalsweep_grid::labelled;
 use serde::Serialize;
 
 use super::{Axis, Pair};
@@ -15,7 +16,7 @@ const MIN_MODELS: usize = 3;
 /// One number for each model, baselines aside, tested against zero.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct AcrossModels {
-    /// The dataset or mode that is held fixed.
+    /// The dataset, mode and swept values that are held fixed.
     pub scope: String,
     /// `score`, `gap` or a metric.
     pub measure: String,
@@ -87,20 +88,21 @@ type Sides<'a> = ([&'a Cell; 2], &'a Pair);
 
 pub(super) fn tests(
     info: &RunInfo,
-    by: Axis,
+    by: &Axis,
     cells: &[[&Cell; 2]],
     pairs: &[Pair],
     alternative: Alternative,
 ) -> Vec<AcrossModels> {
-    let fixed = match by {
-        Axis::Model => return Vec::new(),
-        Axis::Dataset => Axis::ContextMode,
-        Axis::ContextMode => Axis::Dataset,
-    };
-    let mut scopes = BTreeMap::<&str, Vec<Sides>>::new();
+    if by.changes_model(info) {
+        return Vec::new();
+    }
+    let mut scopes = BTreeMap::<String, Vec<Sides>>::new();
     for (&sides, pair) in cells.iter().zip(pairs) {
         if !info.is_baseline(&sides[0].model) {
-            scopes.entry(fixed.of(sides[0])).or_default().push((sides, pair));
+            let names =
+                Vec::from_iter([&pair.dataset, &pair.context_mode].into_iter().flatten().cloned());
+            let swept = pair.sweep.iter().filter(|(axis, _)| !info.is_label(axis));
+            scopes.entry(labelled(&names.join(", "), swept)).or_default().push((sides, pair));
         }
     }
     let mut tests = Vec::new();
@@ -108,13 +110,13 @@ pub(super) fn tests(
         let (named, _) = models[0];
         for measure in Measure::all(info.dataset(&named[0].dataset).map(|dataset| &dataset.view)) {
             let mut add = |within: Option<&str>, values: Vec<f64>| {
-                tests.extend(test(scope, measure.name(), within, &values, alternative));
+                tests.extend(test(&scope, measure.name(), within, &values, alternative));
             };
             add(None, models.iter().filter_map(|sides| measure.difference(sides)).collect());
             let Some(chance) = measure.by_chance() else { continue };
             for (side, cell) in named.into_iter().enumerate() {
                 let values = models.iter().filter_map(|(cells, _)| measure.of(cells[side]));
-                add(Some(by.of(cell)), values.map(|value| value - chance).collect());
+                add(by.of(cell).as_deref(), values.map(|value| value - chance).collect());
             }
         }
     }

@@ -4,8 +4,9 @@ use std::fmt;
 
 use super::{Axis, Comparison, Pair};
 use crate::{
+    axes,
     stats::{ALPHA, PairedDifference},
-    tables::{Table, interval, p_value, percent, points},
+    tables::{Table, interval, labels, p_value, percent, points},
 };
 
 impl fmt::Display for Comparison {
@@ -22,14 +23,23 @@ impl Comparison {
     fn pairs_table(&self) -> Table {
         let Self { first, second, pairs, .. } = self;
         let title = format!("{first} minus {second}, on the items that both scored");
-        let axes = Axis::ALL.into_iter().filter(|&axis| axis != self.by);
-        let axes: Vec<_> = axes.map(|axis| axis.to_string()).collect();
-        let axes: Vec<_> = axes.iter().map(String::as_str).collect();
-        let mut table = Table::new(title, &axes, &["items", "left out"]);
+        let names = |pair: &Pair| {
+            [
+                pair.dataset.clone(),
+                pair.model.clone().or(pair.models.as_ref().map(|it| it.join(" − "))),
+                pair.context_mode.clone(),
+            ]
+        };
+        let named = Axis::NAMES.into_iter().zip(pairs.first().map(names).unwrap_or_default());
+        let named = Vec::from_iter(named.filter_map(|(axis, name)| name.map(|_| axis.to_string())));
+        let swept = axes(pairs.iter().map(|pair| &pair.sweep));
+        let headings =
+            Vec::from_iter(named.iter().map(String::as_str).chain(swept.iter().copied()));
+        let mut table = Table::new(title, &headings, &["items", "left out"]);
         for pair in pairs {
-            let names = [&pair.dataset, &pair.model, &pair.context_mode].into_iter().flatten();
+            let names = names(pair).into_iter().flatten().chain(labels(&swept, &pair.sweep));
             let counts = [pair.paired.map_or(0, |paired| paired.difference.n), pair.left_out];
-            table.rows.push(names.cloned().chain(counts.map(|n| n.to_string())).collect());
+            table.rows.push(names.chain(counts.map(|n| n.to_string())).collect());
         }
         let column = |show: fn(PairedDifference) -> Option<String>| {
             pairs.iter().map(move |pair| pair.paired.and_then(show))

@@ -35,10 +35,10 @@ impl ItemScores {
     pub fn read(dir: &Path, pairs: &[[&Cell; 2]]) -> Result<Self> {
         let mut items = Self::default();
         for cell in pairs.iter().flatten() {
-            items.cells.id(&cell.dataset, &cell.model, &cell.context_mode);
+            items.cells.id(cell.name());
             items.keys.entry(cell.dataset.clone()).or_default();
         }
-        items.scores.resize_with(items.cells.keys().len(), HashMap::new);
+        items.scores.resize_with(items.cells.cells().len(), HashMap::new);
         for row in read_rows(dir)? {
             items.add(&row?);
         }
@@ -52,7 +52,7 @@ impl ItemScores {
     pub fn pair(&self, sides: &[&Cell; 2]) -> (Option<PairedDifference>, u64) {
         let mut items = BTreeMap::<ItemKey, [Option<f64>; 2]>::new();
         for (side, cell) in sides.iter().enumerate() {
-            let Some(id) = self.cells.find(cell.key()) else { continue };
+            let Some(id) = self.cells.find(cell.name()) else { continue };
             let keys = &self.keys[&cell.dataset];
             for (row, &(sum, n)) in &self.scores[id] {
                 items.entry(keys[row]).or_default()[side] = (n > 0).then(|| sum / f64::from(n));
@@ -80,7 +80,7 @@ impl ItemScores {
             },
             repeat: 0,
         });
-        let cell = self.cells.id(&row.dataset, &row.model, &row.context_mode);
+        let cell = self.cells.id(row.cell());
         if let Some(scores) = self.scores.get_mut(cell) {
             let (sum, n) = scores.entry(row.row).or_default();
             if let Some(score) = row.counted_score() {

@@ -1,4 +1,4 @@
-//! Paired differences between two models, context modes or datasets.
+//! Paired differences between two models, context modes, datasets or swept values.
 
 mod across;
 mod axis;
@@ -8,26 +8,30 @@ mod items;
 use std::path::Path;
 
 pub use across::AcrossModels;
-pub use axis::Axis;
+pub use axis::{Axis, SweptValue};
 use items::ItemScores;
 use serde::Serialize;
 
 use crate::{
-    Alternative, Cell, Error, FORMAT, Result, Summary,
+    Alternative, Cell, Error, Labels, Result, RunInfo, Summary,
     stats::{PairedDifference, holm},
 };
 
+/// The version of a comparison's JSON.
+const FORMAT: u32 = 1;
+
 #[derive(Debug, Clone, Default)]
 pub struct CompareOptions {
-    /// Two models, context modes or datasets. Differences are first minus second.
+    /// Two models, context modes, datasets or `NAME=VALUE`s. Differences are first minus second.
     pub first: String,
     pub second: String,
     /// What the names are, needed only if they could be two things.
     pub by: Option<Axis>,
-    /// These three narrow the comparison to one dataset, model or mode.
+    /// These four narrow the comparison.
     pub dataset: Option<String>,
     pub model: Option<String>,
     pub context_mode: Option<String>,
+    pub sweep: Vec<SweptValue>,
     /// For the tests across models. Paired differences are always two-sided.
     pub alternative: Alternative,
 }
@@ -50,6 +54,11 @@ pub struct Pair {
     pub dataset: Option<String>,
     pub model: Option<String>,
     pub context_mode: Option<String>,
+    /// The other swept values and labels.
+    pub sweep: Labels,
+    /// Where a label is compared, the models that have its two values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub models: Option<[String; 2]>,
     /// Items that one side or both did not score.
     pub left_out: u64,
     /// `None` if no item was scored on both sides.
@@ -63,9 +72,10 @@ pub struct Pair {
 pub fn compare(dir: &Path, options: &CompareOptions) -> Result<Comparison> {
     let summary = Summary::read(dir)?;
     let (by, first, second) = axis::resolve(&summary, options)?;
-    let cells = matching_cells(&summary, by, &first, &second, options)?;
+    let cells = matching_cells(&summary, &by, &first, &second, options)?;
     let scores = ItemScores::read(dir, &cells)?;
-    let mut pairs: Vec<_> = cells.iter().map(|sides| pair(by, sides, &scores)).collect();
+    let mut pairs: Vec<_> =
+        cells.iter().map(|sides| pair(&by, &summary.info, sides, &scores)).collect();
 
     let p_values: Vec<_> = pairs.iter().filter_map(|pair| Some(pair.paired?.p_value)).collect();
     let tested = pairs.iter_mut().filter(|pair| pair.paired.is_some());
@@ -73,32 +83,53 @@ pub fn compare(dir: &Path, options: &CompareOptions) -> Result<Comparison> {
         pair.p_holm = Some(adjusted);
     }
     let alternative = options.alternative;
-    let across_models = across::tests(&summary.info, by, &cells, &pairs, alternative);
+    let across_models = across::tests(&summary.info, &by, &cells, &pairs, alternative);
     Ok(Comparison { format: FORMAT, by, first, second, pairs, alternative, across_models })
 }
 
 fn matching_cells<'a>(
     summary: &'a Summary,
-    by: Axis,
+    by: &Axis,
     first: &str,
     second: &str,
     options: &CompareOptions,
 ) -> Result<Vec<[&'a Cell; 2]>> {
     let filters = [&options.dataset, &options.model, &options.context_mode];
     let mut wanted = Vec::new();
-    for (axis, name) in Axis::ALL.into_iter().zip(filters) {
-        if let Some(name) = name {
-            wanted.push((axis, axis.find(summary, name)?));
-        }
+    let filters =
+        Axis::NAMES.into_iter().zip(filters).filter_map(|(axis, name)| Some((axis, name.clone()?)));
+    for (axis, name) in filters.chain(options.sweep.iter().map(|it| (it.axis(), it.to_string()))) {
+        wanted.push((axis.find(summary, &name)?, axis));
     }
-    let firsts = summary.cells.iter().filter(|cell| by.of(cell) == first);
-    let firsts = firsts.filter(|cell| wanted.iter().all(|&(axis, name)| axis.of(cell) == name));
-    let partner = |cell: &'a Cell| {
-        let name = |axis: Axis| if axis == by { second } else { axis.of(cell) };
-        let [dataset, model, context_mode] = Axis::ALL.map(name);
-        Some([cell, summary.cell(dataset, model, context_mode)?])
+    // A cell without a swept setting stands for all its values.
+    let is_wanted =
+        |cell: &Cell| wanted.iter().all(|(name, axis)| axis.of(cell).is_none_or(|it| it == *name));
+    let side = |name: &str| {
+        Vec::from_iter(summary.cells.iter().filter(|it| by.of(it).is_some_and(|it| it == name)))
     };
-    let cells: Vec<_> = firsts.filter_map(partner).collect();
+    let (firsts, seconds) = (side(first), side(second));
+    let changes_model = by.changes_model(&summary.info);
+    let fixed = |axis: &Axis| axis != by && !(changes_model && *axis == Axis::Model);
+    // Two models' own labels come with them.
+    let is_free = |axis: &String| {
+        *by == Axis::Sweep(axis.clone()) || (*by == Axis::Model && summary.info.is_label(axis))
+    };
+    let others =
+        |cell: &'a Cell| Vec::from_iter(cell.sweep.iter().filter(|(axis, _)| !is_free(axis)));
+    let mut cells = Vec::new();
+    for &cell in firsts.iter().filter(|cell| is_wanted(cell)) {
+        let agrees = |other: &&Cell| {
+            Axis::NAMES.iter().filter(|it| fixed(it)).all(|axis| axis.of(cell) == axis.of(other))
+                && others(cell)
+                    .iter()
+                    .all(|(axis, label)| other.sweep.get(*axis).is_none_or(|it| it == *label))
+        };
+        let (exact, loose): (Vec<_>, Vec<_>) =
+            seconds.iter().copied().filter(agrees).partition(|it| others(it) == others(cell));
+        let partners = if exact.is_empty() { loose } else { exact };
+        cells
+            .extend(partners.into_iter().filter(|it| is_wanted(it)).map(|partner| [cell, partner]));
+    }
     if cells.is_empty() {
         return Err(Error::Unfit(format!(
             "no two cells differ only in the {by} being `{first}` or `{second}`: run both on the \
@@ -108,9 +139,24 @@ fn matching_cells<'a>(
     Ok(cells)
 }
 
-fn pair(by: Axis, sides: &[&Cell; 2], scores: &ItemScores) -> Pair {
-    let name = |axis: Axis| (axis != by).then(|| axis.of(sides[0]).to_owned());
-    let [dataset, model, context_mode] = Axis::ALL.map(name);
+fn pair(by: &Axis, info: &RunInfo, sides: &[&Cell; 2], scores: &ItemScores) -> Pair {
+    let [dataset, model, context_mode] =
+        Axis::NAMES.map(|axis| axis.of(sides[0]).filter(|_| axis != *by));
+    let is_by_label = *by != Axis::Model && by.changes_model(info);
+    let models = is_by_label.then(|| sides.map(|cell| cell.model.clone()));
+    let mut sweep = Labels::from_iter(sides.iter().flat_map(|cell| cell.sweep.clone()));
+    sweep.retain(|axis, label| {
+        sides.iter().all(|cell| cell.sweep.get(axis).map_or(!info.is_label(axis), |it| it == label))
+    });
     let (paired, left_out) = scores.pair(sides);
-    Pair { dataset, model, context_mode, left_out, paired, p_holm: None }
+    Pair {
+        dataset,
+        model: model.filter(|_| !is_by_label),
+        context_mode,
+        sweep,
+        models,
+        left_out,
+        paired,
+        p_holm: None,
+    }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{ColumnType, ParquetFile, Result, Row, read_rows, row::COLUMNS};
+use crate::{ColumnType, Label, ParquetFile, Result, Row, read_rows, row::COLUMNS};
 
 /// A row group is held in memory, so it ends at whichever of these comes first.
 const GROUP_ROWS: usize = 20_000;
@@ -16,7 +16,17 @@ const GROUP_REPLY_BYTES: usize = 32 << 20;
 pub(super) fn write(dir: &Path) -> Result<PathBuf> {
     let mut extra = BTreeMap::new();
     for row in read_rows(dir)? {
-        extra.extend(extra_fields(&row?).map(|(name, kind, _)| (name, kind)));
+        for (name, kind, _) in extra_fields(&row?) {
+            // A label may be a number for one model and a text for another.
+            extra
+                .entry(name)
+                .and_modify(|known| {
+                    if *known != kind {
+                        *known = ColumnType::Text
+                    }
+                })
+                .or_insert(kind);
+        }
     }
     let fixed = COLUMNS.into_iter().chain([("reply", ColumnType::Text)]);
     let columns = fixed.map(|(name, kind)| (name.to_owned(), kind)).chain(extra).collect();
@@ -45,5 +55,13 @@ fn extra_fields(row: &Row) -> impl Iterator<Item = (String, ColumnType, Value)> 
     let tag = |(name, value): (&String, &String)| {
         (format!("tags.{name}"), ColumnType::Text, json!((!value.is_empty()).then_some(value)))
     };
-    metrics.chain(row.tags.iter().map(tag))
+    let swept = row.sweep.iter().map(|(name, label)| {
+        let kind = match label {
+            Label::Number(_) => ColumnType::Number,
+            Label::Flag(_) => ColumnType::Flag,
+            Label::Text(_) => ColumnType::Text,
+        };
+        (format!("sweep.{name}"), kind, json!(label))
+    });
+    metrics.chain(row.tags.iter().map(tag)).chain(swept)
 }

@@ -8,7 +8,7 @@ use std::{
 use csv::ByteRecord;
 
 use super::atomic::{AtomicFile, Sealed};
-use crate::{Error, Result};
+use crate::{Error, Labels, Result};
 
 /// One line under construction.
 #[derive(Debug, Default)]
@@ -51,6 +51,14 @@ impl Record {
             Some(number) => self.number(number),
             None => self.raw(b""),
         }
+    }
+
+    /// A field for each axis, empty where the cell has no value on it.
+    pub fn labels(&mut self, axes: &[impl AsRef<str>], labels: &Labels) -> &mut Self {
+        axes.iter().fold(self, |record, axis| match labels.get(axis.as_ref()) {
+            Some(label) => record.text(&label.to_string()),
+            None => record.raw(b""),
+        })
     }
 
     /// Adds a field that is already safe.

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::RunSpec;
+use evalsweep_grid::{Labels, RunSpec};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{Error, FORMAT, RESULTS_JSONL, Result, Row, SPEC_JSON, SUMMARY_JSON, Status, Summary};
@@ -188,6 +188,8 @@ pub(crate) struct RowHead<'a> {
     pub model: Cow<'a, str>,
     #[serde(borrow)]
     pub context_mode: Cow<'a, str>,
+    #[serde(default)]
+    pub sweep: Labels,
     pub seed: u64,
     pub row: u32,
     #[serde(borrow, default)]

@@ -1,4 +1,4 @@
-//! `results.csv`. Its metric and tag columns are known only after the last row, so the rows wait
+//! `results.csv`. Its sweep, metric and tag columns are known only after the last row, so the rows wait
 //! in a spool file, each with just the columns seen before it.
 
 use std::{
@@ -21,6 +21,7 @@ pub(super) struct ResultsCsv {
     spool: csv::Writer<File>,
     /// The columns after the fixed ones, in the order they first appeared.
     extra_columns: Vec<Extra>,
+    axes: Names,
     metrics: Names,
     tags: Names,
     record: Record,
@@ -28,6 +29,7 @@ pub(super) struct ResultsCsv {
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Extra {
+    Sweep(String),
     Metric(String),
     Tag(String),
 }
@@ -40,6 +42,7 @@ impl ResultsCsv {
             dir: dir.to_owned(),
             spool: builder.flexible(true).buffer_capacity(1 << 16).from_writer(spool),
             extra_columns: Vec::new(),
+            axes: Names::default(),
             metrics: Names::default(),
             tags: Names::default(),
             record: Record::default(),
@@ -47,6 +50,8 @@ impl ResultsCsv {
     }
 
     pub fn push(&mut self, row: &Row) -> Result<()> {
+        let axes = row.sweep.keys().filter(|name| self.axes.insert(name));
+        self.extra_columns.extend(axes.cloned().map(Extra::Sweep));
         let metrics = row.metrics.keys().filter(|name| self.metrics.insert(name));
         self.extra_columns.extend(metrics.cloned().map(Extra::Metric));
         let tags = row.tags.keys().filter(|name| self.tags.insert(name));
@@ -61,6 +66,7 @@ impl ResultsCsv {
         record.optional(row.cost_usd).number(row.latency_ms);
         for column in &self.extra_columns {
             match column {
+                Extra::Sweep(name) => record.labels(&[name], &row.sweep),
                 Extra::Metric(name) => record.optional(row.metrics.get(name)),
                 Extra::Tag(name) => record.text(row.tags.get(name).map_or("", String::as_str)),
             };
@@ -69,17 +75,20 @@ impl ResultsCsv {
     }
 
     pub fn seal(self) -> Result<Sealed> {
-        let Self { dir, spool, extra_columns, mut record, .. } = self;
+        let Self { dir, spool, extra_columns, axes, mut record, .. } = self;
         let mut extras: Vec<_> = extra_columns.iter().zip(COLUMNS.len()..).collect();
         extras.sort();
-        let mut header = Record::of_texts(COLUMNS.map(|(name, _)| name));
-        for (column, _) in &extras {
-            match column {
-                Extra::Metric(name) => header.text(&format!("metrics.{name}")),
-                Extra::Tag(name) => header.text(&format!("tags.{name}")),
-            };
-        }
-        let order: Vec<_> = (0..COLUMNS.len()).chain(extras.iter().map(|extra| extra.1)).collect();
+        let extras = extras.into_iter().map(|(column, at)| match column {
+            Extra::Sweep(name) => (format!("sweep.{name}"), at),
+            Extra::Metric(name) => (format!("metrics.{name}"), at),
+            Extra::Tag(name) => (format!("tags.{name}"), at),
+        });
+        let fixed = COLUMNS.into_iter().map(|(name, _)| name.to_owned()).zip(0..);
+        let mut columns = Vec::from_iter(fixed.chain(extras));
+        // Swept values stand with the three names of the cell.
+        columns[3..COLUMNS.len() + axes.len()].rotate_right(axes.len());
+        let (names, order): (Vec<String>, Vec<usize>) = columns.into_iter().unzip();
+        let header = Record::of_texts(names);
 
         let spool = spool.into_inner().map_err(|error| error.into_error());
         let mut spool = spool.map_err(Error::writing(&dir))?;

@@ -11,9 +11,6 @@ use crate::{BREAKDOWN_CSV, Cell, Result, SUMMARY_CSV, analysis::BreakdownLine};
 type Column = (&'static str, for<'a> fn(&Cell, &'a mut Record) -> &'a mut Record);
 
 const SUMMARY_COLUMNS: &[Column] = &[
-    ("dataset", |cell, to| to.text(&cell.dataset)),
-    ("model", |cell, to| to.text(&cell.model)),
-    ("context_mode", |cell, to| to.text(&cell.context_mode)),
     ("planned", |cell, to| to.number(cell.planned)),
     ("scored", |cell, to| to.number(cell.scored)),
     ("no_answer", |cell, to| to.number(cell.no_answer)),
@@ -38,24 +35,32 @@ const SUMMARY_COLUMNS: &[Column] = &[
     ("group", |cell, to| to.optional(cell.group)),
 ];
 
-const BREAKDOWN_COLUMNS: [&str; 10] = [
-    "dataset",
-    "model",
-    "context_mode",
-    "tag",
-    "value",
-    "metric",
-    "n",
-    "mean",
-    "ci_low",
-    "ci_high",
-];
+const BREAKDOWN_COLUMNS: [&str; 7] = ["tag", "value", "metric", "n", "mean", "ci_low", "ci_high"];
 
-pub(super) fn write_summary(dir: &Path, cells: &[Cell]) -> Result<Sealed> {
-    let mut record = Record::of_texts(SUMMARY_COLUMNS.iter().map(|(name, _)| name));
+/// The columns that name a cell, and then the others.
+fn header<'a>(axes: &[String], others: impl IntoIterator<Item = &'a str>) -> Record {
+    let names = ["dataset", "model", "context_mode"].map(String::from).into_iter();
+    Record::of_texts(
+        names
+            .chain(axes.iter().map(|axis| format!("sweep.{axis}")))
+            .chain(others.into_iter().map(String::from)),
+    )
+}
+
+fn start_line<'a>(record: &'a mut Record, cell: &Cell, axes: &[String]) -> &'a mut Record {
+    record
+        .clear()
+        .text(&cell.dataset)
+        .text(&cell.model)
+        .text(&cell.context_mode)
+        .labels(axes, &cell.sweep)
+}
+
+pub(super) fn write_summary(dir: &Path, cells: &[Cell], axes: &[String]) -> Result<Sealed> {
+    let mut record = header(axes, SUMMARY_COLUMNS.iter().map(|(name, _)| *name));
     let mut file = CsvFile::create(dir, SUMMARY_CSV, &record)?;
     for cell in cells {
-        record.clear();
+        start_line(&mut record, cell, axes);
         for (_, write) in SUMMARY_COLUMNS {
             write(cell, &mut record);
         }
@@ -64,20 +69,20 @@ pub(super) fn write_summary(dir: &Path, cells: &[Cell]) -> Result<Sealed> {
     file.seal()
 }
 
-pub(super) struct BreakdownCsv {
+pub(super) struct BreakdownCsv<'a> {
     file: CsvFile,
     record: Record,
+    axes: &'a [String],
 }
 
-impl BreakdownCsv {
-    pub fn create(dir: &Path) -> Result<Self> {
-        let record = Record::of_texts(BREAKDOWN_COLUMNS);
-        Ok(Self { file: CsvFile::create(dir, BREAKDOWN_CSV, &record)?, record })
+impl<'a> BreakdownCsv<'a> {
+    pub fn create(dir: &Path, axes: &'a [String]) -> Result<Self> {
+        let record = header(axes, BREAKDOWN_COLUMNS);
+        Ok(Self { file: CsvFile::create(dir, BREAKDOWN_CSV, &record)?, record, axes })
     }
 
     pub fn push(&mut self, cell: &Cell, line: &BreakdownLine) -> Result<()> {
-        let (record, estimate) = (self.record.clear(), &line.estimate);
-        record.text(&cell.dataset).text(&cell.model).text(&cell.context_mode);
+        let (record, estimate) = (start_line(&mut self.record, cell, self.axes), &line.estimate);
         record.text(line.tag).text(line.value).text(line.metric.unwrap_or("score"));
         record.number(estimate.n).number(estimate.mean);
         self.file.write(record.number(estimate.ci_low).number(estimate.ci_high))

@@ -50,11 +50,12 @@ impl FolderWriter {
 
     pub fn finish(self) -> Result<Summary> {
         let Self { dir, info, jsonl, csv, analysis } = self;
-        let mut breakdown = BreakdownCsv::create(&dir)?;
+        let axes = Vec::from_iter(analysis.axes().into_iter().map(String::from));
+        let mut breakdown = BreakdownCsv::create(&dir, &axes)?;
         let summary = analysis.finish(info, |cell, line| breakdown.push(cell, line))?;
         let mut json = AtomicFile::create(&dir, SUMMARY_JSON)?;
         json.pretty_json(&summary)?;
-        let cells = write_summary(&dir, &summary.cells)?;
+        let cells = write_summary(&dir, &summary.cells, &axes)?;
         for file in [jsonl.seal()?, csv.seal()?, breakdown.seal()?, cells, json.seal()?] {
             file.publish()?;
         }

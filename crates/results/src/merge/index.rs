@@ -6,7 +6,7 @@ use super::{items::Items, source::Source};
 use crate::{
     Result, Status,
     folder::{Place, RowHead},
-    names::CellIndex,
+    names::{CellIndex, CellName},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -56,7 +56,7 @@ impl Index {
     pub fn build(sources: &mut [Source]) -> Result<Self> {
         let mut index = Self::default();
         for plan in sources.iter().flat_map(|source| &source.summary.info.planned) {
-            index.cells.id(&plan.dataset, &plan.model, &plan.context_mode);
+            index.cells.id(plan.name());
         }
         let sizes = sources.iter_mut().enumerate().map(|(id, source)| index.scan(id, source));
         let sizes = sizes.collect::<Result<Vec<_>>>()?;
@@ -84,7 +84,8 @@ impl Index {
         let before = self.entries.len();
         while let Some(place) = source.rows.advance()? {
             let head: RowHead = source.rows.value()?;
-            let cell = self.cells.id(&head.dataset, &head.model, &head.context_mode) as u32;
+            let RowHead { dataset, model, context_mode, sweep, .. } = &head;
+            let cell = self.cells.id(CellName { dataset, model, context_mode, sweep }) as u32;
             self.seeds.insert((id, cell, head.seed));
             if !head.item_hash.is_empty() {
                 self.items.note(id, &head.dataset, head.row, &head.item_hash);

@@ -5,20 +5,19 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 
 use super::{index::Index, source::Source};
-use crate::PlannedCell;
+use crate::{CellName, PlannedCell};
 
 /// Under each seed a cell plans as many items as the largest plan for that seed: runs of the same
 /// seeds overlap, and runs of other seeds add up.
 pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
-    let mut plans = HashMap::<[&str; 3], Vec<(usize, &PlannedCell)>>::new();
+    let mut plans = HashMap::<CellName, Vec<(usize, &PlannedCell)>>::new();
     for (id, source) in sources.iter().enumerate() {
         for plan in &source.summary.info.planned {
-            let key = [&*plan.dataset, &*plan.model, &*plan.context_mode];
-            plans.entry(key).or_default().push((id, plan));
+            plans.entry(plan.name()).or_default().push((id, plan));
         }
     }
-    let merged = |(cell, [dataset, model, context_mode]): (u32, &[String; 3])| {
-        let plans = plans.get(&[&**dataset, model, context_mode]).map_or(&[][..], Vec::as_slice);
+    let merged = |(cell, named): (u32, &PlannedCell)| {
+        let plans = plans.get(&named.name()).map_or(&[][..], Vec::as_slice);
         let mut items_by_seed = BTreeMap::<u64, u64>::new();
         for &(source, plan) in plans {
             let seeds = seeds(&sources[source], source, cell, index);
@@ -29,14 +28,12 @@ pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
         }
         let all_seeds = items_by_seed.into_values().fold(0, u64::saturating_add);
         PlannedCell {
-            dataset: dataset.clone(),
-            model: model.clone(),
-            context_mode: context_mode.clone(),
             planned: plans.iter().map(|(_, plan)| plan.planned).fold(all_seeds, u64::max),
             decided_by: plans.iter().rev().flat_map(|(_, plan)| plan.decided_by.clone()).collect(),
+            ..named.clone()
         }
     };
-    (0..).zip(index.cells.keys()).map(merged).collect()
+    (0..).zip(index.cells.cells()).map(merged).collect()
 }
 
 /// The grid's seeds, which include those not started; failing that, the seeds of the cell's rows.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use evalsweep_grid::DATASET_SETTINGS;
 use serde_json::Value;
 
 use super::source::Source;
@@ -9,6 +10,13 @@ use crate::{Error, Result, RunInfo, info::SCORING};
 
 /// The names, grids, datasets and models of all sources; no plan and no spending.
 pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
+    // With two sets of labels, one model's units would count twice, as two cells.
+    agree(
+        sources,
+        ("model", "labels"),
+        |info| &info.models,
+        |it| (&it.name, format!("{:?}", it.labels)),
+    )?;
     let infos = || sources.iter().map(|source| &source.summary.info);
     let names = infos().flat_map(|info| info.name.split(" + ")).filter(|name| !name.is_empty());
     let grids = infos().flat_map(|info| match &info.grid {
@@ -27,13 +35,13 @@ pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
             sources,
             ("dataset", "task, prompt or judge"),
             |info| &info.datasets,
-            |it| [&it.name, &it.settings],
+            |it| (&it.name, it.settings.clone()),
         )?,
         models: agree(
             sources,
             ("model", "settings"),
             |info| &info.models,
-            |it| [&it.name, &it.settings],
+            |it| (&it.name, it.settings.clone()),
         )?,
         ..RunInfo::default()
     })
@@ -46,14 +54,22 @@ pub(super) fn check_cells(sources: &[Source]) -> Result<Vec<String>> {
     for source in sources {
         for cell in &source.summary.info.planned {
             for (what, hash) in &cell.decided_by {
-                let mut differs = |model: Option<&String>| {
-                    let subject = (&cell.dataset, &cell.context_mode, model.cloned(), what);
+                let mut differs = |in_cell: bool| {
+                    let of_subject = |(axis, _): &(&String, _)| {
+                        in_cell || DATASET_SETTINGS.contains(&axis.as_str())
+                    };
+                    let (model, sweep) = (
+                        in_cell.then_some(&cell.model),
+                        Vec::from_iter(cell.sweep.iter().filter(of_subject)),
+                    );
+                    let subject = (&cell.dataset, &cell.context_mode, model, sweep, what);
                     let (known, path) = *first_seen.entry(subject).or_insert((hash, &source.path));
                     (known != hash).then_some(path)
                 };
-                let (in_cell, in_table) = (differs(Some(&cell.model)), differs(None));
+                let (in_cell, in_table) = (differs(true), differs(false));
                 if let Some(first) = in_cell.filter(|_| what != SCORING) {
-                    let (name, first, second) = (cell.name(), first.clone(), source.path.clone());
+                    let (name, first, second) =
+                        (cell.name().to_string(), first.clone(), source.path.clone());
                     return Err(Error::Conflict {
                         kind: "cell",
                         name,
@@ -94,16 +110,16 @@ fn agree<T: Clone>(
     sources: &[Source],
     (kind, what): (&'static str, &str),
     entries: fn(&RunInfo) -> &Vec<T>,
-    describe: fn(&T) -> [&String; 2],
+    describe: fn(&T) -> (&String, String),
 ) -> Result<Vec<T>> {
     let mut kept: Vec<(&T, &Source)> = Vec::new();
     for source in sources {
         for new in entries(&source.summary.info) {
-            let [name, hash] = describe(new);
-            match kept.iter_mut().find(|(old, _)| describe(old)[0] == name) {
+            let (name, hash) = describe(new);
+            match kept.iter_mut().find(|(old, _)| describe(old).0 == name) {
                 None => kept.push((new, source)),
-                Some((old, _)) if hash.is_empty() || describe(old)[1] == hash => {}
-                Some(known) if describe(known.0)[1].is_empty() => *known = (new, source),
+                Some((old, _)) if hash.is_empty() || describe(old).1 == hash => {}
+                Some(known) if describe(known.0).1.is_empty() => *known = (new, source),
                 Some((_, first)) => {
                     let (name, first, second) =
                         (name.clone(), first.path.clone(), source.path.clone());

@@ -6,7 +6,7 @@ mod spending;
 
 pub(crate) use render::escape_markdown;
 
-use crate::{Estimate, Summary};
+use crate::{Estimate, Labels, Summary};
 
 /// Stands for a value that is undefined or unknown.
 pub(crate) const NONE: &str = "-";
@@ -49,6 +49,11 @@ impl Summary {
         let scores = self.info.datasets.iter().flat_map(|dataset| scores::tables(self, dataset));
         scores.chain(spending::table(&self.info.spending)).collect()
     }
+}
+
+/// A field for each axis.
+pub(crate) fn labels<'a>(axes: &'a [&str], labels: &'a Labels) -> impl Iterator<Item = String> {
+    axes.iter().map(|axis| labels.get(*axis).map_or(NONE.to_owned(), ToString::to_string))
 }
 
 pub(crate) fn percent(share: f64) -> String {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{NONE, Table, dollars, interval, p_value, percent, points};
-use crate::{Breakdown, Cell, Contrast, DatasetInfo, Estimate, Rate, Summary};
+use evalsweep_grid::labelled;
+
+use super::{NONE, Table, dollars, interval, labels, p_value, percent, points};
+use crate::{Breakdown, Cell, Contrast, DatasetInfo, Estimate, Rate, Summary, axes};
 
 /// A breakdown with more lines than this becomes a matrix, without intervals.
 const MAX_LINES: usize = 24;
@@ -28,11 +30,14 @@ fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
     if let Some(chance) = dataset.chance {
         title += &format!(", chance {}", percent(chance));
     }
-    let mut table = Table::new(title, &["model", "mode"], &["score", "95% interval", "scored"]);
+    let axes = axes_of(cells);
+    let mut table = Table::new(title, &headings(&axes), &["score", "95% interval", "scored"]);
     for cell in cells {
         let score = cell.score.map_or(NONE.to_owned(), percent);
         let interval = cell.estimate().as_ref().map_or(NONE.to_owned(), interval);
-        table.rows.push([names(cell), vec![score, interval, cell.scored.to_string()]].concat());
+        table
+            .rows
+            .push([names(cell, &axes), vec![score, interval, cell.scored.to_string()]].concat());
     }
     table.column("left out", cells.iter().map(|cell| Some(left_out(cell))));
     table.column("no answer", cells.iter().map(|cell| Some(cell.no_answer.to_string())));
@@ -57,14 +62,26 @@ fn left_out(cell: &Cell) -> String {
     if causes.is_empty() { "0".to_owned() } else { causes.join(", ") }
 }
 
-fn names(cell: &Cell) -> Vec<String> {
-    vec![cell.model.clone(), cell.context_mode.clone()]
+fn axes_of<'a>(cells: &[&'a Cell]) -> Vec<&'a str> {
+    axes(cells.iter().map(|cell| &cell.sweep))
+}
+
+fn headings<'a>(axes: &[&'a str]) -> Vec<&'a str> {
+    [&["model", "mode"], axes].concat()
+}
+
+fn names(cell: &Cell, axes: &[&str]) -> Vec<String> {
+    [cell.model.clone(), cell.context_mode.clone()]
+        .into_iter()
+        .chain(labels(axes, &cell.sweep))
+        .collect()
 }
 
 /// A table with a row for each cell, to which `fill` adds columns; `None` if it adds none.
 fn by_cell(title: String, cells: &[&Cell], fill: impl FnOnce(&mut Table)) -> Option<Table> {
-    let mut table = Table::new(title, &["model", "mode"], &[]);
-    table.rows = cells.iter().map(|cell| names(cell)).collect();
+    let axes = axes_of(cells);
+    let mut table = Table::new(title, &headings(&axes), &[]);
+    table.rows = cells.iter().map(|cell| names(cell, &axes)).collect();
     fill(&mut table);
     if table.header.len() == table.labels {
         return None;
@@ -129,7 +146,10 @@ fn breakdown(dataset: &str, tag: &str, cells: &[&Cell]) -> Option<Table> {
     if cells.len() <= MAX_COLUMNS {
         table.rows = values.iter().map(|&value| vec![value.to_owned()]).collect();
         for cell in cells {
-            table.column(&names(cell).join(", "), values.iter().map(|value| brief(cell, value)));
+            table.column(
+                &format!("{}, {}", labelled(&cell.model, &cell.sweep), cell.context_mode),
+                values.iter().map(|value| brief(cell, value)),
+            );
         }
     } else {
         table.notes.push(format!(
@@ -142,13 +162,17 @@ fn breakdown(dataset: &str, tag: &str, cells: &[&Cell]) -> Option<Table> {
 }
 
 fn breakdown_lines(title: String, tag: &str, cells: &[&Cell]) -> Table {
-    let mut table =
-        Table::new(title, &["model", "mode", tag], &["score", "95% interval", "scored"]);
+    let axes = axes_of(cells);
+    let mut table = Table::new(
+        title,
+        &[headings(&axes), vec![tag]].concat(),
+        &["score", "95% interval", "scored"],
+    );
     for cell in cells {
         for Breakdown { value, score, .. } in parts_by(cell, tag) {
             let numbers =
                 [value.clone(), percent(score.mean), interval(score), score.n.to_string()];
-            table.rows.push([names(cell), numbers.to_vec()].concat());
+            table.rows.push([names(cell, &axes), numbers.to_vec()].concat());
         }
     }
     table

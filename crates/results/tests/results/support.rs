@@ -40,6 +40,7 @@ pub fn tags(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
 /// A run that plans `planned` units of `data` in mode `raw` for each model.
 pub fn info(models: &[&str], planned: u64) -> RunInfo {
     let model = |&name: &&str| ModelInfo {
+        labels: Default::default(),
         name: name.into(),
         id: format!("openai/{name}"),
         settings: "usual".into(),

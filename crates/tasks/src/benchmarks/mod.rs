@@ -56,6 +56,11 @@ pub trait Benchmark: Send + Sync {
         true
     }
 
+    /// Whether the introduction holds the user's own text or worked examples.
+    fn has_own_introduction(&self) -> bool {
+        false
+    }
+
     /// The question as a person is asked it.
     fn sheet(&self, _item: &Item, question: &Question) -> serde_json::Result<Sheet> {
         Ok(Sheet::plain(question, self.is_choice()))
@@ -119,11 +124,11 @@ impl BuiltIn {
 }
 
 /// The reader for a dataset's `task`: a built-in's name, or a task file.
-pub fn named(task: &Path) -> Result<Reader, DatasetError> {
+pub fn named(task: &Path, shots: Option<u32>) -> Result<Reader, DatasetError> {
     // A grid makes every `task` relative to itself, so only the last part can be a name.
     let name = file_name(task);
     match BUILT_IN.iter().find(|kind| kind.name == name) {
-        _ if task.is_file() => task_file::from_file(task),
+        _ if task.is_file() => task_file::from_file(task, shots),
         Some(kind) => Ok(kind.reader()),
         None => {
             let hint = suggestion(&name, BUILT_IN.iter().map(|kind| kind.name));

@@ -8,7 +8,8 @@ mod summary;
 
 use async_trait::async_trait;
 use evalsweep_grid::{
-    CallError, ContextMode, Grid, HistoryUse, Material, Reply, Request, Role, text::suggestion,
+    CallError, ContextMode, Extent, Grid, HistoryUse, Material, Reply, Request, Role,
+    text::suggestion,
 };
 
 use self::agents::{Agent, react::React, reflexion::Reflexion, rewoo::Rewoo};
@@ -32,7 +33,7 @@ static MODES: &[(&str, Count, &dyn Mode)] = &[
 #[async_trait]
 pub trait Mode: Sync {
     /// What it needs to run on a dataset, or why it cannot.
-    fn needs(&self, count: Option<u32>, census: &Census, grid: &Grid) -> Result<Needs, String>;
+    fn needs(&self, extent: Option<Extent>, census: &Census, grid: &Grid) -> Result<Needs, String>;
 
     /// What the model may see besides the question.
     async fn context(
@@ -76,6 +77,7 @@ pub struct Census {
     pub with_history_only: usize,
     /// The most messages or documents in one history.
     pub longest: usize,
+    pub most_bytes: u64,
 }
 
 #[derive(Debug, Default)]
@@ -103,13 +105,19 @@ pub fn check_mode(mode: &ContextMode) -> Result<(), ModeError> {
 
 pub fn find(mode: &ContextMode) -> Result<&'static dyn Mode, ModeError> {
     let name = || mode.name.clone();
-    match (MODES.iter().find(|(known, ..)| *known == mode.name), mode.count) {
+    match (MODES.iter().find(|(known, ..)| *known == mode.name), mode.extent) {
         (Some((_, Count::Forbidden, _)), Some(_)) => Err(ModeError::CountForbidden(name())),
-        (Some((_, Count::Required, _)), None) => Err(ModeError::CountMissing(name())),
+        (Some((_, Count::Required, _)), None | Some(Extent::Tokens(_))) => {
+            Err(ModeError::CountMissing(name()))
+        }
         (Some((.., found)), _) => Ok(*found),
         (None, _) => Err(ModeError::Unknown {
             name: name(),
             suggestion: suggestion(&mode.name, MODES.iter().map(|(known, ..)| *known)),
         }),
     }
+}
+
+pub fn mode_names() -> impl Iterator<Item = &'static str> {
+    MODES.iter().map(|(name, ..)| *name)
 }

@@ -1,7 +1,7 @@
 //! `none`: the question alone.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Grid};
+use evalsweep_grid::{CallError, Extent, Grid};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, prompt::Context, question::Question};
@@ -10,7 +10,7 @@ pub struct Nothing;
 
 #[async_trait]
 impl Mode for Nothing {
-    fn needs(&self, _: Option<u32>, _: &Census, _: &Grid) -> Result<Needs, String> {
+    fn needs(&self, _: Option<Extent>, _: &Census, _: &Grid) -> Result<Needs, String> {
         Ok(Needs::default())
     }
 

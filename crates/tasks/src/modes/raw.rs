@@ -1,7 +1,7 @@
-//! `raw` and `raw:N`: the history, or its last N messages or documents.
+//! `raw`, `raw:N` and `raw:32k`: the history, or its end.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Grid, HistoryUse};
+use evalsweep_grid::{CallError, Extent, Grid, HistoryUse};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, history, prompt::Context, question::Question};
@@ -10,8 +10,8 @@ pub struct Raw;
 
 #[async_trait]
 impl Mode for Raw {
-    fn needs(&self, count: Option<u32>, census: &Census, _: &Grid) -> Result<Needs, String> {
-        match count {
+    fn needs(&self, extent: Option<Extent>, census: &Census, _: &Grid) -> Result<Needs, String> {
+        match extent {
             Some(_) => Needs::history(census, None),
             // The default mode, so it must serve datasets that are only questions.
             None => {
@@ -25,11 +25,11 @@ impl Mode for Raw {
         question: &Question,
         asker: &mut Asker<'_>,
     ) -> Result<Context, CallError> {
-        let count = asker.unit.mode.count;
+        let extent = asker.unit.mode.extent;
         Ok(Context {
             heading: "History:",
-            blocks: history::last(&question.history, count),
-            is_stored_history: count.is_none() && !question.history_is_shuffled,
+            blocks: history::last(&question.history, extent),
+            is_stored_history: extent.is_none() && !question.history_is_shuffled,
         })
     }
 }

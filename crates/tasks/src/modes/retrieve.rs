@@ -1,7 +1,7 @@
 //! `retrieve:K`: the K passages that best match the question, in their original order.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Grid};
+use evalsweep_grid::{CallError, Extent, Grid};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, history, prompt::Context, question::Question, search};
@@ -10,7 +10,7 @@ pub struct Retrieve;
 
 #[async_trait]
 impl Mode for Retrieve {
-    fn needs(&self, _: Option<u32>, census: &Census, grid: &Grid) -> Result<Needs, String> {
+    fn needs(&self, _: Option<Extent>, census: &Census, grid: &Grid) -> Result<Needs, String> {
         Needs::history(census, search::helper(grid))
     }
 
@@ -20,7 +20,9 @@ impl Mode for Retrieve {
         asker: &mut Asker<'_>,
     ) -> Result<Context, CallError> {
         let mut hits = search::rank(&question.history, &question.text, asker).await?;
-        hits.truncate(asker.unit.mode.count.unwrap_or(u32::MAX) as usize);
+        if let Some(Extent::Entries(count)) = asker.unit.mode.extent {
+            hits.truncate(count as usize);
+        }
         hits.sort_by_key(|hit| (hit.block, hit.entry));
         let blocks = hits.chunk_by(|a, b| a.block == b.block).map(|hits| {
             history::excerpt(&question.history[hits[0].block], hits.iter().map(|hit| hit.entry))

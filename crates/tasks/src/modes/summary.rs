@@ -7,7 +7,8 @@ use std::{collections::VecDeque, sync::Arc};
 
 use async_trait::async_trait;
 use evalsweep_grid::{
-    CallError, Finish, Grid, HistoryUse, Message, Model, Part, Reply, Role, Speaker, Want, tokens,
+    CallError, Extent, Finish, Grid, HistoryUse, Message, Model, Part, Reply, Role, Speaker, Want,
+    tokens,
 };
 
 use super::{Census, Mode, Needs};
@@ -29,8 +30,8 @@ pub struct Summary;
 
 #[async_trait]
 impl Mode for Summary {
-    fn needs(&self, count: Option<u32>, census: &Census, grid: &Grid) -> Result<Needs, String> {
-        let (given, to_write) = match count {
+    fn needs(&self, extent: Option<Extent>, census: &Census, grid: &Grid) -> Result<Needs, String> {
+        let (given, to_write) = match extent {
             Some(_) => (0, census.with_history),
             None => (census.with_profile, census.with_history_only),
         };
@@ -53,15 +54,15 @@ impl Mode for Summary {
         question: &Question,
         asker: &mut Asker<'_>,
     ) -> Result<Context, CallError> {
-        let count = asker.unit.mode.count;
-        let summary = match (&question.profile, count) {
+        let extent = asker.unit.mode.extent;
+        let blocks = history::last(&question.history, extent);
+        let summary = match (&question.profile, extent) {
             (Some(profile), None) => profile.clone(),
-            _ if question.history.is_empty() => {
+            _ if blocks.is_empty() => {
                 asker.tags.insert("summary".into(), "missing".into());
                 return Ok(Context::default());
             }
             _ => {
-                let blocks = history::last(&question.history, count);
                 let pieces = blocks.iter().map(|block| block.text.clone()).collect();
                 summarise(pieces, &question.summary_topic, asker).await?
             }

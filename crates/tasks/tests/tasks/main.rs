@@ -9,5 +9,6 @@ mod golden;
 mod modes;
 mod probe;
 mod readers;
+mod replay;
 mod support;
 mod task_files;

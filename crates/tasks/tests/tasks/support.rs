@@ -113,7 +113,7 @@ impl Lab {
         self
     }
 
-    pub fn run(&self, row: usize, mode: &str, script: &Script) -> Verdict {
+    pub fn run(&self, row: usize, mode: &str, script: &impl Calls) -> Verdict {
         let unit = Unit {
             model: &self.model,
             mode: &mode.parse().unwrap(),

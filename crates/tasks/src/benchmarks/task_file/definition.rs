@@ -69,10 +69,13 @@ enum Examples {
 }
 
 impl Definition {
-    pub fn load(path: &Path) -> Result<Self, DatasetError> {
+    pub fn load(path: &Path, shots: Option<u32>) -> Result<Self, DatasetError> {
         let folder = path.parent().unwrap_or(path);
         settings::read(path)
-            .and_then(|keys| Self::from_keys(keys, folder))
+            .and_then(|mut keys| {
+                keys.extend(shots.map(|shots| ("shots".to_owned(), shots.into())));
+                Self::from_keys(keys, folder)
+            })
             .map_err(|problem| DatasetError::new(path.display(), problem))
     }
 

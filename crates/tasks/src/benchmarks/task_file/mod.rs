@@ -55,8 +55,10 @@ struct Body {
     expected: Vec<String>,
 }
 
-pub(super) fn from_file(path: &Path) -> Result<Reader, DatasetError> {
-    Definition::load(path)?.reader().map_err(|problem| DatasetError::new(path.display(), problem))
+pub(super) fn from_file(path: &Path, shots: Option<u32>) -> Result<Reader, DatasetError> {
+    Definition::load(path, shots)?
+        .reader()
+        .map_err(|problem| DatasetError::new(path.display(), problem))
 }
 
 pub(super) fn from_columns(first: &Row) -> Result<Reader, String> {
@@ -163,6 +165,10 @@ impl Benchmark for TaskFile {
             answer: answer.into(),
             grade: graded.score,
         })))
+    }
+
+    fn has_own_introduction(&self) -> bool {
+        !self.settings.introduction.is_empty()
     }
 
     fn judging(&self) -> Judging {

@@ -10,7 +10,7 @@ pub mod rewoo;
 mod sql;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Grid, Material, Message, Reply, Request, Step};
+use evalsweep_grid::{CallError, Extent, Grid, Material, Message, Reply, Request, Step};
 
 use self::corpus::Corpus;
 use super::{Census, Mode, Needs};
@@ -35,7 +35,7 @@ pub struct Agent<S>(pub S);
 
 #[async_trait]
 impl<S: Strategy> Mode for Agent<S> {
-    fn needs(&self, _: Option<u32>, census: &Census, grid: &Grid) -> Result<Needs, String> {
+    fn needs(&self, _: Option<Extent>, census: &Census, grid: &Grid) -> Result<Needs, String> {
         Needs::history(census, search::helper(grid))
     }
 
