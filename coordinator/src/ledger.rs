@@ -77,14 +77,13 @@ pub enum Affordable {
 
 /// The most that a call can cost: a token for every byte, all written to the cache, and the whole
 /// output cap.
-pub fn worst_cost(model: &Model, prompt_bytes: u64, batched: bool) -> f64 {
+pub fn worst_cost(model: &Model, prompt_bytes: u64, output_cap: u32, batched: bool) -> f64 {
     let Some(price) = &model.price else { return 0.0 };
     let system = model.settings.system.as_ref().map_or(0, String::len) as u64;
     let input = prompt_bytes.saturating_add(system + TEMPLATE_TOKENS);
     let input = input.min(model.window.map_or(u64::MAX, u64::from));
     let thinking = model.settings.thinking_budget.unwrap_or(0).max(0) as u64;
-    let fresh =
-        Usage { input, output: u64::from(model.max_tokens()) + thinking, ..Usage::default() };
+    let fresh = Usage { input, output: u64::from(output_cap) + thinking, ..Usage::default() };
     price.cost(&fresh, batched).max(price.cost(&Usage { cache_write: input, ..fresh }, batched))
 }
 

@@ -41,6 +41,12 @@ function viewColumns({ contrast, stages, rates }) {
   ];
 }
 
+function seedColumns(cells) {
+  const sizes = distinct(cells.flatMap((cell) => cell.pass_at_k.map(({ k }) => k))).sort((a, b) => a - b);
+  const pass = (k) => estimateColumn(`pass@${k}`, (cell) => cell.pass_at_k.find((it) => it.k === k)?.estimate);
+  return [...sizes.map(pass), estimateColumn("Majority vote", (cell) => cell.majority_vote)];
+}
+
 function leftOut(total, cell) {
   const causes = [[cell.too_long, "too long"], [cell.errors, "failed"], [cell.not_run, "not run"]];
   const parts = causes.filter(([units]) => units > 0).map(([units, cause]) => aside(`${count(units)} ${cause}`));
@@ -66,8 +72,8 @@ function leaderboard(cells, browser) {
 }
 
 function measures(dataset, cells, browser) {
-  const columns = viewColumns(dataset.view).filter((column) => cells.some((cell) => column.value(cell) != null));
-  return columns.length > 0 && section("measures", "The benchmark's own measures",
+  const columns = [...viewColumns(dataset.view), ...seedColumns(cells)].filter((column) => cells.some((cell) => column.value(cell) != null));
+  return columns.length > 0 && section("measures", "Other measures",
     table([...cellColumns(browser), ...columns, leftOutColumn()], cells));
 }
 

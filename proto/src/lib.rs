@@ -13,7 +13,7 @@ pub mod v1 {
 pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
 
 /// See [`v1::Hello::protocol`]. It rises with the scoring version too.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
 /// The largest message that either side accepts.
 pub const MAX_MESSAGE_BYTES: usize = 128 << 20;

@@ -41,6 +41,11 @@ fn settings_that_are_too_deep_or_too_large_are_refused() {
         ("g.yaml", format!("models:\n  {}a", "- ".repeat(100_000)), "more than 64 deep"),
         ("g.yaml", aliases(&|n| format!("[*a{n}, *a{n}, *a{n}]")), "with its aliases"),
         ("g.yaml", aliases(&|n| format!("[[[[[[[[*a{n}]]]]]]]]")), "more than 64 deep"),
+        (
+            "g.yaml",
+            format!("a: &a {}\nb: [{}]", "x".repeat(500_000), "*a, ".repeat(50)),
+            "with its aliases",
+        ),
         ("g.toml", "#".repeat(5 << 20), "larger than 4 MB"),
     ] {
         lab.write(name, &text);
@@ -133,4 +138,29 @@ fn a_grid_takes_quoted_numbers_and_names_what_cannot_be_seen() {
         lab.grid(keys);
         lab.start("plan grid.toml").exits(2).says(words);
     }
+}
+
+#[test]
+fn yaml_reads_as_in_python_and_an_edited_template_is_read_again() {
+    let (lab, provider) = (Lab::empty(), evalsweep_testkit::provider::Provider::start());
+    lab.write("rows.csv", "q,r,x,y,a\nFirst?,Second?,u,v,A\n");
+    lab.write(
+"grid.yaml",
+"max_tokens: 1_000\nprefix_order: no\nmodels: [\n  &m {id: openai/m, system: no},\n  {<<: *m, name: n}\n]\n\
+         datasets: [{path: rows.csv, task: task.yaml}]",
+);
+    for column in ["q", "r"] {
+        let keys = "expected: '{{ a }}'\noptions: ['{{ x }}', '{{ y }}']\nshuffle: yes";
+        lab.write("task.yaml", &format!("question: '{{{{ {column} }}}}'\n{keys}"));
+        let said = format!(
+            "question `{column}`, answer `a` (letter), options `x` + `y`, history none, scorer choice"
+        );
+        lab.start_with(&provider, "run grid.yaml").exits(0).says(&said);
+    }
+    let calls = provider.calls();
+    assert!(
+        calls.len() == 2
+            && calls[1].prompt.contains("Second?")
+            && calls[1].prompt.starts_with("no")
+    );
 }

@@ -110,3 +110,33 @@ fn too_long_stands_until_the_window_grows() {
         assert_eq!((provider.count(), lab.rows()[1]["status"].as_str()), (calls, Some(status)));
     }
 }
+
+#[test]
+fn only_replies_that_were_cut_off_are_asked_again_under_the_larger_cap() {
+    let cap = |call: &evalsweep_testkit::provider::Call| {
+        call.body["max_tokens"].as_u64().or(call.body["max_completion_tokens"].as_u64()).unwrap()
+    };
+    let script = move |call: &evalsweep_testkit::provider::Call| match call.row {
+        Some(0 | 1) if cap(call) <= 1024 => {
+            let choice = json!({"message": {"content": "Hmm, the answer is C. But"}, "finish_reason": "length"});
+            Answer::Raw(200, json!({"choices": [choice], "usage": {"prompt_tokens": 1000}}))
+        }
+        _ => call.usual(),
+    };
+    let (lab, hosted) = (Lab::with_items(6), Provider::scripted(script));
+    lab.run(&hosted, "--max-tokens 64").exits(0).says("retry_truncated");
+    lab.run(&hosted, "--max-tokens 64 --retry-truncated 4000").exits(0);
+    lab.assert_exact(6);
+    assert_eq!(
+        Vec::from_iter(hosted.calls().iter().map(cap)),
+        [64, 64, 64, 64, 64, 64, 4000, 4000]
+    );
+    assert_eq!(lab.rows().iter().filter(|row| row["tags"]["retried"] == "truncated").count(), 2);
+
+    let own = Provider::scripted(script);
+    own.serve("m", 6000);
+    lab.start(&format!("run grid.toml --out out --models vllm/m --endpoint vllm={}", own.url()))
+        .exits(0);
+    lab.assert_exact(6);
+    assert_eq!(own.calls().iter().filter(|call| cap(call) == 5000).count(), 2);
+}

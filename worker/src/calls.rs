@@ -122,6 +122,7 @@ impl<'a> LiveCalls<'a> {
             fallback_key: fallback.map_or_else(Bytes::new, |key| Bytes::copy_from_slice(&key.0)),
             role: call.request.role.to_string(),
             prompt_bytes: call.request.bytes(),
+            max_tokens: call.request.max_tokens,
             live: call.request.live
                 || matches!(call.request.want, evalsweep_grid::Want::Embeddings),
         }));

@@ -52,7 +52,7 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
         }
         (CallState::Unbought, _) => {}
     }
-    let worst = worst_cost(&target.model, ask.prompt_bytes, ask.batched);
+    let worst = worst_cost(&target.model, ask.prompt_bytes, ask.output_cap, ask.batched);
     let is_idle = lease.calls == 0 && view.now - ask.since > TAKEOVER_SECONDS;
     let can_move = || Need::of(run, lease.unit, Some(ask.target)).free_worker(view).is_some();
     match run.ledger.affordable(run.plan.spec.grid.budget_usd, worst) {

@@ -33,6 +33,7 @@ pub struct Wish {
     pub fallback: Option<Digest>,
     pub role: Role,
     pub prompt_bytes: u64,
+    pub max_tokens: Option<u32>,
     pub live: bool,
 }
 
@@ -63,7 +64,7 @@ pub enum BatchLine {
 
 impl Engine {
     pub(super) fn ask(&mut self, worker: WorkerId, wish: Wish, now: Time) {
-        let Wish { number, lease: id, key, fallback, role, prompt_bytes, live } = wish;
+        let Wish { number, lease: id, key, fallback, role, prompt_bytes, max_tokens, live } = wish;
         // The worker has been sent a recall for any other lease.
         let Some(lease) = self.leases.held_by(worker, id) else { return };
         let Some(run) = self.runs.get_mut(&lease.run) else { return };
@@ -81,6 +82,7 @@ impl Engine {
             target,
             prompt_bytes,
             cached_bytes,
+            output_cap: max_tokens.unwrap_or(run.plan.model(target).max_tokens()),
             batched,
             since: now,
         });
@@ -137,9 +139,8 @@ impl Engine {
                 next_state = Some(UnitState::Parked);
             }
             Decision::Call(worst) => {
-                let Ask { prompt_bytes, cached_bytes, .. } = ask;
-                let (output_cap, timeout) =
-                    (target.model.max_tokens(), run.plan.spec.grid.timeout_seconds);
+                let Ask { prompt_bytes, cached_bytes, output_cap, .. } = ask;
+                let timeout = run.plan.spec.grid.timeout_seconds;
                 let route = run.routes[ask.target];
                 match self.limiter.start(
                     route,

@@ -37,6 +37,7 @@ pub struct Ask {
     pub target: TargetId,
     pub prompt_bytes: u64,
     pub cached_bytes: u64,
+    pub output_cap: u32,
     pub batched: bool,
     pub since: Time,
 }

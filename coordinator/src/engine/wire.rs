@@ -89,11 +89,11 @@ fn take_report(engine: &mut Engine, session: SessionId, kind: Kind, now: Time) -
         Kind::Ask(ask) => {
             let (key, fallback) =
                 (Digest::from_bytes(&ask.key)?, Digest::from_bytes(&ask.fallback_key));
-            let v1::Ask { ask: number, prompt_bytes, live, .. } = ask;
+            let v1::Ask { ask: number, prompt_bytes, max_tokens, live, .. } = ask;
             let (lease, role) = (lease(ask.lease?), ask.role.into());
             engine.ask(
                 worker,
-                Wish { number, lease, key, fallback, role, prompt_bytes, live },
+                Wish { number, lease, key, fallback, role, prompt_bytes, max_tokens, live },
                 now,
             );
         }

@@ -40,7 +40,8 @@ impl Report {
 pub fn choice_baselines(file: &Path, options: usize) -> Result<Vec<(String, f64, f64)>> {
     let unreadable = |error: &dyn std::fmt::Display| Error::Replay(error.to_string());
     let source = DatasetSource { path: file.to_owned(), ..DatasetSource::default() };
-    let OpenDataset { task, items } = evalsweep_tasks::open(&source).map_err(|e| unreadable(&e))?;
+    let OpenDataset { task, items, .. } =
+        evalsweep_tasks::open(&source).map_err(|e| unreadable(&e))?;
     let task = Task::new(&task).map_err(|error| unreadable(&error))?;
     let (mode, helpers) = (ContextMode::named("raw"), BTreeMap::new());
     let model = |name| Model { id: format!("baseline/{name}"), ..Model::default() };

@@ -82,6 +82,10 @@ pub struct Request {
     pub sample: u64,
     /// Counts the replies that the unit rejected, so that a bad one is not replayed for ever.
     pub attempt: u32,
+    /// An output cap in place of the model's.
+    pub max_tokens: Option<u32>,
+    /// The prompt's size as the model has counted it before, by which a cap is fitted to a window.
+    pub prompt_tokens: Option<u32>,
     /// Stop sequences besides the model's own.
     pub stop: Vec<String>,
     /// Never sent in a provider batch: an agent would wait a day for each turn.
@@ -196,6 +200,9 @@ impl Request {
             Want::Json(schema) => hasher.text("json").json(&schema.schema),
             Want::Embeddings => hasher.text("embeddings"),
         };
+        if let Some(cap) = self.max_tokens {
+            hasher.text("cap").number(cap.into());
+        }
         hasher.number(self.stop.len() as u64);
         for stop in &self.stop {
             hasher.text(stop);

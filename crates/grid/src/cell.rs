@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{ContextMode, Dataset, Digest, Hasher, Labels, ManifestEntry, Model, Role, format1};
 
 /// Raised whenever the same replies would give another result. Stored runs then replay, with no call.
-pub const SCORING_VERSION: u32 = 2;
+pub const SCORING_VERSION: u32 = 3;
 
 index_vec::define_index_type! {
     /// A cell's place in its run's spec.
@@ -74,8 +74,13 @@ impl Cell {
         });
         let embedder = helper(Role::Embedder).map(Model::identity);
         let others = self.helpers.iter().filter(|(role, _)| matches!(role, Role::Other(_)));
+        let model = self.model.identity();
+        let retried = self
+            .model
+            .retry_truncated
+            .map(|cap| Hasher::new("retried").digest(model).number(cap.into()).finish());
         let ingredients = [
-            ("model", self.model.identity()),
+            ("model", retried.unwrap_or(model)),
             ("task", Hasher::new("task").json(&(&self.dataset.task, judge)).finish()),
             ("summarizer", Hasher::new("summarizer").json(&summarizer).finish()),
             ("embedder", Hasher::new("embedder").json(&embedder).finish()),

@@ -16,6 +16,7 @@ mod mode;
 mod model;
 mod outcome;
 pub mod provider;
+pub mod reasoning;
 mod run_spec;
 pub mod settings;
 mod spec;

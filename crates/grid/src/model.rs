@@ -22,6 +22,9 @@ pub struct Model {
     pub quirks: Quirks,
     /// The output cap where the grid sets none.
     pub default_max_tokens: u32,
+    /// The larger cap under which a reply that was cut off is asked once more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_truncated: Option<u32>,
     /// In tokens. A self-hosted server's own figure is used where this is unset.
     pub window: Option<u32>,
     pub price: Option<Price>,

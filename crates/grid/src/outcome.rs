@@ -44,6 +44,9 @@ pub struct Verdict {
     pub detail: String,
     pub expected: String,
     pub predicted: String,
+    /// Equal for equal answers to one item, where `predicted` may not be.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub vote: String,
     pub score: Option<f64>,
     /// The tested model's whole final reply, without reasoning that the provider sent apart.
     pub reply: String,

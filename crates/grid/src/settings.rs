@@ -1,12 +1,11 @@
 //! Files of settings in TOML, YAML or JSON: grids, task files and generators' configs.
 
-use std::{collections::HashMap, path::Path};
+use std::path::Path;
 
 use config::{FileFormat, Format, ValueKind};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Number, Value};
 use serde_path_to_error::Segment;
-use yaml_rust2::{Event, YamlLoader, parser::Parser};
 
 use crate::text;
 
@@ -19,22 +18,20 @@ const QUOTED_CHARS: usize = 200;
 
 pub fn read(path: &Path) -> Result<Map<String, Value>, String> {
     let format = match text::extension(path).as_str() {
-        "toml" => FileFormat::Toml,
-        "yaml" | "yml" => FileFormat::Yaml,
-        "json" => FileFormat::Json,
+        "toml" => Some(FileFormat::Toml),
+        "json" => Some(FileFormat::Json),
+        "yaml" | "yml" => None,
         _ => return Err("its name must end in .toml, .yaml or .json".to_owned()),
     };
     let text = text::read_settings(path).map_err(|error| error.to_string())?;
-    if format == FileFormat::Yaml {
-        check_yaml(&text)?;
-    }
+    let Some(format) = format else {
+        return yaml(&text).map_err(|error| yaml_complaint(&error, &text));
+    };
     // JSON's parser lets the later of two equal keys win. JSON is YAML, whose parser does not.
     if format == FileFormat::Json
-        && check_yaml(&text).is_ok()
-        && let Err(error) = YamlLoader::load_from_str(&text)
-        && error.info().contains("duplicated key")
+        && let Err(error @ serde_saphyr::Error::DuplicateMappingKey { .. }) = yaml(&text)
     {
-        return Err(error.to_string());
+        return Err(yaml_complaint(&error, &text));
     }
     let table = format.parse(None, &text).map_err(|error| complaint(&error.to_string(), &text))?;
     // JSON has no such numbers, so they would pass as unset: a budget of `nan` as no budget.
@@ -44,7 +41,7 @@ pub fn read(path: &Path) -> Result<Map<String, Value>, String> {
     config::Value::from(table).try_deserialize().map_err(|error| error.to_string())
 }
 
-/// Takes `"2"` and `2.0` for 2, where a number is wanted.
+/// Takes `"2"` and `2.0` for 2, where a number is wanted, and `yes` for true.
 pub fn typed<T: DeserializeOwned>(
     mut value: Value,
 ) -> Result<T, serde_path_to_error::Error<serde_json::Error>> {
@@ -58,8 +55,11 @@ pub fn typed<T: DeserializeOwned>(
             Segment::Map { key } => value.get_mut(key),
             _ => None,
         });
-        match refused.and_then(|refused| Some((as_number(refused)?, refused))) {
-            Some((number, refused)) => *refused = number.into(),
+        let as_switch =
+            |value: &Value| config::Value::from(value.as_str()?).into_bool().ok().map(Value::from);
+        let meant = |value: &Value| as_number(value).map(Value::from).or_else(|| as_switch(value));
+        match refused.and_then(|refused| Some((meant(refused)?, refused))) {
+            Some((meant, refused)) => *refused = meant,
             None => return Err(error),
         }
     }
@@ -76,49 +76,24 @@ pub(crate) fn as_number(value: &Value) -> Option<Number> {
     }
 }
 
-/// The YAML loader recurses and copies aliases without bound.
-fn check_yaml(text: &str) -> Result<(), String> {
-    #[derive(Clone, Copy, Default)]
-    struct Node {
-        anchor: usize,
-        bytes: usize,
-        depth: usize,
-    }
-    let mut parser = Parser::new_from_str(text);
-    let (mut open, mut anchored, mut total) = (Vec::<Node>::new(), HashMap::new(), 0);
-    while let Ok((event, place)) = parser.next_token() {
-        let (done, new_bytes) = match event {
-            Event::StreamEnd => break,
-            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                open.push(Node { anchor, bytes: 1, depth: 1 });
-                (None, 1)
-            }
-            Event::SequenceEnd | Event::MappingEnd => (open.pop(), 0),
-            Event::Scalar(text, _, anchor, _) => {
-                (Some(Node { anchor, bytes: text.len() + 1, depth: 0 }), text.len() + 1)
-            }
-            Event::Alias(anchor) => {
-                let node: Node = anchored.get(&anchor).copied().unwrap_or_default();
-                (Some(node), node.bytes)
-            }
-            _ => continue,
-        };
-        if let (Some(done), Some(parent)) = (done, open.last_mut()) {
-            anchored.insert(done.anchor, done);
-            parent.bytes += done.bytes;
-            parent.depth = parent.depth.max(done.depth + 1);
-        }
-        total += new_bytes;
-        let line = place.line();
-        if open.len() + done.map_or(0, |done| done.depth) > MAX_YAML_DEPTH {
-            return Err(format!("line {line} is nested more than {MAX_YAML_DEPTH} deep"));
-        }
-        if total > MAX_YAML_BYTES {
-            let most = MAX_YAML_BYTES >> 20;
-            return Err(format!("by line {line} it is larger than {most} MB, with its aliases"));
-        }
-    }
-    Ok(())
+/// `no` stays text here, and is false only where a switch is wanted.
+fn yaml(text: &str) -> Result<Map<String, Value>, serde_saphyr::Error> {
+    let budget =
+        serde_saphyr::budget! { max_depth: MAX_YAML_DEPTH, max_total_scalar_bytes: MAX_YAML_BYTES };
+    let options =
+        serde_saphyr::options! { budget: budget, strict_booleans: true, with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options).map(Option::unwrap_or_default)
+}
+
+fn yaml_complaint(error: &serde_saphyr::Error, text: &str) -> String {
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let limits = format!(
+        "; YAML may be {} MB with its aliases written out, and no more than {MAX_YAML_DEPTH} deep",
+        MAX_YAML_BYTES >> 20
+    );
+    let is_over =
+        ["budget", "limit", "too large", "too complex"].iter().any(|word| message.contains(word));
+    complaint(&message, text) + if is_over { &limits } else { "" }
 }
 
 /// Adds the causes that cannot be seen in an editor, or that come from copying a page.

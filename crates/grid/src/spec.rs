@@ -68,7 +68,15 @@ impl DatasetSource {
     }
 
     /// The name of a dataset that was given none.
+    /// Whether it stands for several files of one folder.
+    pub fn is_pattern(path: &Path) -> bool {
+        path.file_name().is_some_and(|name| name.to_string_lossy().contains('*')) && !path.exists()
+    }
+
     pub fn usual_name(path: &Path) -> String {
+        if let Some(folder) = path.parent().filter(|_| Self::is_pattern(path)) {
+            return Self::usual_name(if folder == Path::new("") { Path::new(".") } else { folder });
+        }
         if Self::is_remote(path) {
             let address = path.to_string_lossy();
             return address.trim_end_matches('/').split('/').skip(3).collect::<Vec<_>>().join("-");
@@ -78,7 +86,7 @@ impl DatasetSource {
             Ok(folder) if folder.is_dir() => {
                 path.file_name().or(folder.file_name()).map(ToOwned::to_owned)
             }
-            _ => path.file_stem().map(ToOwned::to_owned),
+            _ => crate::text::unzipped(path).file_stem().map(ToOwned::to_owned),
         };
         name.unwrap_or_default().to_string_lossy().into_owned()
     }

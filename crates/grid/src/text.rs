@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -43,6 +43,11 @@ fn invalid(message: String) -> io::Error {
 /// In lower case, and empty if there is none.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// Without a final `.gz`.
+pub fn unzipped(path: &Path) -> PathBuf {
+    if extension(path) == "gz" { path.with_extension("") } else { path.to_owned() }
 }
 
 /// A clause such as "; did you mean `seeds`?", or the list of choices if none is close.

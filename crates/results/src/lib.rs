@@ -34,8 +34,8 @@ pub use parquet::{ColumnType, ParquetFile};
 pub use row::Row;
 pub use stats::Alternative;
 pub use summary::{
-    Breakdown, Cell, ContrastScores, Estimate, FORMAT, Failure, LengthScore, RateTest, SeedScore,
-    Summary,
+    Breakdown, Cell, ContrastScores, Estimate, FORMAT, Failure, LengthScore, PassAtK, RateTest,
+    SeedScore, Summary,
 };
 
 pub const RESULTS_JSONL: &str = "results.jsonl";

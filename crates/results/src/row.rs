@@ -60,6 +60,9 @@ pub struct Row {
     pub expected: String,
     #[serde(default, with = "null_if_empty")]
     pub predicted: String,
+    /// Equal where two seeds gave one answer, whatever its letter or spelling. If empty, `predicted` is.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub vote: String,
     pub score: Option<f64>,
     /// Includes the cached tokens.
     #[serde(default)]

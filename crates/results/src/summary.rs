@@ -103,6 +103,10 @@ pub struct Cell {
     pub seed_scores: Vec<SeedScore>,
     /// The standard deviation of the seeds' scores over the root of their number.
     pub seed_stderr: Option<f64>,
+    /// Empty with one seed. The last has the largest k.
+    pub pass_at_k: Vec<PassAtK>,
+    /// The score of each item's commonest answer among its seeds.
+    pub majority_vote: Option<Estimate>,
     /// The place among the dataset's cells, from 1. Equal scores share one.
     pub rank: Option<u32>,
     /// Cells of a dataset with the same group, from 1, cannot be told apart from the group's best.
@@ -166,6 +170,13 @@ pub struct SeedScore {
     pub seed: u64,
     pub n: u64,
     pub score: f64,
+}
+
+/// The share of items for which at least one of `k` seeds has the full score.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct PassAtK {
+    pub k: u64,
+    pub estimate: Estimate,
 }
 
 /// The two sides of a [`crate::Contrast`]. A side without rows is undefined, and so is the gap.

@@ -1,6 +1,9 @@
 //! A unit's calls, and what it notes on the way to its verdict.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use evalsweep_grid::{
     CallError, Calls, Finish, Message, Reply, Request, Role, Schema, Status, Step, Unit, Verdict,
@@ -8,7 +11,7 @@ use evalsweep_grid::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::answers::read_json;
+use crate::answers::{json_values, without_reasoning};
 
 /// How many new replies a helper may give before the unit ends in `error`.
 const HELPER_TRIES: u32 = 3;
@@ -19,17 +22,38 @@ pub struct Asker<'a> {
     pub tags: BTreeMap<String, String>,
     pub trace: Vec<Step>,
     next_attempt: u32,
+    retried: AtomicBool,
 }
 
 impl<'a> Asker<'a> {
     pub fn new(unit: Unit<'a>, calls: &'a dyn Calls) -> Self {
         let next_attempt = unit.first_attempt;
-        Self { unit, calls, tags: BTreeMap::new(), trace: Vec::new(), next_attempt }
+        Self {
+            unit,
+            calls,
+            tags: BTreeMap::new(),
+            trace: Vec::new(),
+            next_attempt,
+            retried: false.into(),
+        }
     }
 
-    /// A request to the model under test, as this unit's own sample.
-    pub fn tested(&self, messages: Vec<Message>) -> Request {
-        Request { sample: self.unit.sample(), ..Request::new(Role::Tested, messages) }
+    /// Asks the model under test, as this unit's own sample.
+    pub async fn tested(&self, request: Request) -> Result<Reply, CallError> {
+        let request = Request { sample: self.unit.sample(), ..request };
+        let Some(cap) = self.unit.model.retry_truncated else {
+            return self.calls.call(request).await;
+        };
+        let first = self.calls.call(request.clone()).await?;
+        if first.finish != Finish::Truncated {
+            return Ok(first);
+        }
+        let prompt_tokens = first.usage.input.try_into().ok();
+        match self.calls.call(Request { max_tokens: Some(cap), prompt_tokens, ..request }).await {
+            // The prompt fits, as the first reply shows; only the larger cap does not.
+            Err(CallError::TooLong(_)) => Ok(first),
+            second => second.inspect(|_| self.retried.store(true, Relaxed)),
+        }
     }
 
     /// Asks a helper until `read` accepts a reply. Units that ask the same share the call.
@@ -79,20 +103,34 @@ impl<'a> Asker<'a> {
         Err(CallError::Failed(format!("{role}: no usable reply in {end} tries; the last {why}")))
     }
 
-    /// Asks the judge for JSON until `read` accepts it.
+    /// Asks the judge for JSON until `read` accepts its last verdict.
     pub async fn judge<T>(
         &mut self,
         prompt: String,
         schema: Value,
         read: impl Fn(Value) -> Option<T>,
     ) -> Result<T, CallError> {
-        let want = Want::Json(Schema { name: "verdict".into(), schema });
-        let read = |reply: &Reply| read_json(&reply.text).and_then(&read);
+        let want = Want::Json(Schema { name: "verdict".into(), schema: schema.clone() });
+        let is_verdict = |value: &Value| {
+            value
+                .as_object()
+                .is_some_and(|it| it.keys().any(|key| schema["properties"].get(key).is_some()))
+        };
+        let read = |reply: &Reply| {
+            let text = without_reasoning(&reply.text);
+            // What was cut off may have been about to overrule a draft.
+            let is_whole =
+                reply.finish != Finish::Truncated || serde_json::from_str::<Value>(&text).is_ok();
+            json_values(&text).into_iter().rfind(is_verdict).filter(|_| is_whole).and_then(&read)
+        };
         self.helper(Role::Judge, Message::user(prompt), want, read).await
     }
 
     pub fn conclude(mut self, mut verdict: Verdict) -> Verdict {
         verdict.tags.append(&mut self.tags);
+        verdict
+            .tags
+            .extend(self.retried.into_inner().then(|| ("retried".into(), "truncated".into())));
         verdict.trace = self.trace;
         if verdict.status == Status::Error {
             verdict.next_attempt = self.next_attempt;

@@ -7,16 +7,20 @@ use serde_json::Value;
 
 use crate::{
     DatasetError, Task,
-    benchmarks::{self, Reader},
+    benchmarks::{Reader, Recipe},
     files::{self, Record},
     prompt::Prompt,
 };
 
 /// Raised whenever the same files would be read as other items.
-const READER_VERSION: u64 = 1;
+const READER_VERSION: u64 = 2;
 
 pub struct OpenDataset {
     pub task: TaskSpec,
+    /// How the rows are read, in a line.
+    pub description: String,
+    /// What the columns gave reason to doubt.
+    pub warnings: Vec<String>,
     /// In file order. The first error ends the dataset.
     pub items: Box<dyn Iterator<Item = Result<Item, DatasetError>> + Send>,
 }
@@ -24,15 +28,12 @@ pub struct OpenDataset {
 /// Blocks, and downloads an `hf://` dataset. The source's `selection` is left to the caller.
 pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
     let prompt = source.prompt.as_deref().map(read_prompt).transpose()?;
-    let named =
-        source.task.as_deref().map(|task| benchmarks::named(task, source.shots)).transpose()?;
-    let mut records = files::locate(source)?.records()?;
+    let (recipe, data) = (Recipe::of(source)?, files::locate(source)?);
+    let mut records = data.clone().records()?;
     let empty = || DatasetError::new(source.path.display(), "the dataset has no rows");
     let first = records.next().ok_or_else(empty)??;
-    let Reader { mut task, read } = match named {
-        Some(reader) => reader,
-        None => benchmarks::recognise(&first.row).map_err(|problem| first.place.error(problem))?,
-    };
+    let Reader { mut task, description, warnings, read } =
+        recipe.reader(&source.path, &data, &first.row)?;
     if let Some(prompt) = prompt {
         task.settings["prompt"] = Value::String(prompt);
     }
@@ -55,7 +56,7 @@ pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
         let Record { row, place } = record?;
         read(row).map(trimmed).map_err(|problem| place.error(problem))
     });
-    Ok(OpenDataset { task, items: Box::new(until_error(items)) })
+    Ok(OpenDataset { task, description, warnings, items: Box::new(until_error(items)) })
 }
 
 /// Changes whenever [`open`] might give another result, and reads no data.
@@ -63,9 +64,7 @@ pub fn fingerprint(source: &DatasetSource) -> Result<Digest, DatasetError> {
     let mut hasher = Hasher::new("dataset files");
     hasher.number(READER_VERSION);
     hasher.json(&source.prompt.as_deref().map(read_prompt).transpose()?);
-    let named =
-        source.task.as_deref().map(|task| benchmarks::named(task, source.shots)).transpose()?;
-    hasher.json(&named.map(|reader| reader.task));
+    hasher.json(&Recipe::of(source)?);
     files::locate(source)?.stamp(&mut hasher)?;
     Ok(hasher.finish())
 }

@@ -12,6 +12,7 @@ mod dataset;
 mod error;
 mod files;
 mod history;
+mod key_check;
 mod modes;
 mod predictions;
 mod prompt;

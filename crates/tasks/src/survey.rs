@@ -8,6 +8,7 @@ use crate::{
     Task, UnfitError,
     benchmarks::Judging,
     history,
+    key_check::KeyCheck,
     modes::{self, Census},
     prompt::Context,
 };
@@ -24,6 +25,7 @@ pub struct Survey<'a> {
     flaws: BTreeMap<&'static str, usize>,
     /// By mode, the items whose last message alone is too long for it.
     cut_to_nothing: HashMap<ContextMode, usize>,
+    key: KeyCheck,
     unfit: Option<String>,
     /// A hash of each prompt without its history.
     questions: HashSet<u64>,
@@ -51,6 +53,7 @@ impl<'a> Survey<'a> {
             chances: 0.0,
             flaws: BTreeMap::new(),
             cut_to_nothing: HashMap::new(),
+            key: KeyCheck::default(),
             unfit: None,
             whole_history: None,
             questions: HashSet::new(),
@@ -70,6 +73,7 @@ impl<'a> Survey<'a> {
 
     fn count(&mut self, item: &Item) -> Result<(), String> {
         let posed = self.task.benchmark.pose(item, 0).map_err(|error| error.to_string())?;
+        self.key.add(item, &posed.expected);
         let (question, census) = (posed.question, &mut self.census);
         let bare = self.task.prompt.message(&question, &Context::default())?;
         self.questions.insert(Hasher::new("question").joined(bare.pieces()).finish().number());
@@ -113,12 +117,13 @@ impl<'a> Survey<'a> {
             (Judging::Never, _) | (_, None) => None,
             (Judging::Optional | Judging::Required, Some(_)) => Some(Role::Judge),
         };
+        let of_key = std::mem::take(&mut self.key).warnings(self.task.benchmark.is_choice());
         let flaws =
             self.flaws.iter().map(|(flaw, count)| format!("{count} of {items} items {flaw}"));
         let mut findings = Findings {
             fits: Vec::new(),
             distinct_questions: self.questions.len() == items,
-            warnings: flaws.chain(self.task.left_out_of_prompt()).collect(),
+            warnings: flaws.chain(of_key).chain(self.task.left_out_of_prompt()).collect(),
             chance: (items > 0 && self.with_options == items).then(|| self.chances / items as f64),
         };
         for mode in &self.grid.context_modes {

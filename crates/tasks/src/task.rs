@@ -143,16 +143,29 @@ impl Task {
         reply: Reply,
         asker: &mut Asker<'_>,
     ) -> Verdict {
-        let said = Reply { text: without_reasoning(&reply.text).into_owned(), ..reply.clone() };
-        let is_empty = said.text.trim().is_empty();
-        let grade = match is_empty || reply.finish == Finish::Refused {
-            true => Ok(None),
-            false => self.benchmark.score(item, posed, &said, asker).await,
+        let said = without_reasoning(&reply.text);
+        let is_empty = said.trim().is_empty();
+        let scored = match reply.finish {
+            _ if is_empty => None,
+            Finish::Refused => None,
+            Finish::Truncated => self.benchmark.opening(&said, &posed.question),
+            Finish::Done => Some(&*said),
+        };
+        let grade = match scored.map(|text| Reply { text: text.to_owned(), ..Reply::default() }) {
+            Some(said) => self.benchmark.score(item, posed, &said, asker).await,
+            None => Ok(None),
         };
         let verdict = match grade {
-            Ok(Some(Grade { predicted, score, metrics })) => {
+            Ok(Some(Grade { predicted, vote, score, metrics })) => {
                 let score = Some(score);
-                Verdict { status: Status::Ok, predicted, score, metrics, ..Verdict::default() }
+                Verdict {
+                    status: Status::Ok,
+                    predicted,
+                    vote,
+                    score,
+                    metrics,
+                    ..Verdict::default()
+                }
             }
             Ok(None) => Verdict {
                 status: Status::NoAnswer,

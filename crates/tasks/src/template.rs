@@ -7,7 +7,12 @@ use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value, value::Serde,
 };
 
-use crate::files::{Row, plain_name};
+use crate::{
+    answers::pattern,
+    files::{Row, plain_name},
+};
+
+pattern!(COLUMN, r#"\brow\[(?:"([^"]*)"|'([^']*)')\](\s*\|\s*d(?:efault)?\b)?"#);
 
 const NAME: &str = "template";
 /// Instructions that one rendering may take.
@@ -35,6 +40,14 @@ impl Template {
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_fuel(Some(FUEL));
+        environment.set_formatter(|out, state, value| {
+            match value.is_none() || value.is_undefined() {
+                true => {
+                    Err(Error::new(ErrorKind::UndefinedError, "a missing or null value is printed"))
+                }
+                false => minijinja::escape_formatter(out, state, value),
+            }
+        });
         environment
             .add_template_owned(NAME, source.to_owned())
             .map_err(|error| describe(&error))?;
@@ -80,7 +93,10 @@ impl Template {
             let known: Vec<String> = known.collect();
             let is_global =
                 |name: &str| self.environment.globals().any(|(global, _)| global == name);
-            let used = template.undeclared_variables(false).into_iter();
+            let columns = COLUMN.captures_iter(template.source()).filter(|it| it.get(3).is_none());
+            let columns =
+                columns.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().to_owned()));
+            let used = template.undeclared_variables(false).into_iter().chain(columns);
             match used.filter(|name| !known.contains(name) && !is_global(name)).min() {
                 Some(name) if error.kind() != ErrorKind::OutOfFuel => {
                     let hint = suggestion(&name, known.iter().map(String::as_str));

@@ -95,8 +95,8 @@ fn reply(bytes: &[u8]) -> bool {
     ]
     .into_iter()
     .all(|(source, modes)| {
-        let OpenDataset { task, items } = open(&source).expect("the example");
-        run(OpenDataset { task, items: Box::new(items.take(1)) }, "lab/m", modes, &said)
+        let whole = open(&source).expect("the example");
+        run(OpenDataset { items: Box::new(whole.items.take(1)), ..whole }, "lab/m", modes, &said)
     })
 }
 

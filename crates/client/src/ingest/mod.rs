@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
 use evalsweep_endpoints::read_saved_reply;
-use evalsweep_grid::{Dataset, DatasetSource, Grid, Item};
+use evalsweep_grid::{Dataset, DatasetSource, Grid, Item, labelled};
 use evalsweep_tasks::{Findings, OpenDataset, Task};
 use serde::{Deserialize, Serialize};
 pub use spool::SpooledDataset;
@@ -77,7 +77,11 @@ pub(crate) fn scan(
     sink: &mut dyn Sink,
     mut chosen: impl FnMut(&Task, u32, &Item),
 ) -> Result<Scan> {
-    let OpenDataset { task: spec, items } = source.open()?;
+    let OpenDataset { task: spec, description, warnings, items } = source.open()?;
+    tracing::info!(
+        "{} is read as: {description}",
+        labelled(&source.dataset.name, &source.dataset.sweep)
+    );
     let task = Task::new(&spec).map_err(|error| source.unfit(error))?;
     let (info, selection) = (task.info(), source.dataset.selection);
     let mut survey = task.survey(grid);
@@ -96,7 +100,8 @@ pub(crate) fn scan(
     if cutter.is_empty() {
         return Err(source.unfit("it has no rows"));
     }
-    let findings = survey.finish().map_err(|error| source.unfit(error))?;
+    let mut findings = survey.finish().map_err(|error| source.unfit(error))?;
+    findings.warnings.splice(..0, warnings);
     let cut = cutter.finish(info.shares_prefix && !grid.no_prefix_order)?;
     let dataset = Dataset {
         name: source.dataset.name.clone(),

@@ -28,7 +28,7 @@ struct Spool {
 impl SpooledDataset {
     /// Reads the rows that a run with this selection would. Blocks.
     pub fn read(source: &Source) -> Result<Self> {
-        let OpenDataset { task, items } = source.open()?;
+        let OpenDataset { task, items, .. } = source.open()?;
         let task = Task::new(&task).map_err(|error| source.unfit(error))?;
         let file = tempfile::tempfile().map_err(unusable)?;
         let (mut chunks, selection) =

@@ -48,6 +48,7 @@ impl<'a> Rows<'a> {
             detail: verdict.detail,
             expected: verdict.expected,
             predicted: verdict.predicted,
+            vote: verdict.vote,
             score: verdict.score,
             input_tokens: usage.input,
             cached_tokens: usage.cached,

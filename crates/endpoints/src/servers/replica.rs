@@ -67,7 +67,10 @@ impl Replica {
         attempt: Attempt<'_>,
     ) -> Response {
         let mut call = Call { name: &served.id, ..Call::of(attempt) };
-        if let (None, Some(window)) = (attempt.model.settings.max_tokens, served.window) {
+        let window = attempt.model.window.or(served.window);
+        if let (Some(used), Some(window)) = (attempt.request.prompt_tokens, window) {
+            call.max_tokens = call.max_tokens.min(window.saturating_sub(used).max(1));
+        } else if let (None, Some(window)) = (attempt.model.settings.max_tokens, served.window) {
             // Servers refuse a cap above their window; a default one must leave room for the prompt.
             call.max_tokens = call.max_tokens.min(window / 2);
         }

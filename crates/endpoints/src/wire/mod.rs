@@ -49,7 +49,8 @@ pub(crate) struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(model: &'a Model, request: &'a Request, marks: &'a [u32]) -> Self {
-        let (name, max_tokens) = (model.wire_name(), model.max_tokens());
+        let (name, max_tokens) =
+            (model.wire_name(), request.max_tokens.unwrap_or(model.max_tokens()));
         Self { model, name, request, max_tokens, marks, affinity: 0, batched: false }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalsweep_grid::{Finish, Reply, Request, Want, tokens};
+use evalsweep_grid::{Finish, Reply, Request, Want, reasoning, tokens};
 
 use crate::{ErrorKind, ProviderError};
 
@@ -33,19 +33,13 @@ pub(crate) fn settle(
     Ok(reply)
 }
 
-/// A server without a reasoning parser leaves `<think>…</think>` in the text. Some chat templates
-/// put the opening tag in the prompt, and a reply that is cut off lacks the closing one.
+/// Only reasoning that opens the text is moved, so that nothing of a stored reply is lost.
 fn separate_reasoning(reply: &mut Reply) {
-    const END: &str = "</think>";
-    let text = reply.text.trim_start();
-    let (reasoning, answer) = match (text.strip_prefix("<think>"), text.split_once(END)) {
-        (Some(opened), _) => opened.split_once(END).unwrap_or((opened, "")),
-        // In JSON, or after an opening tag in mid-text, the closing one is only quoted.
-        (None, Some(split)) if !text.starts_with('{') && !split.0.contains("<think>") => split,
-        (None, _) => return,
-    };
-    reply.reasoning.push_str(reasoning.trim());
-    reply.text = answer.trim_start().to_owned();
+    let (answer, reasoning) = reasoning::split(&reply.text);
+    if !reasoning.is_empty() && reply.text.ends_with(&*answer) {
+        reply.text = answer.into_owned();
+        reply.reasoning.push_str(&reasoning);
+    }
 }
 
 /// The data of each server-sent event, or `None` if the body is no event stream.

@@ -41,6 +41,8 @@ pub struct Document {
     #[serde(flatten)]
     #[schemars(skip)]
     pub settings: Settings,
+    /// Ask once more, under this cap, for a reply that max_tokens cut off; 0 is never [default: 32768 on your own servers, where max_tokens is unset]
+    pub retry_truncated: Option<u32>,
     /// Use providers' half-price batch APIs
     pub batch: Option<bool>,
     /// Run items that share a history together, so that a prompt cache serves them [default: true]
@@ -79,6 +81,8 @@ pub struct ModelEntry {
     /// Facts about it, such as a checkpoint's step, which become columns of the results
     #[serde(default)]
     pub labels: Labels,
+    /// Ask once more, under this cap, for a reply that max_tokens cut off; 0 is never
+    pub retry_truncated: Option<u32>,
     /// The longest prompt, in tokens
     #[schemars(range(min = 1))]
     pub window: Option<u32>,
@@ -137,7 +141,9 @@ impl DatasetEntry {
     }
 
     pub fn may_exist(&self) -> bool {
-        DatasetSource::is_remote(&self.path) || self.path.exists()
+        DatasetSource::is_remote(&self.path)
+            || self.path.exists()
+            || DatasetSource::is_pattern(&self.path)
     }
 
     pub fn relative_to(&mut self, folder: &Path) {

@@ -44,6 +44,22 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
     Ok(model)
 }
 
+/// Unasked, a reply is retried only where that costs no money and the user has set no cap.
+pub fn retry_cap(model: &Model, asked: Option<u32>, warnings: &mut Vec<String>) -> Option<u32> {
+    let is_free = !model.provider().hosted && model.price.is_none();
+    let usual = (is_free && model.settings.max_tokens.is_none()).then_some(DEEP_REASONING_CAP);
+    let cap = asked.or(usual).filter(|cap| *cap > 0 && !model.is_built_in())?;
+    let cap = cap.min(catalogue::listing(&model.id).max_output.unwrap_or(u32::MAX));
+    if cap <= model.max_tokens() && asked.is_some() {
+        warnings.push(format!(
+            "{} already has a cap of {} tokens, so `retry_truncated` does nothing for it",
+            model.name,
+            model.max_tokens()
+        ));
+    }
+    (cap > model.max_tokens()).then_some(cap)
+}
+
 fn check_thinking(model: &Model) -> Result<(), BadKey> {
     let Some(budget) = model.settings.thinking_budget.filter(|budget| *budget > 0) else {
         return Ok(());

@@ -31,6 +31,12 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
     ] {
         if let Some(entry) = entry.clone() {
             let key = role.to_string();
+            let only_tested = "only a tested model takes it; raise this one's `max_tokens`";
+            BadKey::unless(
+                entry.retry_truncated.is_none(),
+                &format!("{key}.retry_truncated"),
+                only_tested,
+            )?;
             let helper = model(entry, &key, &document, &mut warnings)?;
             BadKey::unless(!helper.is_built_in(), &key, "must be a real model, not a baseline")?;
             grid.helpers.insert(role, helper);
@@ -137,7 +143,9 @@ fn variant(
         let Some(setting) = ignored.max_by_key(|setting| *setting == "thinking_budget").cloned()
         else {
             warnings.extend(own_warnings);
-            return Ok(Model { sweep: combination.labels, ..model });
+            let asked = entry.retry_truncated.or(document.retry_truncated);
+            let retry_truncated = models::retry_cap(&model, asked, warnings);
+            return Ok(Model { sweep: combination.labels, retry_truncated, ..model });
         };
         warnings
             .extend((!model.is_built_in()).then(|| not_swept(&model.name, "ignores", &setting)));

@@ -40,9 +40,9 @@ pub(super) fn lines<'a>(tally: &CellTally, vocabulary: &'a Vocabulary) -> Vec<Br
     for unit in &tally.units {
         for &label in tally.labels(unit) {
             let group = groups.entry(label).or_default();
-            group.score.add(unit.cluster, unit.score);
+            group.score.add_unit(unit.cluster, unit.row, unit.score);
             for (metric, value) in tally.metrics(unit) {
-                group.metrics.entry(metric).or_default().add(unit.cluster, value);
+                group.metrics.entry(metric).or_default().add_unit(unit.cluster, unit.row, value);
             }
         }
     }

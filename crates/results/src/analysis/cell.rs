@@ -2,19 +2,22 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::tally::{CellTally, Unit, Vocabulary};
+use super::{
+    seeds,
+    tally::{CellTally, Unit, Vocabulary},
+};
 use crate::{
     Cell, Contrast, ContrastScores, Estimate, Failure, LengthScore, Rate, RateTest, SeedScore,
     View,
-    stats::{self, ClusterId, Mean},
+    stats::{self, ClusterId, Mean, Sided},
 };
 
 /// All but the cell's breakdowns and rank. The tally must be sorted by cluster.
 pub(super) fn summarize(tally: &CellTally, vocabulary: &Vocabulary, view: &View) -> Cell {
     let totals = tally.totals.clone();
     let rows = totals.scored + totals.too_long + totals.errors;
-    let score: Mean = tally.units.iter().map(|unit| (unit.cluster, unit.score)).collect();
-    let by_item: Mean = tally.units.iter().map(|unit| (item(unit), unit.score)).collect();
+    let score: Mean = tally.units.iter().map(|unit| (unit.cluster, unit.row, unit.score)).collect();
+    let by_item: Mean = tally.units.iter().map(|unit| (item(unit), unit.row, unit.score)).collect();
     let (estimate, by_item) = (score.estimate(), by_item.estimate());
     let seed_scores = seed_scores(tally);
     let between_seeds: Mean = seed_scores.iter().map(|seed| (seed.seed, seed.score)).collect();
@@ -30,6 +33,8 @@ pub(super) fn summarize(tally: &CellTally, vocabulary: &Vocabulary, view: &View)
         clusters: score.clusters(),
         seed_scores,
         seed_stderr: between_seeds.stderr(),
+        pass_at_k: seeds::pass_at_k(tally),
+        majority_vote: seeds::majority_vote(tally),
         cost_usd: totals.cost_usd.filter(|&cost| cost > 0.0 || totals.scored > 0),
         mean_latency_ms: (totals.scored > 0).then(|| tally.latency_ms / totals.scored as f64),
         metrics: metric_means(tally, vocabulary),
@@ -60,7 +65,7 @@ fn metric_means(tally: &CellTally, vocabulary: &Vocabulary) -> BTreeMap<String, 
     let mut means = vec![Mean::default(); vocabulary.metrics.len()];
     for unit in &tally.units {
         for (metric, value) in tally.metrics(unit) {
-            means[metric as usize].add(unit.cluster, value);
+            means[metric as usize].add_unit(unit.cluster, unit.row, value);
         }
     }
     let named =
@@ -75,15 +80,17 @@ fn contrast(tally: &CellTally, vocabulary: &Vocabulary, contrast: &Contrast) -> 
         let sided = tally.units.iter().filter_map(|unit| {
             let mut labels = tally.labels(unit).iter().copied().map(Some);
             let label = labels.find(|&label| label == first || label == second)?;
-            Some((cluster(unit), label == first, unit.score))
+            Some(Sided {
+                cluster: cluster(unit),
+                item: unit.row,
+                is_first: label == first,
+                value: unit.score,
+            })
         });
         sided.collect()
     };
     let clustered = observations(|unit| unit.cluster);
-    let side = |wanted: bool| {
-        let members = clustered.iter().filter(|(_, is_first, _)| *is_first == wanted);
-        members.map(|&(cluster, _, score)| (cluster, score)).collect::<Mean>().estimate()
-    };
+    let side = |is_first| Sided::mean(&clustered, is_first).estimate();
     ContrastScores {
         first: side(true),
         second: side(false),
@@ -94,16 +101,15 @@ fn contrast(tally: &CellTally, vocabulary: &Vocabulary, contrast: &Contrast) -> 
 
 fn rate_test(tally: &CellTally, vocabulary: &Vocabulary, rate: &Rate) -> Option<RateTest> {
     let metric = vocabulary.metrics.find(&rate.metric)?;
-    let (mut mean, mut by_item) = (Mean::default(), Mean::default());
+    let mut mean = Mean::default();
     for unit in &tally.units {
         if let Some((_, value)) = tally.metrics(unit).find(|&(id, _)| id == metric) {
-            mean.add(unit.cluster, value);
-            by_item.add(item(unit), value);
+            mean.add_unit(unit.cluster, unit.row, value);
         }
     }
     let estimate = mean.estimate()?;
     // An item is one trial however many seeds repeat it, or more seeds would buy significance.
-    let trials = by_item.clusters();
+    let trials = mean.items();
     let hits = (estimate.mean * trials as f64).round() as u64;
     Some(RateTest {
         metric: rate.metric.clone(),
@@ -115,11 +121,11 @@ fn rate_test(tally: &CellTally, vocabulary: &Vocabulary, rate: &Rate) -> Option<
 
 /// Bins double in width, so that they line up across cells and runs.
 fn by_length(tally: &CellTally) -> Vec<LengthScore> {
-    let mut bins = [(Mean::default(), 0.0); u32::BITS as usize];
+    let mut bins = vec![(Mean::default(), 0.0); u32::BITS as usize];
     for unit in &tally.units {
         if let Some(power) = unit.input_tokens.checked_ilog2() {
             let (score, tokens) = &mut bins[power as usize];
-            score.add(unit.cluster, unit.score);
+            score.add_unit(unit.cluster, unit.row, unit.score);
             *tokens += f64::from(unit.input_tokens);
         }
     }

@@ -3,6 +3,7 @@
 mod breakdown;
 mod cell;
 mod ranking;
+mod seeds;
 mod tally;
 mod warnings;
 
@@ -59,7 +60,7 @@ impl Analysis {
                 emit(&cell, &line)?;
                 cell.breakdowns.extend(line.for_summary());
             }
-            cell_warnings.extend(warnings::unanswered(&cell));
+            cell_warnings.extend(warnings::unanswered(&cell, tally.has_traces));
             if view.choices && !info.is_baseline(&cell.model) {
                 cell_warnings.extend(warnings::favoured_letter(&cell, &tally.letters));
             }
@@ -68,6 +69,7 @@ impl Analysis {
         let mut warnings = Vec::new();
         for dataset in &info.datasets {
             ranking::rank(&dataset.name, &mut cells, &self.cells);
+            warnings.extend(warnings::few_clusters(&dataset.name, &cells));
             warnings.extend(warnings::beaten_by_baseline(&dataset.name, &cells, &info));
         }
         warnings.extend(cell_warnings);

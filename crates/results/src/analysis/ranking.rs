@@ -3,7 +3,7 @@
 use super::tally::CellTally;
 use crate::{
     Cell,
-    stats::{ALPHA, ClusterId, Paired, holm},
+    stats::{ALPHA, ClusterId, Paired, PairedDifference, adjusted_p_values},
 };
 
 /// An item's mean over its seeds.
@@ -33,28 +33,24 @@ pub(super) fn rank(dataset: &str, cells: &mut [Cell], tallies: &[CellTally]) {
         cells[entry.cell].rank = Some(better as u32 + 1);
     }
 
-    // The best cell not yet grouped takes in all that are not significantly different from it.
-    let mut ungrouped: Vec<_> = entries.iter().collect();
-    let mut group = 0;
+    // The best cell not yet grouped takes in those after it, up to the first that differs from it.
+    let (mut ungrouped, mut group) = (entries.as_slice(), 0);
     while let Some((leader, others)) = ungrouped.split_first() {
+        let tested = others.iter().filter_map(|other| Some((other.score, compare(leader, other)?)));
+        let (scores, tests): (Vec<_>, Vec<_>) = tested.unzip();
+        let mut judged = scores.into_iter().zip(adjusted_p_values(&tests));
+        let apart = judged.find(|(score, p)| *p < ALPHA && *score < leader.score);
+        let size = ungrouped.partition_point(|it| apart.is_none_or(|(score, _)| it.score > score));
+        let members;
+        (members, ungrouped) = ungrouped.split_at(size.max(1));
         group += 1;
-        cells[leader.cell].group = Some(group);
-        let p_values: Vec<_> = others.iter().map(|other| p_value(leader, other)).collect();
-        let mut apart = Vec::new();
-        for (&other, adjusted) in others.iter().zip(holm(&p_values)) {
-            if adjusted < ALPHA {
-                apart.push(other);
-            } else {
-                cells[other.cell].group = Some(group);
-            }
-        }
-        ungrouped = apart;
+        members.iter().for_each(|member| cells[member.cell].group = Some(group));
     }
 }
 
 fn item_scores(tally: &CellTally) -> Vec<ItemScore> {
-    let items = tally.units.chunk_by(|a, b| (a.cluster, a.row) == (b.cluster, b.row));
-    items
+    tally
+        .items()
         .map(|seeds| ItemScore {
             item: (seeds[0].cluster, seeds[0].row),
             score: seeds.iter().map(|unit| unit.score).sum::<f64>() / seeds.len() as f64,
@@ -62,7 +58,7 @@ fn item_scores(tally: &CellTally) -> Vec<ItemScore> {
         .collect()
 }
 
-fn p_value(first: &Entry, second: &Entry) -> f64 {
+fn compare(first: &Entry, second: &Entry) -> Option<PairedDifference> {
     let mut paired = Paired::default();
     let mut others = second.items.iter().peekable();
     for one in &first.items {
@@ -71,5 +67,5 @@ fn p_value(first: &Entry, second: &Entry) -> f64 {
             paired.add(one.item.0, one.score, other.score);
         }
     }
-    paired.finish().map_or(1.0, |difference| difference.p_value)
+    paired.finish()
 }

@@ -1,6 +1,10 @@
-//! What is kept of each row: about 50 bytes, and 8 to 12 for each tag and metric.
+//! What is kept of each row: about 60 bytes, and 8 to 12 for each tag and metric.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    ops::Range,
+};
 
 use crate::{Cell, CellName, Failure, Row, Status, names::Names, stats::ClusterId};
 
@@ -66,6 +70,10 @@ pub(super) struct Unit {
     pub seed: u64,
     pub score: f64,
     pub input_tokens: u32,
+    /// Equal for equal answers to one item. `None` without an answer.
+    pub vote: Option<u32>,
+    /// Differs among an item's seeds if their votes are letters of options in different orders.
+    pub order: Option<u8>,
     labels: Range<u32>,
     metrics: Range<u32>,
 }
@@ -84,6 +92,8 @@ pub(super) struct CellTally {
     pub latency_ms: f64,
     pub units: Vec<Unit>,
     pub letters: Letters,
+    /// Whether an agent gave any of the rows.
+    pub has_traces: bool,
     /// By status and the cause without its digits.
     pub failures: BTreeMap<(Status, String), Failure>,
     labels: Vec<Label>,
@@ -106,6 +116,7 @@ impl CellTally {
 
     pub fn add(&mut self, row: &Row, vocabulary: &mut Vocabulary) {
         self.add_usage(row);
+        self.has_traces |= !row.trace.is_empty();
         match row.status {
             Status::Ok => self.add_letters(row),
             Status::NoAnswer => self.totals.no_answer += 1,
@@ -123,6 +134,11 @@ impl CellTally {
     /// Brings together each cluster's units, and within it each item's, as the estimators need.
     pub fn sort_by_cluster(&mut self) {
         self.units.sort_by_key(|unit| (unit.cluster, unit.row));
+    }
+
+    /// Each item's units. The tally must be sorted by cluster.
+    pub fn items(&self) -> impl Iterator<Item = &[Unit]> {
+        self.units.chunk_by(|a, b| (a.cluster, a.row) == (b.cluster, b.row))
     }
 
     pub fn labels(&self, unit: &Unit) -> &[Label] {
@@ -155,7 +171,12 @@ impl CellTally {
         self.metric_values.extend(row.metrics.values());
         self.totals.scored += 1;
         self.latency_ms += row.latency_ms as f64;
+        let vote = if row.vote.is_empty() { &row.predicted } else { &row.vote };
+        let vote = BuildHasherDefault::<DefaultHasher>::new().hash_one(vote) as u32;
+        let is_by_letter = row.vote.is_empty() && row.predicted.len() == 1;
         self.units.push(Unit {
+            vote: (row.status == Status::Ok).then_some(vote),
+            order: row.expected.bytes().next().filter(|_| is_by_letter),
             cluster: vocabulary.cluster(row),
             row: row.row,
             seed: row.seed,

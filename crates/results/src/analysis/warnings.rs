@@ -2,36 +2,84 @@
 
 use super::tally::Letters;
 use crate::{
-    Cell, RunInfo,
+    Cell, RunInfo, Status,
     stats::binomial_upper_tail,
     tables::{percent, printable},
 };
 
 const MAX_UNANSWERED_SHARE: f64 = 0.05;
+/// Lower, since these replies are the grid's doing and not the model's.
+const MAX_CUT_OFF_SHARE: f64 = 0.01;
+
+/// With fewer, no paired test can reach 5%.
+const FEWEST_CLUSTERS: u64 = 6;
+
+/// By a row's `detail`: what became of replies without an answer, and what to do.
+const NO_ANSWER: [(&str, &str, &str); 4] = [
+    (
+        "truncated",
+        "were cut off by `max_tokens`",
+        "raise `max_tokens`, or set `retry_truncated` to ask only those again",
+    ),
+    ("unparsed", "gave no answer that could be read", "see their replies in report.html"),
+    ("empty", "were empty", "check the model's `stop`, and its server's chat template"),
+    ("refused", "were refused", ""),
+];
 /// A letter is favoured if its share of the answers passes its share of the right answers by
 /// this much, and by more than luck explains.
 const MIN_LETTER_EXCESS: f64 = 0.15;
 const MAX_LETTER_P: f64 = 0.001;
 
-pub(super) fn unanswered(cell: &Cell) -> Option<String> {
-    let share = (cell.left_out() + cell.no_answer) as f64 / cell.planned as f64;
-    (share > MAX_UNANSWERED_SHARE).then(|| {
-        let causes = [
-            (cell.no_answer, "gave no answer (scored 0)"),
-            (cell.too_long, "too long (left out)"),
-            (cell.errors, "ended in error (left out)"),
-            (cell.not_run, "not run (left out)"),
-        ];
-        let present = causes.iter().filter(|(count, _)| *count > 0);
-        let causes: Vec<_> = present.map(|(count, what)| format!("{count} {what}")).collect();
-        format!(
-            "{}: {} of {} units have no answer: {}",
-            place(cell),
-            percent(share),
-            cell.planned,
-            causes.join(", ")
-        )
-    })
+pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> Option<String> {
+    let count = |detail: &str| -> u64 {
+        let failures = cell.failures.iter().filter(|it| it.status == Status::NoAnswer);
+        failures.filter(|it| it.cause == detail).map(|it| it.count).sum()
+    };
+    let share = |units: u64| units as f64 / cell.planned as f64;
+    let unanswered = share(cell.left_out() + cell.no_answer);
+    if !(unanswered > MAX_UNANSWERED_SHARE || share(count("truncated")) > MAX_CUT_OFF_SHARE) {
+        return None;
+    }
+    let known = NO_ANSWER.map(|(detail, what, remedy)| {
+        let or_turns =
+            if is_agent && detail == "truncated" { " or the limit of turns" } else { "" };
+        (count(detail), format!("{what}{or_turns} (scored 0)"), remedy)
+    });
+    let others = [
+        (
+            cell.no_answer.saturating_sub(known.iter().map(|it| it.0).sum()),
+            "gave no answer (scored 0)",
+            "",
+        ),
+        (cell.too_long, "too long (left out)", "a mode such as `raw:32k` cuts histories to fit"),
+        (cell.errors, "ended in error (left out)", ""),
+        (cell.not_run, "not run (left out)", ""),
+    ];
+    let all = known
+        .into_iter()
+        .chain(others.map(|(units, what, remedy)| (units, what.to_owned(), remedy)));
+    let (causes, mut remedies): (Vec<_>, Vec<_>) = all
+        .filter(|it| it.0 > 0)
+        .map(|(units, what, remedy)| (format!("{units} {what}"), remedy))
+        .unzip();
+    remedies.retain(|remedy| !remedy.is_empty());
+    let (share, causes) = (percent(unanswered), causes.join(", "));
+    let problem =
+        format!("{}: {share} of {} units have no answer: {causes}", place(cell), cell.planned);
+    Some([&[problem.as_str()], remedies.as_slice()].concat().join("; "))
+}
+
+pub(super) fn few_clusters(dataset: &str, cells: &[Cell]) -> Option<String> {
+    let scored = cells.iter().filter(|cell| cell.dataset == dataset && cell.scored > 0);
+    let clusters = scored.clone().map(|cell| cell.clusters).max()?;
+    // A handful of items is plainly a trial. Many items in a few clusters look like more than they are.
+    let looks_large = scored.clone().any(|cell| cell.scored >= 10 * clusters);
+    (clusters < FEWEST_CLUSTERS && looks_large && scored.count() > 1).then(|| {
+printable(&format!(
+"{dataset}: its items are of {clusters} clusters, and it takes {FEWEST_CLUSTERS} to tell \
+                 any two cells apart; one group does not mean that they are alike"
+))
+})
 }
 
 pub(super) fn favoured_letter(cell: &Cell, letters: &Letters) -> Option<String> {

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::{
     Alternative, Cell, Error, Labels, Result, RunInfo, Summary,
-    stats::{PairedDifference, holm},
+    stats::{PairedDifference, adjusted_p_values},
 };
 
 /// The version of a comparison's JSON.
@@ -77,9 +77,9 @@ pub fn compare(dir: &Path, options: &CompareOptions) -> Result<Comparison> {
     let mut pairs: Vec<_> =
         cells.iter().map(|sides| pair(&by, &summary.info, sides, &scores)).collect();
 
-    let p_values: Vec<_> = pairs.iter().filter_map(|pair| Some(pair.paired?.p_value)).collect();
+    let tests = Vec::from_iter(pairs.iter().filter_map(|pair| pair.paired));
     let tested = pairs.iter_mut().filter(|pair| pair.paired.is_some());
-    for (pair, adjusted) in tested.zip(holm(&p_values)) {
+    for (pair, adjusted) in tested.zip(adjusted_p_values(&tests)) {
         pair.p_holm = Some(adjusted);
     }
     let alternative = options.alternative;

@@ -33,6 +33,8 @@ const SUMMARY_COLUMNS: &[Column] = &[
     ("seed_stderr", |cell, to| to.optional(cell.seed_stderr)),
     ("rank", |cell, to| to.optional(cell.rank)),
     ("group", |cell, to| to.optional(cell.group)),
+    ("pass_at_k", |cell, to| to.optional(cell.pass_at_k.last().map(|it| it.estimate.mean))),
+    ("majority_vote", |cell, to| to.optional(cell.majority_vote.map(|it| it.mean))),
 ];
 
 const BREAKDOWN_COLUMNS: [&str; 7] = ["tag", "value", "metric", "n", "mean", "ci_low", "ci_high"];

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    ClusterId, Mean,
+    ClusterId, Mean, holm,
     mean::wilson,
     student::{Z_95, t_95, t_power, two_sided_p},
 };
@@ -12,31 +12,46 @@ use crate::Estimate;
 /// Sums of differences below this are rounding.
 const NEGLIGIBLE: f64 = 1e-12;
 
-/// The first group's mean minus the second's, where a cluster may have members in both.
-/// Each observation is (cluster, whether it is in the first group, value), cluster by cluster.
-pub fn gap(observations: &[(ClusterId, bool, f64)]) -> Option<Estimate> {
-    let side = |first: bool| -> Mean {
-        let members = observations.iter().filter(|(_, is_first, _)| *is_first == first);
-        members.map(|&(cluster, _, value)| (cluster, value)).collect()
-    };
-    let (first, second) = (side(true), side(false));
-    let (first_mean, second_mean) = (first.mean()?, second.mean()?);
-    let influence = |&(_, is_first, value): &(ClusterId, bool, f64)| match is_first {
-        true => (value - first_mean) / first.n() as f64,
-        false => (second_mean - value) / second.n() as f64,
-    };
-    let clusters = observations.chunk_by(|a, b| a.0 == b.0);
-    let variance: f64 = clusters.map(|one| one.iter().map(influence).sum::<f64>().powi(2)).sum();
+/// A unit of one of two groups.
+#[derive(Debug, Clone, Copy)]
+pub struct Sided {
+    pub cluster: ClusterId,
+    pub item: u32,
+    pub is_first: bool,
+    pub value: f64,
+}
 
-    let all: Mean = observations.iter().map(|&(cluster, _, value)| (cluster, value)).collect();
-    let count = all.clusters() as f64;
-    let measurable = first.clusters().min(second.clusters()) > 1;
-    let stderr = measurable.then(|| (variance * count / (count - 1.0)).sqrt());
+impl Sided {
+    pub fn mean(units: &[Self], is_first: bool) -> Mean {
+        let members = units.iter().filter(|unit| unit.is_first == is_first);
+        members.map(|unit| (unit.cluster, unit.item, unit.value)).collect()
+    }
+}
+
+/// The first group's mean minus the second's, where a cluster may have members in both. Units come
+/// cluster by cluster.
+pub fn gap(units: &[Sided]) -> Option<Estimate> {
+    let (first, second) = (Sided::mean(units, true), Sided::mean(units, false));
+    let (first_mean, second_mean) = (first.mean()?, second.mean()?);
+    // As in CR2, a cluster's residual is scaled by its share of each side.
+    let influence = |cluster: &[Sided], is_first: bool, mean: f64, n: u64| {
+        let members = cluster.iter().filter(|unit| unit.is_first == is_first);
+        let residual: f64 = members.clone().map(|unit| unit.value - mean).sum();
+        residual / (n as f64 * (n as f64 - members.count() as f64)).sqrt()
+    };
+    let squared = |one: &[Sided]| {
+        (influence(one, true, first_mean, first.n())
+            - influence(one, false, second_mean, second.n()))
+        .powi(2)
+    };
+    let variance = || units.chunk_by(|a, b| a.cluster == b.cluster).map(squared).sum::<f64>();
+    let stderr = (first.clusters().min(second.clusters()) > 1).then(|| variance().sqrt());
     let mean = first_mean - second_mean;
     let (a, b) = (first.estimate()?, second.estimate()?);
     let varies = |side: &Estimate| side.stderr.is_some_and(|stderr| stderr > NEGLIGIBLE);
-    let (below, above) = if varies(&a) && varies(&b) && variance.sqrt() > NEGLIGIBLE {
-        let reach = t_95(all.degrees()) * variance.sqrt();
+    let spread = stderr.filter(|stderr| *stderr > NEGLIGIBLE && varies(&a) && varies(&b));
+    let (below, above) = if let Some(stderr) = spread {
+        let reach = t_95(first.degrees().min(second.degrees())) * stderr;
         (reach, reach)
     } else {
         // A side shows no spread, as at 0% or 100%: combine the sides' own intervals (Newcombe).
@@ -45,7 +60,7 @@ pub fn gap(observations: &[(ClusterId, bool, f64)]) -> Option<Estimate> {
             (a.ci_high - a.mean).hypot(b.mean - b.ci_low),
         )
     };
-    Some(difference_estimate(all.n(), mean, stderr, below, above))
+    Some(difference_estimate(units.len() as u64, mean, stderr, below, above))
 }
 
 fn difference_estimate(n: u64, mean: f64, stderr: Option<f64>, below: f64, above: f64) -> Estimate {
@@ -54,7 +69,7 @@ fn difference_estimate(n: u64, mean: f64, stderr: Option<f64>, below: f64, above
 }
 
 /// Accumulates two scores for each item. The items of one cluster must come together.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Paired {
     differences: Mean,
     first_sum: f64,
@@ -73,9 +88,19 @@ pub struct PairedDifference {
     pub clusters: u64,
     /// Two-sided.
     pub p_value: f64,
+    /// The same without the limit that few clusters set.
+    #[serde(skip)]
+    student_p: f64,
     /// The smallest true difference that data like these would show four times out of five.
     /// `None` if the differences do not vary.
     pub detectable: Option<f64>,
+}
+
+/// Holm's correction. The limit that few clusters set on p is kept, but not multiplied: with ten
+/// clusters, that would rule out any finding among 27 cells.
+pub fn adjusted_p_values(tests: &[PairedDifference]) -> Vec<f64> {
+    let adjusted = holm(&Vec::from_iter(tests.iter().map(|test| test.student_p)));
+    tests.iter().zip(adjusted).map(|(test, adjusted)| adjusted.max(test.p_value)).collect()
 }
 
 impl Paired {
@@ -100,7 +125,9 @@ impl Paired {
             Some(stderr) => (t_95(degrees) * stderr, two_sided_p(mean / stderr, degrees)),
             None => {
                 let (_, unseen_share) = wilson(0.0, clusters as f64, Z_95);
-                let p_value = if mean.abs() > NEGLIGIBLE { 0.0 } else { 1.0 };
+                // Every cluster differs alike, so the items' own sign test is all there is to go by.
+                let p_value =
+                    if mean.abs() > NEGLIGIBLE { 2.0 * 0.5_f64.powf(n as f64) } else { 1.0 };
                 (unseen_share * (1.0 + mean.abs()), p_value)
             }
         };
@@ -110,6 +137,7 @@ impl Paired {
             difference: difference_estimate(n, mean, stderr, reach, reach),
             clusters,
             p_value: p_value.max(least_p),
+            student_p: p_value,
             detectable: spread.map(|stderr| (t_95(degrees) + t_power(degrees)) * stderr),
         })
     }

@@ -37,7 +37,7 @@ pub fn fleiss<L: Ord>(items: &[Vec<L>]) -> Option<Kappa> {
             beyond_chance(item.agreement) - kappa - 2.0 * (1.0 - kappa) * beyond_chance(chance)
         };
         let squares: f64 = items.iter().map(|item| influence(item).powi(2)).sum();
-        t_95(items.len() as u64 - 1) * (squares / (count * (count - 1.0))).sqrt()
+        t_95(count - 1.0) * (squares / (count * (count - 1.0))).sqrt()
     });
     // Items that all agree alike show no spread, which is no reason for certainty.
     let margin = margin.filter(|margin| *margin > 1e-9);

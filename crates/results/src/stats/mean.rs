@@ -1,62 +1,78 @@
 //! A mean of clustered observations, and its interval.
 
+use std::collections::BTreeMap;
+
 use super::{
     ClusterId,
     student::{Z_95, t_95},
 };
 use crate::Estimate;
 
-/// Accumulates observations in constant memory. Those of one cluster must come together.
-#[derive(Debug, Clone, Copy, Default)]
+/// Accumulates observations. Those of one cluster must come together, and so must an item's.
+#[derive(Debug, Clone, Default)]
 pub struct Mean {
     n: u64,
+    items: u64,
+    last_item: Option<u32>,
     sum: f64,
     sum_of_squares: f64,
     min: f64,
     max: f64,
     has_fractions: bool,
     open: Cluster,
-    closed: ClusterSums,
+    /// The other clusters, by their size.
+    closed: BTreeMap<u64, Totals>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Cluster {
     id: ClusterId,
-    size: f64,
+    size: u64,
     total: f64,
 }
 
+/// Of some clusters of one size.
 #[derive(Debug, Clone, Copy, Default)]
-struct ClusterSums {
-    count: u64,
-    size_squared: f64,
-    total_squared: f64,
-    size_times_total: f64,
+struct Totals {
+    count: f64,
+    sum: f64,
+    sum_of_squares: f64,
 }
 
-impl ClusterSums {
-    fn with(self, Cluster { size, total, .. }: Cluster) -> Self {
+impl Totals {
+    fn with(self, total: f64) -> Self {
         Self {
-            count: self.count + u64::from(size > 0.0),
-            size_squared: self.size_squared + size * size,
-            total_squared: self.total_squared + total * total,
-            size_times_total: self.size_times_total + size * total,
+            count: self.count + 1.0,
+            sum: self.sum + total,
+            sum_of_squares: self.sum_of_squares + total * total,
         }
     }
 }
 
 impl Mean {
+    /// An item's only observation.
     pub fn add(&mut self, cluster: ClusterId, value: f64) {
+        self.observe(cluster, None, value);
+    }
+
+    /// An item's observation under one seed.
+    pub fn add_unit(&mut self, cluster: ClusterId, item: u32, value: f64) {
+        self.observe(cluster, Some(item), value);
+    }
+
+    fn observe(&mut self, cluster: ClusterId, item: Option<u32>, value: f64) {
         if self.n == 0 {
             (self.min, self.max) = (value, value);
+        } else if cluster != self.open.id {
+            let Cluster { size, total, .. } = std::mem::take(&mut self.open);
+            let totals = self.closed.entry(size).or_default();
+            *totals = totals.with(total);
         }
-        if cluster != self.open.id {
-            self.closed = self.closed.with(self.open);
-            self.open = Cluster { id: cluster, ..Cluster::default() };
-        }
-        self.open.size += 1.0;
-        self.open.total += value;
+        self.open =
+            Cluster { id: cluster, size: self.open.size + 1, total: self.open.total + value };
         self.n += 1;
+        self.items += u64::from(item.is_none() || item != self.last_item);
+        self.last_item = item;
         self.sum += value;
         self.sum_of_squares += value * value;
         self.min = self.min.min(value);
@@ -68,79 +84,101 @@ impl Mean {
         self.n
     }
 
+    pub fn items(&self) -> u64 {
+        self.items
+    }
+
     pub fn sum(&self) -> f64 {
         self.sum
     }
 
     pub fn clusters(&self) -> u64 {
-        self.sums().count
+        self.by_size().map(|(_, totals)| totals.count as u64).sum()
     }
 
     pub fn mean(&self) -> Option<f64> {
         (self.n > 0).then(|| self.sum / self.n as f64)
     }
 
-    /// The cluster-robust standard error, which takes two clusters.
+    /// Bell and McCaffrey's cluster-robust standard error (CR2), which takes two clusters.
     pub fn stderr(&self) -> Option<f64> {
-        let (mean, clusters) = (self.mean()?, self.clusters() as f64);
-        (clusters > 1.0).then(|| (self.variance(mean) * clusters / (clusters - 1.0)).sqrt())
+        let (mean, n) = (self.mean()?, self.n as f64);
+        // A large cluster pulls the mean towards itself, so its residual is scaled back up.
+        let squared_residuals = |(size, totals): (f64, Totals)| {
+            let expected = size * mean;
+            let squares = totals.sum_of_squares - 2.0 * expected * totals.sum
+                + totals.count * expected * expected;
+            if self.min == self.max { 0.0 } else { squares.max(0.0) / (1.0 - size / n) }
+        };
+        (self.clusters() > 1).then(|| self.by_size().map(squared_residuals).sum::<f64>().sqrt() / n)
     }
 
     /// The mean and its interval: Wilson's for values from 0 to 1, Student's for others.
     pub fn estimate(&self) -> Option<Estimate> {
         let (mean, stderr) = (self.mean()?, self.stderr());
-        let (ci_low, ci_high) = if self.min >= 0.0 && self.max <= 1.0 {
-            self.bounded_interval(mean)
-        } else {
-            stderr.map_or((self.min, self.max), |stderr| {
+        let (ci_low, ci_high) = match (self.min >= 0.0 && self.max <= 1.0, stderr) {
+            (true, Some(stderr)) => self.bounded_interval(mean, stderr),
+            (true, None) => wilson(mean, 1.0, Z_95),
+            (false, Some(stderr)) => {
                 let reach = t_95(self.degrees()) * stderr;
                 (mean - reach, mean + reach)
-            })
+            }
+            (false, None) => (self.min, self.max),
         };
         Some(Estimate { n: self.n, mean, stderr, ci_low, ci_high })
     }
 
-    /// Degrees of freedom. Clusters of unequal size count as fewer, by Kish's formula.
-    pub(super) fn degrees(&self) -> u64 {
-        let effective = (self.n as f64).powi(2) / self.sums().size_squared;
-        (effective.round() as u64).saturating_sub(1).max(1)
+    /// Degrees of freedom: Bell and McCaffrey's, which suit clusters whose items are independent,
+    /// or Kish's, which suit those whose items are alike, whichever are fewer.
+    pub(super) fn degrees(&self) -> f64 {
+        let n = self.n as f64;
+        let sum = |of: &dyn Fn(f64) -> f64| -> f64 {
+            self.by_size().map(|(size, totals)| totals.count * of(size)).sum()
+        };
+        let (squares, pull) = (sum(&|size| size * size), |size: f64| size * size / (n - size));
+        let between = sum(&pull).powi(2) - sum(&|size| pull(size).powi(2));
+        (n * n / (squares + between)).min(n * n / squares - 1.0).max(1.0)
     }
 
-    fn sums(&self) -> ClusterSums {
-        self.closed.with(self.open)
+    fn by_size(&self) -> impl Iterator<Item = (f64, Totals)> {
+        let open = (self.n > 0).then(|| (self.open.size, Totals::default().with(self.open.total)));
+        let closed = self.closed.iter().map(|(size, totals)| (*size, *totals));
+        closed.chain(open).map(|(size, totals)| (size as f64, totals))
     }
 
-    /// The variance of the mean when whole clusters are resampled.
-    fn variance(&self, mean: f64) -> f64 {
-        if self.min == self.max {
-            return 0.0;
-        }
-        let sums = self.sums();
-        let residuals = sums.total_squared - 2.0 * mean * sums.size_times_total
-            + mean * mean * sums.size_squared;
-        residuals.max(0.0) / (self.n as f64).powi(2)
-    }
-
-    fn bounded_interval(&self, mean: f64) -> (f64, f64) {
-        let (n, clusters) = (self.n as f64, self.clusters());
+    fn bounded_interval(&self, mean: f64, stderr: f64) -> (f64, f64) {
+        let (n, clusters) = (self.n as f64, self.clusters() as f64);
         let independent = (self.sum_of_squares / n - mean * mean) / n;
-        let dependence_unknown = self.min == self.max || independent <= 0.0 || clusters == 1;
-        let plain_proportion = clusters == self.n && !self.has_fractions;
-        if dependence_unknown || plain_proportion {
-            return wilson(mean, clusters as f64, Z_95);
-        }
-        // Clusters that agree by luck must not look better than independent observations.
-        let variance = self.variance(mean).max(independent);
-        wilson(mean, mean * (1.0 - mean) / variance, t_95(self.degrees()))
+        let (quantile, is_flat) =
+            (t_95(self.degrees()), self.min == self.max || independent <= 0.0);
+        let (low, high) = match (self.has_fractions, is_flat) {
+            (true, true) => return wilson(mean, clusters, Z_95),
+            (false, _) if clusters == n => return wilson(mean, n, Z_95),
+            (false, true) => wilson(mean, self.items as f64, Z_95),
+            // Clusters that agree by luck must not look better than independent observations.
+            (_, false) => {
+                wilson(mean, mean * (1.0 - mean) / stderr.powi(2).max(independent), quantile)
+            }
+        };
+        // Near 0 or 1, a few unusual clusters make all the spread, and a small study often has
+        // none. So the inner end allows for the standard error that one cluster at a half gives.
+        let inner = (mean + quantile * (0.5 - mean) / clusters).clamp(0.0, 1.0);
+        (low.min(inner), high.max(inner))
     }
 }
 
 impl FromIterator<(ClusterId, f64)> for Mean {
     fn from_iter<I: IntoIterator<Item = (ClusterId, f64)>>(observations: I) -> Self {
         let mut mean = Self::default();
-        for (cluster, value) in observations {
-            mean.add(cluster, value);
-        }
+        observations.into_iter().for_each(|(cluster, value)| mean.add(cluster, value));
+        mean
+    }
+}
+
+impl FromIterator<(ClusterId, u32, f64)> for Mean {
+    fn from_iter<I: IntoIterator<Item = (ClusterId, u32, f64)>>(units: I) -> Self {
+        let mut mean = Self::default();
+        units.into_iter().for_each(|(cluster, item, value)| mean.add_unit(cluster, item, value));
         mean
     }
 }

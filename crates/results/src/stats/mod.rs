@@ -7,7 +7,7 @@ mod mean;
 mod significance;
 mod student;
 
-pub use difference::{Paired, PairedDifference, gap};
+pub use difference::{Paired, PairedDifference, Sided, adjusted_p_values, gap};
 pub use kappa::{Kappa, fleiss};
 pub use mean::Mean;
 pub use significance::{

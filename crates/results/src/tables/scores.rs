@@ -16,6 +16,7 @@ pub(super) fn tables(summary: &Summary, dataset: &DatasetInfo) -> Vec<Table> {
     let (mut cells, view) = (summary.leaderboard(&dataset.name), &dataset.view);
     let mut tables = vec![leaderboard(dataset, &cells)];
     cells.retain(|cell| cell.score.is_some());
+    tables.extend(over_seeds(&dataset.name, &cells));
     tables.extend(view.contrast.iter().filter_map(|sides| contrast(&dataset.name, sides, &cells)));
     tables.extend(view.rates.iter().filter_map(|one| rate(&dataset.name, one, &cells)));
     tables.extend(view.tags.iter().filter_map(|tag| breakdown(&dataset.name, tag, &cells)));
@@ -94,6 +95,15 @@ fn by_cell(title: String, cells: &[&Cell], fill: impl FnOnce(&mut Table)) -> Opt
 
 fn in_full(estimate: Estimate) -> String {
     format!("{} {} n={}", percent(estimate.mean), interval(&estimate), estimate.n)
+}
+
+fn over_seeds(dataset: &str, cells: &[&Cell]) -> Option<Table> {
+    let k = cells.iter().filter_map(|cell| Some(cell.pass_at_k.last()?.k)).max()?;
+    by_cell(format!("{dataset}: over {k} seeds"), cells, |table| {
+        let passes = cells.iter().map(|cell| cell.pass_at_k.iter().find(|it| it.k == k));
+        table.column(&format!("pass@{k}"), passes.map(|it| Some(in_full(it?.estimate))));
+        table.column("majority vote", cells.iter().map(|cell| cell.majority_vote.map(in_full)));
+    })
 }
 
 fn contrast(dataset: &str, sides: &Contrast, cells: &[&Cell]) -> Option<Table> {

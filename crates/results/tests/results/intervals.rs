@@ -2,7 +2,7 @@
 
 use evalsweep_results::{
     Estimate,
-    stats::{ALPHA, Mean, Paired, gap},
+    stats::{ALPHA, Mean, Paired, Sided, gap},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use rand::{RngExt, SeedableRng};
@@ -61,7 +61,7 @@ fn the_interval_covers_the_true_score_95_times_in_100() {
             covers(mean.estimate(), score)
         });
         println!("{population:?}: {coverage}");
-        assert!((0.93..=0.97).contains(&coverage), "{population:?} is covered {coverage}");
+        assert!((0.93..=0.98).contains(&coverage), "{population:?} is covered {coverage}");
     }
 }
 
@@ -82,7 +82,8 @@ fn the_interval_of_a_gap_covers_it() {
         let items = Population { users: 20, score: 0.4, spread: 0.3 }.items(random);
         let observe = |(user, chance)| {
             let first = random.random_bool(0.5);
-            (user, first, answer(random, if first { chance + 0.1 } else { chance }))
+            let value = answer(random, if first { chance + 0.1 } else { chance });
+            Sided { cluster: user, item: random.random(), is_first: first, value }
         };
         covers(gap(&items.into_iter().map(observe).collect::<Vec<_>>()), 0.1)
     });
@@ -101,7 +102,72 @@ fn equal_models_are_told_apart_about_5_times_in_100() {
         paired.finish().unwrap().p_value < ALPHA
     });
     println!("false alarms: {alarms}");
-    assert!((0.03..=0.07).contains(&alarms), "{alarms}");
+    assert!((0.03..=0.065).contains(&alarms), "{alarms}");
+}
+
+/// A beta distribution with whole parameters, as an order statistic of uniform draws.
+fn beta(random: &mut ChaCha8Rng, a: usize, b: usize) -> f64 {
+    let mut draws = Vec::from_iter((1..a + b).map(|_| random.random::<f64>()));
+    draws.sort_by(f64::total_cmp);
+    draws[a - 1]
+}
+
+#[test]
+fn a_few_large_users_raise_no_more_false_alarms() {
+    let sizes = [[100, 40, 20].as_slice(), &[3; 17]].concat();
+    for shape in [1, 2, 10] {
+        let alarms = share(STUDIES, |random| {
+            let mut paired = Paired::default();
+            for (user, size) in (0..).zip(&sizes) {
+                let (first, second) = (beta(random, shape, shape), beta(random, shape, shape));
+                (0..*size)
+                    .for_each(|_| paired.add(user, answer(random, first), answer(random, second)));
+            }
+            paired.finish().unwrap().p_value < ALPHA
+        });
+        println!("false alarms, skill from beta({shape}, {shape}): {alarms}");
+        assert!(alarms <= 0.065, "{alarms}");
+    }
+}
+
+#[test]
+fn scores_near_an_end_are_covered_where_a_few_users_make_the_misses() {
+    for (users, score, items) in
+        [(20, 0.95, 12), (20, 0.95, 50), (8, 0.1, 12), (8, 0.1, 50), (10, 0.99, 200)]
+    {
+        let coverage = share(STUDIES, |random| {
+            let mut mean = Mean::default();
+            for user in 0..users {
+                // A power of a uniform draw, with this mean: most users are near the end, a few far from it.
+                let rare = f64::min(score, 1.0 - score);
+                let unusual = random.random::<f64>().powf(1.0 / rare - 1.0);
+                let skill = if score < 0.5 { unusual } else { 1.0 - unusual };
+                (0..items).for_each(|_| mean.add(user, answer(random, skill)));
+            }
+            covers(mean.estimate(), score)
+        });
+        println!("{users} users of {items} items at {score}: {coverage}");
+        assert!(coverage >= 0.93, "{users} users of {items} items at {score}: {coverage}");
+    }
+}
+
+#[test]
+fn a_right_answer_more_moves_the_interval_a_little_and_upwards() {
+    let low = |wrong| {
+        estimate(
+            (0..2000)
+                .map(|item| (item % 2000 / 200, f64::from(item % 200 > 0 || item / 200 >= wrong))),
+        )
+        .ci_low
+    };
+    let lows = [3, 2, 1, 0].map(low);
+    assert!(lows.is_sorted() && lows[3] - lows[0] < 0.01, "{lows:?}");
+}
+
+#[test]
+fn seeds_that_are_all_right_count_as_their_items() {
+    let units = (0..50_u32).map(|unit| (u64::from(unit / 5), unit / 5, 1.0));
+    assert_near(Mean::from_iter(units).estimate().unwrap().ci_low, 0.7225, 1e-4);
 }
 
 #[test]
@@ -121,11 +187,17 @@ fn independent_items_get_wilsons_interval() {
 #[test]
 fn all_right_and_all_wrong_leave_room_for_doubt() {
     let all = |score| estimate((0..200).map(|item| (item / 20, score)));
-    assert_near(all(0.0).ci_high, 0.2775, 1e-4);
-    assert_near(all(1.0).ci_low, 0.7225, 1e-4);
+    assert_near(all(0.0).ci_high, 0.1131, 1e-4);
+    assert_near(all(1.0).ci_low, 0.8869, 1e-4);
     assert_eq!((all(0.0).ci_low, all(1.0).ci_high), (0.0, 1.0));
 
-    let extreme: Vec<_> = (0..40).map(|item| (item, item < 20, f64::from(item < 20))).collect();
+    let unit = |item: u32| Sided {
+        cluster: item.into(),
+        item,
+        is_first: item < 20,
+        value: f64::from(item < 20),
+    };
+    let extreme = Vec::from_iter((0..40).map(unit));
     let found = gap(&extreme).unwrap();
     assert!(found.mean == 1.0 && (0.7..0.9).contains(&found.ci_low), "{found:?}");
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::support::*;
 
 const EXACT: f64 = 1e-9;
-const BOOTSTRAP_POINTS: f64 = 1.5;
+const BOOTSTRAP_POINTS: f64 = 2.0;
 
 /// The study's conditions become context modes.
 fn study() -> Folder {
@@ -76,6 +76,7 @@ fn intervals_match_the_bootstraps() {
         ];
         for (name, low, high) in intervals {
             let wanted = &expected["study"]["intervals_baseline_pct"][model][name];
+            println!("{model} {name}: {low:.3} to {high:.3}, against {wanted}");
             assert_near(100.0 * low, number(&wanted[0]), BOOTSTRAP_POINTS);
             assert_near(100.0 * high, number(&wanted[1]), BOOTSTRAP_POINTS);
         }

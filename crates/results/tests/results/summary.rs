@@ -151,3 +151,56 @@ fn spending_is_shown_by_role_with_what_the_cache_saved() {
     assert!(table.contains("Total: $1.50, not counting"), "{table}");
     assert!(table.contains("45.0% of the input came from the prompt cache, which saved $4.00"));
 }
+
+#[test]
+fn groups_follow_rank_and_ten_users_can_part_thirty_models() {
+    let models = Vec::from_iter((0..30).map(|index| format!("m{index}")));
+    let of_model = |(index, model): (u32, &String)| {
+        let unit = move |item: u32| {
+            let is_right = item % 50 + (item / 50 * (index + 1)) % 3 < 46 - index;
+            Row { cluster: format!("user-{}", item / 50), ..row(model, item, is_right.into()) }
+        };
+        Vec::from_iter((0..500).map(unit))
+    };
+    let summary = Folder::write(info(&[], 0), (0..).zip(&models).flat_map(of_model)).summary;
+    let groups = Vec::from_iter(summary.leaderboard("data").iter().map(|cell| cell.group.unwrap()));
+    assert!(groups.is_sorted() && groups[29] > 3, "{groups:?}");
+}
+
+#[test]
+fn seeds_give_pass_at_k_and_a_vote_on_answers_not_letters() {
+    // The first item is right once in four, with its wrong answers alike. The second is a tie.
+    let votes = [["right", "x", "x", "y"], ["right", "right", "x", "x"]];
+    let unit = |item: u32, seed: usize| {
+        let vote = votes[item as usize][seed];
+        let letter = ["A", "B", "C", "D"][seed].to_owned();
+        let right = row("m", item, (vote == "right").into());
+        Row {
+            seed: seed as u64,
+            vote: vote.into(),
+            expected: letter.clone(),
+            predicted: letter,
+            ..right
+        }
+    };
+    let all = Vec::from_iter((0..2).flat_map(|item| (0..4).map(move |seed| unit(item, seed))));
+    let folder = Folder::write(info(&[], 0), all.clone());
+    let cell = &folder.summary.cells[0];
+    assert_eq!(Vec::from_iter(cell.pass_at_k.iter().map(|it| it.k)), [2, 4]);
+    assert_near(cell.pass_at_k[0].estimate.mean, (0.5 + 5.0 / 6.0) / 2.0, 1e-12);
+    assert_eq!((cell.pass_at_k[1].estimate.mean, cell.majority_vote.unwrap().mean), (1.0, 0.25));
+    assert!(folder.summary.table().contains("pass@4"));
+
+    let by_letter = all.into_iter().map(|row| Row { vote: String::new(), ..row });
+    assert_eq!(Folder::write(info(&[], 0), by_letter).summary.cells[0].majority_vote, None);
+}
+
+#[test]
+fn replies_that_were_cut_off_are_named_with_the_remedy() {
+    let cut = |item| Row { detail: "truncated".into(), ..failed("m", item, Status::NoAnswer) };
+    let all = rows("m", 50, 98).into_iter().chain([cut(98), cut(99)]);
+    let warnings = Folder::write(info(&["m"], 100), all).summary.warnings.concat();
+    assert!(
+        warnings.contains("2 were cut off by `max_tokens`") && warnings.contains("retry_truncated")
+    );
+}

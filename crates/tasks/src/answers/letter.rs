@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::{json::json_values, pattern, without_reasoning};
+use super::{folded, json::json_values, languages, pattern, without_reasoning};
 use crate::{
     question::letter_index,
     words::{is_unspaced, words},
@@ -21,20 +21,21 @@ pattern!(OTHER_MARKUP, r"\\[a-z]+\s*\{|\\[()\[\]]|</?[A-Za-z_]{2,}>|</?[biu]>|[*
 pattern!(
     SECOND_THOUGHT,
     r"(?i)(?:[.!?…\n—]|\bno\b|\bbut\b)[\s,]*",
-    r"(?:wait|actually|correction|on second thoughts?|on reflection|scratch that|i mean)\b"
+    r"(?:wait|actually|correction|on second thoughts?|on reflection|scratch that|i mean)(?:,? actually)?\b"
 );
 // The text before a letter is matched without the word "option" and opening brackets.
 pattern!(
     LABEL,
-    r#"(?i)(?:\b(?:option|choice|letter|candidate|response|reply|message|answer) +)?[ ("'\[“«]*$"#
+    r"(?i)(?:\b(?:option|choice|letter|candidate|response|reply|message|answer) +|[选選]项|選項|選択肢)?",
+    r#"[ ("'\[【]*$"#
 );
 pattern!(
     STATES,
     r"(?i)(?:(?:\b(?:answer|choice|pick|selection|guess|verdict|prediction|conclusion|decision|",
-    r"respuesta|réponse|antwort|resposta|risposta|ответ|(?:best|correct|right|real|actual|likeliest|",
-    r"most \w+|chosen|selected)(?: \w+){1,2})\b|答案|答え|选择|정답)",
+    r"(?:best|correct|right|real|actual|likeliest|",
+    r"most \w+|chosen|selected)(?: \w+){1,2})\b)",
     r#"["']?(?:(?: (?:here|then|to this question))? ?(?:is|was|would be|should be|must be|"#,
-    r"has to be|will be|remains|es|est|ist|é|è|是|为|は)[\s:]*|\s*[:=\-–—→>]+\s*|[ ]*\n\s*)",
+    r"has to be|will be|remains)[\s:]*|\s*[:=\-–—→>]+\s*|[ ]*\n\s*)",
     r"|\b(?:i|we)(?:'d|'ll|'m| would| will| am)?(?: have to| still| therefore)? ",
     r"(?:pick|choose|chose|select|say|guess|vote for|go(?:ing)? (?:with|for)|opt for|settle on):?\s*)",
     r"(?:(?:probably|likely|most likely|clearly|definitely|therefore|still|the) *)*$"
@@ -55,7 +56,7 @@ pattern!(
 pattern!(
     NAMES,
     r"(?i)\b(?:plan|vitamin|grade|type|class|section|part|user|person|speaker|room|team|gate|",
-    r"appendix|figure|table|series|size|mr|mrs|ms|dr)\.? $"
+    r"appendix|figure|table|series|size|mr|mrs|ms|dr|statement|step|case|equation|point)\.? \(?$"
 );
 pattern!(
     CONCLUDES,
@@ -82,8 +83,20 @@ pattern!(
 );
 pattern!(
     JOINS,
-    r"(?i)^[)\]]? ?(?:[,/&]|,? ?\(?(?:or|and|vs\.?|to|through)(?: (?:maybe|possibly|perhaps))?)",
-    r" ?(?:option )?[(\[]?$"
+    r#"(?i)^[)\]"']? ?(?:[,/&;+]|,? ?\(?(?:or|and|vs\.?|to|through|y|o|ou|et|e|und|oder|и|или|或者?|和|与|及|と|か|와|과|또는)"#,
+    r#"(?: (?:maybe|possibly|perhaps))?) ?(?:\nanswer: )?(?:option )?[(\["']?$"#
+);
+pattern!(
+    FOLLOWS_NO_PRONOUN,
+    r"^ (?:is|because|since|as|or|and|with|for|which|fits|matches|seems|best)\b"
+);
+// `f(x)`, `I(t)`, `P(2, 3)`.
+pattern!(ARGUMENTS, r"^\((?:[A-Za-z]{0,2}[-+*/^=|,. 0-9])*[A-Za-z]{0,2}\)");
+pattern!(IN_ARGUMENTS, r"(?:^|[^A-Za-z])(?:[A-Za-z]|sin|cos|tan|log|ln|exp)\($");
+pattern!(
+    OPENS,
+    r#"(?i)^\W*(?:(?:the |my )?(?:(?:final|correct|best|right) )?(?:answer|option|choice)(?: is)?\W*|\p{Han}{1,6}\W*)?"#,
+    r#"(?<letter>[A-Z])(?:[)\]"']|[.,:!]| *$| *\n| [-–—(]| because| since)"#
 );
 pattern!(
     FOLLOWS_A_LETTER,
@@ -127,6 +140,13 @@ pub fn read_choice(reply: &str, options: &[String]) -> Option<usize> {
     }
 }
 
+/// A reply that was cut off, if it opens with the option that all of it chooses.
+pub fn opening_choice<'a>(cut_off: &'a str, options: &[String]) -> Option<&'a str> {
+    let opening =
+        OPENS.captures(&plain(cut_off)).and_then(|found| letter_index(&found["letter"]))?;
+    (read_choice(cut_off, options) == Some(opening)).then_some(cut_off)
+}
+
 /// The index, from 0 for A, of the letter that a reply chose among so many options.
 pub fn read_letter(reply: &str, options: usize) -> Option<usize> {
     let reply = without_reasoning(reply);
@@ -139,19 +159,18 @@ fn json_answer(reply: &str) -> Option<String> {
     json_values(reply).iter().rev().filter_map(Value::as_object).find_map(|object| {
         let field = |key: &&str| object.iter().find(|(name, _)| name.eq_ignore_ascii_case(key));
         let (_, value) = ANSWER_KEYS.iter().find_map(field)?;
-        Some(value.as_str().map_or_else(|| value.to_string(), String::from))
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        Some(
+            value.as_array().map_or_else(
+                || text(value),
+                |all| Vec::from_iter(all.iter().map(text)).join(" and "),
+            ),
+        )
     })
 }
 
 fn plain(reply: &str) -> String {
-    let narrow = |c: char| match c {
-        '！'..='～' => char::from_u32(c as u32 - 0xfee0).unwrap_or(c),
-        '’' => '\'',
-        '。' => '.',
-        '\u{a0}' | '\r' | '\t' => ' ',
-        _ => c,
-    };
-    let text: String = reply.chars().map(narrow).collect();
+    let text = folded(reply);
     let text = ANSWER_MARKUP.replace_all(&text, "\nanswer: ");
     OTHER_MARKUP.replace_all(&text, "").trim().to_owned()
 }
@@ -169,7 +188,9 @@ fn in_prose(text: &str) -> Option<usize> {
             .is_some_and(|rest| words(rest).next().is_some_and(|word| word == "no"))
         {
             return None;
-        } else if let Some(mention) = mentions.iter().find(|mention| mention.at == turn + 2) {
+        } else if let Some(mention) =
+            mentions.iter().find(|mention| (turn + 1..=turn + 2).contains(&mention.at))
+        {
             // "Actually, C".
             return (mention.stance == Stance::Passing && ends_sentence(after(text, mention.at)))
                 .then_some(mention.index);
@@ -210,8 +231,13 @@ fn mentions(text: &str) -> Vec<Mention> {
             continue;
         }
         let between = |last: &Mention| text.get(last.at + 1..at).filter(|gap| gap.len() < REACH);
-        let joined = found.last().and_then(between).is_some_and(|gap| JOINS.is_match(gap));
+        let joins = |gap| JOINS.is_match(gap) || (gap == " " && c.is_ascii_uppercase());
+        let joined = found.last().and_then(between).is_some_and(joins);
         let Some(mut stance) = stance(c, before, after, joined) else { continue };
+        // Further down, "(a)" numbers a part of the working.
+        if stance == Stance::Label && c.is_ascii_lowercase() && at > 1 {
+            stance = Stance::Passing;
+        }
         // In "B, A is too formal" and "not A, B" the comma joins nothing.
         let is_contrast =
             |last: &Mention| last.stance == Stance::Rejected && before.ends_with(", ");
@@ -235,20 +261,25 @@ fn after(text: &str, at: usize) -> &str {
     text.get(at + 1..text.floor_char_boundary(at + REACH)).unwrap_or_default()
 }
 
-/// Not part of a word, nor of "I'd", "e.g.", "B-side", "N/A" or "C++".
+/// Not part of a word, nor of "I'd", "e.g.", "B-side", "N/A", "C++" or "f(x)".
 fn stands_alone(before: &str, after: &str) -> bool {
     fn is_attached(mut side: impl Iterator<Item = char>) -> bool {
-        let in_word = |c: char| c.is_alphanumeric() && !is_unspaced(c);
+        let in_word =
+            |c: char| c.is_alphanumeric() && !is_unspaced(c) && !languages::joins_particles(c);
         match side.next() {
             Some('\'' | '-' | '.') => side.next().is_some_and(in_word),
             next => next.is_some_and(|c| in_word(c) || c == '+'),
         }
     }
-    !is_attached(before.chars().rev()) && !is_attached(after.chars()) && !before.ends_with("N/")
+    let is_function = || ARGUMENTS.is_match(after) || IN_ARGUMENTS.is_match(before);
+    !is_attached(before.chars().rev())
+        && !is_attached(after.chars())
+        && !before.ends_with("N/")
+        && !is_function()
 }
 
 fn ends_sentence(after: &str) -> bool {
-    let rest = after.trim_start_matches([' ', ')', ']', '"', '\'', '”', '»']);
+    let rest = after.trim_start_matches([' ', ')', ']', '"', '\'']);
     rest.is_empty() || rest.starts_with(['.', '!', '\n'])
 }
 
@@ -257,18 +288,26 @@ fn stance(letter: char, before: &str, after: &str, joined: bool) -> Option<Stanc
     let label = LABEL.find(before).map_or(before.len(), |found| found.start());
     let (lead, label) = before.split_at_checked(label)?;
     let is_bracketed = after.starts_with([')', ']']);
-    let after = after.trim_start_matches([')', ']', '"', '\'', '”', '»']);
+    let after = after.trim_start_matches([')', ']', '】', '"', '\'']);
     let starts_line =
         lead.trim_end_matches([' ', '-', '>']).chars().last().is_none_or(|c| c == '\n');
-    let is_stated = STATES.is_match(lead) && !DOUBTS.is_match(lead);
+    let is_stated_abroad = languages::states(lead, after);
+    let is_stated = (STATES.is_match(lead) || is_stated_abroad) && !DOUBTS.is_match(lead);
     let runs_on = !is_bracketed
         && after.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
     let is_named = label.contains(char::is_alphabetic);
     let in_sentence = is_named || lead.ends_with(char::is_alphabetic);
     let is_word = match letter {
-        'I' => runs_on,
+        'A' | 'I'
+            if is_stated_abroad && (!after.is_ascii() || languages::follows_a_letter(after)) =>
+        {
+            false
+        }
+        'I' => runs_on && !FOLLOWS_NO_PRONOUN.is_match(after),
         'A' => runs_on && !in_sentence && !FOLLOWS_A_LETTER.is_match(after),
         'a' | 'i' if runs_on => !after.starts_with(" or "),
+        // Words in the Romance languages.
+        'e' | 'o' | 'y' if runs_on => true,
         'a'..='z' => {
             !(is_stated || is_bracketed || is_named || joined || (starts_line && !runs_on))
         }
@@ -288,8 +327,10 @@ fn stance(letter: char, before: &str, after: &str, joined: bool) -> Option<Stanc
         }
         false => IS_REJECTED.is_match(after),
     };
-    Some(if REJECTS.is_match(lead) {
+    Some(if REJECTS.is_match(lead) || languages::rejects(lead, after) {
         Stance::Rejected
+    } else if languages::doubts(lead) {
+        Stance::Passing
     } else if is_stated && !after.starts_with('?') && !(runs_on && IS_REJECTED.is_match(after)) {
         // "Answer:" above a walk through the options states nothing.
         if starts_line && runs_on { Stance::Passing } else { Stance::Stated }

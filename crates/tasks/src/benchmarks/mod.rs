@@ -5,16 +5,21 @@ mod next_message;
 mod probe;
 mod task_file;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Item, Reply, TaskSpec, text::suggestion};
+use evalsweep_grid::{CallError, DatasetSource, Digest, Item, Reply, TaskSpec, text::suggestion};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     DatasetError, Graded, Ruling, Sheet, TaskError, TaskInfo,
+    answers::opening_choice,
     asker::{Asker, shortened},
-    files::{Row, file_name, with_plain_names},
+    files::{Layout, Row, file_name, with_plain_names},
     question::Question,
 };
 
@@ -46,6 +51,12 @@ pub trait Benchmark: Send + Sync {
         reply: &Reply,
         asker: &mut Asker<'_>,
     ) -> Result<Option<Grade>, CallError>;
+
+    /// What to score of a reply that was cut off. Unless it opens with its answer, it was still
+    /// working towards one.
+    fn opening<'a>(&self, cut_off: &'a str, question: &Question) -> Option<&'a str> {
+        opening_choice(cut_off, &question.options)
+    }
 
     fn judging(&self) -> Judging {
         Judging::Never
@@ -88,6 +99,7 @@ pub struct Posed {
 #[derive(Debug, Default)]
 pub struct Grade {
     pub predicted: String,
+    pub vote: String,
     pub score: f64,
     pub metrics: BTreeMap<String, f64>,
 }
@@ -97,8 +109,13 @@ impl Grade {
         Self {
             predicted: shortened(predicted.as_ref(), PREDICTED_CHARS),
             score: score.into(),
-            metrics: BTreeMap::new(),
+            ..Self::default()
         }
+    }
+
+    /// Names the answer by what it says, so that seeds can be counted whatever their letters.
+    pub fn voting(self, answer: &str) -> Self {
+        Self { vote: format!("{:08x}", Digest::of(answer.as_bytes()).number() as u32), ..self }
     }
 }
 
@@ -112,6 +129,9 @@ pub enum Judging {
 /// Turns rows into items on the client, and tells workers how to ask them.
 pub struct Reader {
     pub task: TaskSpec,
+    /// How the rows are read, in a line.
+    pub description: String,
+    pub warnings: Vec<String>,
     pub read: Box<dyn Fn(Row) -> Result<Item, String> + Send>,
 }
 
@@ -119,29 +139,60 @@ impl BuiltIn {
     fn reader(&self) -> Reader {
         let task = TaskSpec { kind: self.name.into(), settings: json!({}) };
         let read = self.read;
-        Reader { task, read: Box::new(move |row| read(with_plain_names(row))) }
-    }
-}
-
-/// The reader for a dataset's `task`: a built-in's name, or a task file.
-pub fn named(task: &Path, shots: Option<u32>) -> Result<Reader, DatasetError> {
-    // A grid makes every `task` relative to itself, so only the last part can be a name.
-    let name = file_name(task);
-    match BUILT_IN.iter().find(|kind| kind.name == name) {
-        _ if task.is_file() => task_file::from_file(task, shots),
-        Some(kind) => Ok(kind.reader()),
-        None => {
-            let hint = suggestion(&name, BUILT_IN.iter().map(|kind| kind.name));
-            Err(DatasetError::new(task.display(), format!("no such task file or task{hint}")))
+        let (description, warnings) = (format!("the built-in task `{}`", self.name), Vec::new());
+        Reader {
+            task,
+            description,
+            warnings,
+            read: Box::new(move |row| read(with_plain_names(row))),
         }
     }
 }
 
-pub fn recognise(first: &Row) -> Result<Reader, String> {
-    let plain = with_plain_names(first.clone());
-    match BUILT_IN.iter().find(|kind| (kind.recognises)(&plain)) {
-        Some(kind) => Ok(kind.reader()),
-        None => task_file::from_columns(first),
+/// What a dataset's `task` says, before any data is read.
+#[derive(Serialize)]
+pub enum Recipe {
+    Unnamed,
+    BuiltIn(&'static str),
+    File(#[serde(skip)] PathBuf, Box<task_file::Definition>),
+}
+
+impl Recipe {
+    pub fn of(source: &DatasetSource) -> Result<Self, DatasetError> {
+        let Some(task) = &source.task else { return Ok(Self::Unnamed) };
+        // A grid makes every `task` relative to itself, so only the last part can be a name.
+        let name = file_name(task);
+        match BUILT_IN.iter().find(|kind| kind.name == name) {
+            _ if task.is_file() => Ok(Self::File(
+                task.clone(),
+                task_file::Definition::load(task, source.shots)?.into(),
+            )),
+            Some(kind) => Ok(Self::BuiltIn(kind.name)),
+            None => {
+                let hint = suggestion(&name, BUILT_IN.iter().map(|kind| kind.name));
+                Err(DatasetError::new(task.display(), format!("no such task file or task{hint}")))
+            }
+        }
+    }
+
+    /// `first` is the first row of `data`, which is at `path`.
+    pub fn reader(self, path: &Path, data: &Layout, first: &Row) -> Result<Reader, DatasetError> {
+        let is_it = |kind: &&BuiltIn| match &self {
+            Self::Unnamed => (kind.recognises)(&with_plain_names(first.clone())),
+            Self::BuiltIn(name) => kind.name == *name,
+            Self::File(..) => false,
+        };
+        match (BUILT_IN.iter().find(is_it), self) {
+            (Some(kind), _) => Ok(kind.reader()),
+            (None, Self::File(file, definition)) => {
+                task_file::reader(Some(*definition), data, |why| {
+                    DatasetError::new(file.display(), why)
+                })
+            }
+            (None, _) => {
+                task_file::reader(None, data, |why| DatasetError::new(path.display(), why))
+            }
+        }
     }
 }
 

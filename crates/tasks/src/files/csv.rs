@@ -15,7 +15,7 @@ use crate::DatasetError;
 
 const DELIMITERS: [u8; 4] = *b"|\t;,";
 /// As many as a spreadsheet has.
-const MAX_COLUMNS: usize = 16_384;
+pub const MAX_COLUMNS: usize = 16_384;
 /// Read after the file. If it turns up inside a cell, a quote was left open.
 const END_LINE: &str = "\n\u{4}end of file\n";
 
@@ -26,9 +26,17 @@ pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
         DELIMITERS.into_iter().filter_map(|delimiter| Some((fit(start, delimiter)?, delimiter)));
     let delimiter = fits.max_by_key(|(fit, _)| *fit).map(|(_, delimiter)| delimiter);
     let text = text.chain(END_LINE.as_bytes()).take(0);
-    let mut lines = bounded(reader(text, delimiter.unwrap_or(b',')))
-        .filter(|line| !line.as_ref().is_ok_and(is_blank));
-    let is_title = |line: &StringRecord| delimiter.is_some() && filled(line) < 2;
+    table(file, bounded(reader(text, delimiter.unwrap_or(b','))), delimiter.is_some())
+}
+
+/// The rows under a header. Where there are several columns, a line with one cell above it is a title.
+pub fn table(
+    file: &DataFile,
+    lines: impl Iterator<Item = csv::Result<StringRecord>> + Send + 'static,
+    has_columns: bool,
+) -> Result<Records, DatasetError> {
+    let mut lines = lines.filter(|line| !line.as_ref().is_ok_and(is_blank));
+    let is_title = |line: &StringRecord| has_columns && filled(line) < 2;
     let header = match lines.find(|line| !line.as_ref().is_ok_and(is_title)) {
         Some(header) => header.map_err(|error| file.error(describe(&error)))?,
         None => return Err(file.error("it has no header row")),

@@ -1,7 +1,7 @@
 //! Finds which files of a folder or zip are the dataset.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
@@ -11,22 +11,15 @@ use evalsweep_grid::{DatasetSource, Hasher};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{
-    DataFile, Record, Records, Row, extension, file_name,
-    hub::{Hub, split_of},
-    json,
-};
+use super::{DataFile, Record, Records, Row, extension, file_name, hub::Hub, json, shards};
 use crate::DatasetError;
 
 /// In a folder that has one of these, it is the dataset and the other files are not.
 const MAIN_FILES: [&str; 3] = ["dataset.json", "benchmark.parquet", "benchmark.jsonl"];
-/// A folder's shards are its files of the first of these formats that it has.
-pub const FORMATS: [&str; 6] = ["parquet", "jsonl", "ndjson", "json", "csv", "tsv"];
-/// What Hugging Face's tools leave beside the data.
-pub const NOT_DATA: [&str; 3] = ["dataset_info.json", "dataset_infos.json", "state.json"];
 /// Stops links that lead in circles.
 const MAX_DEPTH: usize = 6;
 
+#[derive(Clone)]
 pub enum Layout {
     /// Files of rows, read one after another.
     Tables(Vec<DataFile>),
@@ -48,7 +41,10 @@ pub fn locate(source: &DatasetSource) -> Result<Layout, DatasetError> {
         let problem = "`revision` applies only to hf:// datasets; remove it";
         return Err(DatasetError::new(source.path.display(), problem));
     }
-    Layout::of(DataFile::new(&source.path))
+    match DatasetSource::is_pattern(&source.path) {
+        true => Layout::matching(&source.path),
+        false => Layout::of(DataFile::new(&source.path)),
+    }
 }
 
 impl Layout {
@@ -63,6 +59,19 @@ impl Layout {
             return Ok(Self::Pairs { inputs: root, outputs: DataFile::new(&partner) });
         }
         if is_folder { Self::of_folder(root, 0) } else { Ok(Self::Zip(root)) }
+    }
+
+    fn matching(path: &Path) -> Result<Self, DatasetError> {
+        let fail = |problem: &str| DatasetError::new(path.display(), problem);
+        let pattern = glob::Pattern::new(&file_name(path)).map_err(|error| fail(error.msg))?;
+        let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let mut files = DataFile::new(folder).entries()?;
+        files.retain(|file| pattern.matches(&file.name()) && shards::is_data(&file.name()));
+        if files.is_empty() {
+            Err(fail("no data file matches this pattern"))
+        } else {
+            Ok(Self::Tables(files))
+        }
     }
 
     fn of_folder(folder: DataFile, depth: usize) -> Result<Self, DatasetError> {
@@ -87,16 +96,11 @@ impl Layout {
         if entries.iter().any(|entry| entry.name().ends_with("_input.json")) {
             return Ok(Self::Pairs { inputs: folder.clone(), outputs: folder });
         }
-        if let Some(shards) = shards(&entries) {
-            let names: Vec<String> = shards.iter().map(DataFile::name).collect();
-            let splits: BTreeSet<&str> = names.iter().filter_map(|name| split_of(name)).collect();
-            if splits.len() > 1 {
-                let splits = Vec::from_iter(splits).join(", ");
-                return Err(
-                    folder.error(format!("it holds several splits ({splits}); name one file"))
-                );
-            }
-            return Ok(Self::Tables(shards));
+        let names = Vec::from_iter(entries.iter().map(DataFile::name));
+        let table = shards::one_table(&Vec::from_iter(names.iter().map(String::as_str)));
+        let table = table.map_err(|problem| folder.error(problem))?;
+        if !table.is_empty() {
+            return Ok(Self::Tables(table.into_iter().filter_map(named).cloned().collect()));
         }
         let inner: Vec<_> = entries.iter().filter(|e| e.path.is_dir() || e.is_zip()).collect();
         match inner.as_slice() {
@@ -104,7 +108,10 @@ impl Layout {
             [only] if !only.is_zip() && depth < MAX_DEPTH => {
                 Self::of_folder((*only).clone(), depth + 1)
             }
-            _ => Err(folder.error("it holds no JSON, JSONL, CSV or Parquet file; name the data")),
+            _ => {
+                Err(folder
+                    .error("it holds no JSON, JSONL, CSV, XLSX or Parquet file; name the data"))
+            }
         }
     }
 
@@ -140,14 +147,6 @@ impl Layout {
         }
         Ok(())
     }
-}
-
-fn shards(entries: &[DataFile]) -> Option<Vec<DataFile>> {
-    let data = entries.iter().filter(|entry| !NOT_DATA.contains(&entry.name().as_str()));
-    FORMATS.into_iter().find_map(|format| {
-        let of_format = data.clone().filter(|entry| extension(&entry.path) == format);
-        Some(of_format.cloned().collect::<Vec<_>>()).filter(|files| !files.is_empty())
-    })
 }
 
 fn pairs(inputs: DataFile, outputs: DataFile) -> Result<Records, DatasetError> {

@@ -2,11 +2,14 @@
 
 mod csv;
 mod fields;
+mod gzip;
 mod hub;
 mod json;
 mod layout;
 mod literal;
 mod parquet;
+mod shards;
+mod xlsx;
 mod zip;
 
 use std::{
@@ -21,7 +24,7 @@ pub use evalsweep_grid::text::extension;
 
 pub use self::{
     fields::{Fields, as_list, as_text, plain_name, with_plain_names},
-    layout::locate,
+    layout::{Layout, locate},
     literal::literal,
 };
 use crate::DatasetError;
@@ -73,13 +76,11 @@ impl DataFile {
 
     /// Streams the rows, telling the format by content where the name does not.
     pub fn records(&self) -> Result<Records, DatasetError> {
-        let mut magic = Vec::new();
-        self.open()?.take(4).read_to_end(&mut magic).map_err(|cause| self.unreadable(cause))?;
-        match (magic.as_slice(), extension(&self.path).as_str()) {
+        match (self.magic()?.as_slice(), shards::format_of(&file_name(&self.path)).as_str()) {
             (b"PAR1", _) | (_, "parquet") => parquet::records(self),
-            ([0x1f, 0x8b, ..], _) => Err(self.error("it is compressed with gzip; unpack it first")),
-            ([b'P', b'K', 3, 4] | [0xd0, 0xcf, ..], _) => {
-                Err(self.error("it is a spreadsheet or an archive; save it as CSV or JSONL"))
+            ([b'P', b'K', 3, 4], _) => xlsx::records(self),
+            ([0xd0, 0xcf, ..], _) => {
+                Err(self.error("it is an old or locked workbook; save it as XLSX or CSV"))
             }
             (_, "arrow") => Err(self.error("Arrow files are not read; save it as Parquet")),
             (_, "csv" | "tsv") => csv::records(self),
@@ -91,9 +92,21 @@ impl DataFile {
         File::open(&self.path).map_err(|cause| self.unreadable(cause))
     }
 
+    fn magic(&self) -> Result<Vec<u8>, DatasetError> {
+        let mut magic = Vec::new();
+        self.open()?.take(4).read_to_end(&mut magic).map_err(|cause| self.unreadable(cause))?;
+        Ok(magic)
+    }
+
     fn text(&self) -> Result<impl BufRead + Send + use<>, DatasetError> {
+        let bytes: Box<dyn Read + Send> = match self.magic()?.starts_with(&gzip::MAGIC) {
+            true => {
+                Box::new(gzip::Unpacked::new(self.open()?).map_err(|cause| self.unreadable(cause))?)
+            }
+            false => Box::new(self.open()?),
+        };
         // The decoder's first read gives three bytes, too few to tell a format's details by.
-        let (mut rest, mut start) = (decoded(self.open()?), Vec::new());
+        let (mut rest, mut start) = (decoded(bytes), Vec::new());
         let read = rest.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start);
         read.map_err(|cause| self.unreadable(cause))?;
         Ok(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(rest)))
@@ -112,7 +125,7 @@ impl DataFile {
     }
 }
 
-/// The rows of a JSON, JSONL, CSV or Parquet file, whose names are in lower case with underscores.
+/// The rows of a file in any of these formats, whose names are in lower case with underscores.
 pub fn read_rows(path: &Path) -> Result<Vec<Row>, DatasetError> {
     DataFile::new(path).records()?.map(|record| Ok(with_plain_names(record?.row))).collect()
 }

@@ -56,7 +56,7 @@ pub trait Mode: Sync {
             question: question.in_full(),
             is_in_prompt: true,
         });
-        asker.calls.call(Request { material, ..asker.tested(vec![message]) }).await
+        asker.tested(Request { material, messages: vec![message], ..Request::default() }).await
     }
 }
 

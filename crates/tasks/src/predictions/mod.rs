@@ -114,7 +114,7 @@ pub fn attach_predictions(
             Ok(item)
         }))
     });
-    Ok(OpenDataset { task: dataset.task, items: Box::new(items) })
+    Ok(OpenDataset { items: Box::new(items), ..dataset })
 }
 
 /// Makes an item's body what it was before [`attach_predictions`]. Returns whether that changed it.

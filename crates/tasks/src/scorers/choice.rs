@@ -4,7 +4,12 @@ use async_trait::async_trait;
 use evalsweep_grid::CallError;
 
 use super::{Case, Scorer};
-use crate::{answers::read_choice, asker::Asker, benchmarks::Grade, question::letter};
+use crate::{
+    answers::{opening_choice, read_choice},
+    asker::Asker,
+    benchmarks::Grade,
+    question::{Question, letter},
+};
 
 pub struct Choice;
 
@@ -14,13 +19,18 @@ impl Scorer for Choice {
         Ok(grade_choice(case.answer, &case.question.options, &case.expected.concat()))
     }
 
+    fn opening<'a>(&self, cut_off: &'a str, question: &Question) -> Option<&'a str> {
+        opening_choice(cut_off, &question.options)
+    }
+
     fn is_choice(&self) -> bool {
         true
     }
 }
 
 pub fn grade_choice(reply: &str, options: &[String], expected: &str) -> Option<Grade> {
-    let predicted = letter(read_choice(reply, options)?).to_string();
+    let index = read_choice(reply, options)?;
+    let predicted = letter(index).to_string();
     let is_right = predicted == expected;
-    Some(Grade::new(predicted, is_right))
+    Some(Grade::new(predicted, is_right).voting(options.get(index)?))
 }

@@ -48,6 +48,11 @@ pub trait Scorer: Sync {
         Ok(())
     }
 
+    /// What to score of a reply that was cut off, if it can be told to open with its answer.
+    fn opening<'a>(&self, _cut_off: &'a str, _: &Question) -> Option<&'a str> {
+        None
+    }
+
     /// Whether it picks among lettered options.
     fn is_choice(&self) -> bool {
         false

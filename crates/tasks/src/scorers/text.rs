@@ -5,10 +5,20 @@ use evalsweep_grid::CallError;
 
 use super::{Case, Scorer};
 use crate::{
+    answers::{folded, joins_particles, pattern},
     asker::Asker,
     benchmarks::Grade,
-    words::{is_unspaced, words},
+    words::is_unspaced,
 };
+
+/// How much of the text before a match can show that it is inside a number.
+const REACH: usize = 8;
+
+pattern!(NUMBER_BEGUN, r"(?:[0-9][./:^]|(?:^|[^\w)])[-.]\$?)$");
+pattern!(NUMBER_GOES_ON, r"^(?:[./:^][0-9]|,[0-9]{1,3}(?:[^0-9]|$))");
+pattern!(GROUP, r"^[0-9]{1,3}(?:[^0-9]|$)");
+// All of ASCII's punctuation, but for a number's sign, decimal point and fraction bar.
+pattern!(PUNCTUATION, r"(?<kept>(?:^|\s)-\b|\b[./]\b)(?<digit>[0-9])|[[:punct:]]");
 
 /// Scores an answer against one expected answer.
 pub struct Comparison(fn(&str, &str) -> f64);
@@ -22,33 +32,70 @@ pub const F1: Comparison = Comparison(f1);
 impl Scorer for Comparison {
     async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
         let scores = case.expected.iter().map(|expected| self.0(case.answer, expected));
-        Ok(Some(Grade::new(case.answer, scores.fold(0.0, f64::max))))
+        Ok(Some(Grade::new(case.answer, scores.fold(0.0, f64::max)).voting(&plain(case.answer))))
     }
 }
 
 /// In lower case, singly spaced, and without the quotes, emphasis and full stop around it.
 fn plain(text: &str) -> String {
-    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
-    let bare = spaced.trim_end_matches('.').trim_matches(['"', '*', '`']).trim_end_matches('.');
+    let spaced =
+        Vec::from_iter(folded(text).split_whitespace()).join(" ").to_lowercase().replace('—', "-");
+    let is_wrapping = |c| ['"', '\'', '*', '`', ' '].contains(&c);
+    let bare =
+        spaced.trim_start_matches(is_wrapping).trim_end_matches(|c| is_wrapping(c) || c == '.');
     if bare.is_empty() { spaced } else { bare.to_owned() }
 }
 
-/// As whole words: "42" does not contain "4".
+/// As whole words and numbers: neither "42" nor "4.5" contains "4".
 fn contains(answer: &str, expected: &str) -> bool {
     let (answer, expected) = (plain(answer), plain(expected));
-    let in_word = |c: char| c.is_alphanumeric() && !is_unspaced(c);
+
+    let in_word = |c: char| c.is_alphanumeric() && !is_unspaced(c) && !joins_particles(c);
+    let is_digit = |c: char| c.is_ascii_digit();
     answer.match_indices(&expected).any(|(at, found)| {
-        let before = answer.get(..at).unwrap_or_default();
-        let after = answer.get(at + found.len()..).unwrap_or_default();
-        let continues = before.ends_with(in_word) && found.starts_with(in_word);
-        !(continues || after.starts_with(in_word) && found.ends_with(in_word))
+        let before =
+            answer.get(answer.ceil_char_boundary(at.saturating_sub(REACH))..at).unwrap_or_default();
+        let (rest, after) = (
+            answer.get(at..).unwrap_or_default(),
+            answer.get(at + found.len()..).unwrap_or_default(),
+        );
+        let is_group = before.strip_suffix(',').is_some_and(|it| it.ends_with(is_digit))
+            && GROUP.is_match(rest);
+        let splits_word = before.ends_with(in_word)
+            && found.starts_with(|c| in_word(c) || c == '-')
+            || after.starts_with(in_word) && found.ends_with(in_word);
+        let splits_number = found.starts_with(is_digit)
+            && (is_group || NUMBER_BEGUN.is_match(before))
+            || found.ends_with(is_digit) && NUMBER_GOES_ON.is_match(after);
+        !splits_word && !splits_number
     })
 }
 
-/// Over words, without articles.
+/// SQuAD's: in lower case, without punctuation and articles. As in MLQA, a character of a script
+/// without spaces is a word.
+fn tokens(text: &str) -> Vec<String> {
+    let lower = folded(text).to_lowercase();
+    let bare = PUNCTUATION.replace_all(&lower, |found: &regex::Captures| {
+        let is_in_number = |kept: regex::Match| {
+            kept.as_str().ends_with('-')
+                || lower
+                    .get(..kept.start())
+                    .is_some_and(|it| it.ends_with(|c: char| c.is_ascii_digit()))
+        };
+        let part = |name| found.name(name).map_or("", |it| it.as_str());
+        let kept = if found.name("kept").is_some_and(is_in_number) { part("kept") } else { "" };
+        format!("{kept}{}", part("digit"))
+    });
+    let spaced = |c: char| if is_unspaced(c) { format!(" {c} ") } else { c.to_string() };
+    let bare: String = bare.chars().map(spaced).collect();
+    bare.split_whitespace()
+        .filter(|word| !["a", "an", "the"].contains(word))
+        .map(String::from)
+        .collect()
+}
+
 fn f1(answer: &str, expected: &str) -> f64 {
-    let bag = |text| words(text).filter(|word| !["a", "an", "the"].contains(&&**word));
-    let (given, mut wanted): (Vec<_>, Vec<_>) = (bag(answer).collect(), bag(expected).collect());
+    let (given, mut wanted) = (tokens(answer), tokens(expected));
     if wanted.is_empty() {
         return EXACT.0(answer, expected);
     }

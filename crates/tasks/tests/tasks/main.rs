@@ -5,10 +5,12 @@
 mod agents;
 mod answers;
 mod choices;
+mod doubts;
 mod golden;
 mod modes;
 mod probe;
 mod readers;
 mod replay;
+mod scorers;
 mod support;
 mod task_files;

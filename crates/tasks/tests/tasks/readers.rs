@@ -84,9 +84,9 @@ fn a_broken_file_is_named_with_its_row() {
 #[test]
 fn shards_are_read_in_order_unless_the_folder_is_unfinished() {
     let folder = Folder::new();
-    for id in ["b", "a"] {
+    for (part, id) in [(1, "b"), (0, "a")] {
         folder.write(
-            &format!("data/{id}.jsonl"),
+            &format!("data/part-{part}.jsonl"),
             json!({"id": id, "question": "?", "answer": 1}).to_string(),
         );
     }
@@ -95,7 +95,10 @@ fn shards_are_read_in_order_unless_the_folder_is_unfinished() {
     assert_eq!(ids, ["a", "b"]);
     folder.write("data/test.jsonl", "");
     folder.write("data/train.jsonl", "");
-    assert_says(&items(&source(folder.path())).unwrap_err(), &["several splits (test, train)"]);
+    assert_says(
+        &items(&source(folder.path())).unwrap_err(),
+        &["several splits", "test.jsonl, train.jsonl"],
+    );
     folder.write("UNFINISHED", "");
     assert_says(&items(&source(folder.path())).unwrap_err(), &["unfinished"]);
 }

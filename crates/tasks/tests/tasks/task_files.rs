@@ -1,17 +1,17 @@
-use evalsweep_grid::{DatasetSource, Finish, Reply, Role, Status};
+use evalsweep_grid::{DatasetSource, Role, Status};
 use evalsweep_tasks::open;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-const PLAIN: &str = "question = '{{ q }}'\nexpected = '{{ a }}'\n";
+pub const PLAIN: &str = "question = '{{ q }}'\nexpected = '{{ a }}'\n";
 
-fn dataset(folder: &Folder, task: &str, rows: Value) -> DatasetSource {
+pub fn dataset(folder: &Folder, task: &str, rows: Value) -> DatasetSource {
     let task = Some(folder.write("task.toml", task));
     DatasetSource { task, ..source(folder.write("rows.json", rows.to_string())) }
 }
 
-fn lab(keys: &str, row: Value) -> Lab {
+pub fn lab(keys: &str, row: Value) -> Lab {
     Lab::of(open(&dataset(&Folder::new(), &format!("{PLAIN}{keys}"), json!([row]))).unwrap())
 }
 
@@ -22,7 +22,7 @@ fn scorers_score() {
     let cases = [
         (number, json!("1,000"), "2 + 998 = $1000.00.", Some(1.0)),
         (number, json!(-3), "It falls to -3 degrees", Some(1.0)),
-        (number, json!(-3), "From 5-3", Some(0.0)),
+        (number, json!(-3), "From 5-3", None),
         (number, json!(0.5), "\\boxed{1/2} after 3 steps", Some(1.0)),
         (number, json!(0.5), "\\boxed{\\frac{1}{2}}", Some(1.0)),
         (number, json!(7), "Seven, I think", None),
@@ -40,16 +40,6 @@ fn scorers_score() {
             lab(keys, json!({"q": "?", "a": expected})).run(0, "raw", &Script::saying(reply));
         assert_eq!(verdict.score.filter(|_| verdict.status == Status::Ok), score, "{reply}");
     }
-}
-
-#[test]
-fn working_that_was_cut_off_is_no_answer() {
-    let cut = Reply { text: "First, 5".into(), finish: Finish::Truncated, ..Reply::default() };
-    let script = Script::new(move |_, _| Ok(cut.clone()));
-    assert_eq!(
-        lab("scorer = 'number'", json!({"q": "?", "a": 5})).run(0, "raw", &script).detail,
-        "truncated"
-    );
 }
 
 #[test]

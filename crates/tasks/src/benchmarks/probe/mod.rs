@@ -83,6 +83,11 @@ impl Benchmark for Probe {
         Ok(Posed { question, expected: body.action, flaw: None })
     }
 
+    /// Only whole JSON is ever read.
+    fn opening<'a>(&self, cut_off: &'a str, _: &Question) -> Option<&'a str> {
+        Some(cut_off).filter(|text| text.trim_start().starts_with(['{', '`']))
+    }
+
     async fn score(
         &self,
         item: &Item,

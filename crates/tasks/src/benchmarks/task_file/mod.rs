@@ -4,23 +4,23 @@
 
 mod columns;
 mod definition;
+mod key;
+mod order;
+mod reader;
 mod shapes;
 
-use std::path::Path;
-
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Finish, Hasher, Item, Reply};
+use evalsweep_grid::{CallError, Hasher, Item, Reply};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::definition::Definition;
-use super::{Benchmark, Grade, Judging, Posed, Reader};
+pub(super) use self::{definition::Definition, reader::reader};
+use super::{Benchmark, Grade, Judging, Posed};
 use crate::{
-    DatasetError, Graded, Ruling, TaskError, TaskInfo,
+    Graded, Ruling, TaskError, TaskInfo,
     asker::Asker,
-    files::Row,
-    question::{LETTER_ONLY, Question, letter, shuffled},
+    question::{LETTER_ONLY, Question, letter},
     scorers::{self, Case, Scorer},
 };
 
@@ -53,16 +53,9 @@ struct Body {
     /// For a choice, the index of the right option.
     correct: Option<usize>,
     expected: Vec<String>,
-}
-
-pub(super) fn from_file(path: &Path, shots: Option<u32>) -> Result<Reader, DatasetError> {
-    Definition::load(path, shots)?
-        .reader()
-        .map_err(|problem| DatasetError::new(path.display(), problem))
-}
-
-pub(super) fn from_columns(first: &Row) -> Result<Reader, String> {
-    columns::definition(first)?.reader()
+    /// In place of the task's, whose worked examples have this item among them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    introduction: Option<String>,
 }
 
 pub(super) fn build(settings: &Value) -> Result<Box<dyn Benchmark>, TaskError> {
@@ -85,13 +78,9 @@ impl TaskFile {
     }
 
     /// The last match's first group, or all of that match if it has none.
-    fn answer_in<'a>(&self, reply: &'a Reply) -> Option<&'a str> {
-        let Some(pattern) = &self.extract else {
-            // Reasoning that was cut off holds numbers and words, but no answer.
-            let is_whole = reply.finish != Finish::Truncated || self.scorer.is_choice();
-            return is_whole.then(|| reply.text.trim());
-        };
-        let found = pattern.captures_iter(&reply.text).last()?;
+    fn answer_in<'a>(&self, reply: &'a str) -> Option<&'a str> {
+        let Some(pattern) = &self.extract else { return Some(reply.trim()) };
+        let found = pattern.captures_iter(reply).last()?;
         let answer = found.iter().skip(1).flatten().next().or_else(|| found.get(0))?;
         Some(answer.as_str().trim()).filter(|answer| !answer.is_empty())
     }
@@ -110,7 +99,7 @@ impl Benchmark for TaskFile {
             true => {
                 let content =
                     Hasher::new("options").text(&body.question).json(&body.options).finish();
-                shuffled(body.options.len(), seed, content)
+                order::order(&body.options, seed, content)
             }
             false => (0..body.options.len()).collect(),
         };
@@ -118,9 +107,24 @@ impl Benchmark for TaskFile {
             Some(place) => letter(place).into(),
             None => body.expected.join(" | "),
         };
+        let flaws = [
+            (
+                body.introduction.is_some(),
+                "are among the worked examples; their own is left out of their prompts, and the next one is shown",
+            ),
+            (
+                self.settings.shuffle && order::refer_to_each_other(&body.options),
+                "have options that refer to others, so `shuffle` leaves those in place",
+            ),
+            (
+                self.settings.scorer == "exact" && expected.contains('\n'),
+                "expect an answer of several lines, which `exact` will hardly ever match; \
+                 a task file can pick out the part that counts",
+            ),
+        ];
         let usual = if self.scorer.is_choice() { LETTER_ONLY } else { "" };
         let question = Question {
-            introduction: self.settings.introduction.clone(),
+            introduction: body.introduction.unwrap_or_else(|| self.settings.introduction.clone()),
             history: item.history.clone(),
             summary_topic: "the facts that someone might later ask about".into(),
             text: body.question,
@@ -128,10 +132,11 @@ impl Benchmark for TaskFile {
             instruction: self.settings.instruction.as_deref().unwrap_or(usual).into(),
             ..Question::default()
         };
-        let flaw = "expect an answer of several lines, which `exact` will hardly ever match; \
-                    a task file can pick out the part that counts";
-        let is_flawed = self.settings.scorer == "exact" && expected.contains('\n');
-        Ok(Posed { question, expected, flaw: is_flawed.then_some(flaw) })
+        Ok(Posed {
+            question,
+            expected,
+            flaw: flaws.into_iter().find_map(|(is_so, flaw)| is_so.then_some(flaw)),
+        })
     }
 
     async fn score(
@@ -141,7 +146,7 @@ impl Benchmark for TaskFile {
         reply: &Reply,
         asker: &mut Asker<'_>,
     ) -> Result<Option<Grade>, CallError> {
-        let Some(answer) = self.answer_in(reply) else { return Ok(None) };
+        let Some(answer) = self.answer_in(&reply.text) else { return Ok(None) };
         let body = Body::deserialize(&item.body).map_err(super::damaged)?;
         let expected = body.correct.map_or(body.expected, |_| vec![posed.expected.clone()]);
         let rubric = self.settings.rubric.as_deref();
@@ -156,8 +161,7 @@ impl Benchmark for TaskFile {
         graded: &Graded,
     ) -> serde_json::Result<Vec<Ruling>> {
         let reference = Body::deserialize(&item.body)?.expected.join("\nor: ");
-        let reply = Reply { text: graded.reply.into(), ..Reply::default() };
-        Ok(Vec::from_iter(self.answer_in(&reply).map(|answer| Ruling {
+        Ok(Vec::from_iter(self.answer_in(graded.reply).map(|answer| Ruling {
             part: "answer",
             rubric: self.settings.rubric.as_deref().unwrap_or(scorers::RUBRIC).into(),
             question: question.asked(),
@@ -165,6 +169,17 @@ impl Benchmark for TaskFile {
             answer: answer.into(),
             grade: graded.score,
         })))
+    }
+
+    fn opening<'a>(&self, cut_off: &'a str, question: &Question) -> Option<&'a str> {
+        let Some(pattern) = &self.extract else { return self.scorer.opening(cut_off, question) };
+        let found = pattern.find(cut_off)?;
+        let is_first = !cut_off.get(..found.start())?.contains(char::is_alphanumeric);
+        // A match that runs to the cut may be part of a longer one.
+        let is_whole = found.end() < cut_off.len()
+            || !cut_off.ends_with(char::is_alphanumeric)
+            || self.is_choice();
+        cut_off.get(..found.end()).filter(|_| is_first && is_whole)
     }
 
     fn has_own_introduction(&self) -> bool {

@@ -1,16 +1,14 @@
 //! The shapes in which datasets keep options, answers and histories.
 
-use std::{cell::Cell, sync::Arc};
+use std::sync::Arc;
 
 use evalsweep_grid::{Block, Entry, History};
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    asker::shortened,
     files::{as_list, as_text, literal},
     history,
-    question::{MAX_OPTIONS, letter, letter_index},
+    question::{MAX_OPTIONS, letter},
     scorers::Scorer,
 };
 
@@ -22,12 +20,12 @@ const BLOCK_BYTES: usize = 4096;
 pub struct Options {
     pub texts: Vec<String>,
     /// The dataset's own names for them, if it has any.
-    labels: Vec<String>,
-    are_numbers: bool,
+    pub labels: Vec<String>,
+    pub are_numbers: bool,
 }
 
 impl Options {
-    /// A list, `{label: [], text: []}`, `{A: …, B: …}`, any of these as text, or a line for each.
+    /// A list of texts or of `{label, text}`, `{label: [], text: []}`, `{A: …, B: …}`, any of these as text, or a line for each.
     pub fn new(value: Value) -> Result<Self, String> {
         let (labels, values) = match value {
             Value::String(text) => match literal(&text) {
@@ -41,7 +39,7 @@ impl Options {
                 Some(texts) => (map.remove("label").and_then(as_list).unwrap_or_default(), texts),
                 None => map.into_iter().map(|(label, text)| (Value::from(label), text)).unzip(),
             },
-            other => (Vec::new(), as_list(other).ok_or("it must give a list")?),
+            other => as_list(other).ok_or("it must give a list")?.into_iter().map(labelled).unzip(),
         };
         let are_numbers = values.iter().all(Value::is_number);
         let texts: Option<Vec<String>> = values.into_iter().map(as_text).collect();
@@ -57,64 +55,12 @@ impl Options {
         }
         Ok(Self { texts, labels: labels.into_iter().filter_map(as_text).collect(), are_numbers })
     }
-
-    /// By the dataset's label, the letter, the option's own text, or an index from 0.
-    ///
-    /// A number may be either of the last two. The first that can only be one sets `reading` for
-    /// the whole column.
-    pub fn index_of(
-        &self,
-        expected: Value,
-        reading: &Cell<Option<Reading>>,
-    ) -> Result<usize, String> {
-        let is_index = expected.is_u64() && !self.are_numbers;
-        let text = as_text(expected).ok_or("it must give one option")?;
-        let text = text.trim();
-        let offered = |index: &usize| *index < self.texts.len();
-        let by_label = self.labels.iter().position(|label| label == text).filter(offered);
-        let by_letter = letter_index(text.trim_matches(['(', ')', '.'])).filter(offered);
-        if let Some(index) = by_label.or(by_letter) {
-            return Ok(index);
-        }
-        let by_index = text.strip_suffix(".0").unwrap_or(text).parse().ok().filter(offered);
-        let by_text = self.texts.iter().position(|option| option.trim() == text);
-        let (shown, last) = (shortened(text, 60), letter(self.texts.len().saturating_sub(1)));
-        let advice = "say which in a task file, with `expected_is = \"index\"` or `\"text\"`";
-        let (index, settled) = match (reading.get(), by_index, by_text) {
-            (Some(Reading::Index), Some(index), _) | (Some(Reading::Text), _, Some(index)) => {
-                return Ok(index);
-            }
-            (_, None, None) => {
-                return Err(format!(
-                    "{shown:?} is not a letter from A to {last}, an option's text, or an index counted from 0"
-                ));
-            }
-            (Some(Reading::Index), ..) => {
-                return Err(format!("{shown:?} is no index from 0, as the other answers are"));
-            }
-            (Some(Reading::Text), ..) => {
-                return Err(format!("{shown:?} is no option's text, as the other answers are"));
-            }
-            (None, Some(index), by_text) if is_index || by_text.is_none() => {
-                (index, Reading::Index)
-            }
-            (None, None, Some(index)) => (index, Reading::Text),
-            (None, Some(index), by_text) if by_text == Some(index) => return Ok(index),
-            (None, Some(_), _) => {
-                return Err(format!("{shown:?} may be an index or an option's text; {advice}"));
-            }
-        };
-        reading.set(Some(settled));
-        Ok(index)
-    }
 }
 
-/// What a column of answers to choices holds, where it is not letters or labels.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reading {
-    Index,
-    Text,
+fn labelled(option: Value) -> (Value, Value) {
+    let part = |names: &[&str]| names.iter().find_map(|name| option.get(name)).cloned();
+    let label = part(&["label", "letter", "key"]).unwrap_or_default();
+    (label, part(&["text", "option", "content", "value"]).unwrap_or(option))
 }
 
 /// One answer, or a list of which any is right.

@@ -87,9 +87,10 @@ impl AgentContext<'_, '_> {
             live: true,
             stop: stop.into_iter().map(String::from).collect(),
             material: Some(self.material.clone()),
-            ..self.asker.tested(messages)
+            messages,
+            ..Request::default()
         };
-        let reply = self.asker.calls.call(request).await?;
+        let reply = self.asker.tested(request).await?;
         let text = without_reasoning(&reply.text);
         // Some models take no stop sequence.
         let text = stop.and_then(|stop| text.split(stop).next()).unwrap_or(&text).trim().to_owned();

@@ -4,7 +4,13 @@ use async_trait::async_trait;
 use evalsweep_grid::{CallError, Reply};
 
 use super::{AgentContext, Strategy, corpus::in_full};
-use crate::answers::numbers;
+use crate::answers::pattern;
+
+// A rating decides the next call, so reading it in another way would make stored runs buy calls.
+pattern!(
+    RATING,
+    r"(?<minus>(?:^|[^\w)%])[-−])?(?<value>[0-9]+(?:\.[0-9]+)?|\B\.[0-9]+)(?:/(?<scale>[0-9]+))?"
+);
 
 const MAX_STEPS: usize = 4;
 const HITS: usize = 3;
@@ -46,7 +52,9 @@ impl Strategy for Reflexion {
 /// Also reads "Score: 0.9" and "9/10".
 fn rating(text: &str) -> Option<f64> {
     let rated = text.split_once(':').map_or(text, |(_, rated)| rated);
-    numbers(rated).next().filter(|rating| (0.0..=1.0).contains(rating))
+    let found = RATING.captures(rated).filter(|found| found.name("minus").is_none())?;
+    let scale = found.name("scale").map_or(Ok(1.0), |scale| scale.as_str().parse()).ok()?;
+    Some(found["value"].parse::<f64>().ok()? / scale).filter(|rating| (0.0..=1.0).contains(rating))
 }
 
 async fn trial(agent: &mut AgentContext<'_, '_>, lesson: &str) -> Result<Trial, CallError> {
