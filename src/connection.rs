@@ -1,9 +1,9 @@
 //! A run's coordinator, on a fleet or in this process, for every command that runs units.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use evalsweep_client::{Counts, Ending, Folder, Remote, follow};
+use evalsweep_client::{Counts, Ending, Folder, Remote, ReplySource, Start, follow};
 use evalsweep_grid::{Model, RunSpec};
 use tokio_util::sync::CancellationToken;
 
@@ -11,7 +11,7 @@ use crate::{
     args::ExecutionArgs,
     exit::bad_input,
     local::Local,
-    terminal::{Progress, note},
+    terminal::{Progress, money, note},
 };
 
 const LOCAL_WAIT: Duration = Duration::from_secs(60);
@@ -20,7 +20,14 @@ pub struct Connection {
     pub remote: Remote,
     local: Option<Local>,
     wait_for_worker: Option<Duration>,
-    had_calls: bool,
+    /// The output folder, if it has calls of this run.
+    own_calls: Option<PathBuf>,
+    reuse: Vec<String>,
+    sources: Vec<ReplySource>,
+    /// Whether the coordinator has a checkpoint of the run to go on from.
+    is_known: bool,
+    /// Whether it has or will get replies of models that it has not paid.
+    has_reused: bool,
     /// The ids of the models that the run has replies of.
     paid_models: Vec<String>,
     /// Those of them that cannot be called from here.
@@ -29,7 +36,8 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
-        let had_calls = folder.holds_calls();
+        let has_own = folder.holds_calls() && Folder::holds_own_calls(folder.path())?;
+        let own_calls = has_own.then(|| folder.path().to_owned());
         let wait = args.wait_seconds.map(Duration::from_secs);
         let (remote, local) = match args.place.fleet()? {
             Some(link) => (Remote::new(link, run), None),
@@ -44,13 +52,35 @@ impl Connection {
             );
         }
         let wait_for_worker = wait.or(local.as_ref().map(|_| LOCAL_WAIT));
-        let (paid_models, replay_only) = Default::default();
-        Ok(Self { remote, local, wait_for_worker, had_calls, paid_models, replay_only })
+        let (paid_models, replay_only, sources, is_known, has_reused) = Default::default();
+        let reuse = args.place.reuse.clone();
+        Ok(Self {
+            remote,
+            local,
+            wait_for_worker,
+            own_calls,
+            reuse,
+            sources,
+            is_known,
+            has_reused,
+            paid_models,
+            replay_only,
+        })
     }
 
     /// Finds out what the run has paid for, unless it is to start over.
     pub async fn look_back(&mut self, fresh: bool) -> Result<()> {
-        let earlier = self.remote.before_submitting().await?.filter(|_| !fresh);
+        let runs = self.remote.before_submitting().await?;
+        self.sources = ReplySource::resolve(
+            &self.reuse,
+            &Vec::from_iter(runs.iter().map(|it| it.run.clone())),
+        )?;
+        let earlier = runs.into_iter().find(|it| it.run == self.remote.run() && !fresh);
+        self.is_known = earlier.is_some();
+        let has_reused =
+            earlier.as_ref().map_or(self.own_calls.is_some(), |run| run.reused_calls > 0);
+        self.has_reused = has_reused || !self.sources.is_empty();
+        self.sources.extend(self.own_calls.clone().map(ReplySource::Folder));
         self.paid_models =
             earlier.into_iter().flat_map(|run| run.spending).map(|it| it.model_id).collect();
         Ok(())
@@ -67,7 +97,7 @@ impl Connection {
         for (model, reason) in
             local.unusable(models, self.wait_for_worker.unwrap_or(LOCAL_WAIT)).await
         {
-            if !self.paid_models.contains(&model.id) {
+            if !self.has_reused && !self.paid_models.contains(&model.id) {
                 return Err(bad_input(reason));
             } else if !self.replay_only.contains(&model.id) {
                 note(format_args!("Only stored replies of {} are used: {reason}", model.id));
@@ -81,15 +111,35 @@ impl Connection {
         if let Some(local) = &mut self.local {
             local.start_worker().await?;
         }
-        let status = self.remote.submit(spec, fresh).await?;
-        if !status.set_aside_as.is_empty() {
-            let name = &status.set_aside_as;
+        // A new run must exist before it can take replies, and must buy none meanwhile.
+        let hold = !self.is_known && !self.sources.is_empty();
+        let held = match hold {
+            true => Some(self.remote.submit(spec, Start { fresh, hold }).await?),
+            false => None,
+        };
+        for source in &self.sources {
+            let copied = source.copy_into(&self.remote).await?;
+            if copied > 0 {
+                note(format_args!("Reused {copied} replies of {source}."));
+            }
+        }
+        let status = self.remote.submit(spec, Start { fresh: fresh && !hold, hold: false }).await?;
+        let name = &held.as_ref().unwrap_or(&status).set_aside_as;
+        if !name.is_empty() {
             note(format_args!("The earlier checkpoint is kept as `{name}`; --name resumes it."));
         }
-        if self.had_calls && !fresh && self.paid_models.is_empty() {
+        let unused = status
+            .overlaps
+            .iter()
+            .filter(|it| !fresh && !self.sources.contains(&ReplySource::Run(it.run.clone())));
+        if let Some(other) = unused.max_by_key(|it| it.units).filter(|_| !self.has_reused) {
+            let saving = (other.cost_usd > 0.0)
+                .then(|| format!(", and about {}", money(Some(other.cost_usd))));
             tracing::warn!(
-                "the store has none of the calls behind this folder's results, so they are being \
-                 bought again; Ctrl-C or `cancel` stops that"
+                "the run `{}` has already paid for {} of these units; running this again with `--reuse {0}` saves their calls{}",
+                other.run,
+                other.units,
+                saving.unwrap_or_default()
             );
         }
         let Counts { planned, done, .. } = Counts::of(&status.models);

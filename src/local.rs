@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use evalsweep_client::{Folder, Remote};
-use evalsweep_coordinator::{Config, Coordinator};
+use evalsweep_coordinator::{Config, Coordinator, StartError, StoreError};
 use evalsweep_endpoints::{Endpoints, Survey};
 use evalsweep_grid::{Model, text::suggestion};
 use evalsweep_proto::{Link, LinkOptions};
@@ -61,7 +61,7 @@ impl Local {
         let readiness = http::serve(args.work.http_listen, IdleSeries::Keep).await?;
         // Other users of this machine can reach the port, and must not spend this user's keys.
         let token = Some(format!("{:032x}", rand::random::<u128>()));
-        let config = Config {
+        let config = || Config {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             data_dir: folder.data_dir(),
             store: args.place.local_store(run),
@@ -70,7 +70,21 @@ impl Local {
             tls: None,
             embedded: true,
         };
-        let started = Coordinator::start(config).await.map_err(bad_input)?;
+        let started = match Coordinator::start(config()).await {
+            Err(StartError::Store(StoreError::Corrupt { store, cause }))
+                if folder.holds_calls() =>
+            {
+                let kept = folder.set_checkpoint_aside()?;
+                tracing::warn!(
+                    "{store} is damaged ({cause}), and is kept as {}; the run goes on from calls.jsonl, which \
+                     has the replies up to the last time that results were written",
+                    kept.display()
+                );
+                Coordinator::start(config()).await
+            }
+            started => started,
+        };
+        let started = started.map_err(bad_input)?;
         readiness.follow(started.readiness());
         let link =
             Link::new(&LinkOptions { url: started.address().to_string(), token, tls_ca: None })?;

@@ -11,8 +11,8 @@ use metrics_util::MetricKindMask;
 const BUCKETS: [f64; 15] =
     [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0];
 
-/// Ten times the interval at which a coordinator writes its series.
-const IDLE: Duration = Duration::from_secs(5);
+/// Twice the longest interval at which a coordinator writes its series.
+const IDLE: Duration = Duration::from_secs(8);
 const UPKEEP: Duration = Duration::from_secs(2);
 
 const COUNTERS: [(&str, &str); 7] = [

@@ -2,7 +2,6 @@
 //! that deleting a run removes its text.
 
 use std::{
-    collections::HashMap,
     fs, io,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
@@ -18,10 +17,13 @@ const SETUP: &str = "
     PRAGMA page_size = 16384;
     CREATE TABLE IF NOT EXISTS chunks (digest BLOB UNIQUE, bytes BLOB);";
 
+/// Files stay open only for the runs that were read last.
+const MOST_OPEN: usize = 8;
+
 /// Every method blocks.
 pub struct ChunkStore {
     dir: PathBuf,
-    open: Mutex<HashMap<PathBuf, Arc<Mutex<Connection>>>>,
+    open: Mutex<lru::LruCache<PathBuf, Arc<Mutex<Connection>>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +40,7 @@ pub enum ChunkStoreError {
 impl ChunkStore {
     pub fn new(dir: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&dir)?;
-        Ok(Self { dir, open: Mutex::default() })
+        Ok(Self { dir, open: lru::LruCache::unbounded().into() })
     }
 
     /// A name is hashed, so that it is never a path. `v1` is the format of the file and its chunks.
@@ -49,7 +51,7 @@ impl ChunkStore {
     fn with<T>(
         &self,
         namespace: &str,
-        work: impl FnOnce(&rusqlite::Transaction) -> rusqlite::Result<T>,
+        work: impl Fn(&rusqlite::Transaction) -> rusqlite::Result<T>,
     ) -> Result<T, ChunkStoreError> {
         let path = self.path(namespace);
         let attempt = || {
@@ -59,7 +61,14 @@ impl ChunkStore {
             let value = work(&transaction)?;
             transaction.commit().map(|()| value)
         };
-        attempt()
+        let outcome = match attempt() {
+            // It holds nothing that a client cannot upload again.
+            Err(error) if crate::store::is_corrupt(&error) => {
+                self.remove(namespace).map(|()| attempt())?
+            }
+            outcome => outcome,
+        };
+        outcome
             .map_err(|error| ChunkStoreError::Disk { path: path.clone(), cause: error.to_string() })
     }
 
@@ -71,7 +80,10 @@ impl ChunkStore {
         let connection = Connection::open(path)?;
         connection.busy_timeout(Duration::from_secs(30))?;
         connection.execute_batch(SETUP)?;
-        Ok(Arc::clone(open.entry(path.clone()).or_insert(Arc::new(Mutex::new(connection)))))
+        if open.len() >= MOST_OPEN {
+            open.pop_lru();
+        }
+        Ok(Arc::clone(open.get_or_insert(path.clone(), || Arc::new(Mutex::new(connection)))))
     }
 
     pub fn missing(
@@ -82,7 +94,7 @@ impl ChunkStore {
         self.with(namespace, |transaction| {
             let mut select = transaction.prepare_cached("SELECT 1 FROM chunks WHERE digest = ?")?;
             let mut missing = Vec::new();
-            for digest in digests {
+            for &digest in &digests {
                 if !select.exists([digest.0])? {
                     missing.push(digest);
                 }
@@ -119,12 +131,21 @@ impl ChunkStore {
             }
             Ok(Some(page))
         })?;
+        let is_intact = |page: &Vec<Bytes>| {
+            page.iter().zip(digests).all(|(chunk, name)| Digest::of(chunk) == *name)
+        };
+        if page.as_ref().is_some_and(|page| !is_intact(page)) {
+            // A manifest vouches for all its chunks, so all must go for a client to upload any again.
+            tracing::warn!("the dataset text of run `{namespace}` is damaged, and is removed");
+            self.remove(namespace)?;
+            return Err(ChunkStoreError::Missing(namespace.to_owned()));
+        }
         page.ok_or_else(|| ChunkStoreError::Missing(namespace.to_owned()))
     }
 
     pub fn remove(&self, namespace: &str) -> Result<(), ChunkStoreError> {
         let path = self.path(namespace);
-        self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(&path);
+        self.open.lock().unwrap_or_else(PoisonError::into_inner).pop(&path);
         match fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(ChunkStoreError::Disk { path, cause: error.to_string() })

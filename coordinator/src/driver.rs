@@ -52,8 +52,15 @@ pub enum Input {
     Opened(SessionId, OrderSink),
     Reports(SessionId, Reports),
     Closed(SessionId),
-    Command(Command),
+    Command(Command, Urgency),
     Watch(Watcher),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Urgency {
+    OnceStored,
+    /// For what a user needs to get results out of a full store, and to make room in it.
+    EvenInOutage,
 }
 
 /// A `Status` request that waits for its run to end.
@@ -90,10 +97,13 @@ pub struct Driver {
     /// Why the store cannot be written, while it cannot.
     outage: Option<String>,
     sessions: HashMap<SessionId, OrderSink>,
-    answers: Vec<Answer>,
+    answers: Vec<(Answer, Urgency)>,
+    /// Those that wait for the commit under way.
+    held: Vec<(Answer, Urgency)>,
     watchers: Vec<Watcher>,
     stored_at: Time,
     published_at: Time,
+    all_published_at: Time,
     /// When this task last ran.
     awake_at: Time,
     stall_seconds: f64,
@@ -119,9 +129,11 @@ impl Driver {
             outage: None,
             sessions: HashMap::new(),
             answers: Vec::new(),
+            held: Vec::new(),
             watchers: Vec::new(),
             stored_at: clock.now(),
             published_at: 0.0,
+            all_published_at: 0.0,
             awake_at: clock.now(),
             stall_seconds: lease.as_secs_f64() / 2.0,
         }
@@ -149,13 +161,13 @@ impl Driver {
             let now = self.now();
             let mut output = self.engine.step(now);
             self.answer_watchers(now);
-            let answers = std::mem::take(&mut self.answers);
+            self.held = std::mem::take(&mut self.answers);
             let mut more = false;
             if !output.writes.is_empty() || now - self.stored_at >= PROBE_SECONDS {
                 more = self.commit(std::mem::take(&mut output.writes)).await?;
             }
             self.send(output);
-            answers.into_iter().for_each(|answer| answer());
+            self.held.drain(..).for_each(|(answer, _)| answer());
             if !more {
                 let until =
                     (self.engine.wake_at() - self.clock.now()).clamp(0.0, TICK.as_secs_f64());
@@ -177,7 +189,11 @@ impl Driver {
         }
         self.awake_at = now;
         if now - self.published_at >= telemetry::INTERVAL_SECONDS {
-            telemetry::publish(self.engine.view(now), self.outage.is_none());
+            let is_slow_turn = now - self.all_published_at >= telemetry::SLOW_INTERVAL_SECONDS;
+            self.all_published_at = if is_slow_turn { now } else { self.all_published_at };
+            // A run's last numbers change a step after it was last active.
+            let since = if is_slow_turn { 0.0 } else { self.published_at - 1.0 };
+            telemetry::publish(self.engine.view(now), since, self.outage.is_none());
             self.published_at = now;
         }
         now
@@ -198,7 +214,9 @@ impl Driver {
                 self.sessions.remove(&session);
                 self.engine.disconnected(session, now);
             }
-            Input::Command(command) => self.answers.push(command(&mut self.engine, now)),
+            Input::Command(command, urgency) => {
+                self.answers.push((command(&mut self.engine, now), urgency))
+            }
             Input::Watch(watcher) => self.watchers.push(watcher),
         }
     }
@@ -237,6 +255,11 @@ impl Driver {
                     self.set_outage(Some(format!("{error}; no call starts until that is mended")));
                     let now = self.now();
                     self.answer_watchers(now);
+                    for answers in [&mut self.held, &mut self.answers] {
+                        let urgent = answers
+                            .extract_if(.., |(_, urgency)| *urgency == Urgency::EvenInOutage);
+                        urgent.for_each(|(answer, _)| answer());
+                    }
                 }
                 Err(error) => return Err(error),
             }
@@ -261,14 +284,18 @@ impl Driver {
         for watcher in self.watchers.extract_if(.., is_due).collect::<Vec<_>>() {
             let response = self.status(&watcher.run, now);
             let answer = move || drop(watcher.answer.send(response));
-            if stored { self.answers.push(Box::new(answer)) } else { answer() }
+            if stored {
+                self.answers.push((Box::new(answer), Urgency::OnceStored))
+            } else {
+                answer()
+            }
         }
     }
 
     fn status(&self, run: &str, now: Time) -> Result<StatusResponse, CommandError> {
         let view = self.engine.view(now);
         let mut runs = match run {
-            "" => view.readings().map(|reading| reading.status).collect(),
+            "" => view.readings(0.0).map(|reading| reading.status).collect(),
             name => vec![view.plan_of(name).and(view.status(name))?],
         };
         if let Some(outage) = &self.outage {

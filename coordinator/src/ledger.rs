@@ -11,7 +11,10 @@ const TEMPLATE_TOKENS: u64 = 32;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
     accounts: Vec<Account>,
-    /// The likely cost of calls that were sent and whose replies never came back.
+    /// Replies that other runs paid for.
+    #[serde(default)]
+    reused: u64,
+    /// What is allowed for calls that were sent and whose replies never came back.
     in_doubt: f64,
     /// The likely cost of calls in flight. After a crash it is in doubt.
     in_flight: f64,
@@ -55,6 +58,9 @@ pub struct Account {
     batched: Usage,
     /// `None` once a call had no price.
     pub cost: Option<f64>,
+    /// The sum and the largest of the costs that replies have stated.
+    #[serde(default)]
+    stated: (f64, f64),
     /// What `cost` was worked out with; `None` also where the provider states each cost.
     price: Option<Price>,
 }
@@ -104,7 +110,27 @@ impl Ledger {
     }
 
     pub fn spent(&self) -> f64 {
-        self.accounts.iter().filter_map(|account| account.cost).fold(self.in_doubt, |a, b| a + b)
+        self.accounts
+            .iter()
+            .map(|it| it.cost.unwrap_or(it.stated.0))
+            .fold(self.in_doubt, |a, b| a + b)
+    }
+
+    /// The most that a reply of this model has said it cost.
+    pub fn dearest(&self, model_id: &str) -> f64 {
+        self.accounts
+            .iter()
+            .filter(|it| it.payee.id == model_id)
+            .map(|it| it.stated.1)
+            .fold(0.0, f64::max)
+    }
+
+    pub fn reused(&self) -> u64 {
+        self.reused
+    }
+
+    pub fn note_reused(&mut self, calls: u64) {
+        (self.reused, self.changed) = (self.reused + calls, true);
     }
 
     pub fn affordable(&self, budget: Option<f64>, worst: f64) -> Affordable {
@@ -158,6 +184,8 @@ impl Ledger {
         let cost = reply.usage.billed_usd.or_else(by_price);
         account.cost = account.cost.zip(cost).map(|(before, cost)| before + cost);
         account.calls += 1;
+        let stated = reply.usage.billed_usd.unwrap_or(0.0);
+        account.stated = (account.stated.0 + stated, account.stated.1.max(stated));
         if reply.batched { &mut account.batched } else { &mut account.live }
             .add_tokens(&reply.usage);
         self.changed = true;

@@ -21,6 +21,8 @@ define_index_type! { pub struct TargetId = u32; }
 pub struct Plan {
     pub spec: RunSpec,
     pub spec_json: Bytes,
+    /// Of all but the scoring version, which the coordinator may raise.
+    pub grid_hash: u64,
     pub units: IndexVec<UnitId, Unit>,
     /// In the grid's order.
     pub lanes: IndexVec<LaneId, Lane>,
@@ -90,6 +92,10 @@ impl Plan {
             |(role, model): (&Role, &Model)| Target { role: role.clone(), model: model.clone() };
         let mut plan = Self {
             spec_json: spec.to_json().to_string().into(),
+            grid_hash: evalsweep_grid::Hasher::new("grid")
+                .json(&RunSpec { scoring: 0, ..spec.clone() }.to_json())
+                .finish()
+                .number(),
             targets: tested.chain(&spec.grid.helpers).map(target).collect(),
             cells: spec.cells.iter().map(|_| CellUnits::default()).collect(),
             ..Self::default()

@@ -100,8 +100,13 @@ impl Coordinator {
         let engine = recover(&*store, &chunk_store, &config, || clock.now()).await?;
         let (inputs, received) = mpsc::unbounded_channel();
         let driver = Driver::new(engine, Arc::clone(&store), clock, received, config.lease).await;
-        let service =
-            Service { inputs, store, chunk_store: chunk_store.into(), sessions: Arc::default() };
+        let service = Service {
+            inputs,
+            store,
+            store_is_up: driver.readiness(),
+            chunk_store: chunk_store.into(),
+            sessions: Arc::default(),
+        };
         Ok(Self {
             listener,
             address,

@@ -1,4 +1,4 @@
-//! The coordinator's Prometheus metrics. All are written anew at each interval, so a recorder that
+//! The coordinator's Prometheus metrics. All are written anew every few seconds, so a recorder that
 //! drops idle series forgets just those of deleted runs.
 
 use std::{collections::BTreeMap, time::Duration};
@@ -13,17 +13,19 @@ use crate::{
 };
 
 pub const INTERVAL_SECONDS: f64 = 0.5;
+/// For runs that have ended.
+pub const SLOW_INTERVAL_SECONDS: f64 = 4.0;
 
 pub fn record_commit(took: Duration) {
     histogram!("evalsweep_store_commit_seconds").record(took);
 }
 
-pub fn publish(engine: View, store_is_up: bool) {
+pub fn publish(engine: View, active_since: crate::Time, store_is_up: bool) {
     gauge!("evalsweep_workers").set(engine.workers_up());
     gauge!("evalsweep_store_up").set(u8::from(store_is_up));
     counter!("evalsweep_leases_expired_total").absolute(engine.expired_leases());
     engine.limiter.readings().for_each(publish_gate);
-    for reading in engine.readings() {
+    for reading in engine.readings(active_since) {
         publish_progress(&reading);
         publish_spending(&reading);
     }

@@ -58,6 +58,9 @@ pub struct PlaceArgs {
     /// Keep a local run's checkpoint in Redis
     #[arg(long, env = "EVALSWEEP_REDIS", hide_env_values = true, value_name = "URL")]
     pub redis: Option<String>,
+    /// Take paid replies from these output folders or runs on the coordinator; `all` is every run there
+    #[arg(long, num_args = 1.., value_name = "SOURCE")]
+    pub reuse: Vec<String>,
 }
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use evalsweep_client::{Folder, Remote, ingest::Source};
+use evalsweep_client::{Folder, Remote, ReplySource, ingest::Source, plan::Experience};
 use evalsweep_coordinator::finished_units;
 use evalsweep_grid::Digest;
 
@@ -14,12 +14,25 @@ use crate::{
 
 pub async fn plan(args: PlanArgs) -> Result<()> {
     let config = args.grid.load()?;
-    let finished = match config.name.or(Folder::run_name_in(&args.place.out)?) {
-        Some(run) => already_paid(&args.place, &run).await?,
-        None => HashSet::new(),
+    let (place, mut experience) = (&args.place, Experience::default());
+    let held = Folder::run_name_in(&place.out)?;
+    let run = config.name.or(held.clone());
+    let runs = match place.fleet()?.filter(|_| !place.reuse.is_empty()) {
+        Some(link) => Remote::new(link, "").before_submitting().await?,
+        None => Vec::new(),
     };
+    let runs = Vec::from_iter(runs.into_iter().map(|status| status.run));
+    experience.add_folder(&place.out, run == held && Folder::holds_own_calls(&place.out)?)?;
+    for source in
+        ReplySource::resolve(&place.reuse, &runs)?.into_iter().chain(run.map(ReplySource::Run))
+    {
+        match source {
+            ReplySource::Folder(dir) => experience.add_folder(&dir, true)?,
+            ReplySource::Run(run) => experience.finished.extend(already_paid(place, &run).await?),
+        }
+    }
     let sources: Vec<Source> = config.datasets.into_iter().map(Source::from).collect();
-    let planning = move || evalsweep_client::plan::plan(&config.grid, &sources, &finished);
+    let planning = move || evalsweep_client::plan::plan(&config.grid, &sources, &experience);
     let plan = tokio::task::spawn_blocking(planning).await??;
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     match args.json {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use evalsweep_client::{
-    Counts, Ending, Folder, Prepared, Remote, download, ingest::Source, needed_helpers, prepare,
+    Counts, Download, Ending, Folder, Prepared, Remote, download, ingest::Source, needed_helpers,
+    prepare,
 };
 use evalsweep_grid::Grid;
 use tokio_util::sync::CancellationToken;
@@ -103,7 +104,15 @@ fn goes_on(remote: &Remote) -> String {
 }
 
 pub async fn write_output(remote: &Remote, folder: &Folder) -> Result<Exit> {
-    let (summary, status) = download(remote, folder).await?;
-    present(folder.path(), summary, &terminal::shortfalls(&status)).await?;
-    Ok(if Counts::of(&status.models).all_final() { Exit::Success } else { Exit::Incomplete })
+    let Download { summary, status, lost } = download(remote, folder).await?;
+    let mut shortfalls = terminal::shortfalls(&status);
+    shortfalls.extend((lost > 0).then(|| {
+format!("the store lacks the rows of {lost} finished units; running it again makes them from their replies")
+}));
+    present(folder.path(), summary, &shortfalls).await?;
+    Ok(if Counts::of(&status.models).all_final() && lost == 0 {
+        Exit::Success
+    } else {
+        Exit::Incomplete
+    })
 }

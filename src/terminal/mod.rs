@@ -15,6 +15,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+pub use format::money;
 pub use generation::{estimate_text, report_text};
 pub use logging::{note, start_logging};
 pub use plan::plan_text;

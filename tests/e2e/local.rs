@@ -143,7 +143,7 @@ fn no_slip_buys_a_folders_calls_again_or_replaces_its_results() {
     lab.start("run --models baseline/random --datasets items.jsonl --out other").exits(0);
     lab.start("report other --out out").exits(2).says("would be replaced");
     std::fs::remove_file(lab.path("out/checkpoint.sqlite")).unwrap();
-    lab.run(&provider, "").exits(2).says("no checkpoint.sqlite");
+    lab.run(&provider, "").exits(0).says("Reused");
     lab.assert_exact(3);
     assert_eq!(provider.count(), 4);
 }

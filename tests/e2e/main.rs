@@ -18,4 +18,5 @@ mod local;
 mod methods;
 mod readme;
 mod replies;
+mod reuse;
 mod security;

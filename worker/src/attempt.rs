@@ -6,8 +6,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_endpoints::{Attempt, Fault, ProviderError, Recovery};
-use evalsweep_grid::{Reply, Request};
+use evalsweep_endpoints::{Attempt, ErrorKind, Fault, ProviderError, Recovery};
+use evalsweep_grid::{Digest, Reply, Request};
 use evalsweep_proto::v1::{
     Answered, Deny, Failed, Failure, FailureKind, ObservedLimits, Permit, Replay, report::Kind,
 };
@@ -51,7 +51,16 @@ pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit) {
     let attempt =
         Attempt { model: &callee.model, request, timeout: *timeout, marks, affinity: *affinity };
     let started = Instant::now();
-    let response = shared.endpoints.call(attempt).await;
+    let mut response = shared.endpoints.call(attempt).await;
+    shared.records.of(&callee.model.id, |record| match &mut response.result {
+        Ok(_) => record.note_answer(request.bytes()),
+        Err(error) if error.kind == ErrorKind::Forbidden => {
+            if record.note_forbidden(Digest::of(&permit.key)) {
+                error.kind = ErrorKind::Unauthorized;
+            }
+        }
+        Err(_) => {}
+    });
     let limits = Some(ObservedLimits {
         requests: response.limits.requests.unwrap_or(0.0),
         tokens: response.limits.tokens.unwrap_or(0.0),
@@ -100,9 +109,9 @@ pub fn failure(error: &ProviderError) -> Failure {
         Recovery::Retry(Fault::TimedOut) => (FailureKind::TimedOut, None),
         Recovery::Retry(Fault::Lost) => (FailureKind::Lost, None),
         Recovery::Retry(Fault::Unreachable) => (FailureKind::Unreachable, None),
-        Recovery::Retry(Fault::Other) | Recovery::Move | Recovery::Fail => {
-            (FailureKind::Other, None)
-        }
+        Recovery::Retry(Fault::Other) => (FailureKind::Unavailable, None),
+        Recovery::Fail if error.kind == ErrorKind::QueueFull => (FailureKind::QueueFull, None),
+        Recovery::Move | Recovery::Fail => (FailureKind::Other, None),
         Recovery::TooLong => (FailureKind::TooLong, None),
         Recovery::StopModel => (FailureKind::Refused, None),
         Recovery::StopAccount => (FailureKind::NoCredit, None),
@@ -119,6 +128,8 @@ fn outcome(kind: FailureKind) -> &'static str {
         FailureKind::TooLong => "too_long",
         FailureKind::Refused | FailureKind::NoCredit => "refused",
         FailureKind::Other
+        | FailureKind::Unavailable
+        | FailureKind::QueueFull
         | FailureKind::Overloaded
         | FailureKind::Lost
         | FailureKind::Unreachable => "error",

@@ -3,12 +3,13 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use evalsweep_endpoints::{Endpoints, Fault, ProviderError, Recovery};
+use evalsweep_endpoints::{Endpoints, ErrorKind, Fault, ProviderError, Recovery};
 use evalsweep_grid::{CallError, Calls, Digest, Model, Reply, Request};
 use evalsweep_proto::{
     PAGE_BYTES, WorkStub,
     v1::{
-        Assign, BatchJob, BatchNews, BatchReply, BatchState, Failure, batch_job::Step, report::Kind,
+        Assign, BatchJob, BatchNews, BatchReply, BatchState, Failure, FailureKind, batch_job::Step,
+        report::Kind,
     },
 };
 use prost::Message;
@@ -133,19 +134,40 @@ impl Job<'_> {
     }
 
     async fn poll(&self, id: &str) -> BatchNews {
-        let (results, why_missing) = match self.shared.endpoints.poll_batch(&self.model, id).await {
+        let (results, why_missing, kind) = match self
+            .shared
+            .endpoints
+            .poll_batch(&self.model, id)
+            .await
+        {
             Ok(None) => return self.pending(id.to_owned()),
-            Ok(Some(results)) => (results, format!("batch {id} ended without this request")),
-            Err(error) if matches!(error.recovery(), Recovery::Fail) => {
-                (Vec::new(), error.to_string())
+            // It may have been answered and billed, and its result deleted since.
+            Ok(Some(results)) => {
+                (results, format!("batch {id} ended without this request"), FailureKind::Lost)
             }
-            Err(error) => return self.failed(BatchState::Unknown, &error),
+            // Only the provider's word on the batch ends it, never a failure to ask.
+            Err(error) => match error.kind {
+                ErrorKind::BatchFailed => (Vec::new(), error.to_string(), FailureKind::Other),
+                ErrorKind::QueueFull => return self.failed(BatchState::Ended, &error),
+                ErrorKind::NotFound => {
+                    let message = format!(
+                        "this key's account has no batch {id}; if that is so again on the next run, its \
+                         requests are bought anew ({error})"
+                    );
+                    return self.failed(BatchState::Absent, &ProviderError { message, ..error });
+                }
+                _ => return self.failed(BatchState::Unknown, &error),
+            },
         };
         let answered: HashSet<Digest> = results.iter().map(|(key, _)| *key).collect();
         let missing =
             self.keys.iter().filter(|key| !answered.contains(key)).map(|key| BatchReply {
                 key: Bytes::copy_from_slice(&key.0),
-                failure: Some(Failure { reason: why_missing.clone(), ..Failure::default() }),
+                failure: Some(Failure {
+                    kind: kind.into(),
+                    reason: why_missing.clone(),
+                    ..Failure::default()
+                }),
                 retry: true,
                 ..BatchReply::default()
             });

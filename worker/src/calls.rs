@@ -2,12 +2,12 @@
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use bytes::Bytes;
-use evalsweep_endpoints::{Fault, Recovery};
+use evalsweep_endpoints::{ErrorKind, Fault, Recovery};
 use evalsweep_grid::{CallError, Calls, Charge, Digest, Reply, Request, Role};
 use evalsweep_proto::{
     WorkStub, backoff, is_transient,
@@ -31,6 +31,12 @@ const ASKS_PER_UNIT: usize = 32;
 
 /// Servers that die this often under one call are dying of it, and further deaths cost retries.
 const FREE_MOVES: u32 = 8;
+
+/// A longer wait is the coordinator's to keep, for all of the model's calls.
+const LONGEST_OWN_PAUSE: Duration = Duration::from_secs(10);
+
+/// A prompt that is throttled for this long, while only shorter ones are answered, never fits.
+const HOPELESS: (u32, Duration) = (10, Duration::from_secs(600));
 
 pub struct LiveCalls<'a> {
     shared: &'a Shared,
@@ -56,9 +62,9 @@ impl<'a> LiveCalls<'a> {
     }
 
     fn charge(&self, key: Digest, role: Role, reply: Reply) -> Reply {
-        let Reply { usage, latency_ms, batched, .. } = reply;
+        let Reply { usage, latency_ms, batched, reused, .. } = reply;
         let mut charges = self.charges.lock().unwrap_or_else(PoisonError::into_inner);
-        charges.push(Charge { key, role, usage, latency_ms, batched });
+        charges.push(Charge { key, role, usage, latency_ms, batched, reused });
         reply
     }
 
@@ -69,7 +75,9 @@ impl<'a> LiveCalls<'a> {
         let pauses =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(LONGEST_BACKOFF);
         let mut pauses = pauses.with_jitter().with_max_times(retries_left as usize).build();
-        let mut never_connected = true;
+        let (mut never_connected, mut was_forbidden) = (true, false);
+        let model_id = &call.callee.model.id;
+        let mut throttled: Option<(Instant, u64, u32)> = None;
         loop {
             let error = match self.ask(call, keys, never_connected && retries_left == 0).await {
                 Answer::Made(Ok(reply)) => return Ok((keys.0, reply)),
@@ -88,9 +96,33 @@ impl<'a> LiveCalls<'a> {
             };
             match error.recovery() {
                 Recovery::TooLong => return Err(CallError::TooLong(error.to_string())),
+                // If it is the key, other calls will have shown that by the second try.
+                Recovery::Fail if error.kind == ErrorKind::Forbidden && !was_forbidden => {
+                    was_forbidden = true;
+                    self.pause(4 * FIRST_BACKOFF).await;
+                    continue;
+                }
                 Recovery::Fail => return Err(CallError::Failed(error.to_string())),
+                Recovery::Wait(hint) => {
+                    let (answered, longest) =
+                        self.shared.records.of(model_id, |it| (it.answered, it.longest_answered));
+                    let (since, answered_before, times) =
+                        throttled.get_or_insert((Instant::now(), answered, 0));
+                    *times += 1;
+                    let is_outsized = answered > *answered_before && call.request.bytes() > longest;
+                    if is_outsized && *times >= HOPELESS.0 && since.elapsed() >= HOPELESS.1 {
+                        return Err(CallError::Failed(format!(
+                            "the prompt never fits the rate limit, as shorter ones do: {error}"
+                        )));
+                    }
+                    self.pause(hint.map_or(FIRST_BACKOFF, |it| {
+                        if it > LONGEST_OWN_PAUSE { Duration::ZERO } else { it }
+                    }))
+                    .await;
+                    continue;
+                }
                 // The coordinator holds the next ask back, or takes the unit elsewhere.
-                Recovery::Wait(_) | Recovery::StopModel | Recovery::StopAccount => continue,
+                Recovery::StopModel | Recovery::StopAccount => continue,
                 Recovery::Move if moves < FREE_MOVES => {
                     moves += 1;
                     offers::refresh(self.shared).await;
@@ -100,9 +132,13 @@ impl<'a> LiveCalls<'a> {
                 Recovery::Retry(_) | Recovery::Move => never_connected = false,
             }
             let pause = pauses.next().ok_or_else(|| CallError::Failed(error.to_string()))?;
-            self.shared.drain.run_until_cancelled(tokio::time::sleep(pause)).await;
+            self.pause(pause).await;
             retries_left -= 1;
         }
+    }
+
+    async fn pause(&self, pause: Duration) {
+        self.shared.drain.run_until_cancelled(tokio::time::sleep(pause)).await;
     }
 
     async fn ask(

@@ -38,9 +38,7 @@ pub enum ItemError {
     Fetch(String),
     #[error("{0}")]
     Decode(String),
-    #[error(
-        "the coordinator's copy of the dataset is damaged; delete its file in the data folder and run again"
-    )]
+    #[error("the coordinator's copy of the dataset is damaged; run again, which uploads it anew")]
     Mismatch,
 }
 

@@ -9,7 +9,8 @@ mod calls;
 mod fetch;
 mod items;
 mod offers;
-mod outbox;
+pub mod outbox;
+mod record;
 mod session;
 mod unit;
 
@@ -53,6 +54,7 @@ struct Shared {
     outbox: Outbox,
     items: Items,
     offering: Offering,
+    records: record::Records,
     drain: CancellationToken,
 }
 
@@ -61,6 +63,7 @@ struct Shared {
 pub async fn run(config: Config, drain: CancellationToken) -> Result<(), WorkerError> {
     let shared = Arc::new(Shared {
         link: config.link.clone(),
+        records: Default::default(),
         endpoints: Arc::clone(&config.endpoints),
         outbox: Outbox::default(),
         items: Items::new(config.link.runs(), config.memory_bytes / 4),

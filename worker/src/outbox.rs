@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 
 use crate::attempt::Prepared;
 
+/// Public, so that the coordinator's simulation can run the real thing.
 #[derive(Default)]
 pub struct Outbox {
     state: Mutex<State>,
@@ -79,7 +80,7 @@ impl Outbox {
     }
 
     /// Keeps a call ready for the coordinator's answer, and returns the number to ask under.
-    pub fn prepare(&self, call: Prepared) -> u64 {
+    pub(crate) fn prepare(&self, call: Prepared) -> u64 {
         let mut state = self.state();
         state.last_ask += 1;
         let ask = state.last_ask;
@@ -87,7 +88,7 @@ impl Outbox {
         ask
     }
 
-    pub fn take_prepared(&self, ask: u64) -> Option<Prepared> {
+    pub(crate) fn take_prepared(&self, ask: u64) -> Option<Prepared> {
         self.state().asks.remove(&ask)
     }
 
@@ -99,9 +100,13 @@ impl Outbox {
         self.state().batch_jobs.insert(tag.to_owned());
     }
 
-    pub fn acknowledge(&self, stored: u64) {
+    /// Returns the reports that need not be kept any longer.
+    pub fn acknowledge(&self, stored: u64) -> Vec<Kind> {
         let mut state = self.state();
-        while state.unacknowledged.pop_front_if(|(_, number)| *number <= stored).is_some() {}
+        let done = std::iter::from_fn(|| {
+            state.unacknowledged.pop_front_if(|(_, number)| *number <= stored)
+        });
+        done.map(|(kind, _)| kind).collect()
     }
 
     /// Starts a session with `hello` and all that is unacknowledged, and returns its number.
@@ -136,7 +141,8 @@ impl Outbox {
         }
     }
 
-    fn take_reports(&self, session: u64) -> Option<Reports> {
+    /// Like [`Self::next_reports`], without waiting.
+    pub fn take_reports(&self, session: u64) -> Option<Reports> {
         let mut state = self.state();
         if state.session != session {
             return None;
@@ -153,7 +159,7 @@ impl Outbox {
         Some(reports)
     }
 
-    pub fn unfinished(&self) -> Unfinished {
+    pub(crate) fn unfinished(&self) -> Unfinished {
         let state = self.state();
         let paid =
             state.unacknowledged.iter().filter(|(kind, _)| !matches!(kind, Kind::Draining(_)));

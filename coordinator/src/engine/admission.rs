@@ -14,6 +14,9 @@ use crate::ledger::{Affordable, worst_cost};
 /// How long a unit waits for a slot on its own worker before a free one takes it over.
 const TAKEOVER_SECONDS: f64 = 1.0;
 
+/// With no price, a call is taken to cost at most this much more than the dearest so far.
+const STATED_COST_DOUBT: f64 = 2.0;
+
 pub enum Decision {
     Replay(Digest),
     Deny(Denial),
@@ -52,7 +55,18 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
         }
         (CallState::Unbought, _) => {}
     }
-    let worst = worst_cost(&target.model, ask.prompt_bytes, ask.output_cap, ask.batched);
+    let (model, has_budget) = (&target.model, run.plan.spec.grid.budget_usd.is_some());
+    let is_unknown = model.price.is_none() && has_budget && !run.ledger.has_paid(&model.id);
+    if is_unknown && view.limiter.in_flight(run.routes[ask.target]) > 0 && run.purchases.is_buying()
+    {
+        // Its first reply may state a cost.
+        return Decision::Wait;
+    }
+    let worst = match model.price {
+        Some(_) => worst_cost(model, ask.prompt_bytes, ask.output_cap, ask.batched)
+            .max(run.ledger.dearest(&model.id)),
+        None => STATED_COST_DOUBT * run.ledger.dearest(&model.id),
+    };
     let is_idle = lease.calls == 0 && view.now - ask.since > TAKEOVER_SECONDS;
     let can_move = || Need::of(run, lease.unit, Some(ask.target)).free_worker(view).is_some();
     match run.ledger.affordable(run.plan.spec.grid.budget_usd, worst) {

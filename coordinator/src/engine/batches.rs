@@ -20,6 +20,11 @@ const QUIET_SECONDS: f64 = 0.2;
 const LONGEST_GATHERING: f64 = 600.0;
 const FIRST_POLL: f64 = 1.0;
 const SLOWEST_POLL: f64 = 60.0;
+/// A provider may list a batch only this long after it was sent, and longer by its size.
+const LISTING_SECONDS: f64 = 20.0;
+const LISTING_SECONDS_PER_REQUEST: f64 = 0.03;
+/// How much larger than the last a batch may be, once one has fitted a queue that was full.
+const REGROWTH: f64 = 1.25;
 const DOCUMENT_PREFIX: &str = "batch:";
 
 /// It is stored as the provider's id, so a batch that has none comes back as unconfirmed.
@@ -51,12 +56,16 @@ pub enum News {
     Nothing,
     /// More replies are coming from the same job.
     Partial,
+    /// The provider refused it, or no longer knows its id.
     Absent,
+    /// A search did not find it.
+    Unlisted,
+    QueueFull,
     Pending(String),
     Ended,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Batch {
     pub role: Role,
     pub model: Model,
@@ -65,8 +74,22 @@ pub struct Batch {
     pub created: Time,
     #[serde(rename = "provider_id")]
     pub stage: Stage,
+    /// The provider has not known its id.
+    #[serde(default)]
+    is_unknown: bool,
+    /// The run has been submitted since, so the user wants it done.
+    #[serde(skip)]
+    is_forsaken: bool,
+    /// It turned up after it had been given up, so its calls may have been bought twice.
+    #[serde(default)]
+    pub is_late: bool,
+    #[serde(skip)]
+    unlisted_since: Option<Time>,
     #[serde(skip)]
     bytes: u64,
+    /// Each request's bytes and reservation, while it is being gathered.
+    #[serde(skip)]
+    parts: Vec<(u64, f64)>,
     /// Who has its job.
     #[serde(skip)]
     pub worker: Option<WorkerId>,
@@ -81,6 +104,34 @@ impl Batch {
         self.interval = (self.interval * 1.5).clamp(FIRST_POLL, SLOWEST_POLL);
         (self.worker, self.due) = (None, now + self.interval);
     }
+
+    /// Keeps as many requests as fit, and at least one. Returns the others.
+    fn split_off(&mut self, most_bytes: u64) -> Option<Self> {
+        let sums = self.parts.iter().scan(0, |sum: &mut u64, (bytes, _)| {
+            *sum = sum.saturating_add(*bytes);
+            Some(*sum)
+        });
+        let kept = sums.take(MAX_REQUESTS).take_while(|sum| *sum <= most_bytes).count().max(1);
+        let Stage::Unsent(units) = &mut self.stage else { return None };
+        let (stage, keys, parts) = (
+            Stage::Unsent(units.split_off(kept)),
+            self.keys.split_off(kept),
+            self.parts.split_off(kept),
+        );
+        let mut rest = Self { stage, keys, parts, ..self.clone() };
+        for batch in [&mut *self, &mut rest] {
+            batch.bytes = batch.parts.iter().fold(0, |sum, (bytes, _)| sum.saturating_add(*bytes));
+            batch.reserved_usd = batch.parts.iter().map(|(_, usd)| usd).sum();
+        }
+        (!rest.keys.is_empty()).then_some(rest)
+    }
+}
+
+/// A model whose queue at the provider was full. Its batches go one at a time.
+struct Tight {
+    most_bytes: u64,
+    pause: f64,
+    until: Time,
 }
 
 /// A method that returns a batch has closed it: its calls and its reservation are to be freed.
@@ -90,6 +141,10 @@ pub struct Batches {
     gathering: BTreeMap<TargetId, Batch>,
     /// By tag. The intent to buy each is stored.
     pub open: BTreeMap<String, Batch>,
+    /// By model id.
+    tight: BTreeMap<String, Tight>,
+    /// By tag, those that no search found. A worker that was taken for dead may yet bring their ids.
+    given_up: BTreeMap<String, Batch>,
 }
 
 impl Batches {
@@ -120,7 +175,9 @@ impl Batches {
             batch.keys.len() >= MAX_REQUESTS
                 || batch.bytes.saturating_add(ask.prompt_bytes) > MAX_BYTES
         };
-        if self.gathering.get(&ask.target).is_some_and(full) {
+        if self.gathering.get(&ask.target).is_some_and(full)
+            && !self.tight.contains_key(&target.model.id)
+        {
             self.seal(ask.target, now, writes);
         }
         let batch = self.gathering.entry(ask.target).or_insert_with(|| Batch {
@@ -130,7 +187,12 @@ impl Batches {
             reserved_usd: 0.0,
             created: now,
             stage: Stage::Unsent(Vec::new()),
+            is_unknown: false,
+            is_forsaken: false,
+            is_late: false,
+            unlisted_since: None,
             bytes: 0,
+            parts: Vec::new(),
             worker: None,
             due: now,
             interval: 0.0,
@@ -141,11 +203,14 @@ impl Batches {
         }
         batch.bytes = batch.bytes.saturating_add(ask.prompt_bytes);
         batch.reserved_usd += worst_usd;
+        batch.parts.push((ask.prompt_bytes, worst_usd));
         batch.due = now + QUIET_SECONDS;
     }
 
     fn seal(&mut self, target: TargetId, now: Time, writes: &mut Vec<Write>) {
         let Some(mut batch) = self.gathering.remove(&target) else { return };
+        let most_bytes = self.tight.get(&batch.model.id).map_or(MAX_BYTES, |it| it.most_bytes);
+        self.gathering.extend(batch.split_off(most_bytes).map(|rest| (target, rest)));
         let hash =
             Hasher::new("batch").number(self.run).number(now.to_bits()).json(&batch.keys).finish();
         let tag = format!("evalsweep-{hash}");
@@ -162,7 +227,12 @@ impl Batches {
         writes: &mut Vec<Write>,
     ) -> Vec<String> {
         let complete = self.gathering.iter().filter(|(target, batch)| {
-            (now >= batch.due && !is_fed(**target)) || now - batch.created > LONGEST_GATHERING
+            let is_queued = || self.open.values().any(|open| open.model.id == batch.model.id);
+            let has_room =
+                self.tight.get(&batch.model.id).is_none_or(|it| now >= it.until && !is_queued());
+            has_room
+                && ((now >= batch.due && !is_fed(**target))
+                    || now - batch.created > LONGEST_GATHERING)
         });
         for target in complete.map(|(target, _)| *target).collect::<Vec<_>>() {
             self.seal(target, now, writes);
@@ -200,15 +270,72 @@ impl Batches {
         let batch = self.open.get_mut(tag)?;
         match (news, matches!(batch.stage, Stage::Bought(_))) {
             (News::Partial, _) => {}
-            (News::Ended, _) | (News::Absent, false) => return self.close(tag, writes),
+            (News::Ended, _) => {
+                if let Some(tight) = self.tight.get_mut(&batch.model.id) {
+                    (tight.most_bytes, tight.pause) =
+                        (((tight.most_bytes as f64 * REGROWTH) as u64).min(MAX_BYTES), 0.0);
+                }
+                return self.close(tag, writes);
+            }
+            (News::QueueFull, _) => {
+                let closed = self.close(tag, writes)?;
+                let is_alone = self.open.values().all(|open| open.model.id != closed.model.id);
+                let new = Tight { most_bytes: MAX_BYTES, pause: 0.0, until: now };
+                let tight = self.tight.entry(closed.model.id.clone()).or_insert(new);
+                // A batch from before a restart has no known size.
+                let bytes =
+                    Some(closed.bytes).filter(|bytes| *bytes > 0).unwrap_or(tight.most_bytes);
+                tight.most_bytes =
+                    tight.most_bytes.min(if is_alone { bytes / 2 } else { bytes }).max(1024);
+                tight.pause = (tight.pause * 2.0).clamp(FIRST_POLL, SLOWEST_POLL);
+                tight.until = now + tight.pause;
+                return Some(closed);
+            }
+            (News::Absent, false) => return self.close(tag, writes),
+            (News::Absent, true) if batch.is_forsaken => return self.close(tag, writes),
+            (News::Absent, true) => {
+                batch.is_unknown = true;
+                batch.rest(now);
+                writes.push(Write::document(self.run, &format!("{DOCUMENT_PREFIX}{tag}"), batch));
+            }
+            (News::Unlisted, false) => {
+                let patience =
+                    LISTING_SECONDS + LISTING_SECONDS_PER_REQUEST * batch.keys.len() as f64;
+                if now - *batch.unlisted_since.get_or_insert(now) >= patience {
+                    let closed = self.close(tag, writes)?;
+                    self.given_up.insert(tag.to_owned(), Batch { is_late: true, ..closed.clone() });
+                    return Some(closed);
+                }
+                batch.rest(now);
+            }
             (News::Pending(id), false) => {
                 (batch.stage, batch.interval) = (Stage::Bought(id), 0.0);
                 batch.rest(now);
                 writes.push(Write::document(self.run, &format!("{DOCUMENT_PREFIX}{tag}"), batch));
             }
-            (News::Pending(_) | News::Absent, true) | (News::Nothing, _) => batch.rest(now),
+            (News::Pending(_), true) => {
+                (batch.is_unknown, batch.is_forsaken) = (false, false);
+                batch.rest(now);
+            }
+            (News::Unlisted, true) | (News::Nothing, _) => batch.rest(now),
         }
         None
+    }
+
+    /// Opens again a batch that was given up. Returns whether there was one.
+    pub fn revive(&mut self, tag: &str) -> bool {
+        self.given_up.remove(tag).map(|batch| self.open.insert(tag.to_owned(), batch)).is_some()
+    }
+
+    pub fn replan(&mut self) {
+        self.tight.clear();
+    }
+
+    /// On a submission: batches that the provider did not know are asked for a last time.
+    pub fn forsake_unknown(&mut self, now: Time) {
+        for batch in self.open.values_mut().filter(|batch| batch.is_unknown) {
+            (batch.is_forsaken, batch.due) = (true, now);
+        }
     }
 
     fn close(&mut self, tag: &str, writes: &mut Vec<Write>) -> Option<Batch> {

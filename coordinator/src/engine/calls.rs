@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Reply, Role, provider::ObservedLimits};
+use evalsweep_grid::{Digest, Model, Reply, Role, provider::ObservedLimits};
 
 use super::{
     Engine,
@@ -23,6 +23,9 @@ use crate::{
 
 /// How long a worker leaves alone a provider that had answered before and now cannot be reached.
 const OUTAGE_PAUSE_SECONDS: f64 = 30.0;
+/// After so many failures in a row, a worker leaves a model to healthier ones for a while.
+const SICK_FAULTS: u32 = 3;
+const SICK_PAUSE_SECONDS: f64 = 10.0;
 const BATCH_JOBS_PER_WORKER: usize = 2;
 
 /// An ask as a worker words it.
@@ -49,6 +52,10 @@ pub struct Failure {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
     Call,
+    /// The server that this worker reaches.
+    Server,
+    /// The provider's queue of batches is full.
+    Queue,
     /// This worker cannot reach the provider.
     Address,
     /// This worker may not use the model.
@@ -59,7 +66,7 @@ pub enum Scope {
 
 pub enum BatchLine {
     Reply(Reply, Bytes),
-    Failed { denial: Denial, retry: bool },
+    Failed { failure: Failure, retry: bool },
 }
 
 impl Engine {
@@ -72,6 +79,12 @@ impl Engine {
             let denial = Denial { reason: format!("the grid has no {role}"), too_long: false };
             return self.out.deny(self.fleet.session(worker), number, denial);
         };
+        if role == Role::Tested && !run.trails.follow(lease.unit, id, (key, fallback)) {
+            let reason = "the unit asks for other calls each time it is replayed, so it was stopped; \
+                something in its prompts, such as a tool's output, is not deterministic";
+            let denial = Denial { reason: reason.into(), too_long: false };
+            return self.out.deny(self.fleet.session(worker), number, denial);
+        }
         let cached_bytes = if role == Role::Tested { lease.cached_bytes.into() } else { 0 };
         let batched = run.plan.model(target).batch && !live;
         run.purchases.ask(Ask {
@@ -236,6 +249,7 @@ impl Engine {
         if let Some(run) = self.runs.get_mut(&permit.run) {
             run.store_reply(permit.key, &permit.payee, reply, call.is_some(), &mut self.out.writes);
         }
+        self.fleet.update(worker, |worker| worker.faults.remove(&permit.payee.id));
         if let Some(call) = call {
             self.end_call(call, ending, limits, false, now);
         }
@@ -249,30 +263,61 @@ impl Engine {
         limits: ObservedLimits,
         now: Time,
     ) {
-        if let Some(call) = self.fleet.take_call(worker, permit) {
-            self.end_call(call, failure.ending, limits, failure.in_doubt, now);
-            self.ban_for(worker, &permit.payee.id, failure, now);
+        let Some(call) = self.fleet.take_call(worker, permit) else { return };
+        let (unit, role) = (
+            call.lease.and_then(|id| Some(self.leases.get(id)?.unit)),
+            permit.payee.role.clone().into(),
+        );
+        let mut model = None;
+        if let Some(run) = self.runs.get_mut(&permit.run) {
+            // A call that timed out may have been written, and billed, up to its cap.
+            run.ledger.doubt(if failure.in_doubt { call.permit.reserved_usd } else { 0.0 });
+            if failure.denial.too_long && role == Role::Summarizer {
+                run.store_refusal(permit.key, &failure.denial.reason, &mut self.out.writes);
+            }
+            model = unit
+                .and_then(|unit| run.plan.target(unit, &role))
+                .map(|it| run.plan.model(it).clone());
         }
+        self.end_call(call, failure.ending, limits, false, now);
+        // Without its unit the settings are unknown. The next call to fail so will have them.
+        model.inspect(|model| self.ban_for(worker, model, failure, now));
     }
 
     /// Takes a model out of service where a failure calls for that.
-    fn ban_for(&mut self, worker: WorkerId, model_id: &str, failure: &Failure, now: Time) {
-        let route = self.limiter.route(model_id);
+    fn ban_for(&mut self, worker: WorkerId, model: &Model, failure: &Failure, now: Time) {
+        let route = self.limiter.route(&model.id);
         let until = match failure.scope {
-            Scope::Call => return,
+            Scope::Call | Scope::Queue => return,
+            Scope::Server if !self.is_sicker_than_others(worker, model, now) => return,
+            Scope::Server => Some(now + SICK_PAUSE_SECONDS),
             Scope::Address => {
                 self.limiter.has_answered(route).then_some(now + OUTAGE_PAUSE_SECONDS)
             }
             Scope::Model | Scope::Account => None,
         };
-        let ban = Ban { reason: failure.denial.reason.clone(), until };
-        self.fleet.ban((failure.scope != Scope::Account).then_some(worker), model_id, &ban);
+        let only_with = (failure.scope == Scope::Model).then(|| model.settings.clone());
+        let ban = Ban { reason: failure.denial.reason.clone(), until, only_with };
+        self.fleet.ban((failure.scope != Scope::Account).then_some(worker), &model.id, &ban);
+    }
+
+    /// Counts a fault. Workers of a hosted model all reach the same server, so none is spared it.
+    fn is_sicker_than_others(&mut self, worker: WorkerId, model: &Model, now: Time) -> bool {
+        let faults = self.fleet.update(worker, |worker| {
+            let faults = worker.faults.entry(model.id.clone()).or_default();
+            *faults += 1;
+            *faults
+        });
+        let mut others = self.fleet.iter().filter(|(_, other)| other.serves(model, now));
+        !model.provider().hosted
+            && faults >= Some(SICK_FAULTS)
+            && others.any(|(_, other)| !other.faults.contains_key(&model.id))
     }
 
     /// Batches of a cancelled run are still collected: they were paid for.
     pub(super) fn advance_batches(&mut self, now: Time) {
         let mut due = Vec::new();
-        for run in self.runs.values_mut() {
+        for run in self.runs.values_mut().filter(|run| !run.batches.is_empty()) {
             let is_fed = |target: TargetId| {
                 let (target, mut lanes) =
                     (&run.plan.targets[target], run.plan.lanes.iter_enumerated());
@@ -315,34 +360,51 @@ impl Engine {
         now: Time,
     ) -> Option<()> {
         let run = self.runs.get_mut(&id)?;
+        if matches!(news, News::Pending(_)) && run.batches.revive(tag) {
+            run.hold(tag);
+        }
         let (batch, retries) = (run.batches.open.get(tag)?, run.plan.spec.grid.retries);
-        let payee = Payee::new(&batch.role, &batch.model);
+        let (payee, model, is_late) =
+            (Payee::new(&batch.role, &batch.model), batch.model.clone(), batch.is_late);
+        let worst_each = batch.reserved_usd / batch.keys.len() as f64;
+        let is_full = failure.as_ref().is_some_and(|it| it.scope == Scope::Queue);
         if let Some(failure) = &failure {
             tracing::warn!(batch = tag, model = payee.id, "{}", failure.denial.reason);
-            let costs_a_try =
-                failure.scope == Scope::Call && !matches!(failure.ending, Ending::Throttled(_));
-            for key in batch
-                .keys
-                .iter()
-                .filter(|_| costs_a_try && !matches!(batch.stage, Stage::Bought(_)))
-            {
+            let is_refused = !matches!(batch.stage, Stage::Bought(_))
+                && !matches!(failure.ending, Ending::Throttled(_));
+            // A full queue is waited out, unless one request alone may be too much for it.
+            let costs_a_try = (is_refused && matches!(failure.scope, Scope::Call | Scope::Server))
+                || (is_full && batch.keys.len() == 1 && run.batches.open.len() == 1);
+            for key in batch.keys.iter().filter(|_| costs_a_try) {
                 run.purchases.fail_in_batch(*key, failure.denial.clone(), retries);
             }
         }
         for (key, line) in lines {
             match line {
                 BatchLine::Reply(reply, json) => {
-                    run.store_reply(key, &payee, (&reply, json), false, &mut self.out.writes)
+                    run.store_reply(key, &payee, (&reply, json), is_late, &mut self.out.writes)
                 }
-                BatchLine::Failed { denial, retry } => {
+                BatchLine::Failed { failure: Failure { denial, in_doubt, .. }, retry } => {
+                    run.ledger.doubt(if in_doubt { worst_each } else { 0.0 });
                     run.purchases.fail_in_batch(key, denial, if retry { retries } else { 0 })
                 }
             }
         }
+        let news = match (news, &failure) {
+            _ if is_full => News::QueueFull,
+            (News::Absent, None) => News::Unlisted,
+            (news, _) => news,
+        };
+        let is_absent = matches!(news, News::Absent);
         if let Some(closed) = run.batches.learn(tag, news, now, &mut self.out.writes) {
+            let is_lost = is_absent && matches!(closed.stage, Stage::Bought(_));
             run.free(&closed);
+            if is_lost {
+                run.ledger.doubt(closed.reserved_usd);
+                return Some(());
+            }
         }
-        failure.map(|failure| self.ban_for(worker, &payee.id, &failure, now))
+        failure.map(|failure| self.ban_for(worker, &model, &failure, now))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What clients ask for: submitting, cancelling and deleting runs.
 
-use evalsweep_grid::SCORING_VERSION;
+use bytes::Bytes;
+use evalsweep_grid::{Digest, SCORING_VERSION};
 
 use super::{
     Engine,
@@ -10,7 +11,7 @@ use super::{
 use crate::{
     RunId, Time,
     plan::Plan,
-    store::{ResultMeta, StoreError, StoredRun, Write, parse_document},
+    store::{ResultMeta, StoreError, StoredRun, Table, Write, parse_document},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +26,16 @@ pub enum CommandError {
     Store(#[from] StoreError),
     #[error("the grid is not JSON: {0}")]
     Spec(#[from] serde_json::Error),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Submission {
+    /// Sets an earlier run of the name aside.
+    pub fresh: bool,
+    /// Leaves the run cancelled.
+    pub hold: bool,
+    /// Equal when a request is repeated, unless it is 0.
+    pub id: u64,
 }
 
 impl Engine {
@@ -60,11 +71,14 @@ impl Engine {
         &mut self,
         name: &str,
         plan: Plan,
-        fresh: bool,
+        Submission { fresh, hold, id: submission }: Submission,
         now: Time,
     ) -> Result<Option<String>, CommandError> {
         let spec = serde_json::from_slice(&plan.spec_json)?;
-        let record = Record { name: name.into(), namespace: name.into(), cancelled: false, spec };
+        let record =
+            Record { name: name.into(), namespace: name.into(), cancelled: hold, submission, spec };
+        let is_repeat = |run: &Run| submission != 0 && run.record.submission == submission;
+        let fresh = fresh && !self.view(now).find(name).is_ok_and(is_repeat);
         let earlier = self.view(now).find(name).map(|run| run.id).ok();
         let is_free = |name: &String| self.view(now).find(name).is_err();
         let set_aside_as =
@@ -85,10 +99,40 @@ impl Engine {
             ResultMeta::TooLong { window } => self.fleet.window(model) <= window,
             ResultMeta::Error { .. } => false,
         });
+        run.routes.iter().for_each(|route| self.limiter.doubt(*route, now));
+        run.batches.forsake_unknown(now);
+        run.active_at = now;
         run.save_record(&mut self.out.writes);
         self.runs.insert(run.id, run);
         self.restate_limits(now);
         Ok(set_aside_as)
+    }
+
+    /// Takes replies that another run paid for.
+    pub fn import(
+        &mut self,
+        name: &str,
+        calls: Vec<(Digest, Bytes)>,
+        now: Time,
+    ) -> Result<(), CommandError> {
+        let id = self.view(now).find(name)?.id;
+        let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
+        let (before, new) =
+            (self.out.writes.len(), calls.into_iter().filter(|(key, _)| run.purchases.store(*key)));
+        self.out.writes.extend(new.map(|(key, reply)| Write::Call { run: id, key, reply }));
+        run.ledger.note_reused((self.out.writes.len() - before) as u64);
+        Ok(())
+    }
+
+    /// For what the store was found to have lost. The next submission makes it again.
+    pub fn forget(&mut self, id: RunId, table: Table, keys: Vec<Digest>) {
+        let Some(run) = self.runs.get_mut(&id) else { return };
+        for key in keys {
+            match table {
+                Table::Calls => run.purchases.forget(key),
+                Table::Results => drop(run.results.remove(&key)),
+            }
+        }
     }
 
     /// Takes a run out of the engine with nothing leased and no batch half made.
@@ -113,8 +157,12 @@ impl Engine {
         Ok(())
     }
 
-    /// Returns the namespace of the run's chunks, if no other run uses it.
-    pub fn delete(&mut self, name: &str, now: Time) -> Result<Option<String>, CommandError> {
+    /// Returns the run's id, and the namespace of its chunks if no other run uses it.
+    pub fn delete(
+        &mut self,
+        name: &str,
+        now: Time,
+    ) -> Result<(RunId, Option<String>), CommandError> {
         let run = self.view(now).find(name)?;
         if self.view(now).is_running(name) {
             return Err(CommandError::Running(name.to_owned()));
@@ -127,6 +175,9 @@ impl Engine {
             self.out.forget(worker.specs.remove(&id).and(worker.session()), id);
         });
         self.restate_limits(now);
-        Ok(self.runs.values().all(|run| run.record.namespace != namespace).then_some(namespace))
+        Ok((
+            id,
+            self.runs.values().all(|run| run.record.namespace != namespace).then_some(namespace),
+        ))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use evalsweep_grid::{Digest, Model};
+use evalsweep_grid::{Digest, Model, Settings};
 use serde::{Deserialize, Serialize};
 
 use super::{SessionId, leases::LeaseId};
@@ -44,7 +44,9 @@ pub struct Worker {
     /// By endpoint or model id.
     pub offers: HashMap<String, Offer>,
     /// By model id.
-    pub bans: HashMap<String, Ban>,
+    pub bans: HashMap<String, Vec<Ban>>,
+    /// By model id: how often its server has failed since it last answered.
+    pub faults: HashMap<String, u32>,
     /// The version of each run's spec that its session has been sent.
     pub specs: HashMap<RunId, u64>,
     pub calls: BTreeMap<(RunId, Digest), Call>,
@@ -66,6 +68,8 @@ pub struct Ban {
     pub reason: String,
     /// `None` lasts until a run with that model is submitted again.
     pub until: Option<Time>,
+    /// The refusal may be of these settings, which says nothing of others.
+    pub only_with: Option<Settings>,
 }
 
 pub struct Call {
@@ -100,7 +104,10 @@ impl Worker {
     }
 
     fn banned(&self, model: &Model, now: Time) -> Option<&Ban> {
-        self.bans.get(&model.id).filter(|ban| ban.until.is_none_or(|until| now < until))
+        self.bans.get(&model.id)?.iter().find(|ban| {
+            ban.until.is_none_or(|until| now < until)
+                && ban.only_with.as_ref().is_none_or(|it| *it == model.settings)
+        })
     }
 
     pub fn serves(&self, model: &Model, now: Time) -> bool {
@@ -214,7 +221,11 @@ impl Fleet {
         for (_, worker) in
             self.workers.iter_mut().filter(|(id, _)| only.is_none_or(|it| it == **id))
         {
-            worker.bans.insert(model_id.to_owned(), ban.clone());
+            let bans = worker.bans.entry(model_id.to_owned()).or_default();
+            bans.retain(|earlier| {
+                earlier.only_with != ban.only_with || earlier.until.is_some() != ban.until.is_some()
+            });
+            bans.push(ban.clone());
         }
     }
 

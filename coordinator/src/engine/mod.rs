@@ -7,7 +7,7 @@
 //!
 //! | Module | Is |
 //! |---|---|
-//! | `queue`, `leases`, `purchases`, `batches`, `fleet` | State machines, each with its own data |
+//! | `queue`, `leases`, `purchases`, `batches`, `fleet`, `trails` | State machines, each with its own data |
 //! | `placement`, `admission`, `status` | Pure functions of a [`View`] of them |
 //! | `units`, `calls`, `sessions`, `commands` | The [`Engine`], passing events between them |
 //! | `wire` | Protobuf, to and from those events |
@@ -27,13 +27,14 @@ mod shard;
 mod status;
 #[cfg(test)]
 mod tests;
+mod trails;
 mod units;
 mod wire;
 
 use std::collections::BTreeMap;
 
 pub use self::{
-    commands::CommandError,
+    commands::{CommandError, Submission},
     run::stored_record,
     status::RunReading,
     wire::{Output, StoredReply},
@@ -103,6 +104,7 @@ impl Engine {
     pub fn step(&mut self, now: Time) -> Output {
         self.wake_at = f64::INFINITY;
         self.expire_workers(now);
+        self.limiter.tick(now);
         if !self.fleet.awaits_workers() {
             self.admit_asks(now);
             self.dispatch(now);
@@ -110,7 +112,11 @@ impl Engine {
         }
         for run in self.runs.values_mut() {
             run.save_ledger(&mut self.out.writes);
-            run.queue.sample_progress(now);
+            if run.is_active() {
+                run.active_at = now;
+                run.queue.sample_progress(now);
+                run.review_budget();
+            }
         }
         let roster = self.fleet.take_changed_roster();
         self.out.writes.extend(roster.map(|roster| Write::document(FLEET, ROSTER, &roster)));

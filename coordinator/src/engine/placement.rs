@@ -27,6 +27,8 @@ const PATIENCE_AT_END: f64 = 2.0;
 const PATIENCE: f64 = 60.0;
 /// How many shards a model may be ahead of the slowest when the budget will not cover the plan.
 const LEAD_SHARDS: usize = 2;
+/// Nobody keeps step with a model that is paused for longer.
+const LONGEST_HOLD_UP: f64 = 600.0;
 
 /// A unit and what it needs of a worker.
 #[derive(Clone, Copy)]
@@ -214,6 +216,8 @@ impl Placer<'_> {
             lead.is_some_and(|lead| share(id, other.cursor.index()) <= share(self.id, lead))
                 && model.price.is_some()
                 && other.has_fresh()
+                && self.view.limiter.free_at(self.run.routes[plan.lanes[id].target])
+                    < self.view.now + LONGEST_HOLD_UP
                 && self.view.fleet.serves(model, self.view.now)
         };
         self.run.in_step

@@ -81,6 +81,10 @@ impl Purchases {
         }
     }
 
+    pub fn is_buying(&self) -> bool {
+        !self.buying.is_empty()
+    }
+
     pub fn stored(&self) -> &HashSet<Digest> {
         &self.stored
     }
@@ -105,6 +109,11 @@ impl Purchases {
     /// The first reply wins. Returns whether this was it.
     pub fn store(&mut self, key: Digest) -> bool {
         self.stored.insert(key)
+    }
+
+    /// For a reply that the store has lost.
+    pub fn forget(&mut self, key: Digest) {
+        self.stored.remove(&key);
     }
 
     /// Denies the call from now on, if it has failed more than `retries` times.

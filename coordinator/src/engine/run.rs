@@ -15,9 +15,10 @@ use super::{
     batches::{Batch, Batches},
     purchases::Purchases,
     queue::{Queue, UnitState},
+    trails::Trails,
 };
 use crate::{
-    RunId,
+    RunId, Time,
     ledger::{Ledger, Payee},
     limiter::{Limiter, Route},
     plan::{Plan, TargetId, UnitId},
@@ -27,6 +28,12 @@ use crate::{
 const RECORD: &str = "run";
 const LEDGER: &str = "ledger";
 
+/// Before any call, a plan is taken to cost this much more than it looks.
+const GUESS_DOUBT: f64 = 1.5;
+const GUESSED_OUTPUT_TOKENS: u32 = 1000;
+/// From this share of a plan on, what it has cost says more than the guess.
+const TELLING_SHARE: f64 = 0.02;
+
 /// The run's own document in the store.
 #[derive(Serialize, Deserialize)]
 pub struct Record {
@@ -35,6 +42,9 @@ pub struct Record {
     #[serde(rename = "library")]
     pub namespace: String,
     pub cancelled: bool,
+    /// Names the request that last submitted it.
+    #[serde(default)]
+    pub submission: u64,
     pub spec: Box<RawValue>,
 }
 
@@ -58,6 +68,11 @@ pub struct Run {
     pub ledger: Ledger,
     /// The plan may cost more than the budget, so its models advance together.
     pub in_step: bool,
+    /// What had been spent when the plan was set, and how many priced units were left.
+    pub(super) outset: (f64, u32),
+    pub trails: Trails,
+    /// When it was last running.
+    pub active_at: Time,
     pub turn: u64,
     /// Results by model name and status. Unlike a lane's counts, these never fall.
     pub totals: BTreeMap<String, [u64; 4]>,
@@ -80,14 +95,21 @@ impl Run {
             batches: Batches::restore(id, &stored.documents)?,
             ledger: ledger.transpose()?.map_or_else(Ledger::default, Ledger::after_restart),
             in_step: false,
+            outset: (0.0, 0),
+            trails: Trails::default(),
+            active_at: 0.0,
             turn: 0,
             totals: BTreeMap::new(),
         };
-        for batch in run.batches.open.values() {
-            batch.keys.iter().for_each(|key| run.purchases.claim(*key));
-            run.ledger.reserve(batch.reserved_usd);
-        }
+        Vec::from_iter(run.batches.open.keys().cloned()).iter().for_each(|tag| run.hold(tag));
         Ok(run)
+    }
+
+    /// Claims an open batch's calls, and reserves its cost.
+    pub fn hold(&mut self, tag: &str) {
+        let Some(batch) = self.batches.open.get(tag) else { return };
+        batch.keys.iter().for_each(|key| self.purchases.claim(*key));
+        self.ledger.reserve(batch.reserved_usd);
     }
 
     pub fn save_record(&self, writes: &mut Vec<Write>) {
@@ -123,9 +145,12 @@ impl Run {
         self.routes = plan.targets.iter().map(|target| limiter.route(&target.model.id)).collect();
         plan.targets.iter().for_each(|target| self.ledger.reprice(&target.model));
         (self.plan, self.version) = (Arc::new(plan), self.version + 1);
-        let has_replies = |target| self.ledger.has_paid(&self.plan.model(target).id);
+        let has_replies =
+            |target| self.ledger.reused() > 0 || self.ledger.has_paid(&self.plan.model(target).id);
         self.queue = Queue::new(Arc::clone(&self.plan), has_replies);
         self.purchases.replan();
+        self.batches.replan();
+        self.trails = Trails::default();
         for (unit, status) in kept {
             self.queue.set(unit, UnitState::Done(status));
         }
@@ -136,17 +161,42 @@ impl Run {
                 *total = u64::from(lane.count(UnitState::Done(status))).max(*total);
             }
         }
-        let is_short = |budget| self.rough_cost() > budget - self.ledger.spent();
+        self.outset = (self.ledger.spent(), self.priced_units_left());
+        let is_short = |budget| GUESS_DOUBT * self.rough_cost() > budget - self.ledger.spent();
         self.in_step = self.plan.spec.grid.budget_usd.is_some_and(is_short);
     }
 
-    /// Errs high: no cache, dense text, and all of any history that is seen.
+    fn priced_units_left(&self) -> u32 {
+        let lanes = self.queue.lanes.iter().zip(&self.plan.lanes);
+        lanes
+            .filter(|(_, it)| self.plan.model(it.target).price.is_some())
+            .map(|(lane, _)| lane.remaining())
+            .sum()
+    }
+
+    /// Puts the models in step if the plan turns out dearer than it looked.
+    pub fn review_budget(&mut self) {
+        let Some(budget) = self.plan.spec.grid.budget_usd.filter(|_| !self.in_step) else { return };
+        let (spent_before, units) = self.outset;
+        let share = 1.0 - f64::from(self.priced_units_left()) / f64::from(units);
+        // The first units fill prompt caches, so they look dearer than the rest are.
+        let projected = (self.ledger.spent() - spent_before) / share;
+        self.in_step =
+            share >= TELLING_SHARE && projected * share.sqrt().max(0.5) > budget - spent_before;
+    }
+
     fn rough_cost(&self) -> f64 {
         let cost = |unit| {
-            let (model, input) =
-                (&self.plan.cell(unit).model, self.plan.prompt_bytes(unit) / tokens::safe_bytes(1));
-            let output = u64::from(model.max_tokens()) / 8;
-            model.cost(&Usage { input, output, ..Usage::default() }, model.batch)
+            let (cell, input) =
+                (self.plan.cell(unit), tokens::in_bytes(self.plan.prompt_bytes(unit)));
+            let is_cached = cell.history.is_cacheable() && !cell.model.batch;
+            let cached = if is_cached {
+                tokens::in_bytes(self.plan.entry(unit).shared_bytes.into())
+            } else {
+                0
+            };
+            let output = (cell.model.max_tokens() / 8).min(GUESSED_OUTPUT_TOKENS).into();
+            cell.model.cost(&Usage { input, cached, output, ..Usage::default() }, cell.model.batch)
         };
         let fresh =
             self.plan.units.indices().filter(|unit| self.queue.state(*unit) == UnitState::Fresh);
@@ -189,6 +239,17 @@ impl Run {
             let model = models.find(|model| model.name == payee.name && model.id == payee.id);
             self.ledger.charge(payee, model.and_then(|model| model.price.as_ref()), reply);
         }
+    }
+
+    /// A unit goes on past a part that was too long, so it must be refused wherever it is replayed.
+    pub fn store_refusal(&mut self, key: Digest, reason: &str, writes: &mut Vec<Write>) {
+        let refusal = Reply { too_long: Some(reason.to_owned()), ..Reply::default() };
+        let reply = serde_json::json!(refusal).to_string().into();
+        writes.extend(self.purchases.store(key).then_some(Write::Call {
+            run: self.id,
+            key,
+            reply,
+        }));
     }
 
     /// The first scored result wins, and an error replaces only an error. Returns the one that stands.

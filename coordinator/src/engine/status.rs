@@ -1,9 +1,12 @@
 //! What clients and metrics are told: how far each run is, and what it is waiting for.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use evalsweep_grid::{Digest, Status, text::suggestion};
-use evalsweep_proto::v1::{Hindrance, ModelStatus, RunState, RunStatus, Spending};
+use evalsweep_proto::v1::{Hindrance, ModelStatus, Overlap, RunState, RunStatus, Spending};
 
 use super::{
     CommandError, View,
@@ -13,9 +16,10 @@ use super::{
     run::Run,
 };
 use crate::{
-    RunId,
+    RunId, Time,
     chunks::ChunkStoreError,
     ledger::Account,
+    limiter::LONG_PAUSE,
     plan::{LaneId, Plan, TargetId},
 };
 
@@ -44,6 +48,49 @@ impl<'a> View<'a> {
         self.find(name).map(|run| (run.id, run.purchases.stored().iter().copied().collect()))
     }
 
+    pub fn missing_calls(
+        self,
+        name: &str,
+        mut keys: Vec<Digest>,
+    ) -> Result<Vec<Digest>, CommandError> {
+        let stored = self.find(name)?.purchases.stored();
+        keys.retain(|key| !stored.contains(key));
+        Ok(keys)
+    }
+
+    /// By unit, whether it has a result.
+    pub fn has_results(self, name: &str) -> Result<Vec<bool>, CommandError> {
+        self.find(name).map(|run| {
+            run.plan.units.iter().map(|unit| run.results.contains_key(&unit.key)).collect()
+        })
+    }
+
+    /// Other runs' results for the units that this one is about to buy.
+    pub fn overlaps(self, name: &str) -> Result<Vec<Overlap>, CommandError> {
+        let run = self.find(name)?;
+        let units = run.plan.units.iter_enumerated().filter(|_| self.runs.len() > 1);
+        let to_buy = units.filter(|(id, _)| {
+            run.queue.state(*id) == UnitState::Fresh && !run.plan.cell(*id).model.is_built_in()
+        });
+        let to_buy = HashSet::<_>::from_iter(to_buy.map(|(_, unit)| unit.key));
+        let overlap = |other: &Run| {
+            let units =
+                crate::store::finished(&other.results).filter(|key| to_buy.contains(key)).count();
+            let cost_usd = other.ledger.spent() * units as f64 / other.results.len() as f64;
+            (units > 0).then(|| Overlap {
+                run: other.record.name.clone(),
+                units: units as u64,
+                cost_usd,
+            })
+        };
+        Ok(self
+            .runs
+            .values()
+            .filter(|other| other.id != run.id && !to_buy.is_empty())
+            .filter_map(overlap)
+            .collect())
+    }
+
     pub fn finished_keys(self, name: &str) -> Result<Vec<Digest>, CommandError> {
         Ok(crate::store::finished(&self.find(name)?.results).collect())
     }
@@ -52,9 +99,11 @@ impl<'a> View<'a> {
         self.find(name).map(|run| self.run_status(run))
     }
 
-    pub fn readings(self) -> impl Iterator<Item = RunReading<'a>> {
+    /// Of the runs that have been running at or after this time.
+    pub fn readings(self, since: Time) -> impl Iterator<Item = RunReading<'a>> {
         self.runs
             .values()
+            .filter(move |run| run.active_at >= since)
             .map(move |run| RunReading { status: self.run_status(run), totals: &run.totals })
     }
 
@@ -116,7 +165,9 @@ impl<'a> View<'a> {
             spending,
             budget_usd: run.plan.spec.grid.budget_usd,
             in_doubt_usd: run.ledger.in_doubt(),
-            set_aside_as: String::new(),
+            grid_hash: run.plan.grid_hash,
+            reused_calls: run.ledger.reused(),
+            ..RunStatus::default()
         }
     }
 
@@ -164,6 +215,7 @@ impl<'a> View<'a> {
             }
         });
         let is_asking = self.leases.load(Holder::Lane(run.id, id)).of(Phase::Asking) > 0;
+        let wait = self.limiter.free_at(run.routes[own]) - self.now;
         if unreached.is_some() {
             unreached
         } else if is_parked && !run.batches.is_empty() {
@@ -175,7 +227,19 @@ impl<'a> View<'a> {
                  next call; raise `budget_usd` or lower `max_tokens`, and run again"
             );
             Some((Hindrance::Budget, reason))
-        } else if is_asking && self.limiter.free_at(run.routes[own]) > self.now {
+        } else if wait > LONG_PAUSE {
+            let left = if wait < 5400.0 {
+                format!("{:.0} min", (wait / 60.0).ceil())
+            } else {
+                format!("{:.1} h", wait / 3600.0)
+            };
+            Some((
+                Hindrance::Limit,
+                format!(
+                    "{name} is waiting for its rate limit, for up to {left} more; running it again tries a call now"
+                ),
+            ))
+        } else if is_asking && wait > 0.0 {
             Some((Hindrance::Limit, format!("{name} is waiting for its rate limit")))
         } else {
             None

@@ -142,6 +142,7 @@ impl Engine {
         let status = run.store_result(key, meta, outcome, &mut self.out.writes);
         let is_planned = run.plan.units.get(unit).is_some_and(|planned| planned.key == key);
         if is_planned && run.queue.set(unit, UnitState::Done(status)) {
+            run.trails.end(unit);
             if let Some(totals) = run.totals.get_mut(&run.plan.cell(unit).model.name) {
                 totals[status as usize] += 1;
             }

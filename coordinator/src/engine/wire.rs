@@ -175,8 +175,10 @@ fn failure(given: v1::Failure) -> Failure {
     let (ending, in_doubt, scope) = match given.kind() {
         FailureKind::Throttled => (Ending::Throttled(hint), false, Scope::Call),
         FailureKind::Overloaded => (Ending::Overloaded, false, Scope::Call),
-        FailureKind::TimedOut => (Ending::TimedOut, true, Scope::Call),
-        FailureKind::Lost => (Ending::Failed, true, Scope::Call),
+        FailureKind::TimedOut => (Ending::TimedOut, true, Scope::Server),
+        FailureKind::Lost => (Ending::Failed, true, Scope::Server),
+        FailureKind::Unavailable => (Ending::Failed, false, Scope::Server),
+        FailureKind::QueueFull => (Ending::Failed, false, Scope::Queue),
         FailureKind::Other | FailureKind::TooLong => (Ending::Failed, false, Scope::Call),
         FailureKind::Unreachable => (Ending::Failed, false, Scope::Address),
         FailureKind::Refused => (Ending::Failed, false, Scope::Model),
@@ -190,7 +192,7 @@ fn batch_line(line: v1::BatchReply) -> Option<(Digest, BatchLine)> {
     let read = match serde_json::from_slice(&line.reply_json) {
         Ok(reply) => BatchLine::Reply(reply, line.reply_json),
         Err(_) => BatchLine::Failed {
-            denial: failure(line.failure.unwrap_or_default()).denial,
+            failure: failure(line.failure.unwrap_or_default()),
             retry: line.retry,
         },
     };

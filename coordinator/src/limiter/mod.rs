@@ -26,6 +26,9 @@ const FIRST_GUESS_DOUBT: f64 = 1.25;
 /// No hint is obeyed for longer than a daily quota lasts.
 const LONGEST_WAIT: f64 = 86_400.0;
 
+/// A longer pause is never a stray one. It is told to the user, and tried again on a new submission.
+pub const LONG_PAUSE: f64 = 10.0;
+
 #[derive(Default)]
 pub struct Limiter {
     gates: Vec<Gate>,
@@ -125,6 +128,8 @@ struct Learner {
     estimator: Estimator,
     /// What the latest call counted for: its tokens, and its output tokens.
     latest: (f64, f64),
+    /// The limits that replies told of may have been raised since.
+    is_in_doubt: bool,
 }
 
 fn least<T: PartialOrd>(values: impl IntoIterator<Item = Option<T>>) -> Option<T> {
@@ -192,6 +197,28 @@ impl Limiter {
         self.gates.iter_mut().for_each(|gate| gate.retune(now));
     }
 
+    /// Lets windows grow back where a pause has ended.
+    pub fn tick(&mut self, now: Time) {
+        for gate in self.gates.iter_mut().filter(|gate| gate.paused_until <= now) {
+            gate.learner.iter_mut().for_each(|it| it.window.recover(gate.in_flight, now));
+        }
+    }
+
+    /// The user may have had a limit raised, so one call finds out.
+    pub fn doubt(&mut self, route: Route, now: Time) {
+        self.learner(route).is_in_doubt = true;
+        for gate in [route.endpoint, route.model] {
+            let gate = &mut self.gates[gate];
+            if gate.paused_until > now + LONG_PAUSE {
+                gate.paused_until = now;
+            }
+        }
+    }
+
+    pub fn in_flight(&self, route: Route) -> u32 {
+        self.gates[route.model].in_flight
+    }
+
     /// About how many calls like the model's latest could start now.
     pub fn room(&self, route: Route, now: Time) -> u32 {
         let (tokens, output) =
@@ -219,7 +246,11 @@ impl Limiter {
             estimator.estimate(demand.prompt_bytes, demand.cached_bytes, demand.output_cap);
         let doubt = if estimator.has_learned() { 1.0 } else { FIRST_GUESS_DOUBT };
         let tokens = route.count(&estimate, demand.output_cap);
-        let limit = least(self.gates(route).map(|gate| gate.tokens.per_minute()));
+        let is_in_doubt = self.learner(route).is_in_doubt;
+        let limit = |gate: &Gate| {
+            if is_in_doubt { gate.stated.tokens_per_minute } else { gate.tokens.per_minute() }
+        };
+        let limit = least(self.gates(route).map(limit));
         if let Some(limit) = limit.filter(|limit| tokens / doubt > *limit) {
             return Err(Refusal::NeverFits { tokens, limit });
         }
@@ -271,8 +302,10 @@ impl Limiter {
             }
         }
         self.learn(&ticket, ending, now);
+        let has_told = seen != ObservedLimits::default();
+        self.learner(route).is_in_doubt &= !has_told;
         let gate = &mut self.gates[route.model];
-        if seen != ObservedLimits::default() {
+        if has_told {
             gate.observed = seen;
         }
         gate.retune(now);
@@ -289,13 +322,18 @@ impl Limiter {
                 // A self-hosted server queues without bound: slow replies are its only complaint.
                 let queued = demand.timeout > 0.0 && now - started > demand.timeout / 2.0;
                 if queued && !route.provider.hosted {
-                    learner.window.crowded(in_flight);
+                    learner.window.crowded(in_flight, started, now);
                 } else if !learner.refusals.is_stale(started) {
-                    learner.window.answered(in_flight);
+                    learner.window.answered(in_flight, now);
                 }
             }
             Ending::Throttled(hint) => {
                 let mut pause = hint.unwrap_or(0.0);
+                // Its worker waits before it asks again.
+                if learner.refusals.is_lone() && pause <= LONG_PAUSE {
+                    self.gates[route.model].tally.throttled += 1;
+                    return;
+                }
                 if !learner.refusals.is_stale(started) {
                     let backoff = learner.refusals.refused(now);
                     pause = hint.unwrap_or(backoff);
@@ -303,9 +341,9 @@ impl Limiter {
                 }
                 self.pause(route, now + pause.min(LONGEST_WAIT));
             }
-            Ending::Overloaded => learner.window.crowded(in_flight),
+            Ending::Overloaded => learner.window.crowded(in_flight, started, now),
             Ending::TimedOut => learner.window.timed_out(started, now),
-            Ending::Failed => learner.window.answered(in_flight),
+            Ending::Failed => learner.window.answered(in_flight, now),
         }
     }
 

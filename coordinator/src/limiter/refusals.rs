@@ -7,6 +7,8 @@ const LONGEST_PAUSE: f64 = 60.0;
 /// Refusals further apart than this have nothing to do with each other.
 const MEMORY_SECONDS: f64 = 120.0;
 const LEAST_EVIDENCE: u32 = 10;
+/// A refusal after so many accepted calls may be a stray one. If it is not, the next comes at once.
+const CALM_CALLS: u32 = 8;
 const GROWTH_PER_SECOND: f64 = 0.02;
 
 /// A provider's bucket is empty at each refusal, so the calls accepted between two of them, over
@@ -19,6 +21,8 @@ pub struct Refusals {
     evidence: (Time, u32),
     /// Bouts in a row with no call accepted between.
     streak: i32,
+    /// Calls accepted since any was refused.
+    calm: u32,
     /// Requests per second.
     guess: Option<f64>,
     /// The highest recent measure, and when it was taken. It keeps stray refusals from talking the
@@ -34,6 +38,11 @@ impl Refusals {
     /// Whether a call that started then was sent in ignorance of the latest refusal.
     pub fn is_stale(&self, started: Time) -> bool {
         started <= self.began
+    }
+
+    /// Notes a refusal, and tells whether it stands alone.
+    pub fn is_lone(&mut self) -> bool {
+        std::mem::take(&mut self.calm) >= CALM_CALLS
     }
 
     /// Starts a bout, and returns how long to pause if the provider does not say.
@@ -55,7 +64,7 @@ impl Refusals {
 
     pub fn accepted(&mut self, started: Time, now: Time) {
         if !self.is_stale(started) {
-            self.streak = 0;
+            (self.streak, self.calm) = (0, self.calm.saturating_add(1));
         }
         if started > self.evidence.0 {
             self.evidence.1 = self.evidence.1.saturating_add(1);

@@ -48,6 +48,7 @@ fn press(limit: Limit, provider: &Provider, sizes: &[u64], seconds: f64) -> Book
         for (_, ticket, ending) in flying.extract_if(.., |(ends, ..)| *ends <= now) {
             limiter.finish(ticket, ending, seen.unwrap_or_default(), now);
         }
+        limiter.tick(now);
         loop {
             let prompt_bytes = sizes[books.accepted.len() % sizes.len()];
             let Ok(ticket) =
@@ -171,4 +172,54 @@ fn each_provider_counts_its_own_tokens() {
     let counts = ["openai", "azure", "anthropic", "gemini", "groq", "vllm"]
         .map(|endpoint| Limiter::default().route(&format!("{endpoint}/m")).count(&usage, 4000));
     assert_eq!(counts, [4000.0, 5000.0, 100.0, 1000.0, 110.0, 1010.0]);
+}
+
+#[test]
+fn a_call_from_before_a_pause_holds_up_none_after_it() {
+    let mut limiter = Limiter::default();
+    let route = limiter.route("openai/m");
+    let [_slow, refused] = [(); 2].map(|()| limiter.start(route, Demand::default(), 10.0).unwrap());
+    limiter.finish(refused, Ending::Throttled(Some(1.0)), Default::default(), 10.1);
+    let room = [11.0, 11.2, 11.8].map(|now| {
+        limiter.tick(now);
+        limiter.room(route, now)
+    });
+    assert_eq!(room, [0, 1, 3]);
+}
+
+#[test]
+fn a_stray_429_pauses_nothing_and_a_passing_overload_is_forgotten() {
+    let (mut limiter, mut now) = (Limiter::default(), 10.0);
+    let route = limiter.route("openai/m");
+    let mut round = |first: Ending| {
+        let tickets = std::iter::from_fn(|| limiter.start(route, Demand::default(), now).ok());
+        let tickets = Vec::from_iter(tickets.take(64));
+        let (count, endings) = (
+            tickets.len(),
+            std::iter::once(first).chain(std::iter::repeat(Ending::Answered(Usage::default()))),
+        );
+        now += 0.5;
+        tickets
+            .into_iter()
+            .zip(endings)
+            .for_each(|(it, ending)| limiter.finish(it, ending, Default::default(), now));
+        count
+    };
+    round(Ending::Overloaded);
+    let recovered = (0..30).map(|_| round(Ending::Answered(Usage::default()))).last().unwrap();
+    round(Ending::Throttled(Some(1.0)));
+    assert!(recovered >= 48 && round(Ending::Failed) >= recovered, "{recovered}");
+}
+
+#[test]
+fn a_new_submission_tries_a_long_pause_and_a_learned_limit_again() {
+    let mut limiter = Limiter::default();
+    let (route, large) =
+        (limiter.route("gemini/m"), Demand { prompt_bytes: 80_000, ..Demand::default() });
+    let ticket = limiter.start(route, large, 10.0).unwrap();
+    let seen = ObservedLimits { tokens: Some(1000.0), ..Default::default() };
+    limiter.finish(ticket, Ending::Throttled(Some(36_000.0)), seen, 11.0);
+    assert!(matches!(limiter.start(route, large, 20.0), Err(Refusal::NeverFits { .. })));
+    limiter.doubt(route, 20.0);
+    assert!(limiter.start(route, large, 20.0).is_ok());
 }

@@ -1,26 +1,31 @@
 //! Streams a run out of the store a page at a time, so that memory does not grow with the run.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use bytes::Bytes;
 use evalsweep_grid::Digest;
-use evalsweep_proto::v1::{CallsPage, ExportPage, ExportedResult, StoredCall};
+use evalsweep_proto::{
+    PAGE_BYTES,
+    v1::{CallsPage, ExportPage, ExportedResult, StoredCall},
+};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use super::stopping;
+use super::{Service, stopping};
 use crate::{
     RunId,
+    driver::Urgency,
     plan::{Plan, UnitId},
-    store::{Store, Table},
+    store::Table,
 };
 
 pub type Pages<T> = ReceiverStream<Result<T, Status>>;
 type Sink<T> = mpsc::Sender<Result<T, Status>>;
 
-/// Fits one message even if every reply is 128,000 tokens long.
-const PAGE_ROWS: usize = 200;
+/// How many rows are read at once: at first, and at most.
+const FIRST_READ: usize = 8;
+const LARGEST_READ: usize = 200;
 
 fn pages<T: Send + 'static, F>(produce: impl FnOnce(Sink<T>) -> F) -> Pages<T>
 where
@@ -37,26 +42,71 @@ where
     ReceiverStream::new(stream)
 }
 
+/// Sends the rows of keys that the engine has as stored, and tells it of any that are not.
+async fn send_rows<Name: Copy, Page>(
+    service: &Service,
+    (run, table): (RunId, Table),
+    rows: &[Name],
+    key: impl Fn(Name) -> Digest,
+    page: impl Fn(Vec<(Name, Bytes)>) -> Page,
+    sink: &Sink<Page>,
+) -> Result<(), Status> {
+    // In an outage, the latest are still on their way to the store.
+    let were_stored = service.store_is_up.load(Ordering::Relaxed);
+    let (mut left, mut count, mut lost) = (rows, FIRST_READ, Vec::new());
+    while !left.is_empty() {
+        let names;
+        (names, left) = left.split_at(count.min(left.len()));
+        let found =
+            service.store.read(run, table, names.iter().map(|name| key(*name)).collect()).await?;
+        let largest = found.iter().flatten().map(Bytes::len).max().unwrap_or(0);
+        count = (PAGE_BYTES / largest.max(1)).clamp(1, LARGEST_READ.min(2 * count));
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        for (&name, json) in names.iter().zip(found) {
+            let Some(json) = json else {
+                lost.push(key(name));
+                continue;
+            };
+            if bytes > 0 && bytes + json.len() > PAGE_BYTES {
+                sink.send(Ok(page(std::mem::take(&mut rows)))).await.map_err(stopping)?;
+                bytes = 0;
+            }
+            bytes += json.len();
+            rows.push((name, json));
+        }
+        sink.send(Ok(page(rows))).await.map_err(stopping)?;
+    }
+    if were_stored && !lost.is_empty() {
+        tracing::error!(
+            "the store has lost {} rows of a run's {table:?}; is it evicting keys?",
+            lost.len()
+        );
+        let forget = move |engine: &mut crate::engine::Engine, _| {
+            engine.forget(run, table, lost);
+            Ok(())
+        };
+        service.command(Urgency::EvenInOutage, forget).await?;
+    }
+    Ok(())
+}
+
+/// `has_results` is by unit.
 pub fn results(
-    store: Arc<dyn Store>,
+    service: Service,
     run: RunId,
     plan: Arc<Plan>,
+    has_results: Vec<bool>,
     heading: ExportPage,
 ) -> Pages<ExportPage> {
     pages(async move |sink| {
         sink.send(Ok(heading)).await.map_err(stopping)?;
-        let order: Vec<UnitId> = plan.in_output_order().collect();
-        for units in order.chunks(PAGE_ROWS) {
-            let keys = units.iter().map(|unit| plan.units[*unit].key).collect();
-            let outcomes = store.read(run, Table::Results, keys).await?;
-            let results = units
-                .iter()
-                .zip(outcomes)
-                .filter_map(|(unit, json)| Some(result(&plan, *unit, json?)));
-            let page = ExportPage { results: results.collect(), ..ExportPage::default() };
-            sink.send(Ok(page)).await.map_err(stopping)?;
-        }
-        Ok(())
+        let units = Vec::from_iter(plan.in_output_order().filter(|unit| has_results[unit.index()]));
+        let page = |rows: Vec<(UnitId, Bytes)>| {
+            let results = rows.into_iter().map(|(unit, json)| result(&plan, unit, json)).collect();
+            ExportPage { results, ..ExportPage::default() }
+        };
+        send_rows(&service, (run, Table::Results), &units, |unit| plan.units[unit].key, page, &sink)
+            .await
     })
 }
 
@@ -73,17 +123,14 @@ fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes) -> ExportedResult {
     }
 }
 
-pub fn calls(store: Arc<dyn Store>, run: RunId, mut keys: Vec<Digest>) -> Pages<CallsPage> {
+pub fn calls(service: Service, run: RunId, mut keys: Vec<Digest>) -> Pages<CallsPage> {
     pages(async move |sink| {
         keys.sort_unstable();
-        for keys in keys.chunks(PAGE_ROWS) {
-            let replies = store.read(run, Table::Calls, keys.to_vec()).await?;
-            let call = |(key, reply): (&Digest, Option<Bytes>)| {
-                Some(StoredCall { key: Bytes::copy_from_slice(&key.0), reply_json: reply? })
-            };
-            let calls = keys.iter().zip(replies).filter_map(call).collect();
-            sink.send(Ok(CallsPage { calls })).await.map_err(stopping)?;
-        }
-        Ok(())
+        let call = |(key, reply_json): (Digest, Bytes)| StoredCall {
+            key: Bytes::copy_from_slice(&key.0),
+            reply_json,
+        };
+        let page = |rows: Vec<_>| CallsPage { calls: rows.into_iter().map(call).collect() };
+        send_rows(&service, (run, Table::Calls), &keys, |key| key, page, &sink).await
     })
 }

@@ -4,7 +4,10 @@ mod export;
 mod runs;
 mod work;
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU64},
+};
 
 use evalsweep_grid::{Digest, Manifest, RunSpec};
 use subtle::ConstantTimeEq;
@@ -14,7 +17,7 @@ use tonic::{Request, Status, service::Interceptor};
 use crate::{
     Time,
     chunks::{ChunkStore, ChunkStoreError},
-    driver::Input,
+    driver::{Input, Urgency},
     engine::{CommandError, Engine},
     plan::Plan,
     store::{Store, StoreError},
@@ -24,6 +27,7 @@ use crate::{
 pub struct Service {
     pub inputs: mpsc::UnboundedSender<Input>,
     pub store: Arc<dyn Store>,
+    pub store_is_up: Arc<AtomicBool>,
     pub chunk_store: Arc<ChunkStore>,
     pub sessions: Arc<AtomicU64>,
 }
@@ -36,13 +40,17 @@ impl Service {
     /// Runs a command on the engine, and returns once all that it did is stored.
     async fn command<T: Send + 'static>(
         &self,
+        urgency: Urgency,
         command: impl FnOnce(&mut Engine, Time) -> Result<T, CommandError> + Send + 'static,
     ) -> Result<T, Status> {
         let (answer, answered) = oneshot::channel();
-        let input = Input::Command(Box::new(move |engine, now| {
-            let result = command(engine, now);
-            Box::new(move || drop(answer.send(result)))
-        }));
+        let input = Input::Command(
+            Box::new(move |engine, now| {
+                let result = command(engine, now);
+                Box::new(move || drop(answer.send(result)))
+            }),
+            urgency,
+        );
         self.inputs.send(input).map_err(stopping)?;
         Ok(answered.await.map_err(stopping)??)
     }

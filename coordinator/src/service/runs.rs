@@ -7,8 +7,8 @@ use evalsweep_grid::{Digest, SCORING_VERSION, SPEC_FORMAT, format1};
 use evalsweep_proto::{
     MAX_CHUNK_BYTES, MAX_RUN_NAME_BYTES, MAX_SPEC_BYTES, PAGE_BYTES,
     v1::{
-        CallsPage, ChunkNames, Chunks, ExportPage, Nothing, RunName, RunStatus, StatusRequest,
-        StatusResponse, SubmitRequest, UnitKeysPage, runs_server::Runs,
+        CallKeys, CallsPage, ChunkNames, Chunks, ExportPage, ImportRequest, Nothing, RunName,
+        RunStatus, StatusRequest, StatusResponse, SubmitRequest, UnitKeysPage, runs_server::Runs,
     },
 };
 use tokio::{sync::oneshot, time::Instant};
@@ -19,7 +19,14 @@ use super::{
     export::{self, Pages},
     stopping,
 };
-use crate::driver::{Input, Watcher};
+use crate::{
+    driver::{
+        Input,
+        Urgency::{EvenInOutage, OnceStored},
+        Watcher,
+    },
+    engine::Submission,
+};
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -78,7 +85,7 @@ impl Runs for Service {
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Answer<RunStatus> {
-        let SubmitRequest { run, spec_json, fresh } = request.into_inner();
+        let SubmitRequest { run, spec_json, fresh, hold, submission } = request.into_inner();
         check_name(&run)?;
         check_size("the grid", spec_json.len(), MAX_SPEC_BYTES)?;
         let namespace = run.clone();
@@ -86,9 +93,14 @@ impl Runs for Service {
         let scoring = Some(SCORING_VERSION);
         let plan =
             self.on_disk(move |chunks| expand(chunks, &namespace, &spec_json, scoring)).await?;
-        let submit = self.command(move |engine, now| {
-            let set_aside_as = engine.submit(&run, plan, fresh, now)?.unwrap_or_default();
-            Ok(RunStatus { set_aside_as, ..engine.view(now).status(&run)? })
+        let submit = self.command(OnceStored, move |engine, now| {
+            let submission = Submission { fresh, hold, id: submission };
+            let set_aside_as = engine.submit(&run, plan, submission, now)?.unwrap_or_default();
+            Ok(RunStatus {
+                set_aside_as,
+                overlaps: engine.view(now).overlaps(&run)?,
+                ..engine.view(now).status(&run)?
+            })
         });
         submit.await.map(Response::new)
     }
@@ -103,10 +115,11 @@ impl Runs for Service {
 
     async fn export(&self, request: Request<RunName>) -> Answer<Self::ExportStream> {
         let RunName { run: name, spec_format } = request.into_inner();
-        let read = self.command(move |engine, now| {
-            Ok((engine.view(now).plan_of(&name)?, engine.view(now).status(&name)?))
+        let read = self.command(EvenInOutage, move |engine, now| {
+            let view = engine.view(now);
+            Ok((view.plan_of(&name)?, view.status(&name)?, view.has_results(&name)?))
         });
-        let ((run, plan), status) = read.await?;
+        let ((run, plan), status, has_results) = read.await?;
         let spec_json = match spec_format {
             SPEC_FORMAT.. => plan.spec_json.clone(),
             _ => {
@@ -119,19 +132,48 @@ impl Runs for Service {
             }
         };
         let heading = ExportPage { spec_json, status: Some(status), results: Vec::new() };
-        Ok(Response::new(export::results(self.store.clone(), run, plan, heading)))
+        Ok(Response::new(export::results(self.clone(), run, plan, has_results, heading)))
     }
 
     async fn export_calls(&self, request: Request<RunName>) -> Answer<Self::ExportCallsStream> {
         let name = request.into_inner().run;
-        let (run, keys) =
-            self.command(move |engine, now| engine.view(now).call_keys(&name)).await?;
-        Ok(Response::new(export::calls(self.store.clone(), run, keys)))
+        let (run, keys) = self
+            .command(EvenInOutage, move |engine, now| engine.view(now).call_keys(&name))
+            .await?;
+        Ok(Response::new(export::calls(self.clone(), run, keys)))
+    }
+
+    async fn missing_calls(&self, request: Request<CallKeys>) -> Answer<CallKeys> {
+        let CallKeys { run, keys } = request.into_inner();
+        let (name, keys) = (run.clone(), keys.as_chunks().0.iter().copied().map(Digest).collect());
+        let missing = self
+            .command(EvenInOutage, move |engine, now| engine.view(now).missing_calls(&name, keys));
+        Ok(Response::new(CallKeys {
+            run,
+            keys: missing.await?.iter().flat_map(|key| key.0).collect(),
+        }))
+    }
+
+    async fn import_calls(&self, request: Request<ImportRequest>) -> Answer<Nothing> {
+        let ImportRequest { run, calls } = request.into_inner();
+        let checked = calls.into_iter().map(|call| {
+            serde_json::from_slice::<evalsweep_grid::Reply>(&call.reply_json).ok()?;
+            Some((Digest::from_bytes(&call.key)?, call.reply_json))
+                .filter(|(_, json)| !json.contains(&b'\n'))
+        });
+        let calls = checked.collect::<Option<_>>();
+        let calls = calls.ok_or_else(|| {
+            Status::invalid_argument("a call needs a digest, and a reply as one line of JSON")
+        })?;
+        self.command(OnceStored, move |engine, now| engine.import(&run, calls, now)).await?;
+        Ok(Response::new(Nothing {}))
     }
 
     async fn finished_units(&self, request: Request<RunName>) -> Answer<Self::FinishedUnitsStream> {
         let name = request.into_inner().run;
-        let keys = self.command(move |engine, now| engine.view(now).finished_keys(&name)).await?;
+        let keys = self
+            .command(EvenInOutage, move |engine, now| engine.view(now).finished_keys(&name))
+            .await?;
         let page = |keys: &[Digest]| {
             Ok(UnitKeysPage { keys: keys.iter().flat_map(|key| key.0).collect() })
         };
@@ -141,7 +183,7 @@ impl Runs for Service {
 
     async fn cancel(&self, request: Request<RunName>) -> Answer<RunStatus> {
         let name = request.into_inner().run;
-        self.command(move |engine, now| {
+        self.command(EvenInOutage, move |engine, now| {
             engine.cancel(&name, now).and(engine.view(now).status(&name))
         })
         .await
@@ -150,7 +192,13 @@ impl Runs for Service {
 
     async fn delete(&self, request: Request<RunName>) -> Answer<Nothing> {
         let name = request.into_inner().run;
-        if let Some(namespace) = self.command(move |engine, now| engine.delete(&name, now)).await? {
+        let (run, namespace) =
+            self.command(EvenInOutage, move |engine, now| engine.delete(&name, now)).await?;
+        // Its own commit is behind the one that a full store refuses. If this fails, that one does it later.
+        if let Err(error) = self.store.make_room(run).await {
+            tracing::warn!("{error}");
+        }
+        if let Some(namespace) = namespace {
             self.on_disk(move |chunk_store| chunk_store.remove(&namespace)).await?;
         }
         Ok(Response::new(Nothing {}))

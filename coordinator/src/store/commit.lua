@@ -7,12 +7,13 @@ if epoch > tonumber(ARGV[1]) then return -1 end
 if epoch < tonumber(ARGV[1]) then return -2 end
 if stored + 1 ~= tonumber(ARGV[2]) then return stored end
 
--- A full Redis refuses a script's first write or none, so a commit is never applied in part.
-redis.call('HSET', KEYS[1], 'sequence', ARGV[2])
+-- A script that fails keeps what it has written. So the sequence number is written last, and the
+-- commit is sent again whole: each of its commands can be repeated.
 local at = 3
 while at <= #ARGV do
   local words = tonumber(ARGV[at])
   redis.call(unpack(ARGV, at + 1, at + words))
   at = at + words + 1
 end
+redis.call('HSET', KEYS[1], 'sequence', ARGV[2])
 return stored + 1

@@ -14,6 +14,7 @@ use std::{
 use bytes::Bytes;
 use evalsweep_grid::{Digest, Status};
 
+pub use self::sqlite::is_corrupt;
 use crate::RunId;
 
 /// The version of everything in a checkpoint: its layout, documents and hashes.
@@ -47,6 +48,11 @@ pub trait Store: Send + Sync {
         table: Table,
         keys: Vec<Digest>,
     ) -> Result<Vec<Option<Bytes>>, StoreError>;
+
+    /// Frees the replies and results of a run that is being deleted, without waiting for a commit.
+    async fn make_room(&self, _run: RunId) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// Settings of the store that put results at risk.
     async fn warnings(&self) -> Vec<String> {
@@ -173,6 +179,11 @@ pub enum StoreError {
         "the Redis address is not valid ({0}); write it as redis://[:PASSWORD@]HOST:PORT, or rediss:// for TLS"
     )]
     RedisUrl(String),
+    #[error("{0} is a Redis Cluster, which cannot apply a commit whole; use a single Redis")]
+    Cluster(String),
+    /// The file as a whole.
+    #[error("{store} is damaged: {cause}; restore it from a backup")]
+    Corrupt { store: String, cause: String },
 }
 
 pub fn parse_document<T: serde::de::DeserializeOwned>(

@@ -5,7 +5,7 @@
 //! of the last two in fixed-size records, so that a restart reads a few bytes for each.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -60,6 +60,14 @@ impl Redis {
             script: Script::new(include_str!("commit.lua")),
             log: Mutex::default(),
         };
+        // Some hosted services refuse `INFO`. One that is down is reported just below.
+        if store
+            .query::<String>(cmd("INFO").arg("cluster"))
+            .await
+            .is_ok_and(|it| it.contains("cluster_enabled:1"))
+        {
+            return Err(StoreError::Cluster(store.name));
+        }
         match store.query(cmd("HGET").arg(store.key("meta")).arg("format")).await? {
             Some(found) if found > FORMAT => Err(StoreError::Newer { store: store.name, found }),
             _ => Ok(store),
@@ -165,6 +173,21 @@ impl Redis {
         }
     }
 
+    /// A table's keys, unless there are as many as expected.
+    async fn keys_unless(
+        &self,
+        run: RunId,
+        table: &str,
+        expected: usize,
+    ) -> Result<Option<HashSet<Digest>>, StoreError> {
+        let table = self.run_key(run, table);
+        if self.query::<usize>(cmd("HLEN").arg(&table)).await? == expected {
+            return Ok(None);
+        }
+        let keys: Vec<Vec<u8>> = self.query(cmd("HKEYS").arg(&table)).await?;
+        Ok(Some(keys.iter().filter_map(|key| Digest::from_bytes(key)).collect()))
+    }
+
     async fn load_run(&self, run: RunId) -> Result<StoredRun, StoreError> {
         let get = async |part| {
             let index: Option<Vec<u8>> =
@@ -177,7 +200,7 @@ impl Redis {
             name: self.run_key(run, name),
             cause: "a record is malformed".into(),
         };
-        let calls = match get("call-index").await?.as_chunks() {
+        let mut calls: HashSet<Digest> = match get("call-index").await?.as_chunks() {
             (keys, []) => keys.iter().copied().map(Digest).collect(),
             _ => return Err(damaged("call-index")),
         };
@@ -187,7 +210,14 @@ impl Redis {
         };
         // A later record of a key replaces an earlier one.
         let results = get("result-index").await?.chunks(21).map(result).collect::<Option<_>>();
-        let results = results.ok_or_else(|| damaged("result-index"))?;
+        let mut results: HashMap<_, _> = results.ok_or_else(|| damaged("result-index"))?;
+        // An eviction takes a table or its index, and leaves the other.
+        if let Some(held) = self.keys_unless(run, "calls", calls.len()).await? {
+            calls = held;
+        }
+        if let Some(held) = self.keys_unless(run, "results", results.len()).await? {
+            results.retain(|key, _| held.contains(key));
+        }
         let documents = documents.into_iter().map(|(name, json)| (name, json.into())).collect();
         Ok(StoredRun { documents, calls, results })
     }
@@ -249,6 +279,10 @@ impl Store for Redis {
         }
         let values: Vec<Option<Vec<u8>>> = self.query(&command).await?;
         Ok(values.into_iter().map(|value| value.map(Bytes::from)).collect())
+    }
+
+    async fn make_room(&self, run: RunId) -> Result<(), StoreError> {
+        self.query(cmd("DEL").arg(&["calls", "results"].map(|part| self.run_key(run, part)))).await
     }
 
     /// Reads `INFO`, since hosted Redis services disable `CONFIG`.

@@ -44,7 +44,7 @@ pub struct Sqlite {
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         let name = format!("the checkpoint {}", path.display());
-        let failed = |error| unavailable(&name, &error);
+        let failed = |error| failure(&name, &error);
         let (writer, reader) = (connect(path).map_err(failed)?, connect(path).map_err(failed)?);
         let found: u32 =
             writer.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
@@ -74,9 +74,21 @@ impl Sqlite {
         let connection = Arc::clone(connection);
         let task = move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner));
         match tokio::task::spawn_blocking(task).await {
-            Ok(result) => result.map_err(|error| unavailable(&self.name, &error)),
+            Ok(result) => result.map_err(|error| failure(&self.name, &error)),
             Err(error) => Err(unavailable(&self.name, &error)),
         }
+    }
+}
+
+pub fn is_corrupt(error: &rusqlite::Error) -> bool {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase))
+}
+
+fn failure(store: &str, error: &rusqlite::Error) -> StoreError {
+    match is_corrupt(error) {
+        true => StoreError::Corrupt { store: store.to_owned(), cause: error.to_string() },
+        false => unavailable(store, error),
     }
 }
 

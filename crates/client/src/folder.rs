@@ -41,16 +41,6 @@ pub enum Home {
     Fleet,
 }
 
-impl Home {
-    fn how_to_resume(self) -> &'static str {
-        match self {
-            Self::Folder => "without --coordinator and --redis",
-            Self::Redis => "with --redis",
-            Self::Fleet => "with --coordinator",
-        }
-    }
-}
-
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct RunFile {
     name: String,
@@ -59,6 +49,9 @@ struct RunFile {
     random: bool,
     #[serde(default)]
     checkpoint: Option<Home>,
+    /// The folder's calls are still those of the run that it held before.
+    #[serde(default)]
+    foreign_calls: bool,
 }
 
 impl Folder {
@@ -104,22 +97,26 @@ impl Folder {
 
     /// The name of the folder's run: `wanted`, else the one it has, else a new one.
     ///
-    /// Under another name or in another home everything is paid for again, which the user is told
+    /// Under another name everything is paid for again, which the user is told
     /// unless the run is meant to be `fresh`.
     pub fn name_run(&self, wanted: Option<&str>, home: Home, fresh: bool) -> Result<String> {
         let held: Option<RunFile> = read(&self.path, RUN)?;
         let checkpoint = Some(home);
-        let run = match (wanted, held.clone()) {
+        let mut run = match (wanted, held.clone()) {
             (_, Some(held)) if wanted.is_none_or(|name| stem(name) == stem(&held.name)) => {
                 RunFile { checkpoint, name: wanted.map_or(held.name, String::from), ..held }
             }
-            (Some(name), _) => RunFile { name: name.to_owned(), random: false, checkpoint },
+            (Some(name), _) => {
+                RunFile { name: name.to_owned(), random: false, checkpoint, foreign_calls: false }
+            }
             (None, _) => {
                 let name = format!("run-{:012x}", rand::random::<u64>() >> 16);
-                RunFile { name, random: true, checkpoint }
+                RunFile { name, random: true, checkpoint, foreign_calls: false }
             }
         };
         check_name(&run.name)?;
+        run.foreign_calls |=
+            self.holds_calls() && (fresh || held.as_ref().is_some_and(|it| it.name != run.name));
         let was_submitted = self.path.join(SPEC_JSON).exists();
         if let Some(held) = held.as_ref().filter(|_| was_submitted && !fresh) {
             self.check_succession(held, &run)?;
@@ -139,24 +136,38 @@ impl Folder {
                  --out, or to resume that run, give no other name"
             )));
         }
-        let stays_here = [held, next].iter().all(|run| run.checkpoint == Some(Home::Folder));
-        if stays_here
-            && !is_other
-            && self.holds_calls()
-            && !Self::checkpoint_in(&self.path).exists()
-        {
-            return Err(ClientError::BadInput(format!(
-                "{dir} has results but no checkpoint.sqlite, so every call would be paid for again; \
-                 put that file back, or start over with --fresh or another --out"
-            )));
-        }
         if is_other {
-            tracing::warn!("{dir} held the run `{old}`, whose calls `{new}` does not reuse");
-        } else if let Some(home) = held.checkpoint.filter(|_| held.checkpoint != next.checkpoint) {
-            let how = home.how_to_resume();
-            tracing::warn!("`{old}` last ran {how}, and the calls paid for there are not reused");
+            tracing::warn!(
+                "{dir} held the run `{old}`, whose calls `{new}` reuses only with `--reuse {dir}`"
+            );
         }
         Ok(())
+    }
+
+    /// Whether the folder has calls that its run paid for.
+    pub fn holds_own_calls(dir: &Path) -> Result<bool> {
+        Ok(dir.join(evalsweep_results::CALLS_JSONL).is_file()
+            && !read::<RunFile>(dir, RUN)?.is_some_and(|it| it.foreign_calls))
+    }
+
+    /// Once the run's calls have replaced any others.
+    pub(crate) fn note_own_calls(&self) -> Result<()> {
+        let foreign = read::<RunFile>(&self.path, RUN)?.filter(|run| run.foreign_calls);
+        foreign.map_or(Ok(()), |run| self.write(RUN, &RunFile { foreign_calls: false, ..run }))
+    }
+
+    /// Keeps a checkpoint that cannot be read under another name, and returns that.
+    pub fn set_checkpoint_aside(&self) -> Result<PathBuf> {
+        let named = |ending: &str| {
+            PathBuf::from(format!("{}{ending}", Self::checkpoint_in(&self.path).display()))
+        };
+        let number =
+            (1..).find(|number| !named(&format!(".damaged-{number}")).exists()).unwrap_or(0);
+        for part in ["-wal", "-shm", ""].into_iter().filter(|part| named(part).exists()) {
+            fs::rename(named(part), named(&format!(".damaged-{number}{part}")))
+                .map_err(ClientError::file(&named(part)))?;
+        }
+        Ok(named(&format!(".damaged-{number}")))
     }
 
     /// Whether its results came from any call.

@@ -59,6 +59,7 @@ pub async fn follow(
             url: remote.url().to_owned(),
             cause: format!("it no longer knows the run `{}`", remote.run()),
         })?;
+        remote.check_is_own(status)?;
         watch(status, &answer.warnings);
         if status.state() != RunState::Running {
             return Ok(Ending::Ended);

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Holds the checkpoint, so that the visible files are ready to publish.
-const WORK: &str = ".evalsweep";
+pub(crate) const WORK: &str = ".evalsweep";
 const DRAFT: &str = "draft";
 const CONTENTS: &str = "contents.json";
 /// While it is there, dataset readers refuse the folder.

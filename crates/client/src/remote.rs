@@ -4,7 +4,7 @@ use std::{
     collections::HashSet,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -28,12 +28,48 @@ pub struct Remote {
     run: String,
     contacted: Arc<AtomicBool>,
     patience: Duration,
+    /// That of the grid that this client submitted, or 0.
+    grid_hash: Arc<AtomicU64>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Start {
+    /// Sets the run's checkpoint aside.
+    pub fresh: bool,
+    /// Starts no call until the run is submitted again.
+    pub hold: bool,
 }
 
 impl Remote {
     /// An empty `run` stands for all runs, in [`Self::status`].
     pub fn new(link: Link, run: &str) -> Self {
-        Self { link, run: run.to_owned(), contacted: Arc::default(), patience: Duration::MAX }
+        Self {
+            link,
+            run: run.to_owned(),
+            contacted: Arc::default(),
+            patience: Duration::MAX,
+            grid_hash: Arc::default(),
+        }
+    }
+
+    /// Another run on the same coordinator.
+    pub fn of_run(&self, run: &str) -> Self {
+        Self { run: run.to_owned(), grid_hash: Arc::default(), ..self.clone() }
+    }
+
+    /// Refuses the status of another grid than this client submitted.
+    pub(crate) fn check_is_own(&self, status: &v1::RunStatus) -> Result<()> {
+        match self.grid_hash.load(Ordering::Relaxed) {
+            own if own == 0 || own == status.grid_hash => Ok(()),
+            _ => Err(ClientError::Coordinator {
+                url: self.url().to_owned(),
+                cause: format!(
+                    "another grid has been submitted as `{}`, in place of this one. What this one paid \
+                     for is kept: run it again later, or under another --name with `--reuse {0}`",
+                    self.run
+                ),
+            }),
+        }
     }
 
     /// Gives up on an outage that lasts this long.
@@ -115,7 +151,11 @@ impl Remote {
         Ok(())
     }
 
-    pub async fn submit(&self, spec: &RunSpec, fresh: bool) -> Result<v1::RunStatus> {
+    pub async fn submit(
+        &self,
+        spec: &RunSpec,
+        Start { fresh, hold }: Start,
+    ) -> Result<v1::RunStatus> {
         let json = spec.to_json().to_string();
         if json.len() > MAX_SPEC_BYTES {
             return Err(ClientError::BadInput(format!(
@@ -123,14 +163,22 @@ impl Remote {
                 MAX_SPEC_BYTES >> 20
             )));
         }
-        let request = &v1::SubmitRequest { run: self.run.clone(), spec_json: json.into(), fresh };
+        let request = &v1::SubmitRequest {
+            run: self.run.clone(),
+            spec_json: json.into(),
+            fresh,
+            hold,
+            submission: rand::random(),
+        };
         let answer = self.retrying(|mut runs| async move { runs.submit(request.clone()).await });
-        Ok(answer.await?.into_inner())
+        let status = answer.await?.into_inner();
+        self.grid_hash.store(status.grid_hash, Ordering::Relaxed);
+        Ok(status)
     }
 
-    /// The run as the coordinator has it, if it does. Refuses one too old to run this client's grids.
-    pub async fn before_submitting(&self) -> Result<Option<v1::RunStatus>> {
-        let answer = Self { run: String::new(), ..self.clone() }.status(Duration::ZERO).await?;
+    /// All the coordinator's runs. Refuses one too old to run this client's grids.
+    pub async fn before_submitting(&self) -> Result<Vec<v1::RunStatus>> {
+        let answer = self.of_run("").status(Duration::ZERO).await?;
         if answer.spec_format < SPEC_FORMAT {
             let problem = format!(
                 "the coordinator at {} is older than this evalsweep; upgrade it and its workers",
@@ -138,7 +186,7 @@ impl Remote {
             );
             return Err(ClientError::BadInput(problem));
         }
-        Ok(answer.runs.into_iter().find(|status| status.run == self.run))
+        Ok(answer.runs)
     }
 
     /// Answers when the run ends, or after `wait`.

@@ -75,6 +75,7 @@ impl<'a> Report<'a> {
             kind: self.kind(status),
             message: format!("{heading}{code}: {}", self.message),
             retry_after: self.wait(),
+            tokens_per_minute: self.tokens_per_minute(),
         }
     }
 
@@ -105,8 +106,16 @@ impl<'a> Report<'a> {
             400 if self.has_code(&["API_KEY_INVALID"]) || says("api key not valid") => {
                 ErrorKind::Unauthorized
             }
-            401 | 403 | 407 => ErrorKind::Unauthorized,
-            300..=399 | 404 | 405 => ErrorKind::Misconfigured,
+            400 if says("enqueued token") || self.has_code(&["token_limit_exceeded"]) => {
+                ErrorKind::QueueFull
+            }
+            401 | 407 => ErrorKind::Unauthorized,
+            403 if self.has_code(&["permission_error", "PERMISSION_DENIED", "model_not_found"]) => {
+                ErrorKind::Unauthorized
+            }
+            403 => ErrorKind::Forbidden,
+            404 | 410 => ErrorKind::NotFound,
+            300..=399 | 405 => ErrorKind::Misconfigured,
             503 | 529 => ErrorKind::Overloaded,
             408 | 409 | 424 | 498 | 499 | 500.. => ErrorKind::Unavailable,
             _ => ErrorKind::Rejected,
@@ -125,7 +134,15 @@ impl<'a> Report<'a> {
             (&["authentication_error", "invalid_api_key"], 401),
             (&["permission_error"], 403),
             (&["not_found_error", "model_not_found"], 404),
-            (&["invalid_request_error", "request_too_large", "INVALID_ARGUMENT"], 400),
+            (
+                &[
+                    "invalid_request_error",
+                    "request_too_large",
+                    "INVALID_ARGUMENT",
+                    "token_limit_exceeded",
+                ],
+                400,
+            ),
         ];
         match self.error["code"].as_u64().and_then(|code| u16::try_from(code).ok()) {
             Some(status @ 400..=599) => status,
@@ -135,10 +152,21 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// Google's quotas that were passed, and whose ids have all these words.
+    fn violations(&self, words: &[&str]) -> impl Iterator<Item = &Value> {
+        let all = items(&self.error["details"]).flat_map(|detail| items(&detail["violations"]));
+        all.filter(|it| {
+            it["quotaId"].as_str().is_some_and(|id| words.iter().all(|word| id.contains(word)))
+        })
+    }
+
     fn daily_quota(&self) -> bool {
-        items(&self.error["details"])
-            .flat_map(|detail| items(&detail["violations"]))
-            .any(|violation| violation["quotaId"].as_str().is_some_and(|id| id.contains("PerDay")))
+        self.violations(&["PerDay"]).next().is_some()
+    }
+
+    fn tokens_per_minute(&self) -> Option<f64> {
+        self.violations(&["Tokens", "PerMinute"])
+            .find_map(|it| it["quotaValue"].as_str()?.parse().ok())
     }
 
     fn wait(&self) -> Option<Duration> {

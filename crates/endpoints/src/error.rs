@@ -36,6 +36,8 @@ pub struct ProviderError {
     pub message: String,
     /// How long the provider asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// The limit that it says was passed.
+    pub tokens_per_minute: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,8 +60,16 @@ pub enum ErrorKind {
     Filtered,
     /// This request will never be accepted.
     Rejected,
-    /// The key was refused, or may not use the model.
+    /// The key was refused.
     Unauthorized,
+    /// The key may not use the model, or a firewall dislikes this prompt.
+    Forbidden,
+    /// By the provider's own word, a batch ended without results.
+    BatchFailed,
+    /// The provider's queue had no room for a batch.
+    QueueFull,
+    /// The provider does not have what was asked for.
+    NotFound,
     /// The model or address does not exist, or cannot work with these settings.
     Misconfigured,
     NoCredit,
@@ -90,7 +100,7 @@ pub enum Fault {
 
 impl ProviderError {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), retry_after: None, tokens_per_minute: None }
     }
 
     pub(crate) fn malformed(reason: impl std::fmt::Display) -> Self {
@@ -107,8 +117,14 @@ impl ProviderError {
             ErrorKind::Unreachable => Recovery::Retry(Fault::Unreachable),
             ErrorKind::ReplicaDown => Recovery::Move,
             ErrorKind::TooLong => Recovery::TooLong,
-            ErrorKind::Filtered | ErrorKind::Rejected => Recovery::Fail,
-            ErrorKind::Unauthorized | ErrorKind::Misconfigured => Recovery::StopModel,
+            ErrorKind::Filtered
+            | ErrorKind::Rejected
+            | ErrorKind::Forbidden
+            | ErrorKind::BatchFailed
+            | ErrorKind::QueueFull => Recovery::Fail,
+            ErrorKind::Unauthorized | ErrorKind::Misconfigured | ErrorKind::NotFound => {
+                Recovery::StopModel
+            }
             ErrorKind::NoCredit => Recovery::StopAccount,
         }
     }

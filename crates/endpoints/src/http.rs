@@ -155,6 +155,10 @@ impl Remote {
         self.send(Request::new(Method::GET, url), timeout).await
     }
 
+    pub async fn delete(&self, url: Url, timeout: Duration) -> Result<(), ProviderError> {
+        self.send(Request::new(Method::DELETE, url), timeout).await?.success().map(drop)
+    }
+
     pub async fn send(&self, request: Request, timeout: Duration) -> Result<Answer, ProviderError> {
         within(timeout, async { read(self.open(request).await?).await }).await
     }
@@ -253,8 +257,12 @@ impl Remote {
         }
         let variable = &self.key_variable;
         let advice = match error.kind {
-            ErrorKind::Unauthorized if self.key.is_none() => format!(" (set {variable})"),
-            ErrorKind::Unauthorized => format!(" (check the key in {variable})"),
+            ErrorKind::Unauthorized | ErrorKind::Forbidden if self.key.is_none() => {
+                format!(" (set {variable})")
+            }
+            ErrorKind::Unauthorized | ErrorKind::Forbidden => {
+                format!(" (check the key in {variable})")
+            }
             ErrorKind::NoCredit => format!(" (add credit to the account of {variable})"),
             _ => String::new(),
         };

@@ -238,6 +238,13 @@ pub struct Reply {
     pub latency_ms: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub batched: bool,
+    /// In place of a reply: why the prompt was refused as too long. A summarizer's is stored, since
+    /// it decides where a history is cut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub too_long: Option<String>,
+    /// Another run paid for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reused: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

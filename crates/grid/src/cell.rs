@@ -112,6 +112,11 @@ impl Cell {
 pub struct CellKey(Digest);
 
 impl CellKey {
+    /// Names a unit by what its row holds: see [`ManifestEntry::content`].
+    pub fn of_content(self, content: u64, seed: u64) -> Digest {
+        Hasher::new("row").digest(self.0).number(content).number(seed).finish()
+    }
+
     /// What a unit's result is stored under.
     pub fn of_unit(self, entry: &ManifestEntry, seed: u64) -> Digest {
         let mut hasher = Hasher::new("unit");

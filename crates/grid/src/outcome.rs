@@ -110,4 +110,6 @@ pub struct Charge {
     pub latency_ms: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub batched: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reused: bool,
 }

@@ -133,6 +133,8 @@ pub struct Spending {
 }
 
 impl Spending {
+    /// In place of a role, for calls that another run paid for.
+    pub const REUSED: &str = "reused";
     /// The role of the models being measured, whose use the rows hold too.
     pub const TESTED: &str = "model";
 }

@@ -72,13 +72,13 @@ impl<'a> Asker<'a> {
         let mut last = Reply::default();
         for attempt in 0..end {
             last = match self.calls.call(Request { attempt, ..request.clone() }).await {
-                Ok(reply) => reply,
                 Err(CallError::Failed(why)) => {
                     return Err(CallError::Failed(format!("{role}: {why}")));
                 }
-                Err(CallError::TooLong(why)) => {
+                Err(CallError::TooLong(why)) | Ok(Reply { too_long: Some(why), .. }) => {
                     return Err(CallError::TooLong(format!("{role}: {why}")));
                 }
+                Ok(reply) => reply,
             };
             if let Some(value) = read(&last).filter(|_| last.finish != Finish::Refused) {
                 return Ok(value);

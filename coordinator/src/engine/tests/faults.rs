@@ -3,58 +3,87 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use evalsweep_grid::{Price, Role};
-use evalsweep_proto::v1::{RunState, report::Kind};
+use evalsweep_grid::{Digest, Price, Role};
+use evalsweep_proto::v1::{FailureKind, RunState, report::Kind};
 use rand::RngExt;
 
 use super::{
-    worker::Worker,
+    worker::{Purchase, Worker},
     world::{LEASE, World, grid, groups, model},
 };
 
-const SCHEDULES: u64 = 1000;
+/// `scripts/simulate.sh` asks for more.
+const SCHEDULES: u64 = 600;
+const RUNS: [&str; 2] = ["live", "batched"];
+const BUDGET_USD: f64 = 20.0;
 
-/// The calls that a worker would take with it if it died now.
-fn unstored(worker: &Worker) -> impl Iterator<Item = Bytes> {
-    let answered = worker.unacknowledged.iter().filter_map(|(_, kind)| match kind {
-        Kind::Answered(answered) => answered.permit.as_ref(),
-        _ => None,
-    });
-    worker.calls.iter().map(|call| &call.permit).chain(answered).map(|permit| permit.key.clone())
+/// A purchase: its worker, run and key.
+type Named = (u64, u64, Bytes);
+
+fn named(call: &Purchase) -> Named {
+    (call.worker, call.permit.run, call.permit.key.clone())
 }
 
-/// Each call costs $1, and reserves about $4.
-fn schedule(seed: u64, budget_usd: Option<f64>) -> (World, BTreeSet<(u64, Bytes)>) {
-    let mut world = World::new(seed);
-    world.lag = 0.25;
-    world.add_worker(Worker::new(3, &["api"]));
-    world.add_worker(Worker::new(2, &["api", "gpu"]));
-    world.add_worker(Worker::new(2, &["gpu"]));
+/// The calls that a worker takes with it when it dies.
+fn unstored(worker: Worker) -> impl Iterator<Item = Named> {
+    let answered = worker.outbox.acknowledge(u64::MAX).into_iter().filter_map(|kind| match kind {
+        Kind::Answered(answered) => answered.permit,
+        _ => None,
+    });
+    let permits = worker.calls.into_iter().map(|call| call.permit).chain(answered);
+    permits.map(move |permit| (worker.id, permit.run, permit.key))
+}
+
+/// One call in eight is throttled, turned away or failed, or times out and is billed all the same.
+fn mishap(call: &Purchase) -> Option<FailureKind> {
+    let dice = Digest::of(&[&call.permit.key[..], &call.started.to_le_bytes()].concat()).number();
+    let kinds = [
+        FailureKind::Throttled,
+        FailureKind::Overloaded,
+        FailureKind::Unavailable,
+        FailureKind::TimedOut,
+    ];
+    kinds.get(dice as usize % 32).copied()
+}
+
+fn submit(world: &mut World, run: &str, budget_usd: Option<f64>) {
     let mut grid = grid(&["api/a", "gpu/b"]);
     grid.helpers =
         [(Role::Summarizer, model("api/digest")), (Role::Judge, model("api/judge"))].into();
-    grid.budget_usd = budget_usd;
+    (grid.budget_usd, grid.retries, grid.models[0].batch) = (budget_usd, 50, run == "batched");
+    // Each call costs $1, or half in a batch, and reserves about four times that.
     for model in grid.models.iter_mut().chain(grid.helpers.values_mut()) {
         model.price = Some(Price { input: 1000.0, ..Price::default() });
     }
-    world.submit("run", grid.clone(), groups(3, 2));
+    world.submit(run, grid, groups(3, 2));
+}
 
-    // Purchases, by worker and key, that a fault may cause to be made again.
+/// Returns the purchases that a fault may cause to be made again.
+fn schedule(seed: u64, budget_usd: Option<f64>) -> (World, BTreeSet<Named>) {
+    let mut world = World::new(seed);
+    world.lag = 0.25;
+    if seed % 2 == 1 {
+        (world.failure, world.batch_api.mishaps, world.batch_api.queue) = (mishap, 0.2, Some(4));
+    }
+    for (slots, scopes) in [(3, &["api"][..]), (2, &["api", "gpu"]), (2, &["gpu"])] {
+        world.add_worker(Worker::new(slots, scopes));
+    }
+    RUNS.iter().for_each(|run| submit(&mut world, run, budget_usd));
+
     let (mut forfeit, mut taken_for_dead) = (BTreeSet::new(), BTreeSet::new());
     let mut losses = 0;
     for _ in 0..6 {
-        let calm = world.rng.random_range(0.0..1.2);
+        let calm = world.rng.random_range(0.0..2.4);
         world.run_for(calm);
         let index = world.rng.random_range(0..world.nodes.len());
         match world.rng.random_range(0..5) {
             0 => world.crash_coordinator(),
             1 => world.break_connection(index),
-            2 => world.submit("run", grid.clone(), groups(3, 2)),
+            2 => submit(&mut world, RUNS[index % 2], budget_usd),
             // A fourth death would rightly make an error of a unit that saw them all.
             _ if losses == 3 => {}
             3 => {
-                let dead = world.kill_worker(index);
-                forfeit.extend(unstored(&dead).map(|key| (dead.id, key)));
+                forfeit.extend(unstored(world.kill_worker(index)));
                 losses += 1;
             }
             _ => {
@@ -64,52 +93,106 @@ fn schedule(seed: u64, budget_usd: Option<f64>) -> (World, BTreeSet<(u64, Bytes)
             }
         }
     }
-    world.run_out("run");
+    RUNS.iter().for_each(|run| _ = world.run_out(run));
     world.run_for(3.0 * LEASE);
-    let of_absent = world.purchases.iter().filter(|call| taken_for_dead.contains(&call.worker));
-    forfeit.extend(of_absent.map(|call| (call.worker, call.permit.key.clone())));
+    forfeit
+        .extend(world.purchases.iter().filter(|it| taken_for_dead.contains(&it.worker)).map(named));
     (world, forfeit)
 }
 
-#[test]
-fn no_result_is_lost_and_only_calls_on_lost_workers_are_paid_twice() {
-    let mut repeated = 0;
-    for seed in 0..SCHEDULES {
-        let (mut world, forfeit) = schedule(seed, None);
-        world.crash_coordinator();
-        let status = world.status("run");
-        assert_eq!(status.state(), RunState::Finished, "seed {seed}");
-        assert!(status.models.iter().all(|model| model.ok == 6), "seed {seed}: {status:?}");
-
-        let mut excused: BTreeMap<_, Vec<bool>> = BTreeMap::new();
-        for call in &world.purchases {
-            let key = call.permit.key.clone();
-            excused.entry(key.clone()).or_default().push(forfeit.contains(&(call.worker, key)));
+/// Returns how many calls were bought again, each with an excuse.
+fn check(seed: u64) -> usize {
+    let budget_usd = (seed % 8 >= 6).then_some(BUDGET_USD);
+    let (mut world, forfeit) = schedule(seed, budget_usd);
+    let (mut excused, mut bills) = (BTreeMap::<_, Vec<bool>>::new(), BTreeMap::<_, f64>::new());
+    let mut bill = |run, key: &Bytes, usd, is_excused| {
+        excused.entry((run, key.clone())).or_default().push(is_excused);
+        *bills.entry(run).or_default() += usd;
+    };
+    for call in &world.purchases {
+        match (world.failure)(call) {
+            None => bill(call.permit.run, &call.permit.key, 1.0, forfeit.contains(&named(call))),
+            Some(FailureKind::TimedOut) => bill(call.permit.run, &call.permit.key, 1.0, true),
+            Some(_) => {}
         }
-        assert_eq!(excused.len(), 6 + 12 + 12, "seed {seed}: summaries, replies and verdicts");
-        for purchases in excused.values() {
+    }
+    for batch in world.batch_api.batches.iter().filter(|batch| batch.fits) {
+        batch.keys.iter().for_each(|key| bill(batch.run, key, 0.5, batch.is_deleted));
+    }
+    let is_once =
+        |purchases: &Vec<bool>| purchases.iter().filter(|excused| !**excused).count() <= 1;
+    assert!(excused.values().all(is_once), "seed {seed}: paid twice");
+    if budget_usd.is_some() {
+        assert!(bills.values().all(|usd| *usd <= BUDGET_USD), "seed {seed}: {bills:?}");
+        assert!(
+            RUNS.iter().all(|run| world.status(run).state() == RunState::Stopped),
+            "seed {seed}"
+        );
+    } else {
+        world.crash_coordinator();
+        for status in RUNS.map(|run| world.status(run)) {
+            assert!(status.models.iter().all(|model| model.ok == 6), "seed {seed}: {status:?}");
             assert!(
-                purchases.iter().filter(|excused| !**excused).count() <= 1,
-                "seed {seed}: paid twice"
+                status.spending.iter().map(|it| it.calls).sum::<u64>() >= 30,
+                "seed {seed}: not booked"
             );
         }
-        let booked: u64 = status.spending.iter().map(|spent| spent.calls).sum();
-        assert!(
-            (30..=world.purchases.len() as u64).contains(&booked),
-            "seed {seed}: booked {booked}"
+        assert_eq!(
+            excused.len(),
+            2 * (6 + 12 + 12),
+            "seed {seed}: summaries, replies and verdicts"
         );
-        repeated += world.purchases.len() - 30;
     }
+    excused.values().map(|purchases| purchases.len() - 1).sum()
+}
+
+#[test]
+fn in_every_schedule_runs_end_within_budget_and_only_lost_calls_are_paid_twice() {
+    let schedules = std::env::var("SCHEDULES").map_or(SCHEDULES, |count| count.parse().unwrap());
+    let repeated: usize = (0..schedules).map(check).sum();
+    println!("{schedules} schedules, {repeated} calls bought again after a loss");
     assert!(repeated > 0, "the faults never struck a call");
 }
 
 #[test]
-fn a_budget_is_never_passed() {
-    for seed in 0..SCHEDULES / 4 {
-        let (world, _) = schedule(seed, Some(20.0));
-        assert_eq!(world.status("run").state(), RunState::Stopped, "seed {seed}");
-        assert!(world.purchases.len() <= 20, "seed {seed}: ${}", world.purchases.len());
+fn a_unit_whose_replays_keep_diverging_becomes_an_error() {
+    let mut world = World::new(0);
+    world.add_worker(Worker::new(2, &["api"]));
+    let mut grid = grid(&["api/a"]);
+    grid.models[0].batch = true;
+    world.submit("run", grid, groups(1, 1));
+    while world.engine.view(world.now).is_running("run") {
+        world.nodes[0].worker.whim += 1;
+        world.step();
+        assert!(world.batch_api.batches.len() <= 3);
     }
+    assert!(world.status("run").models[0].last_error.contains("each time it is replayed"));
+}
+
+#[test]
+fn a_sick_workers_units_move_to_a_healthy_one() {
+    let mut world = World::new(0);
+    (0..2).for_each(|_| world.add_worker(Worker::new(4, &["gpu"])));
+    world.failure = |call| (call.worker == 1).then_some(FailureKind::Unavailable);
+    world.submit("run", grid(&["gpu/a"]), groups(40, 1));
+    world.run_out("run");
+    assert!(world.purchases.iter().filter(|call| call.worker == 1).count() < 12);
+}
+
+#[test]
+fn one_runs_bad_setting_stops_no_other_run_of_the_model() {
+    let mut world = World::new(0);
+    world.add_worker(Worker::new(4, &["api"]));
+    world.failure = |call| (call.assign.seed == 1).then_some(FailureKind::Refused);
+    let mut bad = evalsweep_grid::Grid { seeds: vec![1], ..grid(&["api/a"]) };
+    bad.models[0].settings.thinking_budget = Some(2000);
+    world.submit("good", grid(&["api/a"]), groups(40, 1));
+    world.submit("bad", bad, groups(40, 1));
+    world.run_out("good");
+    assert_eq!(
+        (world.status("good").models[0].ok, world.status("bad").state()),
+        (40, RunState::Stopped)
+    );
 }
 
 #[test]

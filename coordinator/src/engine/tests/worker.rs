@@ -1,10 +1,12 @@
-//! A simulated worker: the protocol of the real one, with calls that only take time.
+//! A simulated worker: the real one's outbox, with calls that only take time.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 use evalsweep_grid::{Digest, Hasher, Reply, Role, RunSpec, Usage};
 use evalsweep_proto::v1::{report::Kind, *};
+
+use evalsweep_worker::outbox::Outbox;
 
 use crate::Time;
 
@@ -29,12 +31,15 @@ pub struct Worker {
     pub scopes: Vec<&'static str>,
     /// Multiplies every latency.
     pub slowness: f64,
-    pub outgoing: Vec<Kind>,
-    pub unacknowledged: VecDeque<(u64, Kind)>,
+    pub outbox: Outbox,
+    /// Batch jobs under way: when each ends, and with what.
+    pub jobs: Vec<(Time, BatchNews)>,
+    /// Goes into the keys of its calls, and so makes its units ask for others than before.
+    pub whim: u64,
     pub calls: Vec<Purchase>,
     /// By lease, each with the calls that it has yet to make.
     pub units: BTreeMap<u64, (Assign, VecDeque<(Role, Digest)>)>,
-    numbered: u64,
+    session: u64,
     specs: BTreeMap<u64, RunSpec>,
 }
 
@@ -48,36 +53,24 @@ impl Worker {
     }
 
     fn report(&mut self, kind: Kind) {
-        if matches!(kind, Kind::Answered(_) | Kind::Finished(_)) {
-            self.numbered += 1;
-            self.unacknowledged.push_back((self.numbered, kind.clone()));
-        }
-        self.outgoing.push(kind);
+        self.outbox.report(kind);
     }
 
     pub fn take_reports(&mut self) -> Reports {
-        let reports: Vec<_> =
-            self.outgoing.drain(..).map(|kind| Report { kind: Some(kind) }).collect();
-        Reports { sent: if reports.is_empty() { 0 } else { self.numbered }, reports }
+        self.outbox.take_reports(self.session).unwrap()
     }
 
     pub fn begin_session(&mut self) {
         self.units.clear();
-        let answered = self.unacknowledged.iter().filter_map(|(_, kind)| match kind {
-            Kind::Answered(answered) => answered.permit.clone(),
-            _ => None,
-        });
         let offer = |scope: &&str| Offer { scope: scope.to_string(), ..Offer::default() };
         let hello = Hello {
             worker: self.id,
             slots: self.slots,
             memory_bytes: u64::MAX / 2,
             offers: Some(Offers { offers: self.scopes.iter().map(offer).collect() }),
-            permits: self.calls.iter().map(|call| call.permit.clone()).chain(answered).collect(),
             ..Hello::default()
         };
-        let again = self.unacknowledged.iter().map(|(_, kind)| kind.clone());
-        self.outgoing = [Kind::Hello(hello)].into_iter().chain(again).collect();
+        self.session = self.outbox.begin_session(hello, false);
     }
 
     /// Returns the call that it started, if any. Asks are numbered as their leases.
@@ -106,9 +99,15 @@ impl Worker {
                     "misrouted"
                 );
                 let ends = now + latency(&permit.model_id) * self.slowness;
+                self.outbox.call_started(&permit);
                 self.calls.push(Purchase { worker: self.id, permit, assign, started: now, ends });
                 assert!(self.calls.len() <= self.slots as usize, "more calls than slots");
                 return self.calls.last().cloned();
+            }
+            order::Kind::Deny(Deny { ask, reason, .. }) => {
+                let (assign, calls) = self.units.get_mut(&ask)?;
+                (assign.give_up, *calls) = (reason, VecDeque::new());
+                self.proceed(ask);
             }
             order::Kind::Welcome(_) | order::Kind::Forget(_) => {}
             other => panic!("unexpected {other:?}"),
@@ -123,7 +122,10 @@ impl Worker {
             Hasher::new(&role.to_string()).digest(Digest::of(of)).finish()
         };
         // Like real calls, these have the same keys under every scoring version.
-        let own = &Bytes::from(format!("{} {} {:?}", assign.cell, assign.seed, assign.item));
+        let own = &Bytes::from(format!(
+            "{} {} {:?} {}",
+            assign.cell, assign.seed, assign.item, self.whim
+        ));
         [(Role::Summarizer, &assign.item), (Role::Tested, own), (Role::Judge, own)]
             .into_iter()
             .filter(|(role, _)| {
@@ -157,7 +159,6 @@ impl Worker {
             key,
             role,
             prompt_bytes: PROMPT_BYTES,
-            live: true,
             ..Ask::default()
         };
         self.report(Kind::Ask(ask));
@@ -171,6 +172,9 @@ impl Worker {
     }
 
     pub fn end_calls(&mut self, now: Time, failure: impl Fn(&Purchase) -> Option<FailureKind>) {
+        for (_, news) in self.jobs.extract_if(.., |(ends, _)| *ends <= now) {
+            self.outbox.report(Kind::BatchNews(news));
+        }
         for call in self.calls.extract_if(.., |call| call.ends <= now).collect::<Vec<_>>() {
             let lease = call.assign.lease.unwrap();
             let waited_for =

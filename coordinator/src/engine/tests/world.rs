@@ -12,7 +12,10 @@ use evalsweep_proto::v1::{report::Kind, *};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::worker::{Purchase, Worker};
+use super::{
+    batch_api::BatchApi,
+    worker::{Purchase, Worker},
+};
 use crate::{
     Time,
     engine::{Engine, FLEET, Output, SessionId, stored_record},
@@ -39,6 +42,7 @@ pub struct World {
     pub store: Snapshot,
     pub nodes: Vec<Node>,
     pub purchases: Vec<Purchase>,
+    pub batch_api: BatchApi,
     pub latency: fn(&str) -> f64,
     pub failure: fn(&Purchase) -> Option<FailureKind>,
     /// The chance that a message or a commit takes another step.
@@ -86,6 +90,7 @@ impl World {
             store: Snapshot::new(),
             nodes: Vec::new(),
             purchases: Vec::new(),
+            batch_api: BatchApi::default(),
             latency: |_| 0.3,
             failure: |_| None,
             lag: 0.0,
@@ -122,7 +127,7 @@ impl World {
         };
         let datasets = vec![(Dataset { manifest: digest, ..Dataset::default() }, vec![fit])];
         let plan = self.plan(RunSpec { scoring, ..RunSpec::new(grid, datasets).unwrap() });
-        self.engine.submit(name, plan, false, self.now).unwrap();
+        self.engine.submit(name, plan, Default::default(), self.now).unwrap();
         self.flush();
     }
 
@@ -180,11 +185,17 @@ impl World {
             && let Some(orders) = node.down.pop_front()
         {
             for order in orders.orders {
-                self.purchases.extend(node.worker.obey(order.kind.unwrap(), now, self.latency));
+                match order.kind.unwrap() {
+                    order::Kind::BatchJob(job) => {
+                        node.worker.outbox.batch_job_started(&job.tag);
+                        node.worker
+                            .jobs
+                            .push((now + 0.4, self.batch_api.serve(job, now, &mut self.rng)));
+                    }
+                    order => self.purchases.extend(node.worker.obey(order, now, self.latency)),
+                }
             }
-            while let Some((_, kind)) =
-                node.worker.unacknowledged.pop_front_if(|(n, _)| *n <= orders.stored)
-            {
+            for kind in node.worker.outbox.acknowledge(orders.stored) {
                 assert!(is_stored(&self.store, &kind), "acknowledged but not stored: {kind:?}");
             }
         }
@@ -279,6 +290,10 @@ fn is_stored(store: &Snapshot, report: &Kind) -> bool {
     match report {
         Kind::Answered(Answered { permit: Some(permit), .. }) => {
             store[&permit.run].calls.contains(&key(&permit.key))
+        }
+        Kind::BatchNews(news) => {
+            let mut replies = news.replies.iter().filter(|line| !line.reply_json.is_empty());
+            replies.all(|line| store[&news.run].calls.contains(&key(&line.key)))
         }
         Kind::Finished(finished) => store[&finished.run].results.contains_key(&key(&finished.key)),
         _ => false,

@@ -1,8 +1,9 @@
 //! `calls.jsonl`: every reply that the run has paid for.
 
 use std::{
+    collections::HashSet,
     fs::File,
-    io::{BufReader, Write},
+    io::{BufRead, BufReader, Write},
     path::Path,
 };
 
@@ -27,11 +28,33 @@ pub(super) async fn download(
 ) -> Result<(), Break> {
     let mut pages = runs.export_calls(remote.name()).await?.into_inner();
     let mut lines = AtomicFile::create(folder.path(), CALLS_JSONL)?;
+    let mut keys = HashSet::new();
     while let Some(page) = pages.message().await? {
+        keys.extend(page.calls.iter().filter_map(|call| Digest::from_bytes(&call.key)));
         let written = page.calls.iter().try_for_each(|call| write_line(&mut lines, call));
         written.map_err(ClientError::file(lines.target()))?;
     }
-    Ok(lines.commit().map(drop)?)
+    // The folder may have the last copy of what the store has lost.
+    if Folder::holds_own_calls(folder.path())? {
+        keep_others(&mut lines, &keys)
+            .map_err(ClientError::file(&folder.path().join(CALLS_JSONL)))?;
+    }
+    lines.commit()?;
+    Ok(folder.note_own_calls()?)
+}
+
+fn keep_others(lines: &mut AtomicFile, written: &HashSet<Digest>) -> std::io::Result<()> {
+    #[derive(Deserialize)]
+    struct Keyed {
+        key: Digest,
+    }
+    for line in BufReader::new(File::open(lines.target())?).split(b'\n') {
+        let line = line?;
+        if serde_json::from_slice(&line).is_ok_and(|Keyed { key }| !written.contains(&key)) {
+            lines.write_all(&line).and_then(|()| lines.write_all(b"\n"))?;
+        }
+    }
+    Ok(())
 }
 
 /// The reply is already JSON on one line.
@@ -46,6 +69,16 @@ fn write_line(lines: &mut impl Write, call: &v1::StoredCall) -> std::io::Result<
 pub fn read_calls(dir: &Path) -> Result<impl Iterator<Item = Result<StoredCall>> + use<>> {
     let path = dir.join(CALLS_JSONL);
     let file = File::open(&path).map_err(ClientError::file(&path))?;
-    let calls = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter();
-    Ok(calls.map(|call| call.map_err(ClientError::damaged(CALLS_JSONL))))
+    let lines = (1..).zip(BufReader::new(evalsweep_grid::text::decoded(file)).split(b'\n'));
+    Ok(lines.filter_map(move |(number, line)| match line {
+        Err(cause) => Some(Err(ClientError::file(&path)(cause))),
+        Ok(line) if line.trim_ascii().is_empty() => None,
+        // The other lines were paid for too.
+        Ok(line) => serde_json::from_slice(&line)
+            .inspect_err(|error| {
+                tracing::warn!("{}, line {number} is left out: {error}", path.display())
+            })
+            .ok()
+            .map(Ok),
+    }))
 }

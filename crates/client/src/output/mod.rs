@@ -48,8 +48,16 @@ fn retry_if_broken<T>(outcome: Result<T, Break>) -> Result<Result<T>, Status> {
     }
 }
 
-/// Writes results, summaries and stored calls. Returns the status that they were taken at.
-pub async fn download(remote: &Remote, folder: &Folder) -> Result<(Summary, RunStatus)> {
+pub struct Download {
+    pub summary: Summary,
+    /// As it was when the results were taken.
+    pub status: RunStatus,
+    /// Finished units whose rows the store did not have.
+    pub lost: u64,
+}
+
+/// Writes results, summaries and stored calls.
+pub async fn download(remote: &Remote, folder: &Folder) -> Result<Download> {
     let results =
         remote.retrying(|runs| async { retry_if_broken(results(runs, remote, folder).await) });
     let written = results.await??;
@@ -63,26 +71,27 @@ pub(crate) async fn download_calls(remote: &Remote, folder: &Folder) -> Result<(
         .await?
 }
 
-async fn results(
-    mut runs: RunsStub,
-    remote: &Remote,
-    folder: &Folder,
-) -> Result<(Summary, RunStatus), Break> {
+async fn results(mut runs: RunsStub, remote: &Remote, folder: &Folder) -> Result<Download, Break> {
     let mut pages = runs.export(remote.name()).await?.into_inner();
     let (spec, status) = heading(&mut pages).await?;
+    remote.check_is_own(&status)?;
     let info = info::run_info(&spec, &status)?;
+    let (mut spending, mut lost) = (info.spending.clone(), crate::Counts::of(&status.models).done);
     let leaving = Summary::read(folder.path()).ok().and_then(|before| before.rows_outside(&info));
     let mut writer = FolderWriter::create(folder.path(), info)?;
     let mut rows = Rows::new(&spec);
     while let Some(page) = pages.message().await? {
         for result in &page.results {
             writer.push(rows.row(result)?)?;
+            lost = lost.saturating_sub(1);
         }
     }
     folder.save_spec(&spec)?;
+    spending.extend(rows.into_reused());
+    writer.set_spending(spending);
     let mut summary = writer.finish()?;
     summary.warnings.extend(leaving);
-    Ok((summary, status))
+    Ok(Download { summary, status, lost })
 }
 
 async fn heading(pages: &mut Streaming<ExportPage>) -> Result<(RunSpec, RunStatus), Break> {

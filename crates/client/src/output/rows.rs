@@ -1,10 +1,10 @@
 //! Turns stored outcomes into result rows.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use evalsweep_grid::{Cell, Charge, Digest, Model, Outcome, Position, Role, RunSpec, Usage};
 use evalsweep_proto::v1::ExportedResult;
-use evalsweep_results::Row;
+use evalsweep_results::{Row, Spending};
 
 use crate::{ClientError, Result};
 
@@ -12,25 +12,53 @@ pub struct Rows<'a> {
     cells: HashMap<Position, &'a Cell>,
     /// Units with one prompt share a call, which was paid for once.
     charged: HashSet<Digest>,
+    /// Calls that other runs paid for, and what they add up to by model.
+    reused: (HashSet<Digest>, BTreeMap<&'a str, Spending>),
 }
 
 impl<'a> Rows<'a> {
     pub fn new(spec: &'a RunSpec) -> Self {
         let cells = spec.cells.iter().map(|cell| (cell.position, cell)).collect();
-        Self { cells, charged: HashSet::new() }
+        Self { cells, charged: HashSet::new(), reused: Default::default() }
+    }
+
+    pub fn into_reused(self) -> impl Iterator<Item = Spending> {
+        self.reused.1.into_values()
+    }
+
+    fn note_reused(&mut self, model: &'a Model, call: &Charge) {
+        if self.reused.0.insert(call.key) {
+            let (role, model_name) = (Spending::REUSED.to_owned(), model.name.clone());
+            let new =
+                Spending { role, model: model_name, cost_usd: Some(0.0), ..Spending::default() };
+            let line = self.reused.1.entry(&model.name).or_insert(new);
+            line.calls += 1;
+            line.input_tokens = line.input_tokens.saturating_add(call.usage.input);
+            line.cached_tokens = line.cached_tokens.saturating_add(call.usage.cached);
+            line.cache_write_tokens =
+                line.cache_write_tokens.saturating_add(call.usage.cache_write);
+            line.output_tokens = line.output_tokens.saturating_add(call.usage.output);
+            line.cost_usd = line
+                .cost_usd
+                .zip(model.cost(&call.usage, call.batched))
+                .map(|(sum, cost)| sum + cost);
+        }
     }
 
     pub fn row(&mut self, result: &ExportedResult) -> Result<Row> {
         let [dataset, model, mode] =
             [result.dataset, result.model, result.mode].map(|it| it as usize);
-        let Some(Cell { dataset, model, mode, sweep, .. }) =
-            self.cells.get(&Position { dataset, model, mode })
+        let Some(Cell { dataset, model, mode, sweep, helpers, .. }) =
+            self.cells.get(&Position { dataset, model, mode }).copied()
         else {
             return Err(ClientError::damaged("a result")("it is outside the grid"));
         };
         let Outcome { item_id, cluster, verdict, calls } =
             serde_json::from_slice(&result.outcome_json)
                 .map_err(ClientError::damaged("a result"))?;
+        for call in calls.iter().filter(|call| call.reused) {
+            self.note_reused(helpers.get(&call.role).unwrap_or(model), call);
+        }
         let tested: Vec<&Charge> = calls.iter().filter(|call| call.role == Role::Tested).collect();
         let mut usage = Usage::default();
         tested.iter().for_each(|call| usage.add_tokens(&call.usage));

@@ -1,11 +1,10 @@
 //! Foresees a grid's units, tokens, cost and time, with no key and no call.
 
 mod dry;
+mod experience;
 mod tally;
 #[cfg(test)]
 mod tests;
-
-use std::collections::HashSet;
 
 use evalsweep_grid::{Digest, Grid, Labels, Limit, Model, Role, catalogue, labelled};
 use serde::Serialize;
@@ -94,8 +93,10 @@ impl Sink for Discard {
     }
 }
 
-/// `finished` holds the keys of the units that are already paid for. Blocks.
-pub fn plan(grid: &Grid, sources: &[Source], finished: &HashSet<Digest>) -> Result<GridForecast> {
+pub use experience::Experience;
+
+/// Blocks.
+pub fn plan(grid: &Grid, sources: &[Source], experience: &Experience) -> Result<GridForecast> {
     let (mut datasets, mut measured, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for source in sources {
         let mut measures = Measures::new(grid);
@@ -113,7 +114,7 @@ pub fn plan(grid: &Grid, sources: &[Source], finished: &HashSet<Digest>) -> Resu
         measured.push((scan.cut.manifest, measures));
     }
     let spec = resolve_cells(grid.clone(), datasets)?;
-    let tallies = Tallies::new(&spec, &measured, finished);
+    let tallies = Tallies::new(&spec, &measured, experience);
     Ok(GridForecast { warnings, ..summarise(grid, &tallies) })
 }
 

@@ -1,6 +1,6 @@
 //! Adds up measured calls, model by model.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use evalsweep_grid::{
     Cell, Digest, HistoryUse, Labels, Manifest, ManifestEntry, Model, Role, RunSpec, Usage,
@@ -8,7 +8,7 @@ use evalsweep_grid::{
 };
 
 use super::{
-    Forecast,
+    Experience, Forecast,
     dry::{Measured, Measures, SUMMARY_BYTES},
 };
 
@@ -28,6 +28,8 @@ pub struct Tally<'a> {
     pub remaining_calls: u64,
     pub remaining_tokens: u64,
     reasons: bool,
+    /// A unit's output tokens in the cell being added, where earlier runs have measured them.
+    measured_output: Option<u64>,
 }
 
 /// The bytes at the start of a prompt that an earlier call leaves in the cache, and those that a
@@ -57,6 +59,7 @@ impl<'a> Tally<'a> {
             forecast,
             remaining_calls: 0,
             remaining_tokens: 0,
+            measured_output: None,
             reasons,
         }
     }
@@ -77,13 +80,17 @@ impl<'a> Tally<'a> {
     }
 
     fn add(&mut self, call: &Measured, prefix: Prefix, is_paid: bool) {
+        self.add_writing(call, self.output_tokens(call), prefix, is_paid);
+    }
+
+    fn add_writing(&mut self, call: &Measured, output: u64, prefix: Prefix, is_paid: bool) {
         let input = tokens::in_bytes(call.bytes);
         let cacheable = |bytes: u64| {
             Some(tokens::in_bytes(bytes).min(input)).filter(|n| *n >= LEAST_CACHED_TOKENS)
         };
         let cached = cacheable(prefix.read).unwrap_or(0);
         let cache_write = cacheable(prefix.reused).unwrap_or(0).saturating_sub(cached);
-        let plain = Usage { input, output: self.output_tokens(call), ..Usage::default() };
+        let plain = Usage { input, output, ..Usage::default() };
         let live = self.model.cost(&Usage { cached, cache_write, ..plain }, false);
         let can_batch = !call.live && self.model.provider().batch.is_some();
         let batched = if can_batch { self.model.cost(&plain, true) } else { live };
@@ -122,7 +129,10 @@ impl<'a> Tally<'a> {
             self.forecast.too_long += 1;
             return false;
         }
-        own().for_each(|call| self.add(call, prefix, is_paid));
+        let each = self.measured_output.and_then(|tokens| tokens.checked_div(own().count() as u64));
+        own().for_each(|call| {
+            self.add_writing(call, each.unwrap_or(self.output_tokens(call)), prefix, is_paid)
+        });
         true
     }
 }
@@ -140,7 +150,7 @@ impl<'a> Tallies<'a> {
     pub fn new(
         spec: &'a RunSpec,
         measured: &'a [(Manifest, Measures)],
-        finished: &HashSet<Digest>,
+        experience: &Experience,
     ) -> Self {
         let mut tallies = Self {
             tested: BTreeMap::new(),
@@ -153,7 +163,7 @@ impl<'a> Tallies<'a> {
             shared: BTreeMap::new(),
         };
         for cell in &spec.cells {
-            tallies.add_cell(cell, spec, &measured[cell.position.dataset], finished);
+            tallies.add_cell(cell, spec, &measured[cell.position.dataset], experience);
         }
         for (call, is_paid) in tallies.shared.values() {
             tallies
@@ -173,14 +183,15 @@ impl<'a> Tallies<'a> {
         cell: &'a Cell,
         spec: &RunSpec,
         (manifest, measures): &'a (Manifest, Measures),
-        finished: &HashSet<Digest>,
+        experience: &Experience,
     ) {
         let new = || Tally { sweep: cell.sweep.clone(), ..Tally::new(Role::Tested, &cell.model) };
         let tally =
             self.tested.entry((cell.position.model, cell.sweep.clone())).or_insert_with(new);
+        tally.measured_output = experience.output_tokens(cell);
         let seeds = &spec.grid.seeds;
         // A result under an earlier scoring version was paid for too.
-        let keys = if finished.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
+        let keys = if experience.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
         let mut judge =
             self.helpers.get_mut(&Role::Judge).filter(|_| cell.helpers.contains_key(&Role::Judge));
         let is_cached = is_cached(cell);
@@ -188,7 +199,7 @@ impl<'a> Tallies<'a> {
             let calls = measures.of(entry.row, cell.position.mode);
             let for_next = manifest.entries.get(index + 1).map_or(0, |next| next.shared_bytes);
             for (nth, seed) in seeds.iter().enumerate() {
-                let is_paid = keys.iter().any(|key| finished.contains(&key.of_unit(entry, *seed)));
+                let is_paid = keys.iter().any(|key| experience.is_paid(*key, entry, *seed));
                 // The seeds of an item follow each other, and share its whole history.
                 let read = if nth == 0 { entry.shared_bytes } else { entry.history_bytes };
                 let reused = if nth + 1 == seeds.len() { for_next } else { entry.history_bytes };

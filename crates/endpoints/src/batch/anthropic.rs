@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, segment, spool::Upload, with_query};
+use super::{
+    Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, segment, spool::Upload, unless_deleted, with_query,
+};
 use crate::{ErrorKind, ProviderError, classify, http::Remote};
 
 #[derive(Deserialize)]
@@ -134,5 +136,5 @@ async fn download(remote: &Remote, id: &str, collect: Collect<'_>) -> Result<(),
         collect(&custom_id, body);
         Ok(())
     };
-    remote.get_lines(url, TRANSFER_TIMEOUT, read_line).await
+    unless_deleted(remote.get_lines(url, TRANSFER_TIMEOUT, read_line).await)
 }

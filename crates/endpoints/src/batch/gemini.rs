@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, failed, segment, spool::Upload, with_query,
+    Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, delete_upload, failed, segment, spool::Upload,
+    unless_deleted, with_query,
 };
 use crate::{
     ProviderError, classify,
@@ -102,6 +103,9 @@ pub(super) async fn poll(
     let outputs = [&job.response, &job.metadata["output"]];
     let file = outputs.into_iter().find_map(|output| output["responsesFile"].as_str());
     let state = job.metadata["state"].as_str().and_then(|state| state.rsplit('_').next());
+    if matches!(state, Some("SUCCEEDED" | "FAILED" | "CANCELLED" | "EXPIRED")) {
+        delete_upload(remote, job.metadata["inputConfig"]["fileName"].as_str()).await;
+    }
     let file = match (state, file) {
         (Some("SUCCEEDED" | "FAILED" | "CANCELLED" | "EXPIRED"), Some(file)) => file,
         (Some("SUCCEEDED"), None) => return Err(ProviderError::malformed("it names no results")),
@@ -116,8 +120,7 @@ pub(super) async fn poll(
         collect(&key, response.map(RawValue::get).ok_or_else(|| classify::embedded_error(&error)));
         Ok(())
     };
-    remote
-        .get_lines(with_query(url, &[("alt", Some("media"))]), TRANSFER_TIMEOUT, read_line)
-        .await?;
+    let url = with_query(url, &[("alt", Some("media"))]);
+    unless_deleted(remote.get_lines(url, TRANSFER_TIMEOUT, read_line).await)?;
     Ok(true)
 }

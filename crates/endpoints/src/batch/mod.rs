@@ -113,6 +113,27 @@ fn with_query(mut url: Url, pairs: &[(&str, Option<&str>)]) -> Url {
 
 /// The error of a batch that failed as a whole. Polling it again would not help.
 fn failed(id: &str, cause: ProviderError) -> ProviderError {
-    let kind = if cause.kind == ErrorKind::NoCredit { cause.kind } else { ErrorKind::Rejected };
+    let kind = match cause.kind {
+        ErrorKind::NoCredit | ErrorKind::QueueFull => cause.kind,
+        ErrorKind::Throttled => ErrorKind::QueueFull,
+        _ => ErrorKind::BatchFailed,
+    };
     ProviderError::new(kind, format!("batch {id} failed: {}", cause.message))
+}
+
+/// A batch that has ended and whose results are deleted has none.
+fn unless_deleted(download: Result<(), ProviderError>) -> Result<(), ProviderError> {
+    download.or_else(|error| if error.kind == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// The requests of a batch that has ended. Its results stay, in case they are not stored.
+async fn delete_upload(remote: &Remote, file: Option<&str>) {
+    let Some(file) = file.and_then(|file| segment(file.trim_start_matches("files/")).ok()) else {
+        return;
+    };
+    if let Err(error) =
+        unless_deleted(remote.delete(remote.url(&["files", file]), REQUEST_TIMEOUT).await)
+    {
+        tracing::warn!("the uploaded file {file} was not deleted: {}", remote.explain(error));
+    }
 }

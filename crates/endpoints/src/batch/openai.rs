@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, failed, segment, spool::Upload, with_query,
+    Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, delete_upload, failed, segment, spool::Upload,
+    unless_deleted, with_query,
 };
 use crate::{
     ProviderError, classify,
@@ -25,6 +26,7 @@ struct Job {
     id: String,
     status: String,
     created_at: Option<i64>,
+    input_file_id: Option<String>,
     output_file_id: Option<String>,
     error_file_id: Option<String>,
     #[serde(default)]
@@ -109,16 +111,18 @@ pub(super) async fn poll(
     let job: Job =
         remote.get(remote.url(&["batches", segment(id)?]), REQUEST_TIMEOUT).await?.json()?;
     let files: Vec<String> = job.output_file_id.into_iter().chain(job.error_file_id).collect();
-    match job.status.as_str() {
-        "failed" if files.is_empty() => {
-            return Err(failed(id, classify::embedded_error(&job.errors["data"])));
-        }
-        "completed" | "failed" | "expired" | "cancelled" => {}
-        _ => return Ok(false),
+    if !["completed", "failed", "expired", "cancelled"].contains(&job.status.as_str()) {
+        return Ok(false);
+    }
+    delete_upload(remote, job.input_file_id.as_deref()).await;
+    if job.status == "failed" && files.is_empty() {
+        return Err(failed(id, classify::embedded_error(&job.errors["data"])));
     }
     for file in &files {
         let url = remote.url(&["files", segment(file)?, "content"]);
-        remote.get_lines(url, TRANSFER_TIMEOUT, |line| read_line(line, collect)).await?;
+        unless_deleted(
+            remote.get_lines(url, TRANSFER_TIMEOUT, |line| read_line(line, collect)).await,
+        )?;
     }
     Ok(true)
 }

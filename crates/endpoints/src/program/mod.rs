@@ -83,7 +83,8 @@ impl Program {
         let process = self.running(env)?;
         let started = Instant::now();
         let result = process.ask(id, protocol::request(id, attempt), attempt.timeout).await;
-        if result.as_ref().is_err_and(|error| error.kind != ErrorKind::Rejected) {
+        // An item that is only stuck, while the program answers others, harms none of them.
+        if result.is_err() && !process.is_running() {
             lock(&self.suspects).insert(key);
         }
         wire::settle(result, Some(attempt.request), started.elapsed())

@@ -72,7 +72,8 @@ impl Process {
             Arc::new(Shared { state: Mutex::default(), stop: CancellationToken::new(), secrets });
         let (input, lines) = mpsc::channel(1);
         tokio::spawn(shared.stop.clone().run_until_cancelled_owned(feed(stdin, lines)));
-        tokio::spawn(shared.clone().supervise(child, stdout, stderr));
+        let group = Group(child.id());
+        tokio::spawn(shared.clone().supervise(child, group, stdout, stderr));
         Ok(Self { input, shared })
     }
 
@@ -124,6 +125,21 @@ impl Drop for Process {
     }
 }
 
+/// A program and all that it started, which end when this is dropped.
+struct Group(Option<u32>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if let Some(leader) =
+            self.0.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
+        {
+            // Fails only if none is left.
+            let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+        }
+    }
+}
+
 async fn feed(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {
     while let Some(line) = lines.recv().await {
         stdin.write_all(&line).await?;
@@ -135,6 +151,7 @@ impl Shared {
     async fn supervise(
         self: Arc<Self>,
         mut child: Child,
+        group: Group,
         stdout: ChildStdout,
         stderr: ChildStderr,
     ) {
@@ -151,6 +168,7 @@ impl Shared {
                 _ => "it closed its output".to_owned(),
             },
         };
+        drop(group);
         // Fails only if it has exited already.
         let _ = child.kill().await;
         if timeout(GRACE, &mut last_words).await.is_err() {

@@ -169,7 +169,9 @@ impl Pool {
     fn unserved(&self, model: &str) -> ProviderError {
         let health: Result<Vec<_>, _> = self.replicas.iter().filter_map(Replica::health).collect();
         match health {
-            Err(down) if down.kind == ErrorKind::Unauthorized => down,
+            Err(down) if matches!(down.kind, ErrorKind::Unauthorized | ErrorKind::Forbidden) => {
+                ProviderError { kind: ErrorKind::Unauthorized, ..down }
+            }
             Err(down) => ProviderError::new(ErrorKind::ReplicaDown, down.message),
             Ok(inventories) => {
                 let listed = inventories.iter().flat_map(|i| i.models.keys().map(String::as_str));

@@ -152,7 +152,7 @@ pub(crate) async fn exchange(
     timeout: Duration,
     limit_headers: LimitHeaders,
 ) -> Response {
-    let mut limits = Default::default();
+    let mut limits = evalsweep_grid::provider::ObservedLimits::default();
     let started = Instant::now();
     let result = async {
         let body = format.write(call)?;
@@ -162,5 +162,7 @@ pub(crate) async fn exchange(
     };
     let result = settle(result.await, Some(call.request), started.elapsed());
     let result = result.map(|reply| format.apply_stops(call, reply));
+    limits.tokens =
+        limits.tokens.or(result.as_ref().err().and_then(|error| error.tokens_per_minute));
     Response { result: result.map_err(|error| remote.explain(error)), limits }
 }

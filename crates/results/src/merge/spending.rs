@@ -40,7 +40,9 @@ impl Ledger {
     pub fn total(&self, sources: &[Source], shares: &[f64]) -> Vec<Spending> {
         let mut totals: Vec<Spending> = Vec::new();
         for ((source, kept), &share) in sources.iter().zip(&self.kept).zip(shares) {
-            for line in &source.summary.info.spending {
+            // What one run reused, another paid for.
+            for line in source.summary.info.spending.iter().filter(|it| it.role != Spending::REUSED)
+            {
                 let counted = match kept.get(&line.model).filter(|_| line.role == Spending::TESTED)
                 {
                     Some(kept) => of_kept_rows(line, kept, rows_of(source, &line.model)),

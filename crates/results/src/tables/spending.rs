@@ -34,10 +34,13 @@ fn cached_share(lines: &[&Spending]) -> Option<f64> {
 }
 
 fn total(lines: &[&Spending]) -> Option<String> {
+    let (reused, lines): (Vec<&Spending>, Vec<_>) =
+        lines.iter().partition(|it| it.role == Spending::REUSED);
     let known = lines.iter().filter_map(|line| line.cost_usd).reduce(|a, b| a + b)?;
+    let apart = if reused.is_empty() { "" } else { ", without what was reused" };
     let complete = lines.iter().all(|line| line.cost_usd.is_some());
     let caveat = if complete { "" } else { ", not counting the models with no known price" };
-    Some(format!("Total: {}{caveat}.", dollars(known)))
+    Some(format!("Total: {}{apart}{caveat}.", dollars(known)))
 }
 
 fn caching(lines: &[&Spending]) -> Option<String> {

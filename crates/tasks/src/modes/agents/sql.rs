@@ -22,11 +22,21 @@ const MAX_OUTPUT_BYTES: usize = 50_000;
 const BARRED: [&str; 6] =
     ["random", "randomblob", "current_date", "current_time", "current_timestamp", "load_extension"];
 
+// Date functions read the clock when they are given `now`, or no time at all.
+crate::answers::pattern!(
+    READS_CLOCK,
+    r#"(?i)\b(?:date|time|datetime|julianday|unixepoch|strftime|timediff)\s*\((?:\s*\)|[^;]*?['"](?:now|localtime|utc|subsec\w*)['"])|"#,
+    r"\bstrftime\s*\(\s*'[^']*'\s*\)"
+);
+
 /// `documents` are the table's rows: id, type and payload.
 pub fn run<'a>(
     documents: impl Iterator<Item = (&'a str, &'a str, String)>,
     query: &str,
 ) -> Result<String, String> {
+    if READS_CLOCK.is_match(query) {
+        return Err("there is no clock; write the date itself".into());
+    }
     let result = sandbox(documents).and_then(|database| select(&database, query));
     result.map_err(|error| match error.sqlite_error_code() {
         Some(ErrorCode::OperationInterrupted) => "the query takes too long".into(),

@@ -1,0 +1,59 @@
+//! Notices a unit that asks for other calls each time it is run. Left alone, it would buy for ever.
+
+use std::collections::HashMap;
+
+use evalsweep_grid::Digest;
+
+use super::leases::LeaseId;
+use crate::plan::UnitId;
+
+const MOST_DIVERGENCES: u32 = 3;
+
+/// A call's key, and any other that it may be stored under.
+type Keys = (Digest, Option<Digest>);
+
+/// The calls of each unfinished unit to its tested model, which it makes one after another.
+#[derive(Default)]
+pub struct Trails(HashMap<UnitId, Trail>);
+
+struct Trail {
+    calls: Vec<Keys>,
+    lease: LeaseId,
+    /// How many of them this lease has asked for.
+    reached: usize,
+    divergences: u32,
+}
+
+fn is_same((key, fallback): Keys, other: &Keys) -> bool {
+    [Some(key), fallback].into_iter().flatten().any(|key| key == other.0 || Some(key) == other.1)
+}
+
+impl Trails {
+    /// Returns whether the unit may go on.
+    pub fn follow(&mut self, unit: UnitId, lease: LeaseId, call: Keys) -> bool {
+        let trail = self.0.entry(unit).or_insert(Trail {
+            calls: Vec::new(),
+            lease,
+            reached: 0,
+            divergences: 0,
+        });
+        if trail.lease != lease {
+            (trail.lease, trail.reached) = (lease, 0);
+        }
+        let is_retry = trail.calls[..trail.reached].last().is_some_and(|last| is_same(call, last));
+        if !is_retry {
+            let earlier = trail.calls.get(trail.reached).map(|earlier| is_same(call, earlier));
+            trail.divergences += u32::from(earlier == Some(false));
+            if earlier != Some(true) {
+                trail.calls.truncate(trail.reached);
+                trail.calls.push(call);
+            }
+            trail.reached += 1;
+        }
+        trail.divergences < MOST_DIVERGENCES
+    }
+
+    pub fn end(&mut self, unit: UnitId) {
+        self.0.remove(&unit);
+    }
+}
