@@ -41,7 +41,7 @@ impl Template {
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_fuel(Some(FUEL));
         environment.set_formatter(|out, state, value| {
-            match value.is_none() || value.is_undefined() {
+            match value.is_none() {
                 true => {
                     Err(Error::new(ErrorKind::UndefinedError, "a missing or null value is printed"))
                 }
@@ -138,4 +138,20 @@ pub fn variables(row: Row) -> Value {
 fn describe(error: &Error) -> String {
     let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
     format!("{}{detail} (line {} of the template)", error.kind(), error.line().unwrap_or(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_guarded_field_may_be_missing() {
+        let row = serde_json::from_str(r#"{"hint": null, "inner": {"hint": null}}"#).unwrap();
+        let names = variables(row);
+        let render = |source| Template::new(source).unwrap().render(&names);
+        assert_eq!(render("a{{ hint if hint is defined }}b").unwrap(), "ab");
+        for source in ["{{ hint }}", "{{ inner.hint }}", "{{ inner.other }}"] {
+            assert!(render(source).is_err(), "{source}");
+        }
+    }
 }

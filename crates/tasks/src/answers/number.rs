@@ -123,7 +123,10 @@ pub fn read_number(reply: &str) -> Option<Number> {
         // "Answer:" may head the working, or a list of steps.
         let line = text.get(place.end..)?.lines().next().unwrap_or_default();
         let is_working = match number {
-            Some(_) => WORKS_ON.find(line).is_some_and(|it| !EXPLAINS.is_match(it.as_str())),
+            Some(_) => WORKS_ON.find(line).is_some_and(|it| {
+                let is_heading = words.as_str().contains(':');
+                (is_heading || line.contains('=')) && !EXPLAINS.is_match(it.as_str())
+            }),
             None => line.contains('='),
         };
         let is_step = words.as_str().contains('\n') && NUMBERS_A_LIST.is_match(line);

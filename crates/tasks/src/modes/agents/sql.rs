@@ -127,6 +127,14 @@ mod tests {
     }
 
     #[test]
+    fn there_is_no_clock() {
+        for sql in ["SELECT julianday('now')", "SELECT date()", "SELECT CURRENT_TIMESTAMP"] {
+            assert!(query(sql).is_err(), "{sql}");
+        }
+        assert!(query("SELECT date('2026-01-31', '+1 day')").unwrap().contains("2026-02-01"));
+    }
+
+    #[test]
     fn nothing_else_is_allowed() {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("other.db");
