@@ -109,6 +109,15 @@ impl Connection {
 
     pub async fn submit(&mut self, spec: &RunSpec, fresh: bool) -> Result<()> {
         if let Some(local) = &mut self.local {
+            // Only here is it known that a cloud's name does not stand for a gateway of the user's own.
+            let mut models = spec.grid.models.iter().chain(spec.grid.helpers.values());
+            let unpriced = models.find(|model| model.price.is_none() && local.is_hosted(model));
+            if let Some(model) = unpriced.filter(|_| spec.grid.budget_usd.is_some()) {
+                return Err(bad_input(format!(
+                    "the price of {} is not known, so `budget_usd` cannot be kept; give it a `price` in the grid file",
+                    model.id
+                )));
+            }
             local.start_worker().await?;
         }
         // A new run must exist before it can take replies, and must buy none meanwhile.

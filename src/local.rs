@@ -95,6 +95,10 @@ impl Local {
         Ok(Self { link, endpoints, worker_config, worker: Service::default(), coordinator })
     }
 
+    pub fn is_hosted(&self, model: &Model) -> bool {
+        self.endpoints.is_hosted(model)
+    }
+
     /// The models that this process cannot call, and why. It waits for servers that are loading.
     pub async fn unusable<'a>(
         &self,

@@ -14,7 +14,16 @@ use tokio::{
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 pub const SLOTS: u32 = 16;
-const USAGE: Usage = Usage { input: 520, cached: 0, cache_write: 0, output: 2, billed_usd: None };
+const USAGE: Usage = Usage {
+    input: 520,
+    cached: 0,
+    cache_write: 0,
+    output: 2,
+    billed_usd: None,
+    long_cache_write: 0,
+    reasoning: 0,
+    tier: None,
+};
 
 pub async fn simulate(link: Link, id: u64) {
     loop {

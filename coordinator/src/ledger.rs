@@ -1,6 +1,6 @@
 //! What a run has spent and what it may still spend.
 
-use evalsweep_grid::{Digest, Model, Price, Reply, Role, Usage};
+use evalsweep_grid::{Digest, Model, Price, Reply, Role, Tier, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::RunId;
@@ -56,6 +56,10 @@ pub struct Account {
     pub calls: u64,
     live: Usage,
     batched: Usage,
+    #[serde(default)]
+    flex: Usage,
+    #[serde(default)]
+    priority: Usage,
     /// `None` once a call had no price.
     pub cost: Option<f64>,
     /// The sum and the largest of the costs that replies have stated.
@@ -68,8 +72,29 @@ pub struct Account {
 impl Account {
     pub fn usage(&self) -> Usage {
         let mut usage = self.live;
-        usage.add_tokens(&self.batched);
+        [self.batched, self.flex, self.priority].iter().for_each(|part| usage.add_tokens(part));
         usage
+    }
+
+    /// Without what long prompts add, which totals do not tell.
+    fn flat_cost(&self, price: &Price) -> f64 {
+        let price = Price { long: None, ..price.clone() };
+        let tiers =
+            [(self.live, Tier::Standard), (self.flex, Tier::Flex), (self.priority, Tier::Priority)];
+        let live: f64 = tiers
+            .into_iter()
+            .map(|(usage, tier)| price.cost(&Usage { tier: Some(tier), ..usage }, false))
+            .sum();
+        live + price.cost(&self.batched, true)
+    }
+
+    /// With no cache, tier or batch.
+    pub fn list_cost(&self) -> Option<f64> {
+        let (price, Usage { input, output, .. }) = (self.price.as_ref()?, self.usage());
+        let list = Price { long: None, ..price.clone() }
+            .cost(&Usage { input, output, ..Usage::default() }, false);
+        let flat = self.flat_cost(price);
+        Some(if flat > 0.0 { list * self.cost? / flat } else { list })
     }
 }
 
@@ -89,8 +114,13 @@ pub fn worst_cost(model: &Model, prompt_bytes: u64, output_cap: u32, batched: bo
     let input = prompt_bytes.saturating_add(system + TEMPLATE_TOKENS);
     let input = input.min(model.window.map_or(u64::MAX, u64::from));
     let thinking = model.settings.thinking_budget.unwrap_or(0).max(0) as u64;
-    let fresh = Usage { input, output: u64::from(output_cap) + thinking, ..Usage::default() };
-    price.cost(&fresh, batched).max(price.cost(&Usage { cache_write: input, ..fresh }, batched))
+    // A call for the flex tier may be served, and billed, on the standard one.
+    let tier = Some(model.tier).filter(|tier| *tier == Tier::Priority);
+    let fresh = Usage { input, output: u64::from(output_cap) + thinking, tier, ..Usage::default() };
+    let long_cache_write = if model.caches_for_long() { input } else { 0 };
+    price
+        .cost(&fresh, batched)
+        .max(price.cost(&Usage { cache_write: input, long_cache_write, ..fresh }, batched))
 }
 
 impl Ledger {
@@ -186,8 +216,13 @@ impl Ledger {
         account.calls += 1;
         let stated = reply.usage.billed_usd.unwrap_or(0.0);
         account.stated = (account.stated.0 + stated, account.stated.1.max(stated));
-        if reply.batched { &mut account.batched } else { &mut account.live }
-            .add_tokens(&reply.usage);
+        let route = match reply.usage.tier.unwrap_or_default() {
+            _ if reply.batched => &mut account.batched,
+            Tier::Standard => &mut account.live,
+            Tier::Flex => &mut account.flex,
+            Tier::Priority => &mut account.priority,
+        };
+        route.add_tokens(&reply.usage);
         self.changed = true;
     }
 
@@ -198,10 +233,7 @@ impl Ledger {
             account.payee.id == model.id && account.payee.name == model.name
         };
         for account in self.accounts.iter_mut().filter(same) {
-            let flat = |price: &Price| {
-                let price = Price { long: None, ..price.clone() };
-                price.cost(&account.live, false) + price.cost(&account.batched, true)
-            };
+            let flat = |price: &Price| account.flat_cost(price);
             account.cost = match (account.cost, &account.price) {
                 (Some(_), None) => continue,
                 (Some(_), Some(old)) if old == price => continue,

@@ -20,8 +20,8 @@ pub enum Generator {
     /// Next-message prediction, from Discord exports
     #[command(after_help = "\
 Examples:
-  evalsweep generate next-message --model gpt-4.1 --input exports --pseudonyms --out chat
-  evalsweep generate next-message --model gpt-4.1 --input chat --context-length 10 --out chat-10")]
+  evalsweep generate next-message --model gpt-5.4 --input exports --pseudonyms --out chat
+  evalsweep generate next-message --model gpt-5.4 --input chat --context-length 10 --out chat-10")]
     NextMessage {
         /// DiscordChatExporter CSVs (a folder or one file), or a dataset to copy with a shorter context
         #[arg(long, aliases = ["files-dir", "files_dir"], value_name = "PATH")]
@@ -45,8 +45,8 @@ Examples:
     /// HorizonBench: simulated users whose preferences change over months of chats
     #[command(after_help = "\
 Examples:
-  evalsweep generate horizon --model gpt-4.1 --users 10 --validators gpt-5-mini o4-mini --out horizon
-  evalsweep generate horizon --model gpt-4.1 --config examples/generate/tutoring.toml --dry-run")]
+  evalsweep generate horizon --model gpt-5.4 --users 10 --validators gpt-5.4-mini claude-haiku-4-5 --out horizon
+  evalsweep generate horizon --model gpt-5.4 --config examples/generate/tutoring.toml --dry-run")]
     Horizon {
         /// [default: 1]
         #[arg(long, value_name = "N")]
@@ -80,7 +80,7 @@ Examples:
     /// PROBE: working lives, each with a problem hidden in mail and documents
     #[command(after_help = "\
 Example:
-  evalsweep generate probe --model gpt-4.1 --count 10 --difficulty hard --distractors 75 --out probe")]
+  evalsweep generate probe --model gpt-5.4 --count 10 --difficulty hard --distractors 75 --out probe")]
     Probe {
         /// Personas, each of whom gives one to six samples [default: 30]
         #[arg(long, value_name = "N")]

@@ -32,7 +32,7 @@ pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, WorkArgs};
     after_help = "\
 Examples:
   evalsweep run grid.toml --out out
-  evalsweep plan --models gpt-4.1 claude-sonnet-5 --datasets chat.json
+  evalsweep plan --models gpt-5.4 claude-sonnet-5 --datasets chat.json
 
 Exit status: 0 every unit is final; 3 the output is written, but units failed or were not run;
 2 bad usage or input, found before any call; 130 interrupted; 1 anything else."
@@ -73,7 +73,7 @@ Example:
     #[command(after_help = "\
 Examples:
   evalsweep run grid.toml --out out
-  evalsweep run --models gpt-4.1 baseline/random --context-modes none raw --datasets chat.json
+  evalsweep run --models gpt-5.4 baseline/random --context-modes none raw --datasets chat.json
   evalsweep run grid.toml --endpoint vllm=http://127.0.0.1:8000/v1
   evalsweep run grid.toml --coordinator http://coordinator:7700 --detach")]
     Run(Box<RunArgs>),
@@ -86,7 +86,7 @@ Examples:
     /// Score answers made elsewhere
     #[command(after_help = "\
 Example:
-  evalsweep score --dataset probe/ --predictions agent-a/ agent-b.jsonl --judge gpt-4.1 --out out")]
+  evalsweep score --dataset probe/ --predictions agent-a/ agent-b.jsonl --judge gpt-5.4 --out out")]
     Score(Box<ScoreArgs>),
     /// Serve a page on which a person answers items, or regrades a judge
     #[command(after_help = "\
@@ -103,19 +103,19 @@ Examples:
     /// Give the paired difference between two models or context modes
     #[command(after_help = "\
 Examples:
-  evalsweep compare out openai/gpt-4.1 baseline/shortest
+  evalsweep compare out openai/gpt-5.4 baseline/shortest
   evalsweep compare out raw summary --json")]
     Compare(CompareArgs),
     /// Print one unit's exact prompts, replies and trace
     #[command(after_help = "\
 Example:
-  evalsweep show out --model openai/gpt-4.1 --context-mode raw --row 12")]
+  evalsweep show out --model openai/gpt-5.4 --context-mode raw --row 12")]
     Show(ShowArgs),
     /// Build a new dataset. The same command again resumes
     #[command(after_help = "\
 Examples:
-  evalsweep generate next-message --model gpt-4.1 --input exports --out chat
-  evalsweep generate horizon --model gpt-4.1 --users 10 --dry-run")]
+  evalsweep generate next-message --model gpt-5.4 --input exports --out chat
+  evalsweep generate horizon --model gpt-5.4 --users 10 --dry-run")]
     Generate {
         #[command(subcommand)]
         generator: Box<Generator>,

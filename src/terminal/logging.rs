@@ -26,6 +26,12 @@ static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 pub fn start_logging(format: LogFormat) {
     FORMAT.get_or_init(|| format);
     let filter = EnvFilter::try_from_env("EVALSWEEP_LOG").unwrap_or_else(|_| DEFAULT_FILTER.into());
+    // What is signed holds a session's token.
+    let filter = "reqsign=warn"
+        .parse()
+        .into_iter()
+        .filter(|_| std::env::var_os("EVALSWEEP_LOG").is_some())
+        .fold(filter, EnvFilter::add_directive);
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false);
     let logger = logger.with_writer(|| Stderr);
     match format {

@@ -5,9 +5,9 @@ use evalsweep_grid::{Role, labelled};
 
 use super::format::{duration, money, table, tokens};
 
-const HEADING: [&str; 11] = [
-    "model", "units", "done", "too long", "input", "cached", "output", "live", "batched", "time",
-    "cheaper",
+const HEADING: [&str; 13] = [
+    "model", "units", "done", "too long", "input", "cached", "output", "list", "live", "flex",
+    "batched", "time", "cheapest",
 ];
 
 pub fn plan_text(plan: &GridForecast) -> String {
@@ -19,11 +19,10 @@ pub fn plan_text(plan: &GridForecast) -> String {
     format!("{}\n\n{}", table(HEADING, rows), remarks(plan).join("\n"))
 }
 
-fn row(name: String, forecast: &Forecast) -> [String; 11] {
-    let cheaper = match forecast.live_cost_usd.zip(forecast.batched_cost_usd) {
-        Some((live, batched)) if live < batched => "live",
-        Some((live, batched)) if batched < live => "batch",
-        _ => "",
+fn row(name: String, forecast: &Forecast) -> [String; 13] {
+    // A route that a model lacks is shown as such, not at the live price.
+    let unless_live = |cost: Option<f64>| {
+        if cost.is_some() && cost == forecast.live_cost_usd { "-".to_owned() } else { money(cost) }
     };
     [
         name,
@@ -33,10 +32,12 @@ fn row(name: String, forecast: &Forecast) -> [String; 11] {
         tokens(forecast.input_tokens),
         tokens(forecast.cached_tokens),
         tokens(forecast.output_tokens),
+        money(forecast.list_cost_usd),
         money(forecast.live_cost_usd),
-        money(forecast.batched_cost_usd),
+        unless_live(forecast.flex_cost_usd),
+        unless_live(forecast.batched_cost_usd),
         duration(forecast.seconds),
-        cheaper.to_owned(),
+        forecast.cheapest().unwrap_or_default().to_owned(),
     ]
 }
 
@@ -46,6 +47,17 @@ fn remarks(plan: &GridForecast) -> Vec<String> {
     if total.cost_usd.is_some() {
         let (all, left) = (money(total.cost_usd), money(total.remaining_cost_usd));
         lines.push(format!("The grid costs about {all}, of which {left} is still to pay."));
+    }
+    let least = |it: &Forecast| {
+        [it.live_cost_usd, it.flex_cost_usd, it.batched_cost_usd]
+            .into_iter()
+            .flatten()
+            .reduce(f64::min)
+    };
+    let least: f64 = plan.models.iter().filter_map(|model| least(&model.forecast)).sum();
+    if let Some(list) = total.list_cost_usd.filter(|_| total.cost_usd > Some(1.01 * least)) {
+        let share = 100.0 * least / list;
+        lines.push(format!("With each model on its cheapest route (`tier = \"flex\"`, `batch = true`) it costs {}, {share:.0}% of list price.", money(Some(least))));
     }
     if total.cache_saving_usd.is_some_and(|saving| saving > 0.0) {
         lines.push(format!("Prompt caching saves a live run {}.", money(total.cache_saving_usd)));

@@ -21,6 +21,7 @@ pub struct Call {
     pub timeout: Duration,
     pub marks: Vec<u32>,
     pub affinity: u64,
+    pub failed_before: bool,
 }
 
 /// A call that has been asked for.
@@ -47,7 +48,7 @@ impl Prepared {
 }
 
 pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit) {
-    let Call { callee, request, timeout, marks, affinity } = &*prepared.call;
+    let Call { callee, request, timeout, marks, affinity, failed_before } = &*prepared.call;
     let attempt =
         Attempt { model: &callee.model, request, timeout: *timeout, marks, affinity: *affinity };
     let started = Instant::now();
@@ -57,6 +58,17 @@ pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit) {
         Err(error) if error.kind == ErrorKind::Forbidden => {
             if record.note_forbidden(Digest::of(&permit.key)) {
                 error.kind = ErrorKind::Unauthorized;
+            }
+        }
+        Err(error) if error.kind == ErrorKind::Rejected && !failed_before => {
+            let is_program = shared.endpoints.is_program(&callee.model) == Some(true);
+            let is_outsized = record.answered > 0 && request.bytes() > 2 * record.longest_answered;
+            if !is_program
+                && !is_outsized
+                && record.note_rejected(Digest::of(&permit.key), *affinity, &error.message)
+            {
+                error.kind = ErrorKind::Misconfigured;
+                error.message.insert_str(0, "every call is refused alike: ");
             }
         }
         Err(_) => {}
@@ -111,7 +123,7 @@ pub fn failure(error: &ProviderError) -> Failure {
         Recovery::Retry(Fault::Unreachable) => (FailureKind::Unreachable, None),
         Recovery::Retry(Fault::Other) => (FailureKind::Unavailable, None),
         Recovery::Fail if error.kind == ErrorKind::QueueFull => (FailureKind::QueueFull, None),
-        Recovery::Move | Recovery::Fail => (FailureKind::Other, None),
+        Recovery::Later | Recovery::Move | Recovery::Fail => (FailureKind::Other, None),
         Recovery::TooLong => (FailureKind::TooLong, None),
         Recovery::StopModel => (FailureKind::Refused, None),
         Recovery::StopAccount => (FailureKind::NoCredit, None),

@@ -38,6 +38,9 @@ const LONGEST_OWN_PAUSE: Duration = Duration::from_secs(10);
 /// A prompt that is throttled for this long, while only shorter ones are answered, never fits.
 const HOPELESS: (u32, Duration) = (10, Duration::from_secs(600));
 
+/// How long a call waits for room on the flex tier, in all.
+const LONGEST_WAIT_FOR_CAPACITY: Duration = Duration::from_secs(6 * 3600);
+
 pub struct LiveCalls<'a> {
     shared: &'a Shared,
     loaded: &'a LoadedRun,
@@ -64,7 +67,15 @@ impl<'a> LiveCalls<'a> {
     fn charge(&self, key: Digest, role: Role, reply: Reply) -> Reply {
         let Reply { usage, latency_ms, batched, reused, .. } = reply;
         let mut charges = self.charges.lock().unwrap_or_else(PoisonError::into_inner);
-        charges.push(Charge { key, role, usage, latency_ms, batched, reused });
+        charges.push(Charge {
+            key,
+            role,
+            usage,
+            latency_ms,
+            batched,
+            reused,
+            served_model: reply.served_model.clone(),
+        });
         reply
     }
 
@@ -74,6 +85,11 @@ impl<'a> LiveCalls<'a> {
         let (mut retries_left, mut moves) = (self.loaded.spec.grid.retries, 0);
         let pauses =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(LONGEST_BACKOFF);
+        let mut waits = pauses
+            .with_jitter()
+            .without_max_times()
+            .with_total_delay(Some(LONGEST_WAIT_FOR_CAPACITY))
+            .build();
         let mut pauses = pauses.with_jitter().with_max_times(retries_left as usize).build();
         let (mut never_connected, mut was_forbidden) = (true, false);
         let model_id = &call.callee.model.id;
@@ -119,6 +135,11 @@ impl<'a> LiveCalls<'a> {
                         if it > LONGEST_OWN_PAUSE { Duration::ZERO } else { it }
                     }))
                     .await;
+                    continue;
+                }
+                Recovery::Later => {
+                    self.pause(waits.next().ok_or_else(|| CallError::Failed(error.to_string()))?)
+                        .await;
                     continue;
                 }
                 // The coordinator holds the next ask back, or takes the unit elsewhere.
@@ -202,13 +223,14 @@ impl Calls for LiveCalls<'_> {
         let role = request.role.clone();
         let callee = self.loaded.callee(self.assign, &role)?;
         let _turn = self.asks.acquire().await;
-        let timeout = Duration::try_from_secs_f64(self.loaded.spec.grid.timeout_seconds);
+        let timeout = Duration::try_from_secs_f64(self.loaded.spec.grid.timeout_for(&callee.model));
         let call = Arc::new(Call {
             callee: Arc::clone(callee),
             request,
             timeout: timeout.unwrap_or(Duration::MAX),
             marks: if role == Role::Tested { self.assign.marks.clone() } else { Vec::new() },
             affinity: self.assign.affinity,
+            failed_before: self.assign.failed_before,
         });
         let (key, reply) = self.reply(&call).await?;
         Ok(self.charge(key, role, reply))

@@ -9,6 +9,10 @@ use evalsweep_grid::Digest;
 
 /// So many prompts forbidden in a row are a refused key.
 const MOST_FORBIDDEN: usize = 8;
+/// So many refused in the same words, of so many histories, are a refused model.
+const MOST_ALIKE: (usize, usize) = (8, 4);
+/// Of a model that has never answered, this many are enough whatever their histories.
+const MOST_ALIKE_AT_FIRST: usize = 24;
 
 #[derive(Default)]
 pub struct Records(Mutex<HashMap<String, Record>>);
@@ -19,6 +23,8 @@ pub struct Record {
     pub longest_answered: u64,
     /// The calls that got a 403 since the last reply.
     forbidden: HashSet<Digest>,
+    /// The latest refusal without its numbers, and the calls and histories that got it in a row.
+    alike: (String, HashSet<Digest>, HashSet<u64>),
 }
 
 impl Records {
@@ -38,6 +44,22 @@ impl Record {
         self.answered += 1;
         self.longest_answered = self.longest_answered.max(prompt_bytes);
         self.forbidden.clear();
+        self.alike = Default::default();
+    }
+
+    /// Returns whether every call is refused so.
+    pub fn note_rejected(&mut self, call: Digest, history: u64, message: &str) -> bool {
+        let words =
+            message.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
+        let words = Vec::from_iter(words).join(" ");
+        if self.alike.0 != words {
+            self.alike = (words, HashSet::new(), HashSet::new());
+        }
+        let (_, calls, histories) = &mut self.alike;
+        calls.insert(call);
+        histories.insert(history);
+        (calls.len() >= MOST_ALIKE.0 && histories.len() >= MOST_ALIKE.1)
+            || (self.answered == 0 && calls.len() >= MOST_ALIKE_AT_FIRST)
     }
 
     /// Returns whether it is the key that is refused, and not only this call.

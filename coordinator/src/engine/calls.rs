@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Model, Reply, Role, provider::ObservedLimits};
+use evalsweep_grid::{Digest, Model, Reply, Role, Usage, provider::ObservedLimits};
 
 use super::{
     Engine,
@@ -153,7 +153,7 @@ impl Engine {
             }
             Decision::Call(worst) => {
                 let Ask { prompt_bytes, cached_bytes, output_cap, .. } = ask;
-                let timeout = run.plan.spec.grid.timeout_seconds;
+                let timeout = run.plan.spec.grid.timeout_for(&target.model);
                 let route = run.routes[ask.target];
                 match self.limiter.start(
                     route,
@@ -174,7 +174,10 @@ impl Engine {
                     Ok(ticket) => {
                         let expected_usd = target
                             .model
-                            .cost(&ticket.estimate, false)
+                            .cost(
+                                &Usage { tier: Some(target.model.tier), ..ticket.estimate },
+                                false,
+                            )
                             .map_or(0.0, |usd| usd.min(worst));
                         let payee = Payee::new(&target.role, &target.model);
                         let permit = Permit {

@@ -196,7 +196,10 @@ impl Run {
                 0
             };
             let output = (cell.model.max_tokens() / 8).min(GUESSED_OUTPUT_TOKENS).into();
-            cell.model.cost(&Usage { input, cached, output, ..Usage::default() }, cell.model.batch)
+            cell.model.cost(
+                &Usage { input, cached, output, tier: Some(cell.model.tier), ..Usage::default() },
+                cell.model.batch,
+            )
         };
         let fresh =
             self.plan.units.indices().filter(|unit| self.queue.state(*unit) == UnitState::Fresh);

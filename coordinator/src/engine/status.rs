@@ -259,5 +259,6 @@ fn spending(account: &Account) -> Spending {
         cache_write_tokens: usage.cache_write,
         output_tokens: usage.output,
         cost_usd: account.cost,
+        list_cost_usd: account.list_cost(),
     }
 }

@@ -219,6 +219,7 @@ fn assignment(run: &Run, unit: UnitId) -> v1::Assign {
         item: bytes(entry.item),
         copy: entry.copy,
         first_attempt: run.first_attempt(unit),
+        failed_before: run.results.contains_key(&planned.key),
         ..v1::Assign::default()
     }
 }

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use evalsweep_grid::provider::PROVIDERS;
+use evalsweep_grid::{
+    Tier,
+    provider::{ErrorWords, error_words},
+    tokens,
+};
 use jiff::{
     Timestamp,
     tz::{self, TimeZone},
@@ -10,15 +14,22 @@ use jiff::{
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::{ErrorKind, ProviderError, limits};
+use crate::{ErrorKind, ProviderError, limits, wire::Call};
+
+/// No tokenizer is this much thriftier than our estimate.
+const SURELY_OVER: f64 = 1.5;
 
 /// A reply whose status is not a success.
 pub(crate) fn http_error(status: u16, headers: &HeaderMap, body: &[u8]) -> ProviderError {
     let parsed = serde_json::from_slice(body)
         .unwrap_or_else(|_| Value::String(String::from_utf8_lossy(body).into_owned()));
-    let mut error = status_error(status, &parsed);
+    let mut report = Report::of(&parsed);
+    report
+        .codes
+        .extend(limits::text(headers, "x-amzn-errortype").and_then(|it| it.split(':').next()));
+    let mut error = report.error(status, &format!("HTTP {status}"));
     error.retry_after = match error.retry_after {
-        Some(wait) if Report::of(&parsed).daily_quota() => Some(wait),
+        Some(wait) if report.daily_quota() => Some(wait),
         in_body => limits::wait_hint(headers).or(in_body),
     };
     error.kind = match (limits::text(headers, "x-should-retry"), error.kind) {
@@ -29,6 +40,41 @@ pub(crate) fn http_error(status: u16, headers: &HeaderMap, body: &[u8]) -> Provi
         (_, kind) => kind,
     };
     error
+}
+
+/// What the call itself adds to an error's words, since no list of those is ever whole.
+pub(crate) fn in_view_of(error: ProviderError, call: &Call<'_>) -> ProviderError {
+    let message = error.message.to_lowercase();
+    let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
+    let size = tokens::in_bytes(call.request.bytes()) as f64;
+    let is_one_prompt = !matches!(call.request.want, evalsweep_grid::Want::Embeddings);
+    let is_over = |factor: f64| {
+        is_one_prompt && call.window.is_some_and(|window| size > factor * f64::from(window))
+    };
+    // It names about the prompt's size, and a smaller one.
+    let names_sizes = || {
+        let numbers = message.split(|c: char| !c.is_ascii_digit() && c != ',');
+        let numbers =
+            Vec::from_iter(numbers.filter_map(|it| it.replace(',', "").parse::<f64>().ok()));
+        let own = numbers.iter().filter(|number| (0.5 * size..2.0 * size).contains(number));
+        let is_above_another = |own: &f64| numbers.iter().any(|most| (1000.0..*own).contains(most));
+        says(&["token", "context"])
+            && !says(&["minute", "tpm", "max_tokens"])
+            && own.into_iter().any(is_above_another)
+    };
+    let is_flex = call.model.tier == Tier::Flex;
+    let kind = match error.kind {
+        ErrorKind::Rejected if is_over(1.0) || names_sizes() => ErrorKind::TooLong,
+        ErrorKind::Throttled if is_over(SURELY_OVER) => ErrorKind::TooLong,
+        ErrorKind::Overloaded if is_flex => ErrorKind::NoCapacity,
+        ErrorKind::Throttled
+            if is_flex && says(&["capacity", "resource unavailable", "resource exhausted"]) =>
+        {
+            ErrorKind::NoCapacity
+        }
+        kind => kind,
+    };
+    ProviderError { kind, ..error }
 }
 
 /// An error object that came under status 200, in a stream or among a batch's results.
@@ -54,7 +100,8 @@ impl<'a> Report<'a> {
         while let Some(inner) = error.get("error").filter(|inner| !inner.is_null()) {
             error = inner;
         }
-        let mut message = match error.as_str().or(error["message"].as_str()) {
+        let texts = [error, &error["message"], &error["Message"], &error["detail"]];
+        let mut message = match texts.into_iter().find_map(Value::as_str) {
             Some(text) => text.to_owned(),
             None => error.to_string(),
         };
@@ -83,29 +130,34 @@ impl<'a> Report<'a> {
         let message = self.message.to_lowercase();
         let says = |phrase: &str| message.contains(phrase);
         let metadata = &self.error["metadata"];
-        let words = || PROVIDERS.iter().map(|provider| &provider.errors);
-        let too_long =
-            words().flat_map(|words| words.too_long).any(|it| says(it) || self.codes.contains(it))
-                || (says("max_new_tokens") && says("must be") && says("inputs"));
-        let no_credit = words()
-            .flat_map(|words| words.no_credit_code_endings)
-            .any(|ending| self.codes.iter().any(|code| code.ends_with(ending)));
+        let is_known_by = |list: fn(&ErrorWords) -> &'static [&'static str]| {
+            error_words().flat_map(list).any(|it| says(it) || self.codes.contains(it))
+        };
+        let too_long = is_known_by(|words| words.too_long)
+            || (says("max_new_tokens") && says("must be") && says("inputs"));
+        let mut endings = error_words().flat_map(|words| words.no_credit_code_endings);
+        let no_credit = endings.any(|ending| self.codes.iter().any(|code| code.ends_with(ending)))
+            || is_known_by(|words| words.no_credit_phrases);
         match status {
-            _ if no_credit => ErrorKind::NoCredit,
             402 if metadata["limit_source"] == "openrouter_in_flight_budget" => {
                 ErrorKind::Throttled
             }
+            _ if no_credit => ErrorKind::NoCredit,
             402 => ErrorKind::NoCredit,
+            429 if self.has_code(&["resource_unavailable"]) => ErrorKind::NoCapacity,
+            400 if self.has_code(&["ThrottlingException", "ServiceQuotaExceededException"]) => {
+                ErrorKind::Throttled
+            }
             // One request that exceeds a whole minute's allowance.
             429 if says("request too large") => ErrorKind::Rejected,
             429 => ErrorKind::Throttled,
             _ if too_long => ErrorKind::TooLong,
-            _ if words().any(|words| self.has_code(words.filtered_codes)) => ErrorKind::Filtered,
-            403 if metadata["reasons"].is_array() || says("moderation") => ErrorKind::Filtered,
-            400 if says("credit balance") => ErrorKind::NoCredit,
-            400 if self.has_code(&["API_KEY_INVALID"]) || says("api key not valid") => {
-                ErrorKind::Unauthorized
+            _ if error_words().any(|words| self.has_code(words.filtered_codes)) => {
+                ErrorKind::Filtered
             }
+            403 if metadata["reasons"].is_array() || says("moderation") => ErrorKind::Filtered,
+            400..=403 if is_known_by(|words| words.bad_key) => ErrorKind::Unauthorized,
+            400 | 422 if is_known_by(|words| words.no_such_model) => ErrorKind::NotFound,
             400 if says("enqueued token") || self.has_code(&["token_limit_exceeded"]) => {
                 ErrorKind::QueueFull
             }

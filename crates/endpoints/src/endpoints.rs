@@ -69,7 +69,11 @@ impl Endpoints {
             Endpoint::Hosted(hosted) => wire::check(hosted.provider.dialect, model),
             Endpoint::Servers(pool) => {
                 pool.activate();
-                wire::check(Dialect::Chat(Vendor::SelfHosted), model)
+                let is_ollama = model.provider().dialect == Dialect::Ollama;
+                wire::check(
+                    if is_ollama { Dialect::Ollama } else { Dialect::Chat(Vendor::SelfHosted) },
+                    model,
+                )
             }
             Endpoint::Programs(programs) => programs.check(),
         };
@@ -78,6 +82,11 @@ impl Endpoints {
             self.batches(model)?;
         }
         Ok(())
+    }
+
+    /// Whether its calls go to a provider that sends a bill.
+    pub fn is_hosted(&self, model: &Model) -> bool {
+        matches!(self.find(model), Ok(Endpoint::Hosted(_)))
     }
 
     /// Nothing if this process does not have the model's endpoint.

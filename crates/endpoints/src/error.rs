@@ -43,6 +43,8 @@ pub struct ProviderError {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     Throttled,
+    /// The flex tier has no room just now. That is no limit, and costs nothing.
+    NoCapacity,
     Overloaded,
     /// The provider or program failed, and may not the next time.
     Unavailable,
@@ -80,6 +82,8 @@ pub enum Recovery {
     Retry(Fault),
     /// All who share the limit pause. Costs no retry.
     Wait(Option<Duration>),
+    /// This call alone waits. Costs no retry.
+    Later,
     /// Try another replica or worker. Costs no retry.
     Move,
     TooLong,
@@ -110,6 +114,7 @@ impl ProviderError {
     pub fn recovery(&self) -> Recovery {
         match self.kind {
             ErrorKind::Throttled => Recovery::Wait(self.retry_after),
+            ErrorKind::NoCapacity => Recovery::Later,
             ErrorKind::Overloaded => Recovery::Retry(Fault::Overloaded),
             ErrorKind::Unavailable => Recovery::Retry(Fault::Other),
             ErrorKind::TimedOut => Recovery::Retry(Fault::TimedOut),

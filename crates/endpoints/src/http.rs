@@ -11,7 +11,10 @@ use reqwest::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{ErrorKind, ProviderError, SetupError, classify, error::excerpt};
+use crate::{
+    ErrorKind, ProviderError, SetupError, classify, clouds::Credentials, error::excerpt,
+    wire::Refused,
+};
 
 /// Room for the embeddings of 2,048 passages, written out as numbers.
 pub(crate) const MAX_REPLY_BYTES: usize = 128 << 20;
@@ -70,6 +73,9 @@ fn is_loopback(url: &Url) -> bool {
 
 pub(crate) struct Remote {
     pub base: Url,
+    /// In place of a key.
+    pub credentials: Option<Credentials>,
+    pub refused: Refused,
     headers: HeaderMap,
     key: Option<String>,
     key_variable: String,
@@ -124,6 +130,8 @@ impl Remote {
             proxy: proxy_for(&base, env)?,
             base,
             headers,
+            credentials: None,
+            refused: Refused::default(),
             key: key.map(|key| key.1.to_owned()),
             key_variable: key_variable.unwrap_or_default().to_owned(),
             client: OnceLock::new(),
@@ -247,23 +255,39 @@ impl Remote {
     }
 
     /// Makes an error fit to show: says where it came from, and removes the key.
-    pub fn explain(&self, mut error: ProviderError) -> ProviderError {
+    pub fn explain(&self, error: ProviderError) -> ProviderError {
+        self.explain_without(error, &[])
+    }
+
+    pub fn explain_without(&self, mut error: ProviderError, secrets: &[String]) -> ProviderError {
         let mut message = error.message;
         // A placeholder such as `x` is no secret, and removing it would garble the message.
-        for secret in self.key.as_deref().into_iter().chain(self.base.password()) {
+        for secret in
+            secrets.iter().chain(&self.key).map(String::as_str).chain(self.base.password())
+        {
             if secret.len() >= 6 {
                 message = message.replace(secret, "[key]");
             }
         }
         let variable = &self.key_variable;
         let advice = match error.kind {
+            ErrorKind::Unauthorized | ErrorKind::Forbidden
+                if let Some(credentials) = &self.credentials =>
+            {
+                format!(" ({})", credentials.advice())
+            }
+            ErrorKind::NoCredit if self.key.is_none() => {
+                " (add credit, or raise the spending limit)".into()
+            }
             ErrorKind::Unauthorized | ErrorKind::Forbidden if self.key.is_none() => {
                 format!(" (set {variable})")
             }
             ErrorKind::Unauthorized | ErrorKind::Forbidden => {
                 format!(" (check the key in {variable})")
             }
-            ErrorKind::NoCredit => format!(" (add credit to the account of {variable})"),
+            ErrorKind::NoCredit => {
+                format!(" (add credit to the account of {variable}, or raise its spending limit)")
+            }
             _ => String::new(),
         };
         let message = excerpt(&message, MAX_ERROR_CHARS);

@@ -6,6 +6,7 @@
 
 mod batch;
 mod classify;
+mod clouds;
 mod endpoints;
 mod error;
 mod hosted;

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Hasher, History};
+use crate::{Digest, Hasher, History, Tier};
 
 /// Makes calls for one unit, or replays them from the checkpoint.
 ///
@@ -245,6 +245,12 @@ pub struct Reply {
     /// Another run paid for it.
     #[serde(skip_serializing_if = "is_default")]
     pub reused: bool,
+    /// The snapshot, host or weights that answered, as the reply names them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub served_model: String,
+    /// As the provider sent them, where `extra` asked for them.
+    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
+    pub logprobs: serde_json::Value,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -268,8 +274,16 @@ pub struct Usage {
     pub cached: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub cache_write: u64,
-    /// Includes reasoning.
+    /// The part of `cache_write` that is kept for an hour or more.
+    #[serde(skip_serializing_if = "is_default")]
+    pub long_cache_write: u64,
+    /// Includes `reasoning`.
     pub output: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reasoning: u64,
+    /// The tier that served it, if not the standard one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tier: Option<Tier>,
     /// The provider's own figure for the cost, where it gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub billed_usd: Option<f64>,
@@ -280,7 +294,9 @@ impl Usage {
         self.input = self.input.saturating_add(other.input);
         self.cached = self.cached.saturating_add(other.cached);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.long_cache_write = self.long_cache_write.saturating_add(other.long_cache_write);
         self.output = self.output.saturating_add(other.output);
+        self.reasoning = self.reasoning.saturating_add(other.reasoning);
     }
 }
 

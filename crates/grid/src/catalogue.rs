@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use serde::Deserialize;
 
-use crate::{Price, Quirks, provider::Provider};
+use crate::{Price, Quirks, Tier, provider::Provider};
 
 #[derive(Deserialize)]
 struct Catalogue {
@@ -22,6 +22,8 @@ pub(crate) struct Listing {
     /// The largest output cap it takes, where that is below our defaults.
     pub max_output: Option<u32>,
     pub quirks: Quirks,
+    /// The day from which its provider no longer serves it, which may lie ahead.
+    pub retired: Option<String>,
 }
 
 static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
@@ -31,6 +33,30 @@ static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
 /// The day on which the built-in prices were taken.
 pub fn date() -> &'static str {
     &CATALOGUE.date
+}
+
+/// The window by which a summarizer cuts histories. It decides prompts, so this list never changes:
+/// a model that is not in it has a history halved each time that it refuses one.
+pub(crate) fn summary_window(id: &str) -> Option<u32> {
+    let windows: HashMap<&str, u32> =
+        serde_json::from_str(include_str!("../data/summary-windows.json"))
+            .expect("a test reads this file");
+    windows.get(id).or_else(|| windows.get(without_date(id)?)).copied()
+}
+
+pub fn retirement(id: &str) -> Option<String> {
+    listing(id).retired
+}
+
+/// Of a model that is not listed, only its provider is known.
+pub fn has_tier(id: &str, tier: Tier) -> bool {
+    let is_listed = |price: Price| match tier {
+        Tier::Standard => true,
+        Tier::Flex => price.flex_factor.is_some(),
+        Tier::Priority => price.priority_factor.is_some(),
+    };
+    tier == Tier::Standard
+        || (Provider::of(id).tiers.contains(&tier) && listing(id).price.is_none_or(is_listed))
 }
 
 /// Whether a model is expected to spend output tokens on thinking.
@@ -46,8 +72,35 @@ pub fn reasons(id: &str, settings: &crate::Settings) -> bool {
 /// `gpt-5-pro` costs twelve times what `gpt-5` does.
 pub(crate) fn listing(id: &str) -> Listing {
     if let Some((maker, (_, name))) = Provider::of(id).deploys.zip(id.split_once('/')) {
-        return Listing { price: None, window: None, ..listing(&format!("{maker}/{name}")) };
+        return Listing {
+            price: None,
+            window: None,
+            retired: None,
+            ..listing(&format!("{maker}/{name}"))
+        };
     }
+    if let Some(name) = id.strip_prefix("openrouter/") {
+        let original = match name.split_once('/') {
+            Some(("anthropic", _)) => listing(&name.replace('.', "-")),
+            Some(("google", name)) => listing(&format!("gemini/{name}")),
+            Some(("openai", _)) => listing(name),
+            _ => Listing::default(),
+        };
+        let Quirks { refuses, one_sampler, .. } = original.quirks;
+        let quirks = Quirks {
+            refuses,
+            one_sampler,
+            explicit_cache: name.starts_with("anthropic/"),
+            ..Quirks::default()
+        };
+        return Listing {
+            reasons: original.reasons,
+            max_output: original.max_output,
+            quirks,
+            ..Listing::default()
+        };
+    }
+    let id = &id.replacen("bedrock/converse/", "bedrock/", 1);
     let models = &CATALOGUE.models;
     models.get(id).or_else(|| models.get(without_date(id)?)).cloned().unwrap_or_default()
 }
@@ -74,6 +127,14 @@ mod tests {
             assert!(Provider::of(id).hosted, "{id}");
             assert!(listing.price.as_ref().unwrap().input > 0.0, "{id}");
         }
+    }
+
+    #[test]
+    fn a_newer_catalogue_moves_no_summarys_cuts() {
+        assert_eq!(
+            ["openai/gpt-4o-2024-08-06", "openai/gpt-4-turbo"].map(summary_window),
+            [Some(128_000), None]
+        );
     }
 
     #[test]

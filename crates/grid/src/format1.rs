@@ -49,7 +49,13 @@ pub fn downgrade(spec: &RunSpec) -> Option<Value> {
         };
         dataset["roles"] = json!(Vec::from_iter((0..spec.grid.context_modes.len()).map(roles)));
     }
-    Some(json!({"grid": spec.grid, "datasets": datasets, "notes": {"datasets": spec.datasets}}))
+    // Such a client refuses a price with keys that it does not know.
+    let mut grid = spec.grid.clone();
+    let models = grid.models.iter_mut().chain(grid.helpers.values_mut());
+    for price in models.filter_map(|model| model.price.as_mut()) {
+        (price.flex_factor, price.priority_factor) = (None, None);
+    }
+    Some(json!({"grid": grid, "datasets": datasets, "notes": {"datasets": spec.datasets}}))
 }
 
 /// A cell's key under scoring version 1.

@@ -4,7 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{Digest, Hasher, Labels, Usage, provider::Provider};
+use crate::{
+    Digest, Hasher, Labels, Price, Tier, Usage,
+    calls::is_default,
+    provider::{PromptCache, Provider},
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,6 +33,12 @@ pub struct Model {
     pub window: Option<u32>,
     pub price: Option<Price>,
     pub batch: bool,
+    /// For its live calls. It is in no key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tier: Tier,
+    /// In place of the grid's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<f64>,
 }
 
 /// What the user chose that decides a reply. Unset fields are left out of hashes, so a field
@@ -94,54 +104,16 @@ pub struct Quirks {
     pub responses_api: bool,
     /// Takes Anthropic's adaptive thinking and effort, not a thinking budget.
     pub adaptive_thinking: bool,
-    /// An OpenAI model that caches only what a request marks.
+    /// Caches only what a request marks, though its provider's other models may need no marks.
     pub explicit_cache: bool,
-}
-
-/// USD per million tokens
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    #[schemars(range(min = 0))]
-    pub input: f64,
-    #[schemars(range(min = 0))]
-    pub output: f64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0))]
-    pub cached_input: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0))]
-    pub cache_write: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub long: Option<PriceTier>,
-}
-
-/// How prices step up for the whole of a call whose prompt is long
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PriceTier {
-    pub above_tokens: u64,
-    #[schemars(range(min = 0))]
-    pub input_factor: f64,
-    #[schemars(range(min = 0))]
-    pub output_factor: f64,
-}
-
-const BATCH_FACTOR: f64 = 0.5;
-
-impl Price {
-    pub fn cost(&self, usage: &Usage, batched: bool) -> f64 {
-        let fresh = usage.input.saturating_sub(usage.cached.saturating_add(usage.cache_write));
-        let input = fresh as f64 * self.input
-            + usage.cached as f64 * self.cached_input.unwrap_or(self.input)
-            + usage.cache_write as f64 * self.cache_write.unwrap_or(self.input);
-        let output = usage.output as f64 * self.output;
-        let millionths = match self.long.filter(|tier| usage.input > tier.above_tokens) {
-            Some(tier) => input * tier.input_factor + output * tier.output_factor,
-            None => input + output,
-        };
-        millionths / 1e6 * if batched { BATCH_FACTOR } else { 1.0 }
-    }
+    /// Takes a thinking budget, though its provider's newer models do not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub thinking_budget: bool,
+    /// Takes `temperature` or `top_p`, but not both.
+    #[serde(skip_serializing_if = "is_default")]
+    pub one_sampler: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_efforts: Vec<String>,
 }
 
 impl Model {
@@ -162,6 +134,24 @@ impl Model {
     /// predictions made elsewhere.
     pub fn is_built_in(&self) -> bool {
         matches!(self.endpoint(), "baseline" | "recorded")
+    }
+
+    /// Whoever hosts it, Claude takes Anthropic's settings and cache marks.
+    pub fn is_claude(&self) -> bool {
+        self.endpoint() == "anthropic" || self.wire_name().contains("claude")
+    }
+
+    pub fn cache(&self) -> PromptCache {
+        match self.quirks.explicit_cache || (self.is_claude() && self.endpoint() == "vertex_ai") {
+            true => PromptCache::Marked,
+            false => self.provider().cache,
+        }
+    }
+
+    /// Whether `extra` asks for a cache of an hour or more, which costs more to write.
+    pub fn caches_for_long(&self) -> bool {
+        let mut lifetimes = self.settings.extra.values().filter_map(|field| field["ttl"].as_str());
+        lifetimes.any(|lifetime| lifetime.ends_with('h'))
     }
 
     /// Whether the setting changes nothing that it is sent.

@@ -112,4 +112,6 @@ pub struct Charge {
     pub batched: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub reused: bool,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub served_model: String,
 }

@@ -1,6 +1,6 @@
 //! One row for each provider. One that speaks a known wire format needs nothing else.
 
-use crate::Usage;
+use crate::{Tier, Usage};
 
 #[derive(Debug)]
 pub struct Provider {
@@ -31,6 +31,8 @@ pub struct Provider {
     pub counted_tokens: fn(&Usage, u64) -> u64,
     pub cache: PromptCache,
     pub batch: Option<BatchApi>,
+    /// Besides the standard one.
+    pub tiers: &'static [Tier],
     pub errors: ErrorWords,
 }
 
@@ -47,6 +49,10 @@ pub enum Dialect {
     Anthropic,
     Gemini,
     Ollama,
+    /// Bedrock's.
+    Converse,
+    /// Gemini's or Anthropic's, by the model.
+    Vertex,
 }
 
 /// Whose variant of OpenAI's API.
@@ -98,10 +104,63 @@ pub struct ErrorWords {
     pub too_long: &'static [&'static str],
     pub filtered_codes: &'static [&'static str],
     pub no_credit_code_endings: &'static [&'static str],
+    /// In lower case.
+    pub no_credit_phrases: &'static [&'static str],
+    /// Codes or phrases that tell of a bad key, or of a model that does not exist, under any status.
+    pub bad_key: &'static [&'static str],
+    pub no_such_model: &'static [&'static str],
 }
 
-const NO_WORDS: ErrorWords =
-    ErrorWords { too_long: &[], filtered_codes: &[], no_credit_code_endings: &[] };
+const NO_WORDS: ErrorWords = ErrorWords {
+    too_long: &[],
+    filtered_codes: &[],
+    no_credit_code_endings: &[],
+    no_credit_phrases: &[],
+    bad_key: &[],
+    no_such_model: &[],
+};
+
+/// Those of servers and gateways that have no row.
+static OTHERS_WORDS: ErrorWords = ErrorWords {
+    too_long: &[
+        "too_many_prompt_tokens",
+        "maximum prompt length",
+        "longer than the model's context length",
+        "exceeds the maximum allowed length",
+        "context length of only",
+        "context overflows",
+        "greater than the context length",
+        "context size has been exceeded",
+        "context window exceeds",
+        "contextwindowexceeded",
+        "exceeded model token limit",
+        "range of input length",
+        "reduce the length of the messages",
+    ],
+    filtered_codes: &["data_inspection_failed"],
+    no_credit_code_endings: &["budget_exceeded", "exceeded_current_quota_error"],
+    no_credit_phrases: &[
+        "budget has been exceeded",
+        "exceededbudget",
+        "insufficient balance",
+        "insufficient credits",
+        "monthly spending limit",
+        "key limit exceeded",
+    ],
+    bad_key: &["invalid api key"],
+    no_such_model: &[
+        "invalid_model",
+        "invalid model",
+        "is not a valid model id",
+        "model not exist",
+        "model not found",
+        "unknown model",
+    ],
+};
+
+pub fn error_words() -> impl Iterator<Item = &'static ErrorWords> + Clone {
+    PROVIDERS.iter().map(|provider| &provider.errors).chain([&OTHERS_WORDS])
+}
 
 /// Any endpoint without a row of its own.
 const OWN: Provider = Provider {
@@ -123,6 +182,7 @@ const OWN: Provider = Provider {
     counted_tokens: |usage, _| usage.input.saturating_add(usage.output),
     cache: PromptCache::Automatic,
     batch: None,
+    tiers: &[],
     errors: NO_WORDS,
 };
 
@@ -152,6 +212,7 @@ pub static PROVIDERS: &[Provider] = &[
         samples_while_reasoning: false,
         counted_tokens: |usage, cap| usage.input.max(cap),
         batch: Some(BatchApi::OpenAi),
+        tiers: &[Tier::Flex, Tier::Priority],
         errors: ErrorWords {
             too_long: &[
                 "context_length_exceeded",
@@ -166,6 +227,9 @@ pub static PROVIDERS: &[Provider] = &[
                 "spend_limit_exceeded",
                 "usage_limit_exceeded",
             ],
+            bad_key: &["invalid_api_key", "incorrect api key"],
+            no_such_model: &["model_not_found"],
+            ..NO_WORDS
         },
         ..HOSTED
     },
@@ -179,6 +243,7 @@ pub static PROVIDERS: &[Provider] = &[
         dialect: Dialect::Chat(Vendor::Azure),
         samples_while_reasoning: false,
         counted_tokens: |usage, cap| usage.input.saturating_add(cap),
+        tiers: &[Tier::Priority],
         errors: ErrorWords {
             filtered_codes: &["content_filter", "content_policy_violation"],
             ..NO_WORDS
@@ -205,6 +270,11 @@ pub static PROVIDERS: &[Provider] = &[
         errors: ErrorWords {
             too_long: &["prompt is too long", "input is too long", "exceed context limit"],
             no_credit_code_endings: &["billing_error", "spend_limit_reached"],
+            no_credit_phrases: &[
+                "credit balance",
+                "specified api usage limits",
+                "workspace api usage limits",
+            ],
             ..NO_WORDS
         },
         ..HOSTED
@@ -221,7 +291,58 @@ pub static PROVIDERS: &[Provider] = &[
         least_thinking: Some(1),
         counted_tokens: |usage, _| usage.input,
         batch: Some(BatchApi::Gemini),
-        errors: ErrorWords { too_long: &["exceeds the maximum number of tokens"], ..NO_WORDS },
+        tiers: &[Tier::Flex, Tier::Priority],
+        errors: ErrorWords {
+            too_long: &["exceeds the maximum number of tokens", "the model only supports up to"],
+            no_credit_code_endings: &["BILLING_DISABLED"],
+            no_credit_phrases: &["spending cap", "prepayment credits are depleted"],
+            bad_key: &["API_KEY_INVALID", "api key not valid", "api key expired"],
+            ..NO_WORDS
+        },
+        ..HOSTED
+    },
+    Provider {
+        name: "bedrock",
+        key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
+        address_variables: &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEDROCK_RUNTIME_ENDPOINT"],
+        dialect: Dialect::Converse,
+        least_thinking: Some(1),
+        limit_headers: LimitHeaders::Ignored,
+        // A token of Claude's output takes five of the quota.
+        counted_tokens: |usage, _| {
+            usage.input.saturating_sub(usage.cached).saturating_add(usage.output.saturating_mul(5))
+        },
+        cache: PromptCache::Unknown,
+        tiers: &[Tier::Flex, Tier::Priority],
+        errors: ErrorWords {
+            too_long: &[
+                "too many input tokens",
+                "too many total text bytes",
+                "input tokens exceeded",
+            ],
+            bad_key: &[
+                "UnrecognizedClientException",
+                "InvalidSignatureException",
+                "ExpiredTokenException",
+                "AccessDeniedException",
+            ],
+            no_such_model: &[
+                "model identifier is invalid",
+                "with on-demand throughput",
+                "end of its life",
+            ],
+            ..NO_WORDS
+        },
+        ..HOSTED
+    },
+    Provider {
+        name: "vertex_ai",
+        address_variables: &["VERTEXAI_API_BASE"],
+        dialect: Dialect::Vertex,
+        least_thinking: Some(1),
+        limit_headers: LimitHeaders::Ignored,
+        counted_tokens: |usage, _| usage.input,
+        tiers: &[Tier::Flex, Tier::Priority],
         ..HOSTED
     },
     Provider {
@@ -279,12 +400,23 @@ pub static PROVIDERS: &[Provider] = &[
         address_variables: &["OLLAMA_API_BASE", "OLLAMA_HOST"],
         default_address: Some("127.0.0.1"),
         dialect: Dialect::Ollama,
-        errors: ErrorWords { too_long: &["exceeds the context length"], ..NO_WORDS },
+        errors: ErrorWords {
+            too_long: &[
+                "exceeds the context length",
+                "exceeded max context length",
+                "prompt too long",
+            ],
+            ..NO_WORDS
+        },
         ..OWN
     },
 ];
 
 impl Provider {
+    /// Users also reach a gateway of their own under such a name.
+    pub fn is_cloud(&self) -> bool {
+        matches!(self.dialect, Dialect::Converse | Dialect::Vertex)
+    }
     /// The row of an endpoint, or of a model's id.
     pub fn of(scope: &str) -> &'static Self {
         let endpoint = scope.split('/').next().unwrap_or(scope);

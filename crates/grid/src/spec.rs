@@ -27,6 +27,13 @@ pub struct Grid {
     pub no_prefix_order: bool,
 }
 
+impl Grid {
+    /// The time allowed for one attempt at a call.
+    pub fn timeout_for(&self, model: &Model) -> f64 {
+        model.timeout_seconds.unwrap_or(self.timeout_seconds)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Limit {
     /// An endpoint's name, or one model's id
@@ -67,12 +74,12 @@ impl DatasetSource {
         path.to_string_lossy().starts_with("hf://")
     }
 
-    /// The name of a dataset that was given none.
     /// Whether it stands for several files of one folder.
     pub fn is_pattern(path: &Path) -> bool {
         path.file_name().is_some_and(|name| name.to_string_lossy().contains('*')) && !path.exists()
     }
 
+    /// The name of a dataset that was given none.
     pub fn usual_name(path: &Path) -> String {
         if let Some(folder) = path.parent().filter(|_| Self::is_pattern(path)) {
             return Self::usual_name(if folder == Path::new("") { Path::new(".") } else { folder });

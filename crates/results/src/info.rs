@@ -128,6 +128,8 @@ pub struct Spending {
     pub cache_write_tokens: u64,
     pub output_tokens: u64,
     pub cost_usd: Option<f64>,
+    /// The cost with no cache, tier or batch.
+    pub list_cost_usd: Option<f64>,
     /// What prompt caching saved.
     pub saved_usd: Option<f64>,
 }

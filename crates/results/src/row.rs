@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The fields that every table of rows has.
-pub(crate) const COLUMNS: [(&str, ColumnType); 18] = [
+pub(crate) const COLUMNS: [(&str, ColumnType); 20] = [
     ("dataset", Text),
     ("model", Text),
     ("context_mode", Text),
@@ -31,6 +31,8 @@ pub(crate) const COLUMNS: [(&str, ColumnType); 18] = [
     ("output_tokens", Count),
     ("cost_usd", Number),
     ("latency_ms", Count),
+    ("reasoning_tokens", Count),
+    ("served_model", Text),
 ];
 
 /// One line of `results.jsonl`. Empty text is stored as `null`.
@@ -73,6 +75,12 @@ pub struct Row {
     pub cache_write_tokens: u64,
     #[serde(default)]
     pub output_tokens: u64,
+    /// Part of `output_tokens`. 0 where the provider does not count them.
+    #[serde(default)]
+    pub reasoning_tokens: u64,
+    /// The snapshot, host or weights that answered.
+    #[serde(default, with = "null_if_empty")]
+    pub served_model: String,
     /// `None` where the price is unknown.
     pub cost_usd: Option<f64>,
     #[serde(default)]

@@ -115,6 +115,9 @@ pub struct Cell {
     pub cached_tokens: u64,
     pub cache_write_tokens: u64,
     pub output_tokens: u64,
+    pub reasoning_tokens: u64,
+    /// The rows that each snapshot, host or set of weights answered, for the first few.
+    pub served_models: BTreeMap<String, u64>,
     /// `None` if any price is unknown.
     pub cost_usd: Option<f64>,
     pub mean_latency_ms: Option<f64>,

@@ -40,13 +40,11 @@ impl Template {
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_fuel(Some(FUEL));
-        environment.set_formatter(|out, state, value| {
-            match value.is_none() {
-                true => {
-                    Err(Error::new(ErrorKind::UndefinedError, "a missing or null value is printed"))
-                }
-                false => minijinja::escape_formatter(out, state, value),
+        environment.set_formatter(|out, state, value| match value.is_none() {
+            true => {
+                Err(Error::new(ErrorKind::UndefinedError, "a missing or null value is printed"))
             }
+            false => minijinja::escape_formatter(out, state, value),
         });
         environment
             .add_template_owned(NAME, source.to_owned())

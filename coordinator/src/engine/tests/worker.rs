@@ -11,8 +11,16 @@ use evalsweep_worker::outbox::Outbox;
 use crate::Time;
 
 pub const PROMPT_BYTES: u64 = 4000;
-pub const USAGE: Usage =
-    Usage { input: 1000, cached: 0, cache_write: 0, output: 0, billed_usd: None };
+pub const USAGE: Usage = Usage {
+    input: 1000,
+    cached: 0,
+    cache_write: 0,
+    output: 0,
+    billed_usd: None,
+    long_cache_write: 0,
+    reasoning: 0,
+    tier: None,
+};
 
 /// One call as the provider saw it.
 #[derive(Debug, Clone)]

@@ -80,6 +80,7 @@ fn spending(grid: &Grid, spent: &v1::Spending) -> Spending {
         cache_write_tokens: spent.cache_write_tokens,
         output_tokens: spent.output_tokens,
         cost_usd: spent.cost_usd,
+        list_cost_usd: spent.list_cost_usd,
         saved_usd: model.and_then(|model| cache_saving(model.price.as_ref()?, spent)),
     }
 }

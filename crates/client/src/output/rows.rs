@@ -82,6 +82,8 @@ impl<'a> Rows<'a> {
             cached_tokens: usage.cached,
             cache_write_tokens: usage.cache_write,
             output_tokens: usage.output,
+            reasoning_tokens: usage.reasoning,
+            served_model: tested.last().map(|call| call.served_model.clone()).unwrap_or_default(),
             cost_usd: self.cost(model, &tested),
             latency_ms: tested.iter().map(|call| call.latency_ms).sum(),
             reply: verdict.reply,

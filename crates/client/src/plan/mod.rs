@@ -17,6 +17,9 @@ use crate::{
 use dry::Measures;
 use tally::Tallies;
 
+/// Prices that are older than this have often changed.
+const OLD_CATALOGUE_DAYS: i32 = 90;
+
 /// Figures are for the whole grid, finished units included, unless their name says otherwise.
 #[derive(Debug, Default, Serialize)]
 pub struct GridForecast {
@@ -37,6 +40,8 @@ pub struct ModelForecast {
     pub role: Role,
     /// Its swept values and labels. A model has an entry for each combination.
     pub sweep: Labels,
+    /// `live`, `flex` or `batch`.
+    pub cheapest: Option<&'static str>,
     #[serde(flatten)]
     pub forecast: Forecast,
 }
@@ -52,10 +57,15 @@ pub struct Forecast {
     /// The part of the input that a prompt cache can serve in a live run.
     pub cached_tokens: u64,
     pub output_tokens: u64,
-    /// Live or batched, as the grid says.
+    /// By the route that the grid says.
     pub cost_usd: Option<f64>,
     pub remaining_cost_usd: Option<f64>,
+    /// With no cache, tier or batch.
+    pub list_cost_usd: Option<f64>,
+    /// On the standard tier, with the prompt cache.
     pub live_cost_usd: Option<f64>,
+    /// The same as live for what has no flex tier.
+    pub flex_cost_usd: Option<f64>,
     /// The same as live for what cannot be batched. It counts on no prompt cache.
     pub batched_cost_usd: Option<f64>,
     /// What `live_cost_usd` owes to prompt caching.
@@ -65,6 +75,18 @@ pub struct Forecast {
 }
 
 impl Forecast {
+    /// Of routes that cost the same, the quickest.
+    pub fn cheapest(&self) -> Option<&'static str> {
+        let routes = [
+            ("live", self.live_cost_usd?),
+            ("flex", self.flex_cost_usd?),
+            ("batch", self.batched_cost_usd?),
+        ];
+        let least = routes
+            .into_iter()
+            .reduce(|best, next| if next.1 < 0.999 * best.1 { next } else { best });
+        least.filter(|(_, cost)| *cost > 0.0).map(|(route, _)| route)
+    }
     fn plus(self, other: Self) -> Self {
         let known = |a: Option<f64>, b| a.into_iter().chain(b).reduce(|a, b| a + b);
         Self {
@@ -77,6 +99,8 @@ impl Forecast {
             output_tokens: self.output_tokens + other.output_tokens,
             cost_usd: known(self.cost_usd, other.cost_usd),
             remaining_cost_usd: known(self.remaining_cost_usd, other.remaining_cost_usd),
+            list_cost_usd: known(self.list_cost_usd, other.list_cost_usd),
+            flex_cost_usd: known(self.flex_cost_usd, other.flex_cost_usd),
             live_cost_usd: known(self.live_cost_usd, other.live_cost_usd),
             batched_cost_usd: known(self.batched_cost_usd, other.batched_cost_usd),
             cache_saving_usd: known(self.cache_saving_usd, other.cache_saving_usd),
@@ -115,7 +139,32 @@ pub fn plan(grid: &Grid, sources: &[Source], experience: &Experience) -> Result<
     }
     let spec = resolve_cells(grid.clone(), datasets)?;
     let tallies = Tallies::new(&spec, &measured, experience);
+    warnings.extend(outdated(
+        grid,
+        jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).date(),
+    ));
     Ok(GridForecast { warnings, ..summarise(grid, &tallies) })
+}
+
+fn outdated(grid: &Grid, today: jiff::civil::Date) -> Vec<String> {
+    let models = || grid.models.iter().chain(grid.helpers.values());
+    let days_since = |day: &str| Some((today - day.parse::<jiff::civil::Date>().ok()?).get_days());
+    let retired = models().filter_map(|model| {
+        let day = catalogue::retirement(&model.id).filter(|day| days_since(day) >= Some(0))?;
+        Some(format!("{} (by {day})", model.id))
+    });
+    let retired = Vec::from_iter(std::collections::BTreeSet::from_iter(retired));
+    let is_old = days_since(catalogue::date()) > Some(OLD_CATALOGUE_DAYS)
+        && models().any(|it| it.provider().hosted);
+    let retired = (!retired.is_empty())
+        .then(|| format!("retired, so their providers may refuse them: {}", retired.join(", ")));
+    let old = is_old.then(|| {
+        format!(
+            "the built-in prices are of {}; upgrade evalsweep, or give each model its `price`",
+            catalogue::date()
+        )
+    });
+    retired.into_iter().chain(old).collect()
 }
 
 fn summarise(grid: &Grid, tallies: &Tallies) -> GridForecast {
@@ -144,6 +193,7 @@ fn summarise(grid: &Grid, tallies: &Tallies) -> GridForecast {
             name: tally.model.name.clone(),
             role: tally.role.clone(),
             sweep: tally.sweep.clone(),
+            cheapest: forecast.cheapest(),
             forecast,
         });
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use evalsweep_grid::{
-    Cell, Digest, HistoryUse, Labels, Manifest, ManifestEntry, Model, Role, RunSpec, Usage,
+    Cell, Digest, HistoryUse, Labels, Manifest, ManifestEntry, Model, Role, RunSpec, Tier, Usage,
     catalogue, provider::PromptCache, tokens,
 };
 
@@ -28,6 +28,7 @@ pub struct Tally<'a> {
     pub remaining_calls: u64,
     pub remaining_tokens: u64,
     reasons: bool,
+    has_flex: bool,
     /// A unit's output tokens in the cell being added, where earlier runs have measured them.
     measured_output: Option<u64>,
 }
@@ -46,7 +47,9 @@ impl<'a> Tally<'a> {
         let forecast = Forecast {
             cost_usd: zero,
             remaining_cost_usd: zero,
+            list_cost_usd: zero,
             live_cost_usd: zero,
+            flex_cost_usd: zero,
             batched_cost_usd: zero,
             cache_saving_usd: zero,
             ..Forecast::default()
@@ -60,6 +63,8 @@ impl<'a> Tally<'a> {
             remaining_calls: 0,
             remaining_tokens: 0,
             measured_output: None,
+            has_flex: model.tier == Tier::Flex
+                || (model.price.is_some() && catalogue::has_tier(&model.id, Tier::Flex)),
             reasons,
         }
     }
@@ -91,10 +96,17 @@ impl<'a> Tally<'a> {
         let cached = cacheable(prefix.read).unwrap_or(0);
         let cache_write = cacheable(prefix.reused).unwrap_or(0).saturating_sub(cached);
         let plain = Usage { input, output, ..Usage::default() };
-        let live = self.model.cost(&Usage { cached, cache_write, ..plain }, false);
+        let long_cache_write = if self.model.caches_for_long() { cache_write } else { 0 };
+        let at = |tier| {
+            self.model.cost(
+                &Usage { cached, cache_write, long_cache_write, tier: Some(tier), ..plain },
+                false,
+            )
+        };
+        let live = at(Tier::Standard);
         let can_batch = !call.live && self.model.provider().batch.is_some();
         let batched = if can_batch { self.model.cost(&plain, true) } else { live };
-        let cost = if self.model.batch { batched } else { live };
+        let cost = if self.model.batch && can_batch { batched } else { at(self.model.tier) };
         self.forecast = self.forecast.plus(Forecast {
             calls: 1,
             input_tokens: input,
@@ -102,7 +114,13 @@ impl<'a> Tally<'a> {
             output_tokens: plain.output,
             cost_usd: cost,
             remaining_cost_usd: cost.filter(|_| !is_paid),
+            list_cost_usd: self.model.cost(&plain, false),
             live_cost_usd: live,
+            flex_cost_usd: if self.has_flex && call.role != Role::Embedder {
+                at(Tier::Flex)
+            } else {
+                live
+            },
             batched_cost_usd: batched,
             cache_saving_usd: self
                 .model
@@ -225,9 +243,9 @@ impl<'a> Tallies<'a> {
 
 /// Only a history that opens the prompt is marked for a cache that needs marks.
 fn is_cached(cell: &Cell) -> bool {
-    match cell.model.provider().cache {
-        PromptCache::Automatic if !cell.model.quirks.explicit_cache => cell.history.is_cacheable(),
-        PromptCache::Automatic | PromptCache::Marked => cell.history == HistoryUse::Prefix,
+    match cell.model.cache() {
+        PromptCache::Automatic => cell.history.is_cacheable(),
+        PromptCache::Marked => cell.history == HistoryUse::Prefix,
         PromptCache::Unknown => false,
     }
 }

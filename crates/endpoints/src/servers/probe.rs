@@ -59,10 +59,15 @@ pub(super) async fn probe(
     ollama_slots: u32,
 ) -> Result<Arc<Inventory>, ProviderError> {
     let listing = list(remote).await?;
-    let health = remote.get(remote.sibling(&["health"]), TIMEOUT).await?;
-    // vLLM still lists its models after its engine has died.
-    if matches!(health.status, 500 | 502 | 503) {
-        health.success()?;
+    // vLLM still lists its models after its engine has died. A gateway's `/health` calls every model.
+    if matches!(
+        listing.first().and_then(|it| it.owned_by.as_deref()),
+        Some("vllm" | "llamacpp" | "sglang")
+    ) {
+        let health = remote.get(remote.sibling(&["health"]), TIMEOUT).await?;
+        if matches!(health.status, 500 | 502 | 503) {
+            health.success()?;
+        }
     }
     if let Some(known) = known.filter(|known| known.listing == listing) {
         return Ok(known);

@@ -68,6 +68,7 @@ impl Replica {
     ) -> Response {
         let mut call = Call { name: &served.id, ..Call::of(attempt) };
         let window = attempt.model.window.or(served.window);
+        call.window = served.window.or(attempt.model.window);
         if let (Some(used), Some(window)) = (attempt.request.prompt_tokens, window) {
             call.max_tokens = call.max_tokens.min(window.saturating_sub(used).max(1));
         } else if let (None, Some(window)) = (attempt.model.settings.max_tokens, served.window) {
@@ -75,9 +76,7 @@ impl Replica {
             call.max_tokens = call.max_tokens.min(window / 2);
         }
         let format = wire::Format::of(inventory.dialect, attempt.model, &attempt.request.want);
-        let limits = attempt.model.provider().limit_headers;
-        let mut response =
-            wire::exchange(&self.remote, format, &call, attempt.timeout, limits).await;
+        let mut response = wire::exchange(&self.remote, format, call, attempt.timeout).await;
         if let Err(error) = &mut response.result {
             if self.is_down_after(error).await {
                 error.kind = ErrorKind::ReplicaDown;

@@ -1,14 +1,22 @@
 //! Anthropic's Messages API.
 
-use evalsweep_grid::{Finish, Model, Reply, Usage};
+use evalsweep_grid::{Model, Reply, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, prompt::BlockStyle, reply::events};
+use super::{
+    Call, Format,
+    json::Body,
+    prompt::BlockStyle,
+    reply::{events, finish},
+};
 use crate::{ProviderError, classify};
 
-const BLOCKS: BlockStyle =
-    BlockStyle { kind: "text", mark: r#""cache_control":{"type":"ephemeral"}"# };
+pub(super) const BLOCKS: BlockStyle = BlockStyle {
+    opening: r#"{"type":"text","text":"#,
+    mark: r#","cache_control":{"type":"ephemeral"}"#,
+    always: false,
+};
 /// A longer reply can take over ten minutes, which Anthropic serves only as a stream.
 const STREAM_ABOVE_TOKENS: u32 = 21_000;
 const LEAST_BUDGET: i64 = 1024;
@@ -25,20 +33,34 @@ impl Thinking {
         match (model.settings.thinking_budget, model.settings.reasoning_effort.as_deref()) {
             (None, None) => Self::Unset,
             (Some(0), _) | (None, Some("none")) => Self::Off,
-            _ if model.quirks.adaptive_thinking => Self::Adaptive,
+            (None, _) if model.quirks.adaptive_thinking => Self::Adaptive,
             (Some(..0), _) => Self::Adaptive,
             (Some(budget), _) => Self::Budget(budget),
             // Older models know no effort. These are the budgets that litellm sends them.
-            (None, Some("minimal" | "low")) => Self::Budget(LEAST_BUDGET),
+            (None, Some("low")) => Self::Budget(LEAST_BUDGET),
             (None, Some("medium")) => Self::Budget(2048),
+            (None, Some("xhigh")) => Self::Budget(8192),
+            (None, Some("max")) => Self::Budget(16_384),
             (None, Some(_)) => Self::Budget(4096),
         }
     }
 }
 
 pub(super) fn check(model: &Model) -> Result<(), String> {
-    let cap = model.max_tokens();
+    let (cap, quirks) = (model.max_tokens(), &model.quirks);
+    let (effort, has_budget) =
+        (model.settings.reasoning_effort.as_deref(), model.settings.thinking_budget.is_some());
     match Thinking::of(model) {
+        _ if effort == Some("minimal") => Err("its lowest `reasoning_effort` is `low`".into()),
+        _ if has_budget
+            && effort.is_some()
+            && (!quirks.adaptive_thinking || effort == Some("none")) =>
+        {
+            Err("it takes `thinking_budget` or `reasoning_effort`, not both".into())
+        }
+        Thinking::Budget(_) if quirks.adaptive_thinking && !quirks.thinking_budget => {
+            Err("it takes no `thinking_budget`; set `reasoning_effort`".into())
+        }
         Thinking::Budget(budget) if budget < LEAST_BUDGET || budget >= cap.into() => Err(format!(
             "its thinking budget ({budget}) must be at least {LEAST_BUDGET} and below its \
              `max_tokens` ({cap}), which includes the thinking"
@@ -47,32 +69,52 @@ pub(super) fn check(model: &Model) -> Result<(), String> {
     }
 }
 
-pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
-    let mut body = call.body();
-    body.member("model").string([call.name]).member("messages");
-    call.write_messages(&mut body, None, Some(&BLOCKS));
-    body.set("system", call.system().map(|pieces| pieces.concat()))
-        .set("max_tokens", call.max_tokens)
-        .set("stop_sequences", call.stop());
+/// Sets its fields after `prefix`. Returns the temperature and `top_p`, which a thinking model refuses.
+pub(super) fn set_thinking(
+    body: &mut Body,
+    prefix: &str,
+    call: &Call<'_>,
+) -> (Option<f64>, Option<f64>) {
     let thinking = Thinking::of(call.model);
-    // A thinking model refuses the sampling fields.
-    if matches!(thinking, Thinking::Unset | Thinking::Off) {
-        body.set("temperature", call.temperature()).set("top_p", call.top_p());
-    }
-    match thinking {
-        Thinking::Unset => &mut body,
-        Thinking::Off => body.set("thinking.type", "disabled"),
-        Thinking::Adaptive => {
-            body.set("thinking.type", "adaptive").set("output_config.effort", call.effort())
-        }
-        Thinking::Budget(n) => body.set("thinking", json!({"type": "enabled", "budget_tokens": n})),
+    let field = match thinking {
+        Thinking::Unset => Value::Null,
+        Thinking::Off => json!({"type": "disabled"}),
+        Thinking::Adaptive => json!({"type": "adaptive"}),
+        Thinking::Budget(tokens) => json!({"type": "enabled", "budget_tokens": tokens}),
     };
+    let effort =
+        call.effort().filter(|effort| call.model.quirks.adaptive_thinking && *effort != "none");
+    body.set(&format!("{prefix}thinking"), field)
+        .set(&format!("{prefix}output_config.effort"), effort);
+    match thinking {
+        Thinking::Unset | Thinking::Off => (call.temperature(), call.top_p()),
+        Thinking::Adaptive | Thinking::Budget(_) => (None, None),
+    }
+}
+
+pub(super) fn is_streamed(call: &Call<'_>) -> bool {
+    call.stream_asked() || (!call.batched && call.max_tokens > STREAM_ABOVE_TOKENS)
+}
+
+pub(super) fn write(format: Format, call: &Call<'_>) -> Vec<u8> {
+    let mut body = call.body();
+    match format {
+        Format::VertexClaude => body.set("anthropic_version", "vertex-2023-10-16"),
+        _ => body.member("model").string([call.name]),
+    };
+    call.write_messages(body.member("messages"), None, Some(&BLOCKS));
+    let (temperature, top_p) = set_thinking(&mut body, "", call);
+    body.set("system", call.system())
+        .set("max_tokens", call.max_tokens)
+        .set("stop_sequences", call.stop())
+        .set("temperature", temperature)
+        .set("top_p", top_p);
     if let Some(schema) = call.schema() {
         let mut schema = schema.schema.clone();
         describe_bounds(&mut schema);
         body.set("output_config.format", json!({"type": "json_schema", "schema": schema}));
     }
-    if call.stream_asked() || (!call.batched && call.max_tokens > STREAM_ABOVE_TOKENS) {
+    if is_streamed(call) {
         body.set("stream", true);
     }
     body.merge(&call.model.settings.extra);
@@ -114,6 +156,7 @@ fn describe_bounds(schema: &mut Value) {
 struct Event {
     #[serde(rename = "type")]
     kind: Option<String>,
+    model: Option<String>,
     message: Option<Box<Event>>,
     content: Option<Vec<Block>>,
     delta: Option<Block>,
@@ -136,6 +179,8 @@ struct Tokens {
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     output_tokens: Option<u64>,
+    cache_creation: Option<Value>,
+    output_tokens_details: Option<Value>,
 }
 
 pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
@@ -158,8 +203,17 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
     let cached = tokens.cache_read_input_tokens.unwrap_or(0);
     let cache_write = tokens.cache_creation_input_tokens.unwrap_or(0);
     let input = tokens.input_tokens.unwrap_or(0).saturating_add(cached).saturating_add(cache_write);
-    let output = tokens.output_tokens.unwrap_or(0);
-    Ok(Reply { usage: Usage { input, cached, cache_write, output, billed_usd: None }, ..reply })
+    let part = |of: Option<Value>, name: &str| of.and_then(|it| it[name].as_u64()).unwrap_or(0);
+    let usage = Usage {
+        input,
+        cached,
+        cache_write,
+        long_cache_write: part(tokens.cache_creation, "ephemeral_1h_input_tokens"),
+        output: tokens.output_tokens.unwrap_or(0),
+        reasoning: part(tokens.output_tokens_details, "thinking_tokens"),
+        ..Usage::default()
+    };
+    Ok(Reply { usage, ..reply })
 }
 
 fn add(event: Event, reply: &mut Reply, tokens: &mut Tokens) -> Result<(), ProviderError> {
@@ -175,10 +229,11 @@ fn add(event: Event, reply: &mut Reply, tokens: &mut Tokens) -> Result<(), Provi
         reply.reasoning.extend(block.thinking);
         stop_reason = stop_reason.or(block.stop_reason);
     }
-    match stop_reason.as_deref() {
-        Some("max_tokens" | "model_context_window_exceeded") => reply.finish = Finish::Truncated,
-        Some("refusal") => reply.finish = Finish::Refused,
-        _ => {}
+    if let Some(reason) = stop_reason {
+        reply.finish = finish(&reason, &reply.text)?;
+    }
+    if let Some(model) = event.model {
+        reply.served_model = model;
     }
     if let Some(new) = event.usage {
         *tokens = Tokens {
@@ -188,6 +243,10 @@ fn add(event: Event, reply: &mut Reply, tokens: &mut Tokens) -> Result<(), Provi
                 .cache_creation_input_tokens
                 .or(tokens.cache_creation_input_tokens),
             output_tokens: new.output_tokens.or(tokens.output_tokens),
+            cache_creation: new.cache_creation.or(tokens.cache_creation.take()),
+            output_tokens_details: new
+                .output_tokens_details
+                .or(tokens.output_tokens_details.take()),
         };
     }
     Ok(())

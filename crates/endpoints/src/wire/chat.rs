@@ -1,24 +1,31 @@
 //! OpenAI's chat completions, which most providers and servers speak.
 
-use evalsweep_grid::{Finish, Reply, Usage};
+use evalsweep_grid::{Finish, Reply, Tier};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Call, Vendor,
+    Call, Vendor, anthropic,
     json::Body,
     ollama,
     prompt::{BlockStyle, OPENAI_MARK},
-    reply::events,
+    reply::{events, finish},
+    usage,
 };
-use crate::{ErrorKind, ProviderError, classify};
+use crate::{ProviderError, classify};
 
-const BLOCKS: BlockStyle = BlockStyle { kind: "text", mark: OPENAI_MARK };
+const BLOCKS: BlockStyle = BlockStyle { mark: OPENAI_MARK, ..anthropic::BLOCKS };
 
 pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
     let mut body = call.body();
     body.member("model").string([call.name]).member("messages");
-    call.write_messages(&mut body, call.system(), marks_cache(vendor, call).then_some(&BLOCKS));
+    let claudes =
+        (call.model.is_claude() && call.model.quirks.explicit_cache).then_some(&anthropic::BLOCKS);
+    call.write_messages(
+        &mut body,
+        call.system(),
+        marks_cache(vendor, call).then_some(&BLOCKS).or(claudes),
+    );
     let cap = if vendor.is_openai() { "max_completion_tokens" } else { "max_tokens" };
     body.set(cap, call.max_tokens).set("stop", call.stop());
     set_shared_fields(&mut body, vendor, call);
@@ -32,6 +39,8 @@ pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
     let budget = call.model.settings.thinking_budget;
     if vendor == Vendor::OpenRouter {
         body.set("reasoning.effort", call.effort()).set("reasoning.max_tokens", budget);
+        // Otherwise it may pick a host that ignores some of the settings.
+        body.set("provider.require_parameters", true);
         // Left on, it drops the middle of a prompt that is too long.
         body.set("plugins", json!([{"id": "context-compression", "enabled": false}]));
     } else {
@@ -42,7 +51,7 @@ pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
 }
 
 pub(super) fn marks_cache(vendor: Vendor, call: &Call<'_>) -> bool {
-    vendor.is_openai() && call.model.quirks.explicit_cache
+    vendor.is_openai() && call.model.quirks.explicit_cache && !call.model.is_claude()
 }
 
 /// The fields that the Responses API spells alike.
@@ -54,7 +63,8 @@ pub(super) fn set_shared_fields(body: &mut Body, vendor: Vendor, call: &Call<'_>
         // Also with no mark: the default mode would charge for writing the whole prompt.
         body.set("prompt_cache_options.mode", "explicit");
     }
-    if vendor == Vendor::OpenAi && call.affinity != 0 {
+    body.set("service_tier", call.tier());
+    if vendor == Vendor::OpenAi && call.affinity != 0 && !call.without.cache_key {
         body.set("prompt_cache_key", format!("{:016x}", call.affinity));
     }
 }
@@ -62,7 +72,11 @@ pub(super) fn set_shared_fields(body: &mut Body, vendor: Vendor, call: &Call<'_>
 #[derive(Deserialize)]
 struct Completion {
     choices: Option<Vec<Choice>>,
-    usage: Option<OpenAiUsage>,
+    usage: Option<Value>,
+    model: Option<String>,
+    /// The host behind OpenRouter.
+    provider: Option<Value>,
+    service_tier: Option<String>,
     error: Option<Value>,
     system_fingerprint: Option<String>,
 }
@@ -72,6 +86,7 @@ struct Choice {
     message: Option<ChatMessage>,
     delta: Option<ChatMessage>,
     finish_reason: Option<String>,
+    logprobs: Option<Value>,
     error: Option<Value>,
 }
 
@@ -85,44 +100,16 @@ struct ChatMessage {
     refusal: Option<String>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct OpenAiUsage {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    prompt_tokens_details: Option<CacheDetails>,
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    input_tokens_details: Option<CacheDetails>,
-    /// OpenRouter's figure in USD. Other gateways put an object here.
-    #[serde(default)]
-    cost: Value,
-}
-
-#[derive(Default, Deserialize)]
-struct CacheDetails {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-}
-
-impl From<OpenAiUsage> for Usage {
-    fn from(usage: OpenAiUsage) -> Self {
-        let cache = usage.prompt_tokens_details.or(usage.input_tokens_details).unwrap_or_default();
-        Self {
-            input: usage.prompt_tokens.or(usage.input_tokens).unwrap_or(0),
-            cached: cache.cached_tokens.unwrap_or(0),
-            cache_write: cache.cache_write_tokens.unwrap_or(0),
-            output: usage.completion_tokens.or(usage.output_tokens).unwrap_or(0),
-            billed_usd: usage.cost.as_f64().filter(|cost| *cost >= 0.0),
-        }
-    }
-}
-
 pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, ProviderError> {
     let mut reading = Reading::default();
     match events(body) {
         Some(events) => {
-            for event in events.filter(|event| *event != b"[DONE]") {
-                reading.add(serde_json::from_slice(event)?)?;
+            reading.is_stream = true;
+            for event in events {
+                match event {
+                    b"[DONE]" => reading.complete |= !reading.reply.text.is_empty(),
+                    event => reading.add(serde_json::from_slice(event)?)?,
+                }
             }
         }
         None => reading.add(serde_json::from_slice(body)?)?,
@@ -141,6 +128,7 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Provid
 struct Reading {
     reply: Reply,
     complete: bool,
+    is_stream: bool,
     from_ollama: bool,
 }
 
@@ -153,29 +141,40 @@ impl Reading {
             return Err(classify::embedded_error(error));
         }
         self.from_ollama |= completion.system_fingerprint.as_deref() == Some("fp_ollama");
-        if let Some(usage) = completion.usage {
-            self.reply.usage = usage.into();
+        let tier = completion.service_tier.as_deref().map(Tier::named).or(self.reply.usage.tier);
+        if let Some(counts) = completion.usage {
+            self.reply.usage = usage::read(&counts);
+        }
+        self.reply.usage.tier = tier;
+        if let Some(model) = completion.model {
+            let host = completion.provider.as_ref().and_then(Value::as_str);
+            self.reply.served_model =
+                host.map_or(model.clone(), |host| format!("{model} at {host}"));
         }
         let Some(choice) = choice else { return Ok(()) };
-        self.complete |= choice.message.is_some();
-        if let Some(message) = choice.message.or(choice.delta) {
+        match (self.reply.logprobs.get_mut("content"), choice.logprobs) {
+            (Some(Value::Array(earlier)), Some(more)) => {
+                earlier.extend(more["content"].as_array().into_iter().flatten().cloned())
+            }
+            (_, Some(first)) => self.reply.logprobs = first,
+            (_, None) => {}
+        }
+        self.complete |= choice.message.is_some() && !self.is_stream;
+        // Perplexity's chunks also hold the whole message so far.
+        let part = if self.is_stream {
+            choice.delta.or(choice.message)
+        } else {
+            choice.message.or(choice.delta)
+        };
+        if let Some(message) = part {
             self.complete |= choice.finish_reason.is_some();
             self.add_message(message);
         }
-        match choice.finish_reason.as_deref() {
-            Some("length" | "model_length") => self.end(Finish::Truncated),
-            Some("content_filter") => self.end(Finish::Refused),
-            Some(reason @ ("error" | "abort")) => {
-                let message = format!("the generation ended with `{reason}`");
-                return Err(ProviderError::new(ErrorKind::Unavailable, message));
-            }
-            _ => {}
+        match finish(&choice.finish_reason.unwrap_or_default(), &self.reply.text)? {
+            Finish::Done => {}
+            finish => (self.reply.finish, self.complete) = (finish, true),
         }
         Ok(())
-    }
-
-    fn end(&mut self, finish: Finish) {
-        (self.reply.finish, self.complete) = (finish, true);
     }
 
     fn add_message(&mut self, message: ChatMessage) {
@@ -183,7 +182,10 @@ impl Reading {
         match &message.content {
             Value::String(text) => reply.text.push_str(text),
             Value::Array(parts) => {
-                reply.text.extend(parts.iter().filter_map(|p| p["text"].as_str()))
+                reply.text.extend(parts.iter().filter_map(|p| p["text"].as_str()));
+                let thoughts =
+                    parts.iter().filter_map(|part| part["thinking"].as_array()).flatten();
+                reply.reasoning.extend(thoughts.filter_map(|thought| thought["text"].as_str()));
             }
             _ => {}
         }

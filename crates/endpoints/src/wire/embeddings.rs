@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Dialect, chat::OpenAiUsage, gemini};
+use super::{Call, Dialect, gemini};
 use crate::{ProviderError, classify, http::Remote};
 
 pub(super) fn url(dialect: Dialect, remote: &Remote, model: &str) -> Url {
@@ -14,7 +14,7 @@ pub(super) fn url(dialect: Dialect, remote: &Remote, model: &str) -> Url {
         Dialect::Chat(vendor) => super::chat_url(vendor, remote, model, &["embeddings"]),
         Dialect::Gemini => gemini::model_url(remote, model, "batchEmbedContents"),
         Dialect::Ollama => remote.sibling(&["api", "embed"]),
-        Dialect::Anthropic => remote.url(&["embeddings"]),
+        Dialect::Anthropic | Dialect::Converse | Dialect::Vertex => remote.url(&["embeddings"]),
     }
 }
 
@@ -27,6 +27,12 @@ pub(super) fn write(dialect: Dialect, call: &Call<'_>) -> Result<Vec<u8>, String
         });
     match dialect {
         Dialect::Anthropic => return Err("Anthropic has no embeddings; choose another".into()),
+        Dialect::Converse | Dialect::Vertex => {
+            return Err(
+                "embeddings on Bedrock and Vertex AI are not built in; choose another embedder"
+                    .into(),
+            );
+        }
         Dialect::Gemini => {
             body.member("requests").list(inputs, |body, input| {
                 body.raw(r#"{"model":"#).string(["models/", gemini::bare_name(call.name)]);
@@ -47,7 +53,7 @@ pub(super) fn write(dialect: Dialect, call: &Call<'_>) -> Result<Vec<u8>, String
 struct Response {
     data: Option<Vec<Indexed>>,
     embeddings: Option<Vec<Vector>>,
-    usage: Option<OpenAiUsage>,
+    usage: Option<Value>,
     prompt_eval_count: Option<u64>,
     error: Option<Value>,
 }
@@ -87,7 +93,7 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Provid
         return Err(ProviderError::malformed(reason));
     }
     let counted = Usage { input: response.prompt_eval_count.unwrap_or(0), ..Usage::default() };
-    let usage = response.usage.map_or(counted, Into::into);
+    let usage = response.usage.map_or(counted, |it| super::usage::read(&it));
     Ok(Reply { text: lines.join("\n"), usage, ..Reply::default() })
 }
 

@@ -1,12 +1,12 @@
 //! Gemini's `generateContent`.
 
-use evalsweep_grid::{Finish, Reply, Speaker, Usage};
+use evalsweep_grid::{Finish, Reply, Speaker, Tier, Usage};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Call;
-use crate::{ErrorKind, ProviderError, classify, http::Remote};
+use super::{Call, Format, reply::finish};
+use crate::{ProviderError, classify, http::Remote};
 
 pub(super) fn bare_name(model: &str) -> &str {
     model.strip_prefix("models/").unwrap_or(model)
@@ -16,15 +16,26 @@ pub(crate) fn model_url(remote: &Remote, model: &str, method: &str) -> Url {
     remote.url(&["models", &format!("{}:{method}", bare_name(model))])
 }
 
-pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
+/// For models that know no levels. These are the budgets of Google's own chat format.
+fn budget_for(effort: &str) -> u32 {
+    match effort {
+        "minimal" => 512,
+        "low" => 1024,
+        "medium" => 8192,
+        _ => 24_576,
+    }
+}
+
+pub(super) fn write(format: Format, call: &Call<'_>) -> Vec<u8> {
     let mut body = call.body();
     body.member("contents").list(call.turns(), |body, message| {
         let role = if message.speaker == Speaker::Assistant { "model" } else { "user" };
         body.raw(r#"{"role":"#).string([role]);
         body.raw(r#","parts":[{"text":"#).string(message.pieces()).raw("}]}");
     });
-    let system = call.system().map(|pieces| json!({"parts": [{"text": pieces.concat()}]}));
+    let system = call.system().map(|text| json!({"parts": [{"text": text}]}));
     body.set("systemInstruction", system)
+        .set("serviceTier", call.tier().filter(|_| format == Format::Gemini))
         .set("generationConfig.maxOutputTokens", call.max_tokens)
         .set("generationConfig.temperature", call.temperature())
         .set("generationConfig.topP", call.top_p())
@@ -33,6 +44,9 @@ pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
         (None, None) => Value::Null,
         (Some(0), _) | (None, Some("none")) => json!({"thinkingBudget": 0}),
         (Some(budget), _) => json!({"thinkingBudget": budget, "includeThoughts": true}),
+        (None, Some(level)) if call.model.quirks.thinking_budget => {
+            json!({"thinkingBudget": budget_for(level), "includeThoughts": true})
+        }
         (None, Some(level)) => json!({"thinkingLevel": level, "includeThoughts": true}),
     };
     body.set("generationConfig.thinkingConfig", thinking);
@@ -50,6 +64,7 @@ struct Response {
     candidates: Option<Vec<Candidate>>,
     prompt_feedback: Option<Feedback>,
     usage_metadata: Option<Tokens>,
+    model_version: Option<String>,
     error: Option<Value>,
 }
 
@@ -58,6 +73,7 @@ struct Response {
 struct Candidate {
     content: Option<Content>,
     finish_reason: Option<String>,
+    logprobs_result: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -84,6 +100,8 @@ struct Tokens {
     cached_content_token_count: u64,
     candidates_token_count: u64,
     thoughts_token_count: u64,
+    service_tier: Option<String>,
+    traffic_type: Option<String>,
 }
 
 pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
@@ -96,6 +114,8 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
         input: tokens.prompt_token_count,
         cached: tokens.cached_content_token_count,
         output: tokens.candidates_token_count.saturating_add(tokens.thoughts_token_count),
+        reasoning: tokens.thoughts_token_count,
+        tier: tokens.service_tier.or(tokens.traffic_type).as_deref().map(Tier::named),
         ..Usage::default()
     };
     let Some(candidate) = response.candidates.into_iter().flatten().next() else {
@@ -104,25 +124,15 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
             None => Err(ProviderError::malformed("it has no `candidates`")),
         };
     };
-    let finish = finish(candidate.finish_reason.as_deref())?;
-    let mut reply = Reply { finish, usage, ..Reply::default() };
+    let (served_model, logprobs) =
+        (response.model_version.unwrap_or_default(), candidate.logprobs_result.unwrap_or_default());
+    let mut reply = Reply { usage, served_model, logprobs, ..Reply::default() };
     for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
         let into = if part.thought == Some(true) { &mut reply.reasoning } else { &mut reply.text };
         into.extend(part.text);
     }
-    Ok(reply)
-}
-
-fn finish(reason: Option<&str>) -> Result<Finish, ProviderError> {
-    match reason.unwrap_or_default() {
-        "MAX_TOKENS" | "CONTINUATION" => Ok(Finish::Truncated),
-        "SAFETY" | "RECITATION" | "PROHIBITED_CONTENT" | "BLOCKLIST" | "SPII" | "LANGUAGE" => {
-            Ok(Finish::Refused)
-        }
-        reason @ ("OTHER" | "MALFORMED_RESPONSE" | "MALFORMED_FUNCTION_CALL") => {
-            let message = format!("the generation ended with `{reason}`");
-            Err(ProviderError::new(ErrorKind::Malformed, message))
-        }
-        _ => Ok(Finish::Done),
-    }
+    Ok(Reply {
+        finish: finish(&candidate.finish_reason.unwrap_or_default(), &reply.text)?,
+        ..reply
+    })
 }

@@ -2,7 +2,9 @@
 
 mod anthropic;
 mod chat;
+mod converse;
 mod embeddings;
+mod exchange;
 mod gemini;
 pub(crate) mod json;
 mod ollama;
@@ -10,18 +12,21 @@ mod prompt;
 mod reply;
 mod responses;
 mod settings;
-
-use std::time::{Duration, Instant};
+mod usage;
 
 pub(crate) use evalsweep_grid::provider::{Dialect, Vendor};
-use evalsweep_grid::{Finish, Model, Reply, Request, Want, provider::LimitHeaders};
+use evalsweep_grid::{Finish, Model, Reply, Request, Want};
 use reqwest::Url;
 
-pub(crate) use self::{gemini::model_url as gemini_model_url, reply::settle, settings::check};
+pub(crate) use self::{
+    exchange::{Refused, exchange},
+    gemini::model_url as gemini_model_url,
+    reply::settle,
+    settings::check,
+};
 use crate::{
-    Attempt, ErrorKind, ProviderError, Response,
+    Attempt, ErrorKind, ProviderError,
     http::{self, Remote},
-    limits,
 };
 
 /// One API of a dialect.
@@ -32,10 +37,14 @@ pub(crate) enum Format {
     Anthropic,
     Gemini,
     Ollama,
+    Converse,
+    VertexGemini,
+    VertexClaude,
     Embeddings(Dialect),
 }
 
 /// All that goes into a request.
+#[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub model: &'a Model,
     /// The model as this server lists it.
@@ -45,13 +54,25 @@ pub(crate) struct Call<'a> {
     pub marks: &'a [u32],
     pub affinity: u64,
     pub batched: bool,
+    pub window: Option<u32>,
+    pub without: exchange::Without,
 }
 
 impl<'a> Call<'a> {
     pub fn new(model: &'a Model, request: &'a Request, marks: &'a [u32]) -> Self {
         let (name, max_tokens) =
             (model.wire_name(), request.max_tokens.unwrap_or(model.max_tokens()));
-        Self { model, name, request, max_tokens, marks, affinity: 0, batched: false }
+        Self {
+            model,
+            name,
+            request,
+            max_tokens,
+            marks,
+            affinity: 0,
+            batched: false,
+            window: model.window,
+            without: Default::default(),
+        }
     }
 
     pub fn of(attempt: Attempt<'a>) -> Self {
@@ -62,7 +83,10 @@ impl<'a> Call<'a> {
 
 fn chat_url(vendor: Vendor, remote: &Remote, model: &str, path: &[&str]) -> Url {
     match vendor {
-        Vendor::Azure => http::joined(&remote.url(&["deployments", model]), path),
+        // Its `/openai/v1` takes the deployment as the body's `model`.
+        Vendor::Azure if http::last_segment(&remote.base) != Some("v1") => {
+            http::joined(&remote.url(&["deployments", model]), path)
+        }
         _ => remote.url(path),
     }
 }
@@ -78,6 +102,9 @@ impl Format {
             Dialect::Anthropic => Self::Anthropic,
             Dialect::Gemini => Self::Gemini,
             Dialect::Ollama => Self::Ollama,
+            Dialect::Converse => Self::Converse,
+            Dialect::Vertex if model.is_claude() => Self::VertexClaude,
+            Dialect::Vertex => Self::VertexGemini,
         }
     }
 
@@ -87,12 +114,22 @@ impl Format {
             Self::Anthropic => Dialect::Anthropic,
             Self::Gemini => Dialect::Gemini,
             Self::Ollama => Dialect::Ollama,
+            Self::Converse => Dialect::Converse,
+            Self::VertexGemini | Self::VertexClaude => Dialect::Vertex,
             Self::Embeddings(dialect) => dialect,
         }
     }
 
-    fn url(self, remote: &Remote, model: &str) -> Url {
+    fn url(self, remote: &Remote, call: &Call<'_>) -> Url {
+        let model = call.name;
+        let published = |by, method| remote.url(&[by, "models", &format!("{model}:{method}")]);
         match self {
+            Self::Converse => converse::url(remote, model),
+            Self::VertexGemini => published("google", "generateContent"),
+            Self::VertexClaude if anthropic::is_streamed(call) => {
+                published("anthropic", "streamRawPredict")
+            }
+            Self::VertexClaude => published("anthropic", "rawPredict"),
             Self::Chat(vendor) => chat_url(vendor, remote, model, &["chat", "completions"]),
             Self::Responses(_) => remote.url(&["responses"]),
             Self::Anthropic => remote.url(&["messages"]),
@@ -109,8 +146,9 @@ impl Format {
         Ok(match self {
             Self::Chat(vendor) => chat::write(vendor, call),
             Self::Responses(vendor) => responses::write(vendor, call),
-            Self::Anthropic => anthropic::write(call),
-            Self::Gemini => gemini::write(call),
+            Self::Anthropic | Self::VertexClaude => anthropic::write(self, call),
+            Self::Gemini | Self::VertexGemini => gemini::write(self, call),
+            Self::Converse => converse::write(call),
             Self::Ollama => ollama::write(call),
             Self::Embeddings(dialect) => embeddings::write(dialect, call).map_err(refused)?,
         })
@@ -118,10 +156,10 @@ impl Format {
 
     /// Ends the answer at the first stop sequence, where the provider could not be asked to.
     pub fn apply_stops(self, call: &Call<'_>, mut reply: Reply) -> Reply {
-        let was_asked = call.stop().is_some() && !matches!(self, Self::Responses(_));
-        if !was_asked
-            && matches!(call.request.want, Want::Text)
-            && let Some(end) = call.stops().filter_map(|stop| reply.text.find(stop)).min()
+        let sent = call.stop().filter(|_| !matches!(self, Self::Responses(_))).unwrap_or_default();
+        let unsent = call.stops().filter(|stop| !sent.contains(stop));
+        if matches!(call.request.want, Want::Text)
+            && let Some(end) = unsent.filter_map(|stop| reply.text.find(stop)).min()
         {
             reply.text.truncate(end);
             if reply.finish == Finish::Truncated {
@@ -133,36 +171,21 @@ impl Format {
 
     /// `call` is absent for a batch's results, which come without their requests.
     pub fn read(self, body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, ProviderError> {
-        match self {
+        let mut reply = match self {
             Self::Chat(_) => chat::read(body, call),
             Self::Responses(_) => responses::read(body),
-            Self::Anthropic => anthropic::read(body),
-            Self::Gemini => gemini::read(body),
+            Self::Anthropic | Self::VertexClaude => anthropic::read(body),
+            Self::Gemini | Self::VertexGemini => gemini::read(body),
+            Self::Converse => converse::read(body),
             Self::Ollama => ollama::read(body, call),
             Self::Embeddings(_) => embeddings::read(body, call),
+        }?;
+        // OpenAI does not say for how long it wrote.
+        if matches!(self.dialect(), Dialect::Chat(_))
+            && call.is_some_and(|call| call.model.caches_for_long())
+        {
+            reply.usage.long_cache_write = reply.usage.cache_write;
         }
+        Ok(reply)
     }
-}
-
-/// Sends one request and reads its reply.
-pub(crate) async fn exchange(
-    remote: &Remote,
-    format: Format,
-    call: &Call<'_>,
-    timeout: Duration,
-    limit_headers: LimitHeaders,
-) -> Response {
-    let mut limits = evalsweep_grid::provider::ObservedLimits::default();
-    let started = Instant::now();
-    let result = async {
-        let body = format.write(call)?;
-        let answer = remote.send(http::post(format.url(remote, call.name), body), timeout).await?;
-        limits = limits::observed(limit_headers, &answer.headers);
-        format.read(answer.success()?, Some(call))
-    };
-    let result = settle(result.await, Some(call.request), started.elapsed());
-    let result = result.map(|reply| format.apply_stops(call, reply));
-    limits.tokens =
-        limits.tokens.or(result.as_ref().err().and_then(|error| error.tokens_per_minute));
-    Response { result: result.map_err(|error| remote.explain(error)), limits }
 }

@@ -33,6 +33,8 @@ pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
 #[derive(Deserialize)]
 struct Response {
     message: Option<ChatMessage>,
+    model: Option<String>,
+    logprobs: Option<Value>,
     done: Option<bool>,
     done_reason: Option<String>,
     prompt_eval_count: Option<u64>,
@@ -63,6 +65,8 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Provid
     Ok(Reply {
         text: message.content.unwrap_or_default(),
         reasoning: message.thinking.unwrap_or_default(),
+        served_model: response.model.unwrap_or_default(),
+        logprobs: response.logprobs.unwrap_or_default(),
         finish: if truncated { Finish::Truncated } else { Finish::Done },
         usage: Usage { input, output: response.eval_count.unwrap_or(0), ..Usage::default() },
         ..Reply::default()

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use evalsweep_grid::{Message, Part, Speaker};
+use evalsweep_grid::{Message, Part, Speaker, Want};
 
 use super::{Call, json::Body};
 
@@ -11,29 +11,41 @@ const MAX_MARKS: usize = 4;
 
 /// How a format writes the blocks of a message's content.
 pub(super) struct BlockStyle {
-    pub kind: &'static str,
-    /// The member that marks a block.
+    /// All that comes before a block's text.
+    pub opening: &'static str,
+    /// What follows the text of a marked block, before the last brace.
     pub mark: &'static str,
+    /// A message's content can never be a plain string.
+    pub always: bool,
 }
 
-pub(super) const OPENAI_MARK: &str = r#""prompt_cache_breakpoint":{"mode":"explicit"}"#;
+pub(super) const OPENAI_MARK: &str = r#","prompt_cache_breakpoint":{"mode":"explicit"}"#;
 
-impl<'a> Call<'a> {
+impl Call<'_> {
     pub(crate) fn body(&self) -> Body {
         let parts = self.request.messages.iter().flat_map(Message::pieces);
         Body::with_room_for(parts.map(|text| text.len() + 32).sum())
     }
 
     /// The model's system prompt and then the request's, as one: many chat templates allow no more.
-    pub(super) fn system(&self) -> Option<Vec<&'a str>> {
-        let mut pieces: Vec<&str> = self.model.settings.system.as_deref().into_iter().collect();
-        for message in self.request.messages.iter().filter(|m| m.speaker == Speaker::System) {
-            if !pieces.is_empty() {
-                pieces.push("\n\n");
+    pub(super) fn system(&self) -> Option<String> {
+        let of_request = self.request.messages.iter().filter(|m| m.speaker == Speaker::System);
+        let schema = match &self.request.want {
+            Want::Json(it) if self.without.schema => {
+                Some(format!("Reply with JSON alone, by this JSON schema: {}", it.schema))
             }
-            pieces.extend(message.pieces());
-        }
-        pieces.iter().any(|piece| !piece.is_empty()).then_some(pieces)
+            _ => None,
+        };
+        let texts = self
+            .model
+            .settings
+            .system
+            .clone()
+            .into_iter()
+            .chain(of_request.map(Message::text))
+            .chain(schema);
+        let texts = Vec::from_iter(texts);
+        texts.iter().any(|text| !text.is_empty()).then(|| texts.join("\n\n"))
     }
 
     pub(super) fn turns(&self) -> impl Iterator<Item = &Message> {
@@ -44,14 +56,14 @@ impl<'a> Call<'a> {
     pub(super) fn write_messages(
         &self,
         body: &mut Body,
-        system: Option<Vec<&str>>,
+        system: Option<String>,
         style: Option<&BlockStyle>,
     ) {
         let mut marks_left = MAX_MARKS;
-        let system = system.map(|pieces| Message::new(Speaker::System, pieces.concat()));
+        let system = system.map(|text| Message::new(Speaker::System, text));
         body.list(system.iter().chain(self.turns()), |body, message| {
             body.raw(r#"{"role":"#).string([message.speaker.name()]).raw(r#","content":"#);
-            match style.filter(|_| holds_history(message)) {
+            match style.filter(|style| style.always || holds_history(message)) {
                 Some(style) => {
                     write_blocks(body, &message.parts, self.marks, &mut marks_left, style)
                 }
@@ -74,11 +86,11 @@ fn write_blocks(
     style: &BlockStyle,
 ) {
     body.list(blocks(parts, marks), |body, block| {
-        body.raw(r#"{"type":"#).string([style.kind]).raw(r#","text":"#);
+        body.raw(style.opening);
         body.string(parts[block.parts].iter().map(|part| &*part.text));
         if block.marked && *marks_left > 0 {
             *marks_left -= 1;
-            body.raw(",").raw(style.mark);
+            body.raw(style.mark);
         }
         body.raw("}");
     });

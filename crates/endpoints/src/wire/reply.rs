@@ -49,3 +49,61 @@ pub(super) fn events(body: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
     let lines = body.split(|byte| *byte == b'\n');
     is_stream.then(|| lines.filter_map(|line| line.strip_prefix(b"data:")).map(<[u8]>::trim_ascii))
 }
+
+/// By any provider's word for why a generation ended. One that the provider broke off is no reply.
+pub(super) fn finish(reason: &str, text: &str) -> Result<Finish, ProviderError> {
+    const DONE: &[&str] = &[
+        "",
+        "stop",
+        "eos",
+        "eos_token",
+        "end_turn",
+        "stop_sequence",
+        "tool_calls",
+        "tool_use",
+        "function_call",
+        "pause_turn",
+    ];
+    const CUT_OFF: &[&str] =
+        &["length", "model_length", "max_tokens", "continuation", "model_context_window_exceeded"];
+    const REFUSED: &[&str] = &[
+        "content_filter",
+        "refusal",
+        "sensitive",
+        "safety",
+        "recitation",
+        "prohibited",
+        "blocklist",
+        "spii",
+        "language",
+        "guardrail",
+        "model_armor",
+    ];
+    const BROKEN: &[&str] = &[
+        "error",
+        "abort",
+        "cancel",
+        "fail",
+        "timeout",
+        "resource",
+        "interrupt",
+        "overload",
+        "disabled",
+        "other",
+    ];
+    let word = reason.to_lowercase();
+    let holds = |parts: &[&str]| parts.iter().any(|part| word.contains(part));
+    let broken =
+        |kind| Err(ProviderError::new(kind, format!("the generation ended with `{reason}`")));
+    match word.as_str() {
+        word if DONE.contains(&word) => Ok(Finish::Done),
+        word if CUT_OFF.contains(&word) => Ok(Finish::Truncated),
+        _ if holds(REFUSED) => Ok(Finish::Refused),
+        "error" | "abort" => broken(ErrorKind::Unavailable),
+        // Its tokens may have been billed.
+        _ if holds(BROKEN) || word.starts_with("malformed") || text.is_empty() => {
+            broken(ErrorKind::Malformed)
+        }
+        _ => Ok(Finish::Done),
+    }
+}

@@ -1,23 +1,24 @@
 //! OpenAI's Responses API, for the models that have no other.
 
-use evalsweep_grid::{Finish, Reply};
+use evalsweep_grid::{Finish, Reply, Tier, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Call, Vendor,
-    chat::{self, OpenAiUsage},
+    Call, Vendor, chat,
     prompt::{BlockStyle, OPENAI_MARK},
+    usage,
 };
 use crate::{ErrorKind, ProviderError, classify};
 
-const BLOCKS: BlockStyle = BlockStyle { kind: "input_text", mark: OPENAI_MARK };
+const BLOCKS: BlockStyle =
+    BlockStyle { opening: r#"{"type":"input_text","text":"#, mark: OPENAI_MARK, always: false };
 
 pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
     let mut body = call.body();
     body.member("model").string([call.name]).member("input");
     call.write_messages(&mut body, None, chat::marks_cache(vendor, call).then_some(&BLOCKS));
-    body.set("instructions", call.system().map(|pieces| pieces.concat()))
+    body.set("instructions", call.system())
         .set("max_output_tokens", call.max_tokens)
         .set("reasoning.effort", call.effort())
         .set("store", false);
@@ -36,7 +37,10 @@ struct Response {
     status: Option<String>,
     output: Option<Vec<Item>>,
     incomplete_details: Option<Incomplete>,
-    usage: Option<OpenAiUsage>,
+    #[serde(default)]
+    usage: Value,
+    model: Option<String>,
+    service_tier: Option<String>,
     error: Option<Value>,
 }
 
@@ -49,6 +53,7 @@ struct Incomplete {
 struct Item {
     #[serde(rename = "type")]
     kind: String,
+    phase: Option<String>,
     content: Option<Vec<Part>>,
     summary: Option<Vec<Part>>,
 }
@@ -57,6 +62,7 @@ struct Item {
 struct Part {
     text: Option<String>,
     refusal: Option<String>,
+    logprobs: Option<Vec<Value>>,
 }
 
 pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
@@ -74,11 +80,25 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
             return Err(ProviderError::new(ErrorKind::Unavailable, message));
         }
     };
-    let usage = response.usage.map(Into::into).unwrap_or_default();
-    let mut reply = Reply { finish, usage, ..Reply::default() };
+    let usage = Usage {
+        tier: response.service_tier.as_deref().map(Tier::named),
+        ..usage::read(&response.usage)
+    };
+    let mut reply = Reply {
+        finish,
+        usage,
+        served_model: response.model.unwrap_or_default(),
+        ..Reply::default()
+    };
     for item in response.output.ok_or_else(|| ProviderError::malformed("it has no `output`"))? {
         for part in item.summary.into_iter().chain(item.content).flatten() {
+            if let Some(logprobs) = part.logprobs.filter(|it| !it.is_empty()) {
+                reply.logprobs = logprobs.into();
+            }
             match (item.kind.as_str(), part.refusal) {
+                ("message", None) if item.phase.as_deref() == Some("commentary") => {
+                    reply.reasoning.extend(part.text)
+                }
                 ("message", Some(refusal)) => {
                     reply.text.push_str(&refusal);
                     reply.finish = Finish::Refused;

@@ -1,6 +1,6 @@
 //! A model's settings as fields of a request, and those that no request may carry.
 
-use evalsweep_grid::{Model, Schema, Want};
+use evalsweep_grid::{Model, Schema, Tier, Want};
 use serde_json::Value;
 
 use super::{Call, Dialect, Vendor, anthropic};
@@ -10,6 +10,8 @@ const PROMPT: &str = "the grid decides the model and the prompt";
 const CAP: &str = "set the model's `max_tokens`, which the budget counts";
 const CUT: &str = "it could cut a prompt silently";
 const SAMPLES: &str = "use `seeds` for several samples";
+/// OpenAI and Bedrock take no more.
+const MOST_STOPS: usize = 4;
 
 /// Paths in a request that `extra` may not set.
 const RESERVED: &[(&[&str], &str)] = &[
@@ -25,6 +27,7 @@ const RESERVED: &[(&[&str], &str)] = &[
     (&["max_output_tokens"], CAP),
     (&["generationConfig", "maxOutputTokens"], CAP),
     (&["options", "num_predict"], CAP),
+    (&["inferenceConfig", "maxTokens"], CAP),
     (&["truncate_prompt_tokens"], CUT),
     (&["truncation"], CUT),
     (&["truncate"], CUT),
@@ -35,7 +38,10 @@ const RESERVED: &[(&[&str], &str)] = &[
 
 /// Why no call to the model can work, if so.
 pub(crate) fn check(dialect: Dialect, model: &Model) -> Result<(), String> {
-    let name_is_in_path = matches!(dialect, Dialect::Gemini | Dialect::Chat(Vendor::Azure));
+    let name_is_in_path = matches!(
+        dialect,
+        Dialect::Gemini | Dialect::Chat(Vendor::Azure) | Dialect::Converse | Dialect::Vertex
+    );
     if model.wire_name().is_empty() {
         return Err("give the model's name after the endpoint and `/`".into());
     }
@@ -49,12 +55,54 @@ pub(crate) fn check(dialect: Dialect, model: &Model) -> Result<(), String> {
             return Err(format!("`extra` may not set `{}`: {reason}", path.join(".")));
         }
     }
-    let takes_no_budget =
-        dialect == model.provider().dialect && model.provider().least_thinking.is_none();
+    if dialect == Dialect::Chat(Vendor::SelfHosted) {
+        return Ok(());
+    }
+    check_sampling(model)?;
+    check_thinking(dialect, model)
+}
+
+fn check_sampling(model: &Model) -> Result<(), String> {
+    let is_tempered = model.settings.temperature.is_some_and(|it| it != 1.0);
+    if model.quirks.one_sampler
+        && is_tempered
+        && model.settings.top_p.is_some()
+        && !model.ignores("top_p")
+    {
+        return Err("it takes `temperature` or `top_p`, not both; to sample by `top_p`, set `temperature = 1`".into());
+    }
+    Ok(())
+}
+
+fn check_thinking(dialect: Dialect, model: &Model) -> Result<(), String> {
+    let (budget, effort) =
+        (model.settings.thinking_budget, model.settings.reasoning_effort.as_deref());
+    let level = if budget == Some(0) { Some("none") } else { effort };
+    if let Some(level) =
+        level.filter(|level| model.quirks.refused_efforts.iter().any(|it| it == level))
+    {
+        return Err(match level {
+            "none" => "its thinking cannot be turned off; choose a low `reasoning_effort`".into(),
+            level => format!("it takes no `reasoning_effort` of `{level}`; choose another"),
+        });
+    }
+    let takes_no_budget = match dialect {
+        Dialect::Converse => !model.is_claude(),
+        Dialect::Ollama => budget > Some(0),
+        _ => model.provider().least_thinking.is_none(),
+    };
+    let is_gemini = matches!(dialect, Dialect::Gemini | Dialect::Vertex);
     match dialect {
-        Dialect::Anthropic => anthropic::check(model),
-        _ if takes_no_budget && model.settings.thinking_budget.is_some() => {
+        _ if takes_no_budget && budget.is_some() => {
             Err("its provider takes no `thinking_budget`; set `reasoning_effort`".into())
+        }
+        Dialect::Anthropic => anthropic::check(model),
+        Dialect::Converse | Dialect::Vertex if model.is_claude() => anthropic::check(model),
+        _ if budget.is_some() && effort.is_some() => {
+            Err("it takes `thinking_budget` or `reasoning_effort`, not both".into())
+        }
+        _ if is_gemini && matches!(effort, Some("xhigh" | "max")) => {
+            Err("its highest `reasoning_effort` is `high`".into())
         }
         _ => Ok(()),
     }
@@ -66,7 +114,11 @@ impl Call<'_> {
     }
 
     pub(super) fn temperature(&self) -> Option<f64> {
-        self.model.settings.temperature.filter(|_| self.takes("temperature"))
+        let yields_to_top_p = self.model.quirks.one_sampler && self.top_p().is_some();
+        self.model
+            .settings
+            .temperature
+            .filter(|it| self.takes("temperature") && !(yields_to_top_p && *it == 1.0))
     }
 
     pub(super) fn top_p(&self) -> Option<f64> {
@@ -78,11 +130,18 @@ impl Call<'_> {
         stops.map(String::as_str).filter(|stop| !stop.is_empty())
     }
 
-    /// The stop sequences to send.
+    /// The tier to ask for. A batch has a price of its own.
+    pub(super) fn tier(&self) -> Option<&'static str> {
+        (self.model.tier != Tier::Standard && !self.batched).then(|| self.model.tier.name())
+    }
+
+    /// The stop sequences to send. The others are applied to the reply.
     pub(super) fn stop(&self) -> Option<Vec<&str>> {
         let mut stops = Vec::new();
-        for stop in self.stops() {
-            if !stops.contains(&stop) {
+        let most = if self.model.provider().hosted { MOST_STOPS } else { usize::MAX };
+        for stop in self.stops().filter(|stop| !(self.model.is_claude() && stop.trim().is_empty()))
+        {
+            if !stops.contains(&stop) && stops.len() < most {
                 stops.push(stop);
             }
         }
@@ -100,8 +159,8 @@ impl Call<'_> {
 
     pub(super) fn schema(&self) -> Option<&Schema> {
         match &self.request.want {
-            Want::Json(schema) => Some(schema),
-            Want::Text | Want::Embeddings => None,
+            Want::Json(schema) if !self.without.schema => Some(schema),
+            _ => None,
         }
     }
 

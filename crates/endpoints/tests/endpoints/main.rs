@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "clippy does not count helpers as test code")]
 
 mod batches;
+mod clouds;
 mod errors;
 #[cfg(unix)]
 mod programs;
@@ -11,3 +12,4 @@ mod security;
 mod servers;
 mod setup;
 mod support;
+mod vendors;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use serde_json::{Map, Value};
 
-use crate::{DatasetSource, Labels, Limit, Price, Selection, Settings};
+use crate::{DatasetSource, Labels, Limit, Price, Selection, Settings, Tier};
 
 /// Models, context modes, datasets and seeds. Flags may supply any key that is left out.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -45,11 +45,13 @@ pub struct Document {
     pub retry_truncated: Option<u32>,
     /// Use providers' half-price batch APIs
     pub batch: Option<bool>,
+    /// flex costs half and may wait for minutes; priority costs about double. For the models that have it
+    pub tier: Option<Tier>,
     /// Run items that share a history together, so that a prompt cache serves them [default: true]
     pub prefix_order: Option<bool>,
     /// Retries of each call [default: 6]
     pub retries: Option<u32>,
-    /// The time allowed for each attempt [default: 600]
+    /// The time allowed for each attempt [default: 600, and 1800 on the flex tier]
     #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 86_400))]
     pub timeout_seconds: Option<f64>,
     /// The most that the run may spend, across resumes
@@ -70,7 +72,7 @@ pub struct Document {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[schemars(extend("x-short" = "id"))]
 pub struct ModelEntry {
-    /// endpoint/model, as in openai/gpt-4.1
+    /// endpoint/model, as in openai/gpt-5.4
     #[schemars(length(min = 1))]
     pub id: String,
     /// What results call it [default: the id]
@@ -89,6 +91,8 @@ pub struct ModelEntry {
     pub price: Option<Price>,
     /// Use the provider's half-price batch API
     pub batch: Option<bool>,
+    /// The provider's tier for its live calls
+    pub tier: Option<Tier>,
     #[serde(default)]
     pub quirks: QuirksEntry,
 }
@@ -105,6 +109,12 @@ pub struct QuirksEntry {
     pub adaptive_thinking: Option<bool>,
     /// It caches only what is marked
     pub explicit_cache: Option<bool>,
+    /// It takes a thinking budget, though its provider's newer models do not
+    pub thinking_budget: Option<bool>,
+    /// It takes temperature or top_p, but not both
+    pub one_sampler: Option<bool>,
+    /// The values of reasoning_effort that it does not take
+    pub refused_efforts: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

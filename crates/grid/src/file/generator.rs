@@ -18,12 +18,13 @@ use super::{
 use crate::{Grid, Role};
 
 /// The grid's keys that a generator takes too.
-const GRID_KEYS: [&str; 8] = [
+const GRID_KEYS: [&str; 9] = [
     "name",
     "temperature",
     "top_p",
     "max_tokens",
     "retries",
+    "tier",
     "timeout_seconds",
     "budget_usd",
     "limits",

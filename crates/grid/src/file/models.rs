@@ -4,7 +4,7 @@ use super::{
     BadKey,
     document::{ModelEntry, QuirksEntry},
 };
-use crate::{Label, Model, Quirks, catalogue, provider};
+use crate::{Label, Model, Price, Quirks, Tier, catalogue, provider};
 
 const HOSTED_CAP: u32 = 4096;
 const SELF_HOSTED_CAP: u32 = 1024;
@@ -15,7 +15,7 @@ const DEEP_REASONING_CAP: u32 = 32_768;
 pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, BadKey> {
     BadKey::unless(!entry.name().is_empty(), "name", "must not be empty")?;
     let id = provider::canonical_id(entry.id.trim()).ok_or_else(|| {
-        let example = "as in `openai/gpt-4.1`, `vllm/Qwen/Qwen3-32B` or `baseline/random`";
+        let example = "as in `openai/gpt-5.4`, `vllm/Qwen/Qwen3-32B` or `baseline/random`";
         BadKey::new("id", format!("`{}` must be written endpoint/model, {example}", entry.id))
     })?;
     let mut model = Model { id, name: entry.name().to_owned(), ..Model::default() };
@@ -33,7 +33,12 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
     }
     let listing = catalogue::listing(&model.id);
     model.window = entry.window.or(listing.window);
-    model.price = entry.price.or(listing.price);
+    let listed = listing.price.clone().unwrap_or_default();
+    model.price = entry.price.or(listing.price).map(|price| Price {
+        flex_factor: price.flex_factor.or(listed.flex_factor),
+        priority_factor: price.priority_factor.or(listed.priority_factor),
+        ..price
+    });
     model.batch = entry.batch.unwrap_or(false);
     model.settings = entry.settings;
     model.settings.temperature.get_or_insert(0.0);
@@ -42,6 +47,47 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
     check_thinking(&model)?;
     warnings.extend(unsent_fields(&model));
     Ok(model)
+}
+
+/// A model's own tier is sent whatever the catalogue says; the grid's only where it is known to exist.
+pub fn tier(
+    model: &Model,
+    own: Option<Tier>,
+    of_grid: Option<Tier>,
+    warnings: &mut Vec<String>,
+) -> Result<Tier, BadKey> {
+    let in_extra = ["service_tier", "serviceTier"]
+        .iter()
+        .find_map(|key| model.settings.extra.get(*key)?.as_str());
+    match (in_extra.map(Tier::named), own, of_grid) {
+        (Some(tier), own, _) => {
+            BadKey::unless(
+                own.is_none_or(|own| own == tier),
+                "tier",
+                "`extra` names another tier; keep one of them",
+            )?;
+            Ok(tier)
+        }
+        (None, Some(tier), _) => {
+            let exists = tier == Tier::Standard
+                || model.provider().tiers.contains(&tier)
+                    && !(model.is_claude() && model.endpoint() == "vertex_ai");
+            BadKey::unless(
+                exists,
+                "tier",
+                &format!("{} has no {} tier; leave `tier` out", model.id, tier.name()),
+            )?;
+            Ok(tier)
+        }
+        (None, None, Some(tier)) if catalogue::has_tier(&model.id, tier) => Ok(tier),
+        (None, None, tier) => {
+            let lacking = tier.filter(|_| model.provider().hosted);
+            warnings.extend(lacking.map(|tier| {
+                format!("{} has no {} tier, and runs on the standard one", model.name, tier.name())
+            }));
+            Ok(Tier::Standard)
+        }
+    }
 }
 
 /// Unasked, a reply is retried only where that costs no money and the user has set no cap.
@@ -87,7 +133,9 @@ fn default_cap(model: &Model) -> u32 {
 }
 
 fn quirks(model: &Model, mut listed: Quirks, entry: QuirksEntry) -> Quirks {
-    if !model.provider().samples_while_reasoning && catalogue::reasons(&model.id, &model.settings) {
+    let samples_while_reasoning =
+        model.provider().samples_while_reasoning && !(model.provider().hosted && model.is_claude());
+    if !samples_while_reasoning && catalogue::reasons(&model.id, &model.settings) {
         listed.refuses.extend(["temperature".to_owned(), "top_p".to_owned()]);
         listed.refuses.sort();
         listed.refuses.dedup();
@@ -97,6 +145,9 @@ fn quirks(model: &Model, mut listed: Quirks, entry: QuirksEntry) -> Quirks {
         responses_api: entry.responses_api.unwrap_or(listed.responses_api),
         adaptive_thinking: entry.adaptive_thinking.unwrap_or(listed.adaptive_thinking),
         explicit_cache: entry.explicit_cache.unwrap_or(listed.explicit_cache),
+        thinking_budget: entry.thinking_budget.unwrap_or(listed.thinking_budget),
+        one_sampler: entry.one_sampler.unwrap_or(listed.one_sampler),
+        refused_efforts: entry.refused_efforts.unwrap_or(listed.refused_efforts),
     }
 }
 

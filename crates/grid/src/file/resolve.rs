@@ -9,13 +9,15 @@ use super::{
     sweep::{Combination, Sweep},
 };
 use crate::{
-    ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection, labelled,
+    ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection, Tier, labelled,
     provider::{self, Provider},
     text::suggestion,
 };
 
 const DEFAULT_RETRIES: u32 = 6;
 const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
+/// A call may queue for a quarter of an hour before it starts.
+const FLEX_TIMEOUT_SECONDS: f64 = 1800.0;
 
 pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
     let (sweep, mut warnings) = (Sweep::new(&document.sweep)?, Vec::new());
@@ -37,7 +39,12 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
                 &format!("{key}.retry_truncated"),
                 only_tested,
             )?;
-            let helper = model(entry, &key, &document, &mut warnings)?;
+            let tier = entry.tier.or((role == Role::Embedder).then_some(Tier::Standard));
+            let window = entry.window;
+            let mut helper = model(ModelEntry { tier, ..entry }, &key, &document, &mut warnings)?;
+            if role == Role::Summarizer {
+                helper.window = window.or_else(|| crate::catalogue::summary_window(&helper.id));
+            }
             BadKey::unless(!helper.is_built_in(), &key, "must be a real model, not a baseline")?;
             grid.helpers.insert(role, helper);
         }
@@ -109,7 +116,31 @@ fn tested_models(
         }
     }
     check_list("models", document.models.iter().map(ModelEntry::name), "give each its own `name`")?;
+    check_distinct(&models)?;
     Ok(models)
+}
+
+/// Two models that differ only in what is never sent would be one, under two names.
+fn check_distinct(models: &[Model]) -> Result<(), BadKey> {
+    let mut seen = std::collections::HashMap::new();
+    for model in models.iter().filter(|model| !model.is_built_in()) {
+        let (unsent, sent): (Vec<_>, Vec<_>) =
+            model.settings.keys().into_iter().partition(|(setting, _)| model.ignores(setting));
+        let (first, first_unsent) =
+            seen.entry((&model.id, sent)).or_insert((model, unsent.clone()));
+        if let Some((setting, _)) = unsent
+            .iter()
+            .chain(&*first_unsent)
+            .find(|it| !(unsent.contains(it) && first_unsent.contains(it)))
+        {
+            let problem = format!(
+                "{} and {} differ only in `{setting}`, which {} does not take; keep one of them",
+                first.name, model.name, model.id
+            );
+            return Err(BadKey::new("models", problem));
+        }
+    }
+    Ok(())
 }
 
 fn not_swept(name: &str, reason: &str, setting: &str) -> String {
@@ -153,9 +184,9 @@ fn variant(
     }
 }
 
-/// `--batch` on a mixed grid leaves the user's own servers and programs live.
+/// `--batch` on a mixed grid leaves live what has no batch API.
 fn takes_grid_batch(entry: &ModelEntry) -> bool {
-    provider::canonical_id(entry.id.trim()).is_some_and(|id| Provider::of(&id).hosted)
+    provider::canonical_id(entry.id.trim()).is_some_and(|id| Provider::of(&id).batch.is_some())
 }
 
 pub fn model(
@@ -164,8 +195,13 @@ pub fn model(
     document: &Document,
     warnings: &mut Vec<String>,
 ) -> Result<Model, BadKey> {
-    let model = models::resolve(entry, warnings).map_err(|bad| bad.under(key))?;
-    let unpriced = model.price.is_none() && model.provider().hosted;
+    let own_tier = entry.tier;
+    let mut model = models::resolve(entry, warnings).map_err(|bad| bad.under(key))?;
+    model.tier =
+        models::tier(&model, own_tier, document.tier, warnings).map_err(|bad| bad.under(key))?;
+    let waits = model.tier == Tier::Flex && document.timeout_seconds.is_none();
+    model.timeout_seconds = waits.then_some(FLEX_TIMEOUT_SECONDS);
+    let unpriced = model.price.is_none() && model.provider().hosted && !model.provider().is_cloud();
     if unpriced && document.budget_usd.is_some() {
         let problem = format!(
             "the price of {0} is not known, so `budget_usd` cannot be kept; in a grid file, write \

@@ -61,6 +61,7 @@ impl Analysis {
                 cell.breakdowns.extend(line.for_summary());
             }
             cell_warnings.extend(warnings::unanswered(&cell, tally.has_traces));
+            cell_warnings.extend(warnings::several_snapshots(&cell));
             if view.choices && !info.is_baseline(&cell.model) {
                 cell_warnings.extend(warnings::favoured_letter(&cell, &tally.letters));
             }

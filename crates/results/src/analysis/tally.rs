@@ -157,6 +157,12 @@ impl CellTally {
         totals.cache_write_tokens =
             totals.cache_write_tokens.saturating_add(row.cache_write_tokens);
         totals.output_tokens = totals.output_tokens.saturating_add(row.output_tokens);
+        totals.reasoning_tokens = totals.reasoning_tokens.saturating_add(row.reasoning_tokens);
+        if let Some(rows) = totals.served_models.get_mut(&row.served_model) {
+            *rows += 1;
+        } else if !row.served_model.is_empty() && totals.served_models.len() < MAX_CAUSES {
+            totals.served_models.insert(row.served_model.clone(), 1);
+        }
         // A unit that failed before using anything says nothing about the price.
         let used_nothing = row.input_tokens == 0 && row.output_tokens == 0;
         if row.cost_usd.is_some() || !used_nothing || row.counted_score().is_some() {

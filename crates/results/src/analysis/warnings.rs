@@ -69,6 +69,19 @@ pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> Option<String> {
     Some([&[problem.as_str()], remedies.as_slice()].concat().join("; "))
 }
 
+pub(super) fn several_snapshots(cell: &Cell) -> Option<String> {
+    let served = Vec::from_iter(
+        cell.served_models.iter().map(|(name, rows)| format!("{name} ({rows} rows)")),
+    );
+    (served.len() > 1).then(|| {
+        printable(&format!(
+            "{}: its score blends several snapshots or hosts: {}; name one in the grid",
+            place(cell),
+            served.join(", ")
+        ))
+    })
+}
+
 pub(super) fn few_clusters(dataset: &str, cells: &[Cell]) -> Option<String> {
     let scored = cells.iter().filter(|cell| cell.dataset == dataset && cell.scored > 0);
     let clusters = scored.clone().map(|cell| cell.clusters).max()?;

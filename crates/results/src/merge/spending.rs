@@ -59,7 +59,12 @@ impl Ledger {
 }
 
 fn nothing() -> Spending {
-    Spending { cost_usd: Some(0.0), saved_usd: Some(0.0), ..Spending::default() }
+    Spending {
+        cost_usd: Some(0.0),
+        saved_usd: Some(0.0),
+        list_cost_usd: Some(0.0),
+        ..Spending::default()
+    }
 }
 
 fn rows_of(source: &Source, model: &str) -> u64 {
@@ -97,6 +102,7 @@ fn scaled(line: &Spending, share: f64) -> Spending {
         cache_write_tokens: part(line.cache_write_tokens),
         output_tokens: part(line.output_tokens),
         cost_usd: line.cost_usd.map(|cost| cost * share),
+        list_cost_usd: line.list_cost_usd.map(|cost| cost * share),
         saved_usd: line.saved_usd.map(|saved| saved * share),
     }
 }
@@ -108,5 +114,6 @@ fn add(total: &mut Spending, more: &Spending) {
     total.cache_write_tokens = total.cache_write_tokens.saturating_add(more.cache_write_tokens);
     total.output_tokens = total.output_tokens.saturating_add(more.output_tokens);
     total.cost_usd = total.cost_usd.zip(more.cost_usd).map(|(a, b)| a + b);
+    total.list_cost_usd = total.list_cost_usd.zip(more.list_cost_usd).map(|(a, b)| a + b);
     total.saved_usd = total.saved_usd.zip(more.saved_usd).map(|(a, b)| a + b);
 }

@@ -40,7 +40,12 @@ fn total(lines: &[&Spending]) -> Option<String> {
     let apart = if reused.is_empty() { "" } else { ", without what was reused" };
     let complete = lines.iter().all(|line| line.cost_usd.is_some());
     let caveat = if complete { "" } else { ", not counting the models with no known price" };
-    Some(format!("Total: {}{apart}{caveat}.", dollars(known)))
+    let list: Option<f64> =
+        lines.iter().filter(|line| line.cost_usd.is_some()).map(|line| line.list_cost_usd).sum();
+    let share = list.filter(|list| *list > 0.0).map(|list| {
+        format!(" That is {} of the list price, {}.", percent(known / list), dollars(list))
+    });
+    Some(format!("Total: {}{apart}{caveat}.{}", dollars(known), share.unwrap_or_default()))
 }
 
 fn caching(lines: &[&Spending]) -> Option<String> {

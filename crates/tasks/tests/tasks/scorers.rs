@@ -111,7 +111,7 @@ fn a_stated_number_beats_a_later_one() {
             ("Answer: 16 - 3 = 13, and twice that is 26", "26"),
             ("Answer:\n1. Add them.\n2. That makes 9.", "9"),
             ("Answer: 3 pens cost $6, so five cost $10.", "10"),
-("The answer is 54 apples and 3 remain", "54"),
+            ("The answer is 54 apples and 3 remain", "54"),
         ],
     );
 }

@@ -1,0 +1,104 @@
+//! Bedrock's Converse API.
+
+use evalsweep_grid::{Reply, Tier, Usage};
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Call, anthropic, prompt::BlockStyle, reply::finish};
+use crate::{ProviderError, http::Remote};
+
+const BLOCKS: BlockStyle = BlockStyle {
+    opening: r#"{"text":"#,
+    mark: r#"},{"cachePoint":{"type":"default"}"#,
+    always: true,
+};
+const OWN_FIELDS: &str = "additionalModelRequestFields.";
+
+pub(super) fn url(remote: &Remote, model: &str) -> Url {
+    let mut url =
+        remote.url(&["model", model.strip_prefix("converse/").unwrap_or(model), "converse"]);
+    // As AWS's own clients write it.
+    url.set_path(&url.path().replace(':', "%3A"));
+    url
+}
+
+pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
+    let mut body = call.body();
+    let marks = if call.model.quirks.explicit_cache { call.marks } else { &[] };
+    Call { marks, ..*call }.write_messages(body.member("messages"), None, Some(&BLOCKS));
+    body.set("system", call.system().map(|text| json!([{"text": text}])))
+        .set("inferenceConfig.maxTokens", call.max_tokens)
+        .set("inferenceConfig.stopSequences", call.stop())
+        .set("serviceTier.type", call.tier());
+    let (temperature, top_p) = match call.model.is_claude() {
+        true => anthropic::set_thinking(&mut body, OWN_FIELDS, call),
+        false => {
+            body.set(&format!("{OWN_FIELDS}reasoning_effort"), call.effort());
+            (call.temperature(), call.top_p())
+        }
+    };
+    body.set("inferenceConfig.temperature", temperature).set("inferenceConfig.topP", top_p);
+    body.merge(&call.model.settings.extra);
+    body.finish()
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Response {
+    output: Value,
+    stop_reason: String,
+    #[serde(default)]
+    usage: Tokens,
+    #[serde(default)]
+    service_tier: Value,
+    #[serde(default)]
+    trace: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Tokens {
+    /// Leaves out what was read from the cache or written to it.
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_read_input_tokens: Option<u64>,
+    cache_write_input_tokens: Option<u64>,
+    cache_details: Option<Vec<CacheWrite>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CacheWrite {
+    ttl: String,
+    input_tokens: u64,
+}
+
+pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
+    let Response { output, stop_reason, usage, service_tier, trace } =
+        serde_json::from_slice(body)?;
+    let joined = |pointer| -> String {
+        let blocks = output["message"]["content"].as_array().into_iter().flatten();
+        blocks.filter_map(|block| block.pointer(pointer)?.as_str()).collect()
+    };
+    let cached = usage.cache_read_input_tokens.unwrap_or(0);
+    let cache_write = usage.cache_write_input_tokens.unwrap_or(0);
+    let long = usage.cache_details.into_iter().flatten().find(|it| it.ttl == "1h");
+    let text = joined("/text");
+    Ok(Reply {
+        finish: finish(&stop_reason, &text)?,
+        text,
+        reasoning: joined("/reasoningContent/reasoningText/text"),
+        served_model: trace["promptRouter"]["invokedModelId"].as_str().unwrap_or_default().into(),
+        usage: Usage {
+            input: usage.input_tokens.saturating_add(cached).saturating_add(cache_write),
+            cached,
+            cache_write,
+            long_cache_write: long.map_or(0, |it| it.input_tokens),
+            output: usage.output_tokens,
+            tier: service_tier["type"].as_str().map(Tier::named),
+            ..Usage::default()
+        },
+        ..Reply::default()
+    })
+}
