@@ -59,7 +59,9 @@ def price(entry: Json) -> Json:
             found["long"] = {
                 "above_tokens": int(step[1]) * 1000,
                 "input_factor": round(cost / base, 4),
-                "output_factor": round(entry.get(key.replace("input", "output"), output) / output, 4),
+                "output_factor": round(
+                    entry.get(key.replace("input", "output"), output) / output, 4
+                ),
             }
     for tier in ("flex", "priority"):
         if cost := entry.get(f"input_cost_per_token_{tier}"):
@@ -85,7 +87,7 @@ def refused_efforts(name: str, entry: Json) -> list[str]:
 
 
 def quirks(endpoint: str, name: str, entry: Json) -> Json:
-    is_gpt = endpoint == "openai" or "openai.gpt-" in name and "oss" not in name
+    is_gpt = endpoint == "openai" or ("openai.gpt-" in name and "oss" not in name)
     refuses = []
     if entry.get("supports_sampling_params") is False or (is_gpt and reasons(name, entry)):
         refuses += ["temperature", "top_p"]
@@ -140,7 +142,9 @@ def main() -> None:
     gone += [{k: v for k, v in listings(wheel).items() if k.startswith(MAKERS)} for wheel in older]
     for earlier in gone:
         for model, listing in earlier.items():
-            models.setdefault(model, listing | {"retired": min(listing.get("retired", today), today)})
+            models.setdefault(
+                model, listing | {"retired": min(listing.get("retired", today), today)}
+            )
     source = f"USD per million tokens, as listed by litellm {newest.name.split('-')[1]} (MIT)"
     head = json.dumps({"format": 1, "date": today, "source": source})[:-1]
     compact = (",", ":")
