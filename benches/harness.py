@@ -97,6 +97,8 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.request_sizes: list[int] = []
+        self.bodies: list[bytes] | None = None
+        """Set it to a list to keep the requests."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -111,7 +113,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(404, {})
 
     def do_POST(self) -> None:
-        size = len(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        size = len(body)
+        if self.server.bodies is not None:
+            self.server.bodies.append(body)
         self.server.request_sizes.append(size)
         time.sleep(self.server.pause_seconds)
         message = {"role": "assistant", "content": "A"}

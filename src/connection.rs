@@ -15,6 +15,8 @@ use crate::{
 };
 
 const LOCAL_WAIT: Duration = Duration::from_secs(60);
+/// vLLM takes many minutes to start again with a large model.
+const SERVER_WAIT: Duration = Duration::from_secs(1800);
 
 pub struct Connection {
     pub remote: Remote,
@@ -46,12 +48,16 @@ impl Connection {
                 (Remote::new(local.link.clone(), run).with_patience(LOCAL_WAIT), Some(local))
             }
         };
-        if local.is_none() && (!args.work.endpoints.is_empty() || args.place.redis.is_some()) {
+        if local.is_none()
+            && (!args.work.endpoints.is_empty()
+                || args.work.serve.is_some()
+                || args.place.redis.is_some())
+        {
             tracing::warn!(
-                "a fleet has its own endpoints and store: --endpoint and --redis are not used"
+                "a fleet has its own endpoints and store: --endpoint, --serve and --redis are not used"
             );
         }
-        let wait_for_worker = wait.or(local.as_ref().map(|_| LOCAL_WAIT));
+        let wait_for_worker = wait.or(local.as_ref().map(|_| SERVER_WAIT));
         let (paid_models, replay_only, sources, is_known, has_reused) = Default::default();
         let reuse = args.place.reuse.clone();
         Ok(Self {
@@ -95,7 +101,7 @@ impl Connection {
     pub async fn check(&mut self, models: &[&Model]) -> Result<()> {
         let Some(local) = &self.local else { return Ok(()) };
         for (model, reason) in
-            local.unusable(models, self.wait_for_worker.unwrap_or(LOCAL_WAIT)).await
+            local.unusable(models, self.wait_for_worker.unwrap_or(SERVER_WAIT)).await
         {
             if !self.has_reused && !self.paid_models.contains(&model.id) {
                 return Err(bad_input(reason));
@@ -133,6 +139,13 @@ impl Connection {
             }
         }
         let status = self.remote.submit(spec, Start { fresh: fresh && !hold, hold: false }).await?;
+        if !status.other_weights.is_empty() {
+            // On a fleet, the right weights may yet come.
+            match self.local {
+                Some(_) => return Err(bad_input(status.other_weights.join("\n"))),
+                None => status.other_weights.iter().for_each(|reason| tracing::warn!("{reason}")),
+            }
+        }
         let name = &held.as_ref().unwrap_or(&status).set_aside_as;
         if !name.is_empty() {
             note(format_args!("The earlier checkpoint is kept as `{name}`; --name resumes it."));

@@ -15,6 +15,7 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
+use evalsweep_endpoints::Endpoints;
 use tokio::net::TcpListener;
 
 use crate::{
@@ -40,7 +41,11 @@ impl Readiness {
 }
 
 /// Must come before anything records a metric. Without an address, nothing is recorded.
-pub async fn serve(address: Option<SocketAddr>, idle: IdleSeries) -> Result<Readiness> {
+pub async fn serve(
+    address: Option<SocketAddr>,
+    idle: IdleSeries,
+    endpoints: Option<Arc<Endpoints>>,
+) -> Result<Readiness> {
     let readiness = Readiness::default();
     let Some(address) = address else { return Ok(readiness) };
     let listener = TcpListener::bind(address).await;
@@ -49,8 +54,15 @@ pub async fn serve(address: Option<SocketAddr>, idle: IdleSeries) -> Result<Read
     let metrics = Exporter::install(idle)?;
     let probed = readiness.clone();
     let text = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    let of_servers = text.clone();
     let routes = Router::new()
         .route("/metrics", get(async move || (text, metrics.render())))
+        .route(
+            "/metrics/servers",
+            get(async move || {
+                (of_servers, endpoints.map(|it| it.server_metrics()).unwrap_or_default())
+            }),
+        )
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(move || std::future::ready(probed.answer())));
     tracing::info!("serving metrics and health on http://{}", listener.local_addr()?);

@@ -58,7 +58,8 @@ impl Service {
 impl Local {
     pub async fn start(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
         let endpoints = args.work.open_endpoints()?;
-        let readiness = http::serve(args.work.http_listen, IdleSeries::Keep).await?;
+        let readiness =
+            http::serve(args.work.http_listen, IdleSeries::Keep, Some(endpoints.clone())).await?;
         // Other users of this machine can reach the port, and must not spend this user's keys.
         let token = Some(format!("{:032x}", rand::random::<u128>()));
         let config = || Config {
@@ -179,6 +180,7 @@ impl Local {
 
 fn is_offered(model: &Model, survey: &Survey) -> bool {
     survey.offers.iter().any(|offer| offer.scope == model.id || offer.scope == model.endpoint())
+        || survey.gpus.models.iter().any(|it| it.id == model.id)
 }
 
 /// The reason, and whether waiting may help.
@@ -188,8 +190,14 @@ fn why_not_offered(model: &Model, survey: &Survey) -> (String, bool) {
         return (format!("{}: {}", model.id, problem.message), problem.loading);
     }
     let prefix = format!("{}/", model.endpoint());
-    let served =
-        survey.offers.iter().map(|offer| &*offer.scope).filter(|id| id.starts_with(&prefix));
-    let hint = suggestion(&model.id, served);
+    let known = survey
+        .offers
+        .iter()
+        .map(|offer| &*offer.scope)
+        .chain(survey.gpus.models.iter().map(|it| &*it.id));
+    let hint = suggestion(&model.id, known.filter(|id| id.starts_with(&prefix)));
+    if survey.gpus.count > 0 && model.endpoint() == "vllm" {
+        return (format!("the serve file has no model `{}`{hint}", model.wire_name()), false);
+    }
     (format!("the server of `{}` does not list {}{hint}", model.endpoint(), model.id), false)
 }

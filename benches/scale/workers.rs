@@ -39,7 +39,7 @@ async fn session(link: &Link, worker: u64) -> Option<()> {
         sender.send(Reports { reports, sent }).ok()
     };
     let offers =
-        Some(Offers { offers: vec![Offer { scope: "openai".into(), ..Offer::default() }] });
+        Some(Offers { offers: vec![Offer { scope: "openai".into(), ..Offer::default() }], ..Offers::default() });
     let hello = Hello {
         worker,
         protocol: PROTOCOL,
@@ -73,7 +73,7 @@ async fn session(link: &Link, worker: u64) -> Option<()> {
                     }));
                     units.insert(ask, assign);
                 }
-                order::Kind::Grant(Grant { ask, permit }) => {
+                order::Kind::Grant(Grant { ask, permit, .. }) => {
                     let reply = Reply {
                         text: "B".into(),
                         usage: USAGE,

@@ -308,7 +308,13 @@ impl Driver {
             }
         }
         let warnings = self.warnings.iter().chain(&self.outage).cloned().collect();
-        Ok(StatusResponse { runs, workers: view.workers_up(), warnings, spec_format: SPEC_FORMAT })
+        Ok(StatusResponse {
+            runs,
+            workers: view.workers_up(),
+            warnings,
+            spec_format: SPEC_FORMAT,
+            nodes: view.gpu_nodes(),
+        })
     }
 
     fn send(&mut self, output: Output) {

@@ -62,6 +62,9 @@ pub struct Account {
     priority: Usage,
     /// `None` once a call had no price.
     pub cost: Option<f64>,
+    /// The share of cache hits by its server's own counters, as last heard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_cache_share: Option<f64>,
     /// The sum and the largest of the costs that replies have stated.
     #[serde(default)]
     stated: (f64, f64),
@@ -224,6 +227,13 @@ impl Ledger {
         };
         route.add_tokens(&reply.usage);
         self.changed = true;
+    }
+
+    pub fn note_cache_share(&mut self, payee: &Payee, share: f64) {
+        self.accounts
+            .iter_mut()
+            .filter(|it| it.payee == *payee)
+            .for_each(|it| it.server_cache_share = Some(share));
     }
 
     /// Applies a price that was added or corrected to what has been spent, as the results do.

@@ -179,6 +179,11 @@ impl Plan {
         keys.map(move |key| key.of_unit(self.entry(unit), self.seed(unit)))
     }
 
+    /// Whether any cell calls such a helper.
+    pub fn uses(&self, role: &Role) -> bool {
+        self.spec.cells.iter().any(|cell| cell.helpers.contains_key(role))
+    }
+
     /// The model that a unit reaches under this role.
     pub fn target(&self, unit: UnitId, role: &Role) -> Option<TargetId> {
         match role {

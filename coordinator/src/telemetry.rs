@@ -24,6 +24,17 @@ pub fn publish(engine: View, active_since: crate::Time, store_is_up: bool) {
     gauge!("evalsweep_workers").set(engine.workers_up());
     gauge!("evalsweep_store_up").set(u8::from(store_is_up));
     counter!("evalsweep_leases_expired_total").absolute(engine.expired_leases());
+    let (mut all, mut loading, mut idle) = (0.0, 0.0, 0.0);
+    for node in engine.gpu_nodes() {
+        (all, loading, idle) = (
+            all + f64::from(node.gpus),
+            loading + f64::from(node.loading_gpus),
+            idle + f64::from(node.idle_gpus),
+        );
+    }
+    for (state, gpus) in [("serving", all - loading - idle), ("loading", loading), ("idle", idle)] {
+        gauge!("evalsweep_gpus", "state" => state).set(gpus);
+    }
     engine.limiter.readings().for_each(publish_gate);
     for reading in engine.readings(active_since) {
         publish_progress(&reading);
@@ -54,6 +65,7 @@ fn publish_progress(RunReading { status, totals }: &RunReading) {
             (Hindrance::Batch, "batch"),
             (Hindrance::Budget, "budget"),
             (Hindrance::Refused, "refused"),
+            (Hindrance::Gpu, "gpu"),
         ] {
             let labels = [labels[0].clone(), labels[1].clone(), ("reason", name.to_owned())];
             gauge!("evalsweep_model_waiting", &labels)

@@ -63,6 +63,9 @@ pub struct WorkerArgs {
     pub link: LinkArgs,
     #[command(flatten)]
     pub work: WorkArgs,
+    /// Exit with 0 after this long with nothing to do, as a Slurm job or a Kubernetes Job should
+    #[arg(long, env = "EVALSWEEP_EXIT_WHEN_IDLE", value_parser = value_parser!(u64).range(1..), value_name = "SECONDS")]
+    pub exit_when_idle: Option<u64>,
 }
 
 #[derive(Args)]

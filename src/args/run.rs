@@ -6,11 +6,13 @@ use anyhow::Result;
 use clap::{Args, value_parser};
 use evalsweep_client::{Folder, Home};
 use evalsweep_coordinator::StoreLocation;
-use evalsweep_endpoints::{EndpointSpec, Endpoints};
+use evalsweep_endpoints::{EndpointSpec, Endpoints, ServeFile};
 use evalsweep_proto::Link;
 
 use super::{fleet::link, grid::GridArgs, socket_address};
 use crate::{environment, exit::bad_input};
+
+const USUAL_CONCURRENCY: u32 = 64;
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -40,6 +42,8 @@ pub struct PlanArgs {
     endpoint: Vec<String>,
     #[arg(long, hide = true)]
     concurrency: Option<u32>,
+    #[arg(long, hide = true)]
+    serve: Option<PathBuf>,
 }
 
 /// Where a run's output and checkpoint are.
@@ -72,7 +76,7 @@ pub struct ExecutionArgs {
     pub fresh: bool,
     #[command(flatten)]
     pub work: WorkArgs,
-    /// How long to wait for a model that nothing serves [default: 60; no limit on a fleet]
+    /// How long to wait for a model that nothing serves [default: 1800; no limit on a fleet]
     #[arg(long, env = "EVALSWEEP_WAIT_SECONDS", value_name = "SECONDS", help_heading = "Running")]
     pub wait_seconds: Option<u64>,
 }
@@ -89,9 +93,12 @@ pub struct WorkArgs {
         value_name = "NAME=URL"
     )]
     pub endpoints: Vec<String>,
-    /// The most calls in flight in this process
-    #[arg(long, env = "EVALSWEEP_CONCURRENCY", default_value = "64", value_parser = value_parser!(u32).range(1..=100_000), value_name = "N")]
-    pub concurrency: u32,
+    /// Start the models that this file lists on this machine's GPUs, as the work needs them
+    #[arg(long, env = "EVALSWEEP_SERVE", value_name = "FILE")]
+    pub serve: Option<PathBuf>,
+    /// The most calls in flight in this process [default: 64, and more while vLLM's queue has room]
+    #[arg(long, env = "EVALSWEEP_CONCURRENCY", value_parser = value_parser!(u32).range(1..=100_000), value_name = "N")]
+    pub concurrency: Option<u32>,
     /// The most memory for dataset text and prompts
     #[arg(long, env = "EVALSWEEP_MEMORY_MB", default_value = "256", value_parser = value_parser!(u32).range(1..), value_name = "MB")]
     memory_mb: u32,
@@ -129,14 +136,31 @@ impl WorkArgs {
     pub fn open_endpoints(&self) -> Result<Arc<Endpoints>> {
         let specs = self.endpoints.iter().map(|spec| spec.parse::<EndpointSpec>());
         let specs: Vec<_> = specs.collect::<Result<_, _>>().map_err(bad_input)?;
-        Ok(Arc::new(Endpoints::new(&specs, &environment::variables()).map_err(bad_input)?))
+        let env = environment::variables();
+        let mut endpoints = Endpoints::new(&specs, &env).map_err(bad_input)?;
+        if let Some(path) = &self.serve {
+            endpoints = ServeFile::read(path, &env)
+                .and_then(|file| endpoints.serving(file, &env))
+                .map_err(bad_input)?;
+        }
+        // Each call in flight is a socket, and the usual soft limit is 1,024.
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+        let raised =
+            files.current.map(|current| current.max(files.maximum.unwrap_or(u64::MAX).min(10_240)));
+        let _ = rustix::process::setrlimit(
+            rustix::process::Resource::Nofile,
+            rustix::process::Rlimit { current: raised, ..files },
+        );
+        Ok(Arc::new(endpoints))
     }
 
     pub fn worker_config(&self, link: Link, endpoints: Arc<Endpoints>) -> evalsweep_worker::Config {
         evalsweep_worker::Config {
             link,
             endpoints,
-            concurrency: self.concurrency,
+            concurrency: self.concurrency.unwrap_or(USUAL_CONCURRENCY),
+            follows_queues: self.concurrency.is_none(),
+            exit_when_idle: None,
             memory_bytes: u64::from(self.memory_mb) << 20,
             ready: Arc::default(),
         }

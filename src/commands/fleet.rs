@@ -25,7 +25,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
         )));
     }
     let stop = signals::interrupt()?;
-    let readiness = http::serve(args.http_listen, IdleSeries::Drop).await?;
+    let readiness = http::serve(args.http_listen, IdleSeries::Drop, None).await?;
     let store = match args.redis.filter(|url| !url.is_empty()) {
         Some(url) => StoreLocation::Redis { url, namespace: "fleet".to_owned() },
         None => StoreLocation::Sqlite(Folder::checkpoint_in(&args.data_dir)),
@@ -50,8 +50,11 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
 
 pub async fn worker(args: WorkerArgs) -> Result<()> {
     let drain = signals::interrupt()?;
-    let readiness = http::serve(args.work.http_listen, IdleSeries::Keep).await?;
-    let config = args.work.worker_config(args.link.link()?, args.work.open_endpoints()?);
+    let endpoints = args.work.open_endpoints()?;
+    let readiness =
+        http::serve(args.work.http_listen, IdleSeries::Keep, Some(endpoints.clone())).await?;
+    let mut config = args.work.worker_config(args.link.link()?, endpoints);
+    config.exit_when_idle = args.exit_when_idle.map(Duration::from_secs);
     readiness.follow(config.ready.clone());
     Ok(evalsweep_worker::run(config, drain).await?)
 }

@@ -2,7 +2,9 @@
 
 use evalsweep_client::Counts;
 use evalsweep_grid::Role;
-use evalsweep_proto::v1::{Hindrance, ModelStatus, RunState, RunStatus, Spending, StatusResponse};
+use evalsweep_proto::v1::{
+    GpuNode, Hindrance, ModelStatus, RunState, RunStatus, Spending, StatusResponse,
+};
 use serde_json::{Value, json};
 
 use super::format::{duration, money, table};
@@ -26,6 +28,7 @@ pub fn waiting_for(model: &ModelStatus) -> Option<&'static str> {
         Hindrance::Store => Some("store"),
         Hindrance::Budget => Some("budget"),
         Hindrance::Refused => Some("key"),
+        Hindrance::Gpu => Some("gpu"),
     }
 }
 
@@ -66,8 +69,26 @@ pub fn shortfalls(run: &RunStatus) -> Vec<String> {
 pub fn status_text(answer: &StatusResponse) -> String {
     let mut sections = vec![format!("Workers: {}. Runs: {}.", answer.workers, answer.runs.len())];
     sections.extend(answer.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    sections.extend((!answer.nodes.is_empty()).then(|| nodes_text(&answer.nodes)));
     sections.extend(answer.runs.iter().map(run_text));
     sections.join("\n\n")
+}
+
+fn nodes_text(nodes: &[GpuNode]) -> String {
+    let row = |node: &GpuNode| {
+        [
+            format!("{:016x}", node.worker),
+            node.gpus.to_string(),
+            node.idle_gpus.to_string(),
+            node.serving.join(" "),
+            node.loading.join(" "),
+        ]
+    };
+    let failures = nodes.iter().flat_map(|node| {
+        node.failures.iter().map(|failure| format!("\nOn {:016x}, {failure}", node.worker))
+    });
+    table(["worker", "GPUs", "idle", "serving", "loading"], nodes.iter().map(row).collect())
+        + &String::from_iter(failures)
 }
 
 fn run_text(run: &RunStatus) -> String {
@@ -99,7 +120,18 @@ fn run_text(run: &RunStatus) -> String {
 
 pub fn status_json(answer: &StatusResponse) -> Value {
     let runs: Vec<Value> = answer.runs.iter().map(run_json).collect();
-    json!({ "workers": answer.workers, "warnings": answer.warnings, "runs": runs })
+    let nodes = answer.nodes.iter().map(|node| {
+        json!({
+        "worker": format!("{:016x}", node.worker),
+        "gpus": node.gpus,
+        "loading_gpus": node.loading_gpus,
+        "idle_gpus": node.idle_gpus,
+        "serving": node.serving,
+        "loading": node.loading,
+        "failures": node.failures,
+        })
+    });
+    json!({ "workers": answer.workers, "warnings": answer.warnings, "runs": runs, "nodes": Value::from_iter(nodes) })
 }
 
 fn run_json(run: &RunStatus) -> Value {

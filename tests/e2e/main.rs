@@ -11,6 +11,7 @@ mod compatibility;
 mod faults;
 mod fleet;
 mod generators;
+mod gpus;
 mod hosted;
 mod input_files;
 mod lab;

@@ -47,10 +47,16 @@ impl Prepared {
     }
 }
 
-pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit) {
+pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit, weights: String) {
     let Call { callee, request, timeout, marks, affinity, failed_before } = &*prepared.call;
-    let attempt =
-        Attempt { model: &callee.model, request, timeout: *timeout, marks, affinity: *affinity };
+    let attempt = Attempt {
+        model: &callee.model,
+        request,
+        timeout: *timeout,
+        marks,
+        affinity: *affinity,
+        weights: Some(&*weights).filter(|it| !it.is_empty()),
+    };
     let started = Instant::now();
     let mut response = shared.endpoints.call(attempt).await;
     shared.records.of(&callee.model.id, |record| match &mut response.result {

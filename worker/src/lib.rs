@@ -14,7 +14,10 @@ mod record;
 mod session;
 mod unit;
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use evalsweep_endpoints::Endpoints;
 use evalsweep_proto::Link;
@@ -28,6 +31,10 @@ pub struct Config {
     pub endpoints: Arc<Endpoints>,
     /// The most calls in flight.
     pub concurrency: u32,
+    /// Lets that rise for servers whose queues show room.
+    pub follows_queues: bool,
+    /// It drains once it has had nothing to do for this long.
+    pub exit_when_idle: Option<Duration>,
     /// The most prompt text to hold for running units. The cache of dataset text adds a quarter.
     pub memory_bytes: u64,
     /// Kept true while the worker is connected and taking work.
@@ -67,7 +74,7 @@ pub async fn run(config: Config, drain: CancellationToken) -> Result<(), WorkerE
         endpoints: Arc::clone(&config.endpoints),
         outbox: Outbox::default(),
         items: Items::new(config.link.runs(), config.memory_bytes / 4),
-        offering: Offering::default(),
+        offering: Offering::new(config.follows_queues),
         drain,
     });
     offers::refresh(&shared).await;
@@ -84,8 +91,10 @@ pub async fn run(config: Config, drain: CancellationToken) -> Result<(), WorkerE
             }
         });
     })?;
-    tokio::select! {
-        result = ended => result.map_err(std::io::Error::other)?,
-        never = offers::watch(&shared) => match never {},
-    }
+    let result = tokio::select! {
+    result = ended => result,
+    never = offers::watch(&shared) => match never {},
+    };
+    shared.endpoints.stop_servers().await;
+    result.map_err(std::io::Error::other)?
 }

@@ -7,14 +7,18 @@ use std::{
     time::Duration,
 };
 
-use evalsweep_proto::v1::{Offer, Offers, report::Kind};
+use evalsweep_endpoints::Survey;
+use evalsweep_proto::v1::{Loadable, Offer, Offers, report::Kind};
 
 use crate::Shared;
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
+/// While a server fills up or loads.
+const QUICK_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Offering {
+    follows_queues: bool,
     current: Mutex<Offers>,
     /// What was last logged. Held through a survey, so that an older one never overwrites a newer.
     problems: tokio::sync::Mutex<Vec<String>>,
@@ -23,7 +27,15 @@ pub struct Offering {
 }
 
 impl Offering {
-    /// While other workers serve the model, this outbox is the only sign that this one cannot.
+    pub fn new(follows_queues: bool) -> Self {
+        Self { follows_queues, ..Self::default() }
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.with_current(|offers| offers.loadable.iter().any(|model| model.loading > 0))
+    }
+
+    /// While other workers serve the model, this log line is the only sign that this one cannot.
     pub fn note_refusal(&self, model_id: &str, reason: &str) {
         if self.refused.lock().unwrap_or_else(PoisonError::into_inner).insert(model_id.to_owned()) {
             tracing::warn!("this worker stops calling {model_id}: {reason}");
@@ -37,17 +49,25 @@ impl Offering {
 }
 
 pub async fn watch(shared: &Shared) -> Infallible {
+    let (mut is_changing, mut surveyed_at) = (true, tokio::time::Instant::now());
     loop {
-        tokio::time::sleep(SURVEY_INTERVAL).await;
-        refresh(shared).await;
+        tokio::time::sleep(QUICK_INTERVAL).await;
+        let has_queues = shared.offering.with_current(|offers| offers.extra_slots > 0);
+        if is_changing
+            || surveyed_at.elapsed() >= SURVEY_INTERVAL
+            || (has_queues && shared.outbox.unfinished().calls_and_jobs > 0)
+        {
+            (is_changing, surveyed_at) = (refresh(shared).await, tokio::time::Instant::now());
+        }
     }
 }
 
-pub async fn refresh(shared: &Shared) {
+/// Returns whether the next survey is due soon.
+pub async fn refresh(shared: &Shared) -> bool {
     let mut logged = shared.offering.problems.lock().await;
-    let survey = shared.endpoints.survey().await;
-    let problems: Vec<String> =
-        survey.problems.into_iter().map(|problem| problem.message).collect();
+    let Survey { offers, problems, gpus, queue_room, is_changing } =
+        shared.endpoints.survey().await;
+    let problems: Vec<String> = problems.into_iter().map(|problem| problem.message).collect();
     problems.iter().filter(|new| !logged.contains(new)).for_each(|new| tracing::warn!("{new}"));
     *logged = problems;
 
@@ -56,8 +76,27 @@ pub async fn refresh(shared: &Shared) {
         window: offer.window.unwrap_or(0),
         capacity: offer.capacity.unwrap_or(0),
         cache_tokens: offer.cache_tokens.unwrap_or(0),
+        server: offer.server,
+        shares_running: offer.shares_running,
+        weights: offer.weights,
+        cache_hit_share: offer.cache_hit_share,
     };
-    let offers = Offers { offers: survey.offers.into_iter().map(offer).collect() };
+    let loadable = |model: evalsweep_endpoints::Loadable| Loadable {
+        id: model.id,
+        weights: model.weights,
+        gpus: model.gpus,
+        adapter_of: model.adapter_of.unwrap_or_default(),
+        ready: model.ready,
+        loading: model.loading,
+        load_seconds: model.load_seconds.unwrap_or(0),
+        failure: model.failure.unwrap_or_default(),
+    };
+    let offers = Offers {
+        offers: offers.into_iter().map(offer).collect(),
+        extra_slots: if shared.offering.follows_queues { queue_room } else { 0 },
+        gpus: gpus.count,
+        loadable: gpus.models.into_iter().map(loadable).collect(),
+    };
     shared.offering.with_current(|current| {
         if *current != offers {
             let scopes: Vec<&str> =
@@ -67,6 +106,7 @@ pub async fn refresh(shared: &Shared) {
             shared.outbox.report(Kind::Offers(offers));
         }
     });
+    is_changing
 }
 
 /// The window that a server of this worker reports for a model.

@@ -47,6 +47,8 @@ pub struct Sessions {
     heartbeat_ms: Arc<AtomicU64>,
     connected: Cell<bool>,
     running_units: Cell<usize>,
+    /// When it was last given a unit or a batch job.
+    ordered_at: Cell<Instant>,
 }
 
 /// What ends with a connection.
@@ -69,6 +71,7 @@ impl Sessions {
             heartbeat_ms: Arc::new(FIRST_HEARTBEAT_MS.into()),
             connected: Cell::default(),
             running_units: Cell::default(),
+            ordered_at: Instant::now().into(),
         }
     }
 
@@ -98,8 +101,28 @@ impl Sessions {
         }
     }
 
+    /// Returns once `exit_when_idle` has passed with no work, and never without that setting.
+    async fn idle(&self) {
+        let Some(patience) = self.config.exit_when_idle else {
+            return std::future::pending().await;
+        };
+        loop {
+            let left = self.shared.outbox.unfinished();
+            if left.calls_and_jobs > 0 || left.unstored > 0 || self.shared.offering.is_loading() {
+                self.ordered_at.set(Instant::now());
+            }
+            if self.ordered_at.get().elapsed() > patience {
+                return;
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+
     async fn drain(&self) -> Result<(), WorkerError> {
-        self.shared.drain.cancelled().await;
+        if self.shared.drain.run_until_cancelled(self.idle()).await.is_some() {
+            tracing::info!("nothing is left to do; leaving");
+            self.shared.drain.cancel();
+        }
         self.config.ready.store(false, Ordering::Relaxed);
         self.shared.outbox.report(Kind::Draining(Draining {}));
         let mut busy_at = Instant::now();
@@ -183,7 +206,13 @@ impl Sessions {
             }
         };
         for kind in orders.orders.into_iter().filter_map(|order| order.kind) {
+            if !matches!(&kind, order::Kind::Serve(it) if it.models.is_empty())
+                && !matches!(kind, order::Kind::Welcome(_))
+            {
+                self.ordered_at.set(Instant::now());
+            }
             match kind {
+                order::Kind::Serve(serve) => self.shared.endpoints.serve(serve.models, serve.retry),
                 order::Kind::Welcome(welcome) => {
                     let every = (welcome.lease_ms / HEARTBEATS_PER_LEASE).max(10);
                     self.heartbeat_ms.store(every, Ordering::Relaxed);
@@ -229,7 +258,12 @@ impl Sessions {
         match outbox.take_prepared(grant.ask) {
             Some(call) if !self.shared.drain.is_cancelled() => {
                 outbox.call_started(&permit);
-                self.work.spawn(attempt::make(Arc::clone(&self.shared), call, permit));
+                self.work.spawn(attempt::make(
+                    Arc::clone(&self.shared),
+                    call,
+                    permit,
+                    grant.weights,
+                ));
             }
             call => {
                 outbox.report(attempt::unused(permit));

@@ -50,7 +50,7 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
             return Decision::Unreplayable;
         }
         (CallState::Buying, _) => return Decision::Park,
-        (CallState::Unbought, _) if !worker.serves(&target.model, view.now) => {
+        (CallState::Unbought, _) if !worker.serves(run.callee(ask.target), view.now) => {
             return Decision::Move;
         }
         (CallState::Unbought, _) => {}

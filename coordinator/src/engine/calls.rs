@@ -146,7 +146,7 @@ impl Engine {
                 }
                 // With the reply stored, the best guess at what it needs next is its own model.
                 let own = Some(run.plan.lanes[lease.lane].target);
-                let own = own.filter(|own| self.fleet.serves(run.plan.model(*own), now));
+                let own = own.filter(|own| self.fleet.serves(run.callee(*own), now));
                 let if_stored = own.unwrap_or(ask.target);
                 run.purchases.park(ask.key, Parked { unit, if_stored, otherwise: ask.target });
                 next_state = Some(UnitState::Parked);
@@ -189,7 +189,16 @@ impl Engine {
                         };
                         self.limiter.waited(route, now - ask.since);
                         run.turn = turn;
-                        self.out.grant(session, ask.number, &permit);
+                        let offer = self.fleet.get(worker).and_then(|it| it.offer(&target.model));
+                        if let Some(weights) = offer.and_then(|it| it.weights.first()) {
+                            run.pin(ask.target, weights, &mut self.out.writes);
+                        }
+                        self.out.grant(
+                            session,
+                            ask.number,
+                            &permit,
+                            run.callee(ask.target).weights,
+                        );
                         self.start_call(worker, Call { permit, ticket, lease: Some(ask.lease) });
                     }
                 }
@@ -251,6 +260,10 @@ impl Engine {
             (self.fleet.take_call(worker, permit), Ending::Answered(reply.0.usage));
         if let Some(run) = self.runs.get_mut(&permit.run) {
             run.store_reply(permit.key, &permit.payee, reply, call.is_some(), &mut self.out.writes);
+            let offer = self.fleet.get(worker).and_then(|it| it.offers.get(&permit.payee.id));
+            if let Some(share) = offer.and_then(|it| it.cache_hit_share) {
+                run.ledger.note_cache_share(&permit.payee, share);
+            }
         }
         self.fleet.update(worker, |worker| worker.faults.remove(&permit.payee.id));
         if let Some(call) = call {
@@ -311,7 +324,7 @@ impl Engine {
             *faults += 1;
             *faults
         });
-        let mut others = self.fleet.iter().filter(|(_, other)| other.serves(model, now));
+        let mut others = self.fleet.iter().filter(|(_, other)| other.serves(model.into(), now));
         !model.provider().hosted
             && faults >= Some(SICK_FAULTS)
             && others.any(|(_, other)| !other.faults.contains_key(&model.id))
@@ -340,8 +353,10 @@ impl Engine {
                 open().filter(|it| it.worker == Some(worker)).count() < BATCH_JOBS_PER_WORKER
             };
             let model = &self.runs[&id].batches.open[&tag].model;
-            let worker =
-                self.fleet.iter().find(|(id, worker)| worker.serves(model, now) && has_room(*id));
+            let worker = self
+                .fleet
+                .iter()
+                .find(|(id, worker)| worker.serves(model.into(), now) && has_room(*id));
             if let (Some((worker, _)), Some(run)) = (worker, self.runs.get_mut(&id))
                 && let Some(stage) = run.batches.start_job(&tag, worker)
             {

@@ -93,6 +93,7 @@ impl Engine {
         // The user may have mended a key or topped up an account.
         self.fleet.update_all(|worker| {
             worker.bans.retain(|id, _| plan.targets.iter().all(|target| target.model.id != *id));
+            worker.retry_loads();
         });
         run.set_plan(plan, &mut self.limiter, |model, meta| match meta {
             ResultMeta::Ok | ResultMeta::NoAnswer => true,
@@ -101,6 +102,7 @@ impl Engine {
         });
         run.routes.iter().for_each(|route| self.limiter.doubt(*route, now));
         run.batches.forsake_unknown(now);
+        run.unpin_unpaid(&mut self.out.writes);
         run.active_at = now;
         run.save_record(&mut self.out.writes);
         self.runs.insert(run.id, run);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use evalsweep_grid::{Digest, Model, Settings};
 use serde::{Deserialize, Serialize};
 
-use super::{SessionId, leases::LeaseId};
+use super::{SessionId, gpus::Server, leases::LeaseId};
 use crate::{RunId, Time, ledger::Permit, limiter::Ticket};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,6 +43,13 @@ pub struct Worker {
     pub memory_bytes: u64,
     /// By endpoint or model id.
     pub offers: HashMap<String, Offer>,
+    extra_slots: u32,
+    pub gpus: Gpus,
+    /// What its GPUs are to hold.
+    pub servers: Vec<Server>,
+    /// The same with adapters, as its session was last told.
+    pub told_to_serve: Option<Vec<String>>,
+    pub may_retry_loads: bool,
     /// By model id.
     pub bans: HashMap<String, Vec<Ban>>,
     /// By model id: how often its server has failed since it last answered.
@@ -60,6 +67,54 @@ pub struct Offer {
     pub window: u32,
     pub capacity: u32,
     pub cache_tokens: u64,
+    /// Equal for the models that share those servers.
+    pub server: u64,
+    pub shares_running: bool,
+    pub weights: Vec<String>,
+    pub cache_hit_share: Option<f64>,
+}
+
+pub struct Offers {
+    pub by_scope: HashMap<String, Offer>,
+    pub extra_slots: u32,
+    pub gpus: Gpus,
+}
+
+#[derive(Default)]
+pub struct Gpus {
+    pub count: u32,
+    /// What the worker can start, by id.
+    pub models: BTreeMap<String, Loadable>,
+}
+
+pub struct Loadable {
+    pub weights: String,
+    pub gpus: u32,
+    pub adapter_of: Option<String>,
+    pub ready: u32,
+    pub loading: u32,
+    pub load_seconds: Option<f64>,
+    pub failure: Option<String>,
+}
+
+/// A model, and the weights that its run has had replies from.
+#[derive(Clone, Copy)]
+pub struct Callee<'a> {
+    pub model: &'a Model,
+    pub weights: Option<&'a str>,
+}
+
+impl<'a> From<&'a Model> for Callee<'a> {
+    fn from(model: &'a Model) -> Self {
+        Self { model, weights: None }
+    }
+}
+
+impl Callee<'_> {
+    /// A server that names no weights cannot be told from any other.
+    fn accepts(self, loaded: &[String]) -> bool {
+        loaded.is_empty() || self.weights.is_none_or(|pinned| loaded.iter().any(|it| it == pinned))
+    }
 }
 
 /// Why a worker is not to call a model that it offers.
@@ -82,6 +137,8 @@ pub struct Call {
 #[derive(Debug, PartialEq)]
 pub enum Reach {
     Served,
+    /// A worker is loading it, if true, or can.
+    Loadable(bool),
     /// With the reason, if a worker is only pausing.
     Nobody(Option<String>),
     Refused(String),
@@ -110,9 +167,60 @@ impl Worker {
         })
     }
 
-    pub fn serves(&self, model: &Model, now: Time) -> bool {
-        let offered = || self.offer(model).is_some() && self.banned(model, now).is_none();
+    pub fn serves(&self, callee: Callee, now: Time) -> bool {
+        let model = callee.model;
+        let offered = || {
+            self.offer(model).is_some_and(|it| callee.accepts(&it.weights))
+                && self.banned(model, now).is_none()
+        };
         self.is_up() && (model.is_built_in() || offered())
+    }
+
+    pub fn can_load(&self, callee: Callee, now: Time) -> Option<&Loadable> {
+        let is_fit = |it: &&Loadable| {
+            it.failure.is_none() && callee.accepts(std::slice::from_ref(&it.weights))
+        };
+        self.gpus
+            .models
+            .get(&callee.model.id)
+            .filter(is_fit)
+            .filter(|_| self.is_up() && self.banned(callee.model, now).is_none())
+    }
+
+    /// What it has, or would load, under the model's name.
+    fn weights(&self, model: &Model) -> Option<&[String]> {
+        let loadable =
+            || self.gpus.models.get(&model.id).map(|it| std::slice::from_ref(&it.weights));
+        self.offer(model).map(|offer| &offer.weights[..]).or_else(loadable)
+    }
+
+    pub fn take_offers(&mut self, offers: Offers) {
+        (self.offers, self.extra_slots, self.gpus) =
+            (offers.by_scope, offers.extra_slots, offers.gpus);
+    }
+
+    /// Keeps what an earlier session or coordinator had it load.
+    pub fn adopt_servers(&mut self, now: Time) {
+        let held = self.gpus.models.iter().flat_map(|(id, it)| {
+            std::iter::repeat_n(
+                id,
+                it.ready.saturating_add(it.loading).min(self.gpus.count) as usize,
+            )
+        });
+        self.servers =
+            held.map(|id| Server { model: id.clone(), since: now, needed_at: now }).collect();
+        self.told_to_serve = None;
+    }
+
+    /// The user may have mended what kept a model from loading.
+    pub fn retry_loads(&mut self) {
+        for model in self.gpus.models.values_mut() {
+            self.may_retry_loads |= model.failure.take().is_some();
+        }
+    }
+
+    fn all_slots(&self) -> u64 {
+        u64::from(self.slots) + u64::from(self.extra_slots)
     }
 
     /// How many requests its server for this model works on at once, if that is known.
@@ -123,7 +231,7 @@ impl Worker {
     pub fn can_start_call(&self, model: &Model) -> bool {
         let to_model =
             || self.calls.values().filter(|call| call.permit.payee.id == model.id).count();
-        self.calls.len() < self.slots as usize
+        (self.calls.len() as u64) < self.all_slots()
             && self.capacity(model).is_none_or(|most| to_model() < most)
     }
 
@@ -239,7 +347,7 @@ impl Fleet {
             self.sessions.extend(worker.session().map(|new| (new, id)));
         }
         let load = worker.calls.len() as u64 + u64::from(worker.preparing);
-        let slots = u64::from(worker.slots);
+        let slots = worker.all_slots();
         let rank = (worker.is_up() && load < slots).then(|| (load * 1024 / slots) as u32);
         if worker.rank != rank {
             worker.rank.map(|old| self.free.remove(&(old, id)));
@@ -255,22 +363,58 @@ impl Fleet {
         }
     }
 
-    pub fn serves(&self, model: &Model, now: Time) -> bool {
-        self.workers.values().any(|worker| worker.serves(model, now))
+    pub fn serves(&self, callee: Callee, now: Time) -> bool {
+        self.workers.values().any(|worker| worker.serves(callee, now))
     }
 
-    pub fn reach(&self, model: &Model, now: Time) -> Reach {
-        if self.serves(model, now) {
+    /// Why the model cannot go on, if all that workers have under its name are other weights.
+    pub fn other_weights(&self, callee: Callee) -> Option<String> {
+        let pinned = callee.weights?;
+        let found =
+            Vec::from_iter(self.workers.values().filter_map(|worker| worker.weights(callee.model)));
+        let other =
+            found.first()?.first().filter(|_| !found.iter().any(|it| callee.accepts(it)))?;
+        Some(format!(
+            "this run's replies of {} came from `{pinned}`, but its server now has `{other}`; serve those weights again, \
+or give the model a new `revision` to ask anew (`any_weights = true` if the two are copies)",
+            callee.model.id
+        ))
+    }
+
+    pub fn reach(&self, callee: Callee, now: Time) -> Reach {
+        if self.serves(callee, now) {
             return Reach::Served;
         }
+        let is_loading = |worker: &Worker| {
+            let server =
+                worker.can_load(callee, now)?.adapter_of.as_ref().unwrap_or(&callee.model.id);
+            Some(worker.servers.iter().any(|it| it.model == *server))
+        };
+        if let Some(is_loading) = self.workers.values().filter_map(is_loading).max() {
+            return Reach::Loadable(is_loading);
+        }
+        if let Some(reason) = self.other_weights(callee) {
+            return Reach::Refused(reason);
+        }
         // A worker that is cut off may be back in a moment, so others' refusals are not yet final.
-        let offering = self.workers.values().filter(|worker| worker.offer(model).is_some());
-        let bans: Vec<Option<&Ban>> = offering.map(|worker| worker.banned(model, now)).collect();
-        match bans.iter().flatten().next() {
-            Some(ban) if bans.iter().all(|ban| ban.is_some_and(|ban| ban.until.is_none())) => {
-                Reach::Refused(ban.reason.clone())
+        let having = self
+            .workers
+            .values()
+            .filter(|worker| worker.weights(callee.model).is_some_and(|it| callee.accepts(it)));
+        let obstacles = Vec::from_iter(having.map(|worker| {
+            let failure =
+                worker.gpus.models.get(&callee.model.id).and_then(|it| it.failure.as_ref());
+            let ban =
+                worker.banned(callee.model, now).map(|ban| (&ban.reason, ban.until.is_none()));
+            failure.map(|reason| (reason, true)).or(ban)
+        }));
+        match obstacles.iter().flatten().next() {
+            Some((reason, _))
+                if obstacles.iter().all(|it| it.is_some_and(|(_, is_final)| is_final)) =>
+            {
+                Reach::Refused(reason.to_string())
             }
-            ban => Reach::Nobody(ban.map(|ban| ban.reason.clone())),
+            obstacle => Reach::Nobody(obstacle.map(|(reason, _)| reason.to_string())),
         }
     }
 

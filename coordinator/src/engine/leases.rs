@@ -22,6 +22,8 @@ pub struct Lease {
     pub worker: WorkerId,
     /// The target that it was sent to this worker for.
     pub target: TargetId,
+    /// That target's servers on the worker; 0 for a provider or a program.
+    pub server: u64,
     pub origin: Origin,
     pub cached_bytes: u32,
     /// The memory that it takes on the worker.
@@ -71,6 +73,7 @@ pub enum Holder {
     Run(RunId),
     Lane(RunId, LaneId),
     Worker(WorkerId),
+    Server(WorkerId, u64),
 }
 
 pub struct Leases {
@@ -144,8 +147,11 @@ impl Leases {
 }
 
 fn count(loads: &mut BTreeMap<Holder, Load>, lease: &Lease, by: i32) {
+    let server = (lease.server != 0).then_some(Holder::Server(lease.worker, lease.server));
     for holder in
         [Holder::Run(lease.run), Holder::Lane(lease.run, lease.lane), Holder::Worker(lease.worker)]
+            .into_iter()
+            .chain(server)
     {
         let load = loads.entry(holder).or_default();
         let phase = &mut load.phases[lease.phase() as usize];

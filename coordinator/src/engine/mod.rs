@@ -8,8 +8,8 @@
 //! | Module | Is |
 //! |---|---|
 //! | `queue`, `leases`, `purchases`, `batches`, `fleet`, `trails` | State machines, each with its own data |
-//! | `placement`, `admission`, `status` | Pure functions of a [`View`] of them |
-//! | `units`, `calls`, `sessions`, `commands` | The [`Engine`], passing events between them |
+//! | `placement`, `admission`, `gpus`, `status` | Pure functions of a [`View`] of them |
+//! | `units`, `calls`, `sessions`, `serving`, `commands` | The [`Engine`], passing events between them |
 //! | `wire` | Protobuf, to and from those events |
 
 mod admission;
@@ -17,11 +17,13 @@ mod batches;
 mod calls;
 mod commands;
 mod fleet;
+mod gpus;
 mod leases;
 mod placement;
 mod purchases;
 mod queue;
 mod run;
+mod serving;
 mod sessions;
 mod shard;
 mod status;
@@ -61,6 +63,8 @@ pub struct Engine {
     /// Numbers runs and turns.
     counter: u64,
     wake_at: Time,
+    /// When models were last placed on GPUs.
+    placed_at: Time,
     out: Output,
 }
 
@@ -83,6 +87,7 @@ impl Engine {
             limiter: Limiter::default(),
             counter: epoch << 40,
             wake_at: f64::INFINITY,
+            placed_at: 0.0,
             out: Output::default(),
         }
     }
@@ -109,6 +114,7 @@ impl Engine {
             self.admit_asks(now);
             self.dispatch(now);
             self.advance_batches(now);
+            self.place_models(now);
         }
         for run in self.runs.values_mut() {
             run.save_ledger(&mut self.out.writes);

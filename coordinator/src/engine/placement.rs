@@ -3,15 +3,17 @@
 //! A unit is leased only when a slot is free for it and its model's limits are about to let it
 //! call. So no worker sits on unstarted units, and a throttled model takes no slots from the rest.
 
-use evalsweep_grid::{Model, tokens};
+use std::collections::BTreeSet;
+
+use evalsweep_grid::provider::PromptCache;
 
 use super::{
     View,
-    fleet::{Worker, WorkerId},
+    fleet::{Callee, Worker, WorkerId},
     leases::{Holder, Phase},
     queue::{Lane, Origin, UnitState},
     run::Run,
-    shard::Shard,
+    shard::{self, Shard},
 };
 use crate::{
     RunId,
@@ -34,7 +36,7 @@ const LONGEST_HOLD_UP: f64 = 600.0;
 #[derive(Clone, Copy)]
 pub struct Need<'a> {
     /// Nothing for a replay.
-    model: Option<&'a Model>,
+    callee: Option<Callee<'a>>,
     /// A prompt is held twice: as blocks, and as the body of a request.
     pub bytes: u64,
     pub suspect: bool,
@@ -50,7 +52,7 @@ impl<'a> Need<'a> {
     pub fn of(run: &'a Run, unit: UnitId, target: Option<TargetId>) -> Self {
         let entry = run.plan.entry(unit);
         Self {
-            model: target.map(|target| run.plan.model(target)),
+            callee: target.map(|target| run.callee(target)),
             bytes: 2 * (u64::from(entry.history_bytes) + u64::from(entry.record_bytes)),
             suspect: run.queue.losses.get(&unit).is_some_and(|losses| *losses >= SUSPECT_LOSSES),
         }
@@ -58,14 +60,15 @@ impl<'a> Need<'a> {
 
     fn fits(self, id: WorkerId, worker: &Worker, view: View) -> bool {
         let (load, held) = (view.leases.load(Holder::Worker(id)), || view.leases.of_worker(id));
-        let has_model = |model: &Model| {
-            let for_model =
-                || held().filter(|(_, it)| view.runs[&it.run].plan.model(it.target).id == model.id);
-            worker.serves(model, view.now)
-                && worker.capacity(model).is_none_or(|most| for_model().count() < most)
+        let has_model = |callee: Callee| {
+            let offer = worker.offer(callee.model).filter(|offer| offer.capacity > 0);
+            worker.serves(callee, view.now)
+                && offer.is_none_or(|it| {
+                    view.leases.load(Holder::Server(id, it.server)).total() < it.capacity
+                })
         };
         worker.has_free_slot()
-            && self.model.is_none_or(has_model)
+            && self.callee.is_none_or(has_model)
             && (load.total() == 0 || load.bytes + self.bytes <= worker.memory_bytes)
             && !(self.suspect && held().any(|(_, lease)| lease.suspect))
     }
@@ -110,6 +113,39 @@ pub fn place(
     (pick, stuck)
 }
 
+fn cache_tokens(view: View, run: &Run, lane: LaneId, shard: ShardId) -> u64 {
+    let (units, target) = (&run.plan.lanes[lane].shards[shard], run.plan.lanes[lane].target);
+    match shard::footprint(units, &run.plan) {
+        0 => 0,
+        bytes => view.limiter.estimate(run.routes[target], bytes, 0).input,
+    }
+}
+
+/// The tokens of all shards, of any model and run, that are under way on one of a worker's servers.
+fn cache_in_use(view: View, worker: WorkerId, server: u64) -> u64 {
+    let leases = view.leases.of_worker(worker).filter(|(_, lease)| lease.server == server);
+    let mut shards = BTreeSet::from_iter(leases.filter_map(|(_, lease)| match lease.origin {
+        Origin::Shard(shard) => Some((lease.run, lease.lane, shard)),
+        Origin::Again(_) | Origin::Replay => None,
+    }));
+    for run in view.runs.values().filter(|run| run.is_active()) {
+        for (id, lane) in run.queue.lanes.iter_enumerated().filter(|(_, lane)| lane.has_fresh()) {
+            let model = run.plan.model(run.plan.lanes[id].target);
+            if view.fleet.get(worker).is_some_and(|it| {
+                it.offer(model).is_some_and(|offer| offer.server == server)
+                    && it.serves(model.into(), view.now)
+            }) {
+                let at_home = lane.open.iter().filter(|(_, shard)| shard.home == Some(worker));
+                shards.extend(at_home.map(|(shard, _)| (run.id, id, *shard)));
+            }
+        }
+    }
+    shards
+        .into_iter()
+        .map(|(run, lane, shard)| cache_tokens(view, &view.runs[&run], lane, shard))
+        .sum()
+}
+
 struct Placer<'a> {
     view: View<'a>,
     run: &'a Run,
@@ -145,7 +181,7 @@ impl Placer<'_> {
     fn replay(&self) -> Option<Pick> {
         let unit = Some(self.lane.unreplayed.start).filter(|_| !self.lane.unreplayed.is_empty())?;
         if !self.lane.is_out_of_budget()
-            && self.view.fleet.serves(self.run.plan.model(self.own), self.view.now)
+            && self.view.fleet.serves(self.run.callee(self.own), self.view.now)
         {
             return None;
         }
@@ -158,7 +194,8 @@ impl Placer<'_> {
         let room = self.room(self.own).filter(|_| self.lane.has_fresh())?;
         let patience = if upcoming.is_some() { PATIENCE } else { PATIENCE_AT_END };
         let is_ready = |shard: &Shard| {
-            self.run.queue.state(shard.next) == UnitState::Fresh && shard.is_ready(&self.run.plan)
+            self.run.queue.state(shard.next) == UnitState::Fresh
+                && (shard.is_ready(&self.run.plan) || self.gains_nothing_by_waiting(shard))
         };
         for (&id, shard) in self.lane.open.iter().filter(|(_, shard)| is_ready(shard)) {
             match self.worker_for(shard, patience) {
@@ -173,13 +210,22 @@ impl Placer<'_> {
         Some(Pick { unit: shard.next, worker, origin: Origin::Shard(self.lane.cursor) })
     }
 
+    /// Whether a reply need not end before the next call can share its prefix, or never will.
+    fn gains_nothing_by_waiting(&self, shard: &Shard) -> bool {
+        let model = self.run.plan.model(self.own);
+        let offer = shard.home.and_then(|id| self.view.fleet.get(id)?.offer(model));
+        offer.is_some_and(|it| it.shares_running)
+            || (model.cache() != PromptCache::Marked
+                && self.view.limiter.shows_no_cache(self.run.routes[self.own]))
+    }
+
     fn worker_for(&self, shard: &Shard, patience: f64) -> Option<WorkerId> {
         let (view, need) = (self.view, Need::of(self.run, shard.next, Some(self.own)));
         let home = shard.home.and_then(|id| Some((id, view.fleet.get(id)?)));
         // Without a cache at stake, moving costs only the transfer of its text.
         let patience = if shard.cacheable || patience == PATIENCE { patience } else { 0.0 };
         let patient = view.now - shard.stuck_since.unwrap_or(view.now) < patience;
-        match home.filter(|(_, worker)| worker.serves(self.run.plan.model(self.own), view.now)) {
+        match home.filter(|(_, worker)| worker.serves(self.run.callee(self.own), view.now)) {
             Some((id, worker)) if need.fits(id, worker, view) => Some(id),
             Some(_) if patient && shard.is_attached(&self.run.plan) => None,
             _ => need.free_worker(view),
@@ -193,11 +239,17 @@ impl Placer<'_> {
         if (room == 0 && cached().next().is_some()) || self.is_ahead() {
             return None;
         }
-        let size = |shard: &Shard| u64::from(plan.entry(shard.next).history_bytes);
         let cache_has_room = |id, worker: &Worker| {
-            let cache = worker.offer(plan.model(self.own)).map_or(0, |offer| offer.cache_tokens);
-            let used = || cached().filter(|open| open.home == Some(id)).map(size).sum::<u64>();
-            cache == 0 || used() == 0 || used() + size(shard) <= tokens::safe_bytes(cache)
+            let Some(offer) = worker
+                .offer(plan.model(self.own))
+                .filter(|it| it.cache_tokens > 0 && shard.bytes > 0)
+            else {
+                return true;
+            };
+            let used = cache_in_use(view, id, offer.server);
+            used == 0
+                || used + cache_tokens(view, self.run, self.id, self.lane.cursor)
+                    <= offer.cache_tokens
         };
         let need = Need::of(self.run, shard.next, Some(self.own));
         let mut free = view.fleet.free();
@@ -218,7 +270,7 @@ impl Placer<'_> {
                 && other.has_fresh()
                 && self.view.limiter.free_at(self.run.routes[plan.lanes[id].target])
                     < self.view.now + LONGEST_HOLD_UP
-                && self.view.fleet.serves(model, self.view.now)
+                && self.view.fleet.serves(self.run.callee(plan.lanes[id].target), self.view.now)
         };
         self.run.in_step
             && plan.model(self.own).price.is_some()

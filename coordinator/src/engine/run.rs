@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 
 use super::{
     batches::{Batch, Batches},
+    fleet::Callee,
     purchases::Purchases,
     queue::{Queue, UnitState},
     trails::Trails,
@@ -27,6 +28,7 @@ use crate::{
 
 const RECORD: &str = "run";
 const LEDGER: &str = "ledger";
+const WEIGHTS: &str = "weights";
 
 /// Before any call, a plan is taken to cost this much more than it looks.
 const GUESS_DOUBT: f64 = 1.5;
@@ -61,6 +63,8 @@ pub struct Run {
     pub plan: Arc<Plan>,
     pub version: u64,
     pub routes: IndexVec<TargetId, Route>,
+    /// What each own server had loaded when it was first called: by model id, and then by revision.
+    pub(super) pins: BTreeMap<String, BTreeMap<String, String>>,
     pub results: HashMap<Digest, ResultMeta>,
     pub queue: Queue,
     pub purchases: Purchases,
@@ -89,6 +93,10 @@ impl Run {
             plan: Arc::default(),
             version: 0,
             routes: IndexVec::new(),
+            pins: stored
+                .documents
+                .get(WEIGHTS)
+                .map_or(Ok(BTreeMap::new()), |json| parse_document(WEIGHTS, json))?,
             results: stored.results,
             queue: Queue::default(),
             purchases: Purchases::new(stored.calls),
@@ -103,6 +111,35 @@ impl Run {
         };
         Vec::from_iter(run.batches.open.keys().cloned()).iter().for_each(|tag| run.hold(tag));
         Ok(run)
+    }
+
+    pub fn callee(&self, target: TargetId) -> Callee<'_> {
+        let model = self.plan.model(target);
+        let pinned = self
+            .pins
+            .get(&model.id)
+            .and_then(|it| it.get(model.settings.revision.as_deref().unwrap_or_default()));
+        Callee { model, weights: pinned.map(String::as_str).filter(|_| !model.any_weights) }
+    }
+
+    /// The first weights to be called stay the model's.
+    pub fn pin(&mut self, target: TargetId, weights: &str, writes: &mut Vec<Write>) {
+        let Callee { model, weights: pinned } = self.callee(target);
+        if pinned.is_none() && !model.any_weights {
+            let (id, revision) =
+                (model.id.clone(), model.settings.revision.clone().unwrap_or_default());
+            self.pins.entry(id).or_default().insert(revision, weights.to_owned());
+            writes.push(Write::document(self.id, WEIGHTS, &self.pins));
+        }
+    }
+
+    /// Weights that never gave a reply bind nothing.
+    pub fn unpin_unpaid(&mut self, writes: &mut Vec<Write>) {
+        let before = self.pins.len();
+        self.pins.retain(|id, _| self.ledger.has_paid(id) || self.purchases.is_buying());
+        writes.extend(
+            (self.pins.len() < before).then(|| Write::document(self.id, WEIGHTS, &self.pins)),
+        );
     }
 
     /// Claims an open batch's calls, and reserves its cost.

@@ -1,10 +1,8 @@
 //! Workers coming, returning and going.
 
-use std::collections::HashMap;
-
 use super::{
     Engine, SessionId,
-    fleet::{Call, Connection, Offer, WorkerId},
+    fleet::{Call, Connection, Offers, WorkerId},
     leases::Holder,
 };
 use crate::{Time, ledger::Permit, limiter::Ending};
@@ -14,7 +12,7 @@ pub struct Hello {
     pub worker: WorkerId,
     pub slots: u32,
     pub memory_bytes: u64,
-    pub offers: HashMap<String, Offer>,
+    pub offers: Offers,
     pub permits: Vec<Permit>,
     pub batches: Vec<String>,
 }
@@ -55,8 +53,9 @@ impl Engine {
         }
         self.fleet.update(id, |worker| {
             (worker.connection, worker.heard_at) = (Connection::Up(session), now);
-            (worker.slots, worker.memory_bytes, worker.offers) =
-                (hello.slots, hello.memory_bytes, hello.offers);
+            (worker.slots, worker.memory_bytes) = (hello.slots, hello.memory_bytes);
+            worker.take_offers(hello.offers);
+            worker.adopt_servers(now);
             worker.specs.clear();
         });
         self.out.welcome(session, self.fleet.lease_seconds);

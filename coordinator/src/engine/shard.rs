@@ -19,6 +19,8 @@ const IMPATIENCE: f64 = 0.02;
 /// it have left in the cache nearly all that it could read from there.
 pub struct Shard {
     end: UnitId,
+    /// What its prompts take of a cache while they run. Nothing, if no two of them share a prefix.
+    pub bytes: u64,
     /// The unit to lease next.
     pub next: UnitId,
     pub cacheable: bool,
@@ -38,10 +40,25 @@ pub struct CacheHint {
     pub cached_bytes: u32,
 }
 
+/// Each item adds to the cache what it does not share with the one before it.
+pub fn footprint(units: &Range<UnitId>, plan: &Plan) -> u64 {
+    if units.end - 1 == units.start || !plan.cell(units.start).history.is_cacheable() {
+        return 0;
+    }
+    let added = |unit: UnitId| match unit == units.start {
+        true => plan.prompt_bytes(unit),
+        false => {
+            plan.prompt_bytes(unit).saturating_sub(plan.common_prefix(unit - 1, unit).bytes.into())
+        }
+    };
+    each(units).map(added).sum()
+}
+
 impl Shard {
     pub fn new(units: Range<UnitId>, plan: &Plan) -> Self {
         let cell = plan.cell(units.start);
         Self {
+            bytes: footprint(&units, plan),
             next: units.start,
             end: units.end,
             cacheable: cell.history.is_cacheable()

@@ -1,16 +1,18 @@
 //! What clients and metrics are told: how far each run is, and what it is waiting for.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use evalsweep_grid::{Digest, Status, text::suggestion};
-use evalsweep_proto::v1::{Hindrance, ModelStatus, Overlap, RunState, RunStatus, Spending};
+use evalsweep_proto::v1::{
+    GpuNode, Hindrance, ModelStatus, Overlap, RunState, RunStatus, Spending,
+};
 
 use super::{
     CommandError, View,
-    fleet::Reach,
+    fleet::{Loadable, Reach},
     leases::{Holder, Phase},
     queue::UnitState,
     run::Run,
@@ -116,6 +118,38 @@ impl<'a> View<'a> {
         self.fleet.iter().filter(|(_, worker)| worker.is_up()).count() as u32
     }
 
+    pub fn gpu_nodes(self) -> Vec<GpuNode> {
+        let nodes =
+            self.fleet.iter().filter(|(_, worker)| worker.gpus.count > 0).map(|(id, worker)| {
+                let servers = |count: fn(&Loadable) -> u32| {
+                    worker.gpus.models.iter().flat_map(move |model| {
+                        std::iter::repeat_n(model, count(model.1).min(worker.gpus.count) as usize)
+                    })
+                };
+                let ids = |count| servers(count).map(|(id, _)| id.clone()).collect();
+                let gpus =
+                    |count| servers(count).fold(0u32, |sum, (_, it)| sum.saturating_add(it.gpus));
+                GpuNode {
+                    worker: id.0,
+                    gpus: worker.gpus.count,
+                    loading_gpus: gpus(|it| it.loading),
+                    idle_gpus: worker
+                        .gpus
+                        .count
+                        .saturating_sub(gpus(|it| it.loading.saturating_add(it.ready))),
+                    serving: ids(|it| it.ready),
+                    loading: ids(|it| it.loading),
+                    failures: worker
+                        .gpus
+                        .models
+                        .values()
+                        .filter_map(|it| it.failure.clone())
+                        .collect(),
+                }
+            });
+        nodes.collect()
+    }
+
     pub fn expired_leases(self) -> u64 {
         self.leases.expired
     }
@@ -145,9 +179,8 @@ impl<'a> View<'a> {
     /// Whether nothing more can come of the model until the run is submitted again.
     fn is_stuck(self, run: &Run, id: LaneId) -> bool {
         let lane = &run.queue.lanes[id];
-        let refused = |target| {
-            matches!(self.fleet.reach(run.plan.model(target), self.now), Reach::Refused(_))
-        };
+        let refused =
+            |target| matches!(self.fleet.reach(run.callee(target), self.now), Reach::Refused(_));
         // Parked units wake when their call ends, unless it is in a batch that nobody may collect.
         let will_wake = lane.count(UnitState::Parked) > 0
             && (run.batches.is_empty() || !refused(run.plan.lanes[id].target));
@@ -167,6 +200,14 @@ impl<'a> View<'a> {
             in_doubt_usd: run.ledger.in_doubt(),
             grid_hash: run.plan.grid_hash,
             reused_calls: run.ledger.reused(),
+            other_weights: BTreeSet::from_iter(
+                run.plan
+                    .targets
+                    .indices()
+                    .filter_map(|it| self.fleet.other_weights(run.callee(it))),
+            )
+            .into_iter()
+            .collect(),
             ..RunStatus::default()
         }
     }
@@ -203,7 +244,11 @@ impl<'a> View<'a> {
             self.needs(run, id).chain((is_parked && !lane.is_replaying()).then_some(own));
         let unreached = needs.find_map(|target| {
             let model = run.plan.model(target);
-            match (self.fleet.reach(model, self.now), &model.id) {
+            match (self.fleet.reach(run.callee(target), self.now), &model.id) {
+                (Reach::Loadable(true), id) => Some((Hindrance::Gpu, format!("{id} is loading"))),
+                (Reach::Loadable(false), id) => {
+                    Some((Hindrance::Gpu, format!("{id} is waiting for a GPU")))
+                }
                 (Reach::Served, _) => None,
                 (Reach::Refused(reason), id) => {
                     Some((Hindrance::Refused, format!("{id} is stopped: {reason}")))
@@ -260,5 +305,8 @@ fn spending(account: &Account) -> Spending {
         output_tokens: usage.output,
         cost_usd: account.cost,
         list_cost_usd: account.list_cost(),
+        cache_unreported: usage.cached == 0
+            && !evalsweep_grid::provider::Provider::of(&account.payee.id).hosted,
+        server_cache_share: account.server_cache_share,
     }
 }

@@ -62,7 +62,12 @@ impl Engine {
             if let Origin::Again(target) = origin { target } else { run.plan.lanes[lane].target };
         let (Need { bytes, suspect, .. }, cached_bytes) =
             (Need::of(run, unit, None), cache.cached_bytes);
+        let offer = self.fleet.get(worker).and_then(|it| it.offer(run.plan.model(target)));
+        if let Some(offer) = offer.filter(|it| it.shares_running) {
+            self.limiter.make_room(run.routes[target], offer.capacity);
+        }
         let lease = Lease {
+            server: offer.map_or(0, |it| it.server),
             run: id,
             lane,
             unit,

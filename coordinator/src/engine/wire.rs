@@ -1,6 +1,6 @@
 //! Workers' reports as events, and the engine's orders as messages.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use evalsweep_grid::{Digest, Reply, provider::ObservedLimits};
@@ -12,7 +12,7 @@ use super::{
     Engine, SessionId,
     batches::{News, Stage},
     calls::{BatchLine, Failure, Scope, Wish},
-    fleet::{Connection, Offer, WorkerId},
+    fleet::{Connection, Gpus, Loadable, Offer, Offers, WorkerId},
     leases::LeaseId,
     purchases::Denial,
     run::Run,
@@ -78,7 +78,7 @@ fn take_report(engine: &mut Engine, session: SessionId, kind: Kind, now: Time) -
                 now,
             );
         }
-        Kind::Offers(given) => engine.fleet.update(worker, |it| it.offers = offers(given))?,
+        Kind::Offers(given) => engine.fleet.update(worker, |it| it.take_offers(offers(given)))?,
         Kind::Draining(_) => {
             engine.fleet.update(worker, |it| it.connection = Connection::Draining(session))?
         }
@@ -149,11 +149,45 @@ fn lease(v1::Lease { epoch, sequence }: v1::Lease) -> LeaseId {
     LeaseId { epoch, sequence }
 }
 
-fn offers(given: v1::Offers) -> HashMap<String, Offer> {
-    let offer = |v1::Offer { scope, window, capacity, cache_tokens }| {
-        (scope, Offer { window, capacity, cache_tokens })
+fn offers(given: v1::Offers) -> Offers {
+    let offer = |v1::Offer {
+                     scope,
+                     window,
+                     capacity,
+                     cache_tokens,
+                     server,
+                     shares_running,
+                     weights,
+                     cache_hit_share,
+                 }| {
+        (
+            scope,
+            Offer {
+                window,
+                capacity,
+                cache_tokens,
+                server,
+                shares_running,
+                weights,
+                cache_hit_share,
+            },
+        )
     };
-    given.offers.into_iter().map(offer).collect()
+    let loadable =
+        |v1::Loadable { id, weights, gpus, adapter_of, ready, loading, load_seconds, failure }| {
+            let [adapter_of, failure] =
+                [adapter_of, failure].map(|text: String| Some(text).filter(|it| !it.is_empty()));
+            let load_seconds = (load_seconds > 0).then(|| f64::from(load_seconds));
+            (id, Loadable { weights, gpus, adapter_of, ready, loading, load_seconds, failure })
+        };
+    Offers {
+        by_scope: given.offers.into_iter().map(offer).collect(),
+        extra_slots: given.extra_slots,
+        gpus: Gpus {
+            count: given.gpus,
+            models: given.loadable.into_iter().map(loadable).collect(),
+        },
+    }
 }
 
 fn permit(given: v1::Permit) -> Option<Permit> {
@@ -283,7 +317,17 @@ impl Output {
         self.order(session, order::Kind::Deny(v1::Deny { ask, reason, too_long }));
     }
 
-    pub(super) fn grant(&mut self, session: Option<SessionId>, ask: u64, permit: &Permit) {
+    pub(super) fn serve(&mut self, session: Option<SessionId>, models: Vec<String>, retry: bool) {
+        self.order(session, order::Kind::Serve(v1::Serve { models, retry }));
+    }
+
+    pub(super) fn grant(
+        &mut self,
+        session: Option<SessionId>,
+        ask: u64,
+        permit: &Permit,
+        weights: Option<&str>,
+    ) {
         let Permit { run, key, payee, reserved_usd, expected_usd } = permit.clone();
         let Payee { role, name: model_name, id: model_id } = payee;
         let permit = v1::Permit {
@@ -295,7 +339,14 @@ impl Output {
             reserved_usd,
             expected_usd,
         };
-        self.order(session, order::Kind::Grant(v1::Grant { ask, permit: Some(permit) }));
+        self.order(
+            session,
+            order::Kind::Grant(v1::Grant {
+                ask,
+                permit: Some(permit),
+                weights: weights.unwrap_or_default().into(),
+            }),
+        );
     }
 
     pub(super) fn batch_job(

@@ -240,6 +240,21 @@ impl Limiter {
         self.gates[route.model].learner.as_ref().is_some_and(|l| l.estimator.has_learned())
     }
 
+    pub fn shows_no_cache(&self, route: Route) -> bool {
+        self.gates[route.model].learner.as_ref().is_some_and(|it| it.estimator.shows_no_cache())
+    }
+
+    pub fn estimate(&self, route: Route, prompt_bytes: u64, output_cap: u32) -> Usage {
+        let learner = self.gates[route.model].learner.as_ref();
+        learner.map(|it| it.estimator.estimate(prompt_bytes, 0, output_cap)).unwrap_or_default()
+    }
+
+    /// A server says that it has room for so many calls.
+    pub fn make_room(&mut self, route: Route, calls: u32) {
+        let in_flight = self.in_flight(route);
+        self.learner(route).window.open_to(in_flight.saturating_add(calls));
+    }
+
     pub fn start(&mut self, route: Route, demand: Demand, now: Time) -> Result<Ticket, Refusal> {
         let estimator = &self.learner(route).estimator;
         let estimate =
@@ -317,7 +332,7 @@ impl Limiter {
         let learner = self.learner(route);
         match ending {
             Ending::Answered(usage) => {
-                learner.estimator.learn(demand.prompt_bytes, &usage);
+                learner.estimator.learn(demand.prompt_bytes, demand.cached_bytes, &usage);
                 learner.refusals.accepted(started, now);
                 // A self-hosted server queues without bound: slow replies are its only complaint.
                 let queued = demand.timeout > 0.0 && now - started > demand.timeout / 2.0;

@@ -5,11 +5,16 @@ use evalsweep_grid::{Usage, tokens};
 /// The share of an average that each reply replaces.
 const LEARNING_RATE: f64 = 0.2;
 
+/// So many calls that each miss a prefix of so many bytes show that there is no cache.
+const TELLING_MISSES: (u32, u64) = (5, 8192);
+
 /// Learns one model's tokenizer and talkativeness from its replies.
 #[derive(Debug, Default)]
 pub struct Estimator {
     /// Running averages of a call's prompt bytes, input tokens and output tokens.
     averages: Option<[f64; 3]>,
+    misses: u32,
+    has_hit: bool,
 }
 
 impl Estimator {
@@ -29,7 +34,13 @@ impl Estimator {
         }
     }
 
-    pub fn learn(&mut self, prompt_bytes: u64, usage: &Usage) {
+    pub fn shows_no_cache(&self) -> bool {
+        !self.has_hit && self.misses >= TELLING_MISSES.0
+    }
+
+    pub fn learn(&mut self, prompt_bytes: u64, cached_bytes: u64, usage: &Usage) {
+        self.has_hit |= usage.cached > 0 || usage.cache_write > 0;
+        self.misses = self.misses.saturating_add((cached_bytes >= TELLING_MISSES.1).into());
         if prompt_bytes == 0 || usage.input == 0 {
             return;
         }

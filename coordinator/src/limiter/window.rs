@@ -56,6 +56,13 @@ impl Window {
         self.size += 1.0;
     }
 
+    /// For a server whose own queue says how much it can take. A complaint still counts.
+    pub fn open_to(&mut self, size: u32) {
+        if self.ceiling.is_infinite() && self.recovery.is_none() {
+            self.size = self.size.max(size.into());
+        }
+    }
+
     /// The server turned a call away or queued it for long, so it is full with `in_flight`.
     pub fn crowded(&mut self, in_flight: u32, started: Time, now: Time) {
         self.size = self.size.min(f64::from(in_flight).max(START));

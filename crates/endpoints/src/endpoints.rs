@@ -14,6 +14,7 @@ use crate::{
     batch::Batches,
     hosted::Hosted,
     program::Programs,
+    serve::{self, Node, ServeFile},
     servers::{self, Pool},
     spec::Target,
     wire::{self, Dialect, Vendor},
@@ -22,6 +23,7 @@ use crate::{
 pub struct Endpoints {
     /// An endpoint that is known but not set up holds the reason, for whoever asks for it.
     by_name: BTreeMap<String, Result<Endpoint, SetupError>>,
+    node: Option<Node>,
 }
 
 enum Endpoint {
@@ -53,7 +55,57 @@ impl Endpoints {
                 tracing::warn!("endpoint `{name}` is left out: {error}");
             }
         }
-        Ok(Self { by_name })
+        Ok(Self { by_name, node: None })
+    }
+
+    /// Lets this process start the file's models, beside any other server of their endpoint.
+    pub fn serving(
+        mut self,
+        file: ServeFile,
+        env: &HashMap<String, String>,
+    ) -> Result<Self, SetupError> {
+        let mut pool = match self.by_name.remove(serve::ENDPOINT) {
+            Some(Ok(Endpoint::Servers(pool))) => pool,
+            Some(Ok(_)) => {
+                let reason = "--serve needs that name; give the program another".into();
+                return Err(SetupError::Spec { name: serve::ENDPOINT.into(), reason });
+            }
+            _ => Pool::new(serve::ENDPOINT, Vec::new(), env)?,
+        };
+        pool.is_managed = true;
+        self.by_name.insert(serve::ENDPOINT.into(), Ok(Endpoint::Servers(pool)));
+        Ok(Self { node: Some(Node::new(file, env)), ..self })
+    }
+
+    fn node(&self) -> Option<(&Node, &Pool)> {
+        match self.by_name.get(serve::ENDPOINT)? {
+            Ok(Endpoint::Servers(pool)) => Some((self.node.as_ref()?, pool)),
+            _ => None,
+        }
+    }
+
+    /// Sets what the GPUs are to hold, by id and once for each replica. Surveys then work towards it.
+    pub fn serve(&self, ids: Vec<String>, forget_failures: bool) {
+        if let Some(node) = &self.node {
+            node.order(ids, forget_failures);
+        }
+    }
+
+    /// Returns once the servers that this process started have ended.
+    pub async fn stop_servers(&self) {
+        if let Some((node, pool)) = self.node() {
+            node.stop(pool).await;
+        }
+    }
+
+    /// vLLM's own metrics as last read, each labelled with its server.
+    pub fn server_metrics(&self) -> String {
+        let pools = self
+            .by_name
+            .values()
+            .flatten()
+            .filter_map(|it| if let Endpoint::Servers(pool) = it { Some(pool) } else { None });
+        pools.map(Pool::metrics).collect()
     }
 
     /// Finds what would make every call to the model fail, without the network.
@@ -96,18 +148,26 @@ impl Endpoints {
 
     /// Asks self-hosted servers for their health and models. Hosted providers are never asked.
     pub async fn survey(&self) -> Survey {
+        let mut survey = Survey::default();
+        if let Some((node, pool)) = self.node() {
+            (survey.gpus, survey.is_changing) = (node.advance(pool).await, true);
+        }
         let parts = self.by_name.iter().map(async |(name, endpoint)| match endpoint {
             Ok(Endpoint::Servers(pool)) => pool.survey().await,
             Ok(Endpoint::Hosted(_) | Endpoint::Programs(_)) => {
                 let offer = |name: &str| Offer { scope: name.to_owned(), ..Offer::default() };
-                Survey { offers: servers::spellings(name).map(offer).collect(), problems: vec![] }
+                Survey {
+                    offers: servers::spellings(name).map(offer).collect(),
+                    ..Survey::default()
+                }
             }
             Err(_) => Survey::default(),
         });
-        let mut survey = Survey::default();
         for part in join_all(parts.collect::<Vec<_>>()).await {
             survey.offers.extend(part.offers);
             survey.problems.extend(part.problems);
+            survey.queue_room += part.queue_room;
+            survey.is_changing |= part.is_changing;
         }
         survey
     }

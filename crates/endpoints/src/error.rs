@@ -24,6 +24,8 @@ pub enum SetupError {
         "model `{model}` cannot be batched: its endpoint has no batch API; set `batch = false` on it"
     )]
     NoBatchApi { model: String },
+    #[error("{path}: {reason}")]
+    ServeFile { path: String, reason: String },
     #[error("model `{model}`: {reason}")]
     Model { model: String, reason: String },
 }

@@ -14,6 +14,7 @@ mod http;
 mod limits;
 mod program;
 mod saved;
+mod serve;
 mod servers;
 mod spec;
 mod wire;
@@ -27,6 +28,7 @@ pub use endpoints::Endpoints;
 pub use error::{ErrorKind, Fault, ProviderError, Recovery, SetupError};
 pub use evalsweep_grid::provider::ObservedLimits;
 pub use saved::read_saved_reply;
+pub use serve::{Gpus, Loadable, ServeFile};
 pub use spec::EndpointSpec;
 
 /// One try at one call.
@@ -39,6 +41,8 @@ pub struct Attempt<'a> {
     pub marks: &'a [u32],
     /// Calls with equal values go to the same replica or provider cache. 0 means no preference.
     pub affinity: u64,
+    /// Only a server that has loaded these may answer.
+    pub weights: Option<&'a str>,
 }
 
 #[derive(Debug)]
@@ -59,6 +63,11 @@ impl From<Result<Reply, ProviderError>> for Response {
 pub struct Survey {
     pub offers: Vec<Offer>,
     pub problems: Vec<Problem>,
+    pub gpus: Gpus,
+    /// How many calls the servers that report their queues have room for.
+    pub queue_room: u32,
+    /// Something changes quickly: such a server is filling up, or this process starts servers.
+    pub is_changing: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -71,6 +80,14 @@ pub struct Offer {
     pub capacity: Option<u32>,
     /// The size of the prompt cache, summed over replicas.
     pub cache_tokens: Option<u64>,
+    /// Equal for the models that share servers; 0 for a provider or a program.
+    pub server: u64,
+    /// Its servers queue what they cannot yet run, and share a prefix between running requests.
+    pub shares_running: bool,
+    /// What its servers say they have loaded.
+    pub weights: Vec<String>,
+    /// By their own counters, since they were first seen.
+    pub cache_hit_share: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

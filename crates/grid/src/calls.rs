@@ -29,6 +29,11 @@ pub enum CallError {
     Failed(String),
 }
 
+impl CallError {
+    /// How the reason begins where the prompt fitted, but left the reply too little room.
+    pub const WINDOW_FILLED: &str = "the prompt and the reply filled the window";
+}
+
 /// Which of a run's models a request is for.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]

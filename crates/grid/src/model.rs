@@ -36,6 +36,9 @@ pub struct Model {
     /// For its live calls. It is in no key.
     #[serde(skip_serializing_if = "is_default")]
     pub tier: Tier,
+    /// Its replies may come from servers that name other weights.
+    #[serde(skip_serializing_if = "is_default")]
+    pub any_weights: bool,
     /// In place of the grid's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<f64>,

@@ -132,6 +132,10 @@ pub struct Spending {
     pub list_cost_usd: Option<f64>,
     /// What prompt caching saved.
     pub saved_usd: Option<f64>,
+    /// Its replies count no cached tokens, so `cached_tokens` says nothing.
+    pub cache_unreported: bool,
+    /// Then, the share of hits by its server's own counters.
+    pub server_cache_share: Option<f64>,
 }
 
 impl Spending {

@@ -51,7 +51,7 @@ impl<'a> Asker<'a> {
         let prompt_tokens = first.usage.input.try_into().ok();
         match self.calls.call(Request { max_tokens: Some(cap), prompt_tokens, ..request }).await {
             // The prompt fits, as the first reply shows; only the larger cap does not.
-            Err(CallError::TooLong(_)) => Ok(first),
+            Err(CallError::TooLong(why)) if !why.contains(CallError::WINDOW_FILLED) => Ok(first),
             second => second.inspect(|_| self.retried.store(true, Relaxed)),
         }
     }

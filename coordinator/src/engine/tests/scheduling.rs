@@ -50,6 +50,31 @@ fn runs_take_turns_at_a_limit_however_many_models_each_has() {
 }
 
 #[test]
+fn gpus_load_each_model_and_its_judge_about_once_through_a_crash() {
+    let models = ["gpu/a", "gpu/b", "gpu/c", "gpu/d", "gpu/judge", "gpu/unasked"];
+    for gpus in 1..=3 {
+        let (mut world, mut worker, mut grid) =
+            (World::new(0), Worker::new(8, &models), grid(&models[..4]));
+        worker.gpus = gpus;
+        world.add_worker(worker);
+        grid.helpers.insert(evalsweep_grid::Role::Judge, super::world::model("gpu/judge"));
+        world.submit("run", grid, groups(40, 2));
+        world.run_for(7.0);
+        world.crash_coordinator();
+        world.run_out("run");
+        assert_eq!((done(&world, "run"), world.purchases.len()), (vec![80; 4], 640));
+        let loads = &world.nodes[0].worker.loads;
+        let times = |id: &str| loads.iter().filter(|it| *it == id).count();
+        assert!(
+            models[..4].iter().all(|id| times(id) == 1)
+                && times("gpu/judge") <= 4
+                && times("gpu/unasked") == 0,
+            "{loads:?}"
+        );
+    }
+}
+
+#[test]
 fn runs_share_slots_evenly() {
     let mut world = fleet(2, 4);
     world.submit("wide", grid(&["api/a", "api/b", "api/c"]), groups(500, 1));
@@ -61,8 +86,9 @@ fn runs_share_slots_evenly() {
 
 #[test]
 fn a_group_runs_on_one_worker_shortest_first_and_marks_only_what_is_read() {
-    let mut world = fleet(3, 2);
-    world.submit("run", grid(&["api/a"]), groups(12, 4));
+    let (mut world, mut grid) = (fleet(3, 2), grid(&["api/a"]));
+grid.models[0].quirks.explicit_cache = true;
+world.submit("run", grid, groups(12, 4));
     world.run_out("run");
     for group in 0..12 {
         let calls: Vec<&Purchase> =

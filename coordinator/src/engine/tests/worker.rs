@@ -10,6 +10,7 @@ use evalsweep_worker::outbox::Outbox;
 
 use crate::Time;
 
+const LOAD_SECONDS: f64 = 5.0;
 pub const PROMPT_BYTES: u64 = 4000;
 pub const USAGE: Usage = Usage {
     input: 1000,
@@ -39,6 +40,12 @@ pub struct Worker {
     pub scopes: Vec<&'static str>,
     /// Multiplies every latency.
     pub slowness: f64,
+    /// With any, it serves its scopes only while it is told to.
+    pub gpus: u32,
+    /// Every model that it was told to load, and when those that it now holds are ready.
+    pub loads: Vec<String>,
+    held: BTreeMap<String, Time>,
+    offered: Option<Offers>,
     pub outbox: Outbox,
     /// Batch jobs under way: when each ends, and with what.
     pub jobs: Vec<(Time, BatchNews)>,
@@ -68,14 +75,33 @@ impl Worker {
         self.outbox.take_reports(self.session).unwrap()
     }
 
+    fn offers(&self, now: Time) -> Offers {
+        let is_ready =
+            |scope: &str| self.gpus == 0 || self.held.get(scope).is_some_and(|at| *at <= now);
+        let offer = |scope: &&str| Offer { scope: scope.to_string(), ..Offer::default() };
+        let loadable = |id: &&str| Loadable {
+            id: id.to_string(),
+            gpus: 1,
+            ready: is_ready(id).into(),
+            loading: (self.held.contains_key(*id) && !is_ready(id)).into(),
+            ..Loadable::default()
+        };
+        Offers {
+            offers: self.scopes.iter().filter(|it| is_ready(it)).map(offer).collect(),
+            gpus: self.gpus,
+            loadable: self.scopes.iter().filter(|_| self.gpus > 0).map(loadable).collect(),
+            extra_slots: 0,
+        }
+    }
+
     pub fn begin_session(&mut self) {
         self.units.clear();
-        let offer = |scope: &&str| Offer { scope: scope.to_string(), ..Offer::default() };
+
         let hello = Hello {
             worker: self.id,
             slots: self.slots,
             memory_bytes: u64::MAX / 2,
-            offers: Some(Offers { offers: self.scopes.iter().map(offer).collect() }),
+            offers: Some(self.offered.clone().unwrap_or_else(|| self.offers(0.0))),
             ..Hello::default()
         };
         self.session = self.outbox.begin_session(hello, false);
@@ -98,9 +124,19 @@ impl Worker {
                 self.units.insert(lease, (assign, calls));
                 self.proceed(lease);
             }
+            order::Kind::Serve(Serve { models, .. }) => {
+                assert!(models.len() <= self.gpus as usize, "more models than GPUs");
+                self.held.retain(|id, _| models.contains(id));
+                for id in models {
+                    self.held.entry(id).or_insert_with_key(|id| {
+                        self.loads.push(id.clone());
+                        now + LOAD_SECONDS
+                    });
+                }
+            }
             order::Kind::Recall(recall) => drop(self.units.remove(&recall.lease.unwrap().sequence)),
             order::Kind::Replay(replay) => self.replied(replay.ask),
-            order::Kind::Grant(Grant { ask, permit }) => {
+            order::Kind::Grant(Grant { ask, permit, .. }) => {
                 let (permit, assign) = (permit.unwrap(), self.units[&ask].0.clone());
                 assert!(
                     self.scopes.iter().any(|scope| permit.model_id.starts_with(scope)),
@@ -180,6 +216,10 @@ impl Worker {
     }
 
     pub fn end_calls(&mut self, now: Time, failure: impl Fn(&Purchase) -> Option<FailureKind>) {
+        if self.gpus > 0 && self.offered != Some(self.offers(now)) {
+            self.offered = Some(self.offers(now));
+            self.report(Kind::Offers(self.offers(now)));
+        }
         for (_, news) in self.jobs.extract_if(.., |(ends, _)| *ends <= now) {
             self.outbox.report(Kind::BatchNews(news));
         }

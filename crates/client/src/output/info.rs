@@ -81,6 +81,8 @@ fn spending(grid: &Grid, spent: &v1::Spending) -> Spending {
         output_tokens: spent.output_tokens,
         cost_usd: spent.cost_usd,
         list_cost_usd: spent.list_cost_usd,
+        cache_unreported: spent.cache_unreported,
+        server_cache_share: spent.server_cache_share,
         saved_usd: model.and_then(|model| cache_saving(model.price.as_ref()?, spent)),
     }
 }

@@ -1,6 +1,7 @@
-//! Chooses a replica: the one that has the prompt's prefix cached, unless it is swamped.
+//! Chooses an engine: the one that has the prompt's prefix cached, unless it is swamped.
 
 use std::{
+    collections::HashMap,
     num::NonZeroUsize,
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -8,62 +9,80 @@ use std::{
 use lru::LruCache;
 
 const REMEMBERED_PREFIXES: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
-/// A call leaves its prefix's replica only if that has this many calls more than twice its share.
+/// A call leaves its prefix's engine only if that has this many calls more than twice its share.
 const SLACK: f64 = 4.0;
+/// Where running requests share their prefix, a whole history's calls come at once.
+const SLACK_WHEN_SHARING: f64 = 64.0;
+
+/// A replica's number, and one of its data-parallel ranks.
+pub(super) type EngineId = (u64, u32);
+
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    pub id: EngineId,
+    /// The requests that it serves at once, where that is fixed.
+    pub slots: Option<u32>,
+    pub shares_running: bool,
+}
 
 pub(super) struct Balancer(Mutex<State>);
 
 struct State {
-    loads: Vec<Load>,
-    homes: LruCache<u64, usize>,
+    loads: HashMap<EngineId, Load>,
+    homes: LruCache<u64, EngineId>,
     turn: u64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 struct Load {
     in_flight: u32,
-    /// When it was last given a new prefix. Replicas that are equally busy take turns.
+    /// When it was last given a new prefix. Engines that are equally busy take turns.
     last_turn: u64,
 }
 
 /// Counts as a call in flight until it is dropped.
 pub(super) struct Slot<'a> {
     balancer: &'a Balancer,
-    pub replica: usize,
+    pub engine: EngineId,
 }
 
 impl Balancer {
-    pub fn new(replicas: usize) -> Self {
-        let loads = vec![Load::default(); replicas];
-        Self(Mutex::new(State { loads, homes: LruCache::new(REMEMBERED_PREFIXES), turn: 0 }))
+    pub fn new() -> Self {
+        Self(Mutex::new(State {
+            loads: HashMap::new(),
+            homes: LruCache::new(REMEMBERED_PREFIXES),
+            turn: 0,
+        }))
     }
 
-    /// `candidates` are the indices of replicas, each with its capacity if that is known.
-    pub fn choose(&self, candidates: &[(usize, Option<u32>)], affinity: u64) -> Option<Slot<'_>> {
+    pub fn choose(&self, candidates: &[Candidate], affinity: u64) -> Option<Slot<'_>> {
         let mut state = self.state();
         let State { loads, homes, turn } = &mut *state;
-        let all_known = candidates.iter().all(|(_, capacity)| capacity.is_some());
-        let size = |capacity: Option<u32>| f64::from(capacity.filter(|_| all_known).unwrap_or(1));
-        let busy =
-            |&(index, capacity): &(usize, _)| f64::from(loads[index].in_flight) / size(capacity);
+        let all_known = candidates.iter().all(|it| it.slots.is_some());
+        let size = |it: &Candidate| f64::from(it.slots.filter(|_| all_known).unwrap_or(1));
+        let load = |it: &Candidate| loads.get(&it.id).copied().unwrap_or_default();
+        let busy = |it: &Candidate| f64::from(load(it).in_flight) / size(it);
         let idlest = candidates.iter().min_by(|a, b| {
-            busy(a).total_cmp(&busy(b)).then(loads[a.0].last_turn.cmp(&loads[b.0].last_turn))
+            busy(a).total_cmp(&busy(b)).then(load(a).last_turn.cmp(&load(b).last_turn))
         })?;
-        let home = homes.get(&affinity).and_then(|home| candidates.iter().find(|c| c.0 == *home));
-        let replica = match home {
-            Some(home) if busy(home) < 2.0 * busy(idlest) + SLACK / size(home.1) => home.0,
-            Some(_) => idlest.0,
-            None => {
-                if affinity != 0 {
-                    homes.put(affinity, idlest.0);
+        let slack =
+            |it: &Candidate| if it.shares_running { SLACK_WHEN_SHARING } else { SLACK } / size(it);
+        let engine =
+            match homes.get(&affinity).and_then(|home| candidates.iter().find(|it| it.id == *home))
+            {
+                Some(home) if busy(home) < 2.0 * busy(idlest) + slack(home) => home.id,
+                Some(_) => idlest.id,
+                None => {
+                    if affinity != 0 {
+                        homes.put(affinity, idlest.id);
+                    }
+                    *turn += 1;
+                    loads.entry(idlest.id).or_default().last_turn = *turn;
+                    idlest.id
                 }
-                *turn += 1;
-                loads[idlest.0].last_turn = *turn;
-                idlest.0
-            }
-        };
-        loads[replica].in_flight += 1;
-        Some(Slot { balancer: self, replica })
+            };
+        loads.entry(engine).or_default().in_flight += 1;
+        Some(Slot { balancer: self, engine })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -73,7 +92,7 @@ impl Balancer {
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        self.balancer.state().loads[self.replica].in_flight -= 1;
+        self.balancer.state().loads.entry(self.engine).or_default().in_flight -= 1;
     }
 }
 
@@ -82,24 +101,30 @@ mod tests {
     use super::*;
 
     fn spread(
-        candidates: &[(usize, Option<u32>)],
+        slots: [Option<u32>; 2],
+        shares_running: bool,
         affinities: impl Iterator<Item = u64>,
     ) -> [usize; 2] {
-        let balancer = Balancer::new(2);
-        let slots: Vec<_> = affinities.filter_map(|a| balancer.choose(candidates, a)).collect();
-        [0, 1].map(|replica| slots.iter().filter(|slot| slot.replica == replica).count())
+        let candidates = [0, 1].map(|rank| Candidate {
+            id: (1, rank),
+            slots: slots[rank as usize],
+            shares_running,
+        });
+        let balancer = Balancer::new();
+        let slots: Vec<_> = affinities.filter_map(|a| balancer.choose(&candidates, a)).collect();
+        [0, 1].map(|rank| slots.iter().filter(|slot| slot.engine.1 == rank).count())
     }
 
     #[test]
     fn new_prefixes_fill_replicas_by_their_capacity() {
-        assert_eq!(spread(&[(0, None), (1, Some(9))], 1..=16), [8, 8]);
-        assert_eq!(spread(&[(0, Some(1)), (1, Some(3))], 1..=16), [4, 12]);
+        assert_eq!(spread([None, Some(9)], false, 1..=16), [8, 8]);
+        assert_eq!(spread([Some(1), Some(3)], false, 1..=16), [4, 12]);
     }
 
     #[test]
     fn one_prefix_stays_together_until_its_replica_is_swamped() {
-        let both = [(0, None), (1, None)];
-        assert_eq!(spread(&both, std::iter::repeat_n(7, 4)), [4, 0]);
-        assert_eq!(spread(&both, std::iter::repeat_n(7, 64)), [44, 20]);
+        assert_eq!(spread([None; 2], false, std::iter::repeat_n(7, 4)), [4, 0]);
+        assert_eq!(spread([None; 2], false, std::iter::repeat_n(7, 64)), [44, 20]);
+        assert_eq!(spread([None; 2], true, std::iter::repeat_n(7, 64)), [64, 0]);
     }
 }

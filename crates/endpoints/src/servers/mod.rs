@@ -3,11 +3,13 @@
 mod balance;
 mod probe;
 mod replica;
+mod vllm;
+mod window;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
-        Arc,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -19,10 +21,10 @@ use evalsweep_grid::{
 use futures::future::join_all;
 use reqwest::Url;
 
+pub(crate) use self::replica::Replica;
 use self::{
-    balance::Balancer,
-    probe::{Inventory, Served},
-    replica::Replica,
+    balance::{Balancer, Candidate},
+    probe::Inventory,
 };
 use crate::{
     Attempt, ErrorKind, Offer, Problem, ProviderError, Response, SetupError, Survey,
@@ -53,7 +55,9 @@ fn ollama_url(address: &str) -> Result<Url, String> {
 
 pub(crate) struct Pool {
     name: String,
-    replicas: Vec<Replica>,
+    replicas: Mutex<Vec<Arc<Replica>>>,
+    /// This process adds and removes replicas, so a model that is missing may be on its way out or in.
+    pub is_managed: bool,
     balancer: Balancer,
     /// False for a default address that nobody has asked for.
     active: AtomicBool,
@@ -81,17 +85,61 @@ impl Pool {
         let ollama_slots = http::variable(env, &["OLLAMA_NUM_PARALLEL"])
             .and_then(|(_, slots)| slots.parse().ok())
             .map_or(1, |slots: u32| slots.max(1));
-        let mut replicas: Vec<Replica> = Vec::new();
+        let mut replicas: Vec<Arc<Replica>> = Vec::new();
         for url in urls {
             let base =
                 if http::last_segment(&url).is_none() { http::joined(&url, &["v1"]) } else { url };
             if replicas.iter().all(|replica| replica.remote.base != base) {
                 let remote = Remote::new(base, env, &key_variables, KeyHeader::Bearer)?;
-                replicas.push(Replica::new(remote, ollama_slots));
+                replicas.push(Replica::new(remote, ollama_slots).into());
             }
         }
-        let balancer = Balancer::new(replicas.len());
-        Ok(Self { name: name.to_owned(), replicas, balancer, active: AtomicBool::new(true) })
+        let (replicas, balancer) = (replicas.into(), Balancer::new());
+        Ok(Self {
+            name: name.to_owned(),
+            replicas,
+            is_managed: false,
+            balancer,
+            active: AtomicBool::new(true),
+        })
+    }
+
+    fn replicas(&self) -> MutexGuard<'_, Vec<Arc<Replica>>> {
+        self.replicas.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add(&self, replica: Arc<Replica>) {
+        self.replicas().push(replica);
+    }
+
+    pub fn remove(&self, replica: &Replica) {
+        self.replicas().retain(|it| it.id != replica.id);
+    }
+
+    /// Those that were healthy when last asked.
+    fn up(&self) -> Vec<(Arc<Replica>, Arc<Inventory>)> {
+        self.replicas().iter().filter_map(|it| Some((Arc::clone(it), it.health()?.ok()?))).collect()
+    }
+
+    async fn refresh(&self) -> Vec<ProviderError> {
+        let replicas = self.replicas().clone();
+        let healths = join_all(Vec::from_iter(replicas.iter().map(|it| it.refresh()))).await;
+        healths.into_iter().filter_map(Result::err).collect()
+    }
+
+    pub fn metrics(&self) -> String {
+        let mut text = String::new();
+        for (replica, inventory) in self.up() {
+            for (name, rest) in inventory
+                .metrics_text
+                .lines()
+                .filter(|it| it.starts_with("vllm:"))
+                .filter_map(|it| it.split_once('{'))
+            {
+                text += &format!("{name}{{server=\"{}\",{rest}\n", replica.id);
+            }
+        }
+        text
     }
 
     pub fn activate(&self) {
@@ -102,77 +150,129 @@ impl Pool {
         if !self.active.load(Relaxed) {
             return Survey::default();
         }
-        let (mut inventories, mut problems) = (Vec::new(), Vec::new());
-        for health in join_all(self.replicas.iter().map(Replica::refresh)).await {
-            match health {
-                Ok(inventory) => inventories.push(inventory),
-                Err(error) => problems.push(Problem {
-                    endpoint: self.name.clone(),
-                    loading: error.kind == ErrorKind::Overloaded,
-                    message: error.message,
-                }),
-            }
+        let problem = |error: ProviderError| Problem {
+            endpoint: self.name.clone(),
+            loading: error.kind == ErrorKind::Overloaded,
+            message: error.message,
+        };
+        let problems = self.refresh().await.into_iter().map(problem).collect();
+        let up = self.up();
+        let queues = Vec::from_iter(up.iter().filter_map(|(replica, inventory)| {
+            Some((replica.in_flight(), replica.queue_room(inventory)?))
+        }));
+        Survey {
+            offers: self.offers(&up),
+            problems,
+            queue_room: queues.iter().map(|(_, room)| room).sum(),
+            is_changing: queues.iter().any(|(in_flight, _)| *in_flight > 0),
+            ..Survey::default()
         }
-        Survey { offers: self.offers(&inventories), problems }
     }
 
     /// One offer for each way to write each model's id.
-    fn offers(&self, inventories: &[Arc<Inventory>]) -> Vec<Offer> {
-        let mut serving: BTreeMap<&str, Vec<(&Inventory, &Served)>> = BTreeMap::new();
-        for inventory in inventories {
+    fn offers(&self, up: &[(Arc<Replica>, Arc<Inventory>)]) -> Vec<Offer> {
+        let mut serving: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for (replica, inventory) in up {
             for (name, served) in &inventory.models {
-                serving.entry(name).or_default().push((inventory, served));
+                serving.entry(name).or_default().push((replica, inventory, served));
             }
         }
         let mut offers = Vec::new();
         for (name, replicas) in serving {
-            let window = replicas.iter().filter_map(|(_, served)| served.window).min();
-            let capacity =
-                replicas.iter().try_fold(0u32, |sum, (i, _)| sum.checked_add(i.capacity?));
-            let cache_tokens =
-                replicas.iter().try_fold(0u64, |sum, (i, _)| sum.checked_add(i.cache_tokens?));
-            offers.extend(spellings(&self.name).map(|endpoint| Offer {
-                scope: format!("{endpoint}/{name}"),
-                window,
-                capacity,
-                cache_tokens,
-            }));
+            let each = || replicas.iter();
+            let cache_use = each().map(|(replica, inventory, _)| replica.cache_use(inventory));
+            let (hits, queries) =
+                cache_use.fold((0.0, 0.0), |sum, more| (sum.0 + more.0, sum.1 + more.1));
+            let offer = Offer {
+                scope: String::new(),
+                window: each().filter_map(|(.., served)| served.window).min(),
+                capacity: each().try_fold(0u32, |sum, (replica, it, _)| {
+                    sum.checked_add(it.slots.or(replica.queue_room(it))?)
+                }),
+                cache_tokens: each()
+                    .try_fold(0u64, |sum, (_, it, _)| sum.checked_add(it.metrics.cache_tokens?)),
+                server: each().map(|(replica, ..)| replica.id).min().unwrap_or(0),
+                shares_running: each().all(|(_, inventory, _)| inventory.shares_running),
+                weights: BTreeSet::from_iter(
+                    each().filter_map(|(replica, _, served)| replica.weights(served)),
+                )
+                .into_iter()
+                .collect(),
+                cache_hit_share: (queries > 0.0)
+                    .then(|| (1000.0 * hits / queries).round() / 1000.0),
+            };
+            offers.extend(
+                spellings(&self.name)
+                    .map(|endpoint| Offer { scope: format!("{endpoint}/{name}"), ..offer.clone() }),
+            );
         }
         offers
     }
 
     pub async fn call(&self, attempt: Attempt<'_>) -> Response {
-        let name = attempt.model.wire_name();
-        let mut serving = self.serving(name);
+        let mut serving = self.serving(attempt);
         if serving.is_empty() {
-            join_all(self.replicas.iter().map(Replica::refresh)).await;
-            serving = self.serving(name);
+            self.refresh().await;
+            serving = self.serving(attempt);
         }
-        let candidates = serving.iter().map(|(index, inventory)| (*index, inventory.capacity));
-        let slot = self.balancer.choose(&candidates.collect::<Vec<_>>(), attempt.affinity);
+        let engines = serving.iter().flat_map(|(replica, it)| {
+            (0..it.metrics.engines).map(|rank| Candidate {
+                id: (replica.id, rank),
+                slots: it.slots,
+                shares_running: it.shares_running,
+            })
+        });
+        let slot = self.balancer.choose(&Vec::from_iter(engines), attempt.affinity);
         let chosen = slot.as_ref().and_then(|slot| {
-            let (index, inventory) = serving.iter().find(|(index, _)| *index == slot.replica)?;
-            Some((self.replicas.get(*index)?, inventory, inventory.models.get(name)?))
+            let (replica, inventory) =
+                serving.iter().find(|(replica, _)| replica.id == slot.engine.0)?;
+            Some((
+                replica,
+                inventory,
+                inventory.models.get(attempt.model.wire_name())?,
+                slot.engine.1,
+            ))
         });
         match chosen {
-            Some((replica, inventory, served)) => replica.call(inventory, served, attempt).await,
-            None => Err(self.unserved(name)).into(),
+            Some((replica, inventory, served, rank)) => {
+                replica.call(inventory, served, rank, attempt).await
+            }
+            None => Err(self.unserved(attempt.model.wire_name())).into(),
         }
     }
 
-    fn serving(&self, model: &str) -> Vec<(usize, Arc<Inventory>)> {
-        let up = self.replicas.iter().enumerate().filter_map(|(i, r)| Some((i, r.health()?.ok()?)));
-        up.filter(|(_, inventory)| inventory.models.contains_key(model)).collect()
+    fn serving(&self, attempt: Attempt<'_>) -> Vec<(Arc<Replica>, Arc<Inventory>)> {
+        let mut up = self.up();
+        up.retain(|(replica, inventory)| {
+            let weights = inventory
+                .models
+                .get(attempt.model.wire_name())
+                .map(|served| replica.weights(served));
+            weights.is_some_and(|weights| {
+                weights.as_deref().zip(attempt.weights).is_none_or(|(has, wanted)| has == wanted)
+            })
+        });
+        up
     }
 
     /// llama.cpp answers to any model's name, so one that is not listed is never sent.
     fn unserved(&self, model: &str) -> ProviderError {
-        let health: Result<Vec<_>, _> = self.replicas.iter().filter_map(Replica::health).collect();
+        let health: Result<Vec<_>, _> =
+            self.replicas().iter().filter_map(|it| it.health()).collect();
         match health {
             Err(down) if matches!(down.kind, ErrorKind::Unauthorized | ErrorKind::Forbidden) => {
                 ProviderError { kind: ErrorKind::Unauthorized, ..down }
             }
             Err(down) => ProviderError::new(ErrorKind::ReplicaDown, down.message),
+            Ok(inventories)
+                if self.is_managed
+                    || inventories.iter().any(|it| it.models.contains_key(model)) =>
+            {
+                ProviderError::new(
+                    ErrorKind::ReplicaDown,
+                    format!("no server has the weights of `{model}` loaded just now"),
+                )
+            }
             Ok(inventories) => {
                 let listed = inventories.iter().flat_map(|i| i.models.keys().map(String::as_str));
                 let hint = suggestion(model, listed);

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::vllm::Metrics;
 use crate::{
     ErrorKind, ProviderError,
     http::Remote,
@@ -13,18 +14,24 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct Inventory {
+#[derive(Clone)]
+pub(crate) struct Inventory {
     pub dialect: Dialect,
     /// By each name that a grid may use.
     pub models: BTreeMap<String, Served>,
-    pub capacity: Option<u32>,
-    pub cache_tokens: Option<u64>,
+    /// The requests that it serves at once, where that is fixed.
+    pub slots: Option<u32>,
+    pub shares_running: bool,
+    pub metrics: Metrics,
+    pub metrics_text: Arc<str>,
     listing: Vec<Listed>,
 }
 
-pub(super) struct Served {
+#[derive(Clone)]
+pub(crate) struct Served {
     pub id: String,
     pub window: Option<u32>,
+    pub weights: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -32,11 +39,15 @@ struct Listing {
     data: Option<Vec<Listed>>,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 struct Listed {
     id: String,
     aliases: Option<Vec<String>>,
     owned_by: Option<String>,
+    /// The path of its weights.
+    root: Option<String>,
+    /// An adapter's model.
+    parent: Option<String>,
     #[serde(default)]
     max_model_len: Value,
     #[serde(default)]
@@ -50,6 +61,7 @@ struct Details {
     window: Option<u32>,
     capacity: Option<u32>,
     cache_tokens: Option<u64>,
+    weights: Option<String>,
 }
 
 /// An error of the kind `Overloaded` means that the server is loading.
@@ -69,15 +81,40 @@ pub(super) async fn probe(
             health.success()?;
         }
     }
-    if let Some(known) = known.filter(|known| known.listing == listing) {
-        return Ok(known);
+    let is_vllm = listing.first().is_some_and(|it| it.owned_by.as_deref() == Some("vllm"));
+    let mut inventory = match known.filter(|known| known.listing == listing) {
+        Some(known) if !is_vllm => return Ok(known),
+        Some(known) => Inventory::clone(&known),
+        None => inventory(details(remote, &listing, ollama_slots).await?, listing),
+    };
+    if is_vllm {
+        let answer = remote.get(remote.sibling(&["metrics"]), TIMEOUT).await?;
+        inventory.metrics_text = String::from_utf8_lossy(&answer.body).into();
+        inventory.metrics = Metrics::read(&inventory.metrics_text);
     }
-    let details = details(remote, &listing, ollama_slots).await?;
+    match inventory.metrics.is_asleep {
+        true => Err(ProviderError::new(
+            ErrorKind::Overloaded,
+            "it is asleep, and would hold every call",
+        )),
+        false => Ok(inventory.into()),
+    }
+}
+
+fn inventory(details: Details, listing: Vec<Listed>) -> Inventory {
     let mut models = BTreeMap::new();
     for listed in &listing {
-        let window =
-            count(&listed.max_model_len).or(details.window).or(count(&listed.meta["n_ctx"]));
-        let served = || Served { id: listed.id.clone(), window };
+        let parent =
+            listing.iter().find(|it| listed.parent.as_ref() == Some(&it.id) && it.id != listed.id);
+        let base = parent.unwrap_or(listed);
+        let window = count(&base.max_model_len).or(details.window).or(count(&base.meta["n_ctx"]));
+        let roots = [Some(listed), parent].into_iter().filter_map(|it| it?.root.as_deref());
+        let roots = Some(Vec::from_iter(roots).join(" on ")).filter(|it| !it.is_empty());
+        let served = || Served {
+            id: listed.id.clone(),
+            window,
+            weights: details.weights.clone().or(roots.clone()),
+        };
         let aliases = listed.aliases.iter().flatten().map(String::as_str);
         for alias in aliases.chain(listed.id.strip_suffix(":latest")) {
             models.entry(alias.to_owned()).or_insert_with(served);
@@ -86,8 +123,18 @@ pub(super) async fn probe(
     }
     let dialect =
         if details.is_ollama { Dialect::Ollama } else { Dialect::Chat(Vendor::SelfHosted) };
-    let Details { capacity, cache_tokens, .. } = details;
-    Ok(Arc::new(Inventory { dialect, models, capacity, cache_tokens, listing }))
+    let shares_running =
+        listing.iter().any(|it| matches!(it.owned_by.as_deref(), Some("vllm" | "sglang")));
+    let metrics = Metrics { engines: 1, cache_tokens: details.cache_tokens, ..Metrics::default() };
+    Inventory {
+        dialect,
+        models,
+        slots: details.capacity,
+        shares_running,
+        metrics,
+        metrics_text: "".into(),
+        listing,
+    }
 }
 
 async fn list(remote: &Remote) -> Result<Vec<Listed>, ProviderError> {
@@ -117,13 +164,14 @@ async fn details(
             let window = count(&props["default_generation_settings"]["n_ctx"]);
             let capacity = count(&props["total_slots"]);
             let cache_tokens = window.zip(capacity).map(|(w, c)| u64::from(w) * u64::from(c));
-            Details { window, capacity, cache_tokens, ..Details::default() }
+            let weights = props["model_path"].as_str().map(String::from);
+            Details { window, capacity, cache_tokens, weights, is_ollama: false }
         }
-        Some("vllm") => {
-            let metrics = remote.get(remote.sibling(&["metrics"]), TIMEOUT).await?;
-            let cache_tokens = vllm_cache_tokens(&String::from_utf8_lossy(&metrics.body));
-            Details { cache_tokens, ..Details::default() }
-        }
+        Some("vllm") => Details::default(),
+        Some("sglang") => Details {
+            weights: json(&["get_model_info"]).await?["model_path"].as_str().map(String::from),
+            ..Details::default()
+        },
         _ if json(&["api", "version"]).await?["version"].is_string() => {
             Details { is_ollama: true, capacity: Some(ollama_slots), ..Details::default() }
         }
@@ -133,16 +181,6 @@ async fn details(
             ..Details::default()
         },
     })
-}
-
-fn vllm_cache_tokens(metrics: &str) -> Option<u64> {
-    let labels = metrics.lines().find_map(|line| line.strip_prefix("vllm:cache_config_info{"))?;
-    let label = |name: &str| -> Option<u64> {
-        let value =
-            labels.split([',', '}']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-        value?.trim_matches('"').parse().ok()
-    };
-    label("num_gpu_blocks")?.checked_mul(label("block_size")?)
 }
 
 fn count(value: &Value) -> Option<u32> {

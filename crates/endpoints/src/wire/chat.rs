@@ -27,7 +27,10 @@ pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
         marks_cache(vendor, call).then_some(&BLOCKS).or(claudes),
     );
     let cap = if vendor.is_openai() { "max_completion_tokens" } else { "max_tokens" };
-    body.set(cap, call.max_tokens).set("stop", call.stop());
+    body.set(cap, (!call.is_uncapped).then_some(call.max_tokens)).set("stop", call.stop());
+    if vendor == Vendor::SelfHosted {
+        body.set("seed", call.seed());
+    }
     set_shared_fields(&mut body, vendor, call);
     if let Some(schema) = call.schema() {
         let schema = json!({"name": schema.name, "schema": schema.schema, "strict": true});

@@ -20,6 +20,7 @@ use crate::{
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Without {
     pub cache_key: bool,
+    pub seed: bool,
     /// The schema is then part of the prompt.
     pub schema: bool,
 }
@@ -47,6 +48,7 @@ impl Without {
         }
         Self {
             cache_key: self.cache_key || says("prompt_cache_key"),
+            seed: self.seed || (says("seed") && error.kind == ErrorKind::Rejected),
             schema: self.schema || (call.schema().is_some() && OF_SCHEMAS.into_iter().any(says)),
         }
     }
@@ -88,6 +90,9 @@ async fn send(remote: &Remote, format: Format, call: &Call<'_>, timeout: Duratio
         if matches!(format, Format::Gemini | Format::VertexGemini) && call.model.tier == Tier::Flex
         {
             headers.insert("x-server-timeout", timeout.as_secs().into());
+        }
+        if let Some(rank) = call.rank {
+            headers.insert("x-data-parallel-rank", rank.into());
         }
         if let Some(credentials) = &remote.credentials {
             secrets = Box::pin(credentials.sign(&mut request)).await?;

@@ -56,6 +56,10 @@ pub(crate) struct Call<'a> {
     pub batched: bool,
     pub window: Option<u32>,
     pub without: exchange::Without,
+    /// The data-parallel engine that is to answer.
+    pub rank: Option<u32>,
+    /// Leaves the output cap to the server, which then takes what room there is.
+    pub is_uncapped: bool,
 }
 
 impl<'a> Call<'a> {
@@ -72,6 +76,8 @@ impl<'a> Call<'a> {
             batched: false,
             window: model.window,
             without: Default::default(),
+            rank: None,
+            is_uncapped: false,
         }
     }
 

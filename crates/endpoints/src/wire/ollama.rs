@@ -25,6 +25,7 @@ pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
         .set("options.num_predict", call.max_tokens)
         .set("options.temperature", call.temperature())
         .set("options.top_p", call.top_p())
+        .set("options.seed", call.seed())
         .set("options.stop", call.stop())
         .merge(&call.model.settings.extra);
     body.finish()

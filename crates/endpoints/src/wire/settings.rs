@@ -125,6 +125,12 @@ impl Call<'_> {
         self.model.settings.top_p.filter(|_| self.takes("top_p"))
     }
 
+    /// Some servers repeat themselves without one. The same call always has the same.
+    pub(super) fn seed(&self) -> Option<u64> {
+        let samples = self.temperature().is_some_and(|it| it > 0.0) && !self.without.seed;
+        samples.then(|| self.request.key(self.model.identity()).number() >> 33)
+    }
+
     pub(super) fn stops(&self) -> impl Iterator<Item = &str> {
         let stops = self.model.settings.stop.iter().chain(&self.request.stop);
         stops.map(String::as_str).filter(|stop| !stop.is_empty())

@@ -19,13 +19,67 @@ async fn ollama() -> Server {
     server
 }
 
+type Sizes = (String, Option<u32>, Option<u32>, Option<u64>);
+
 fn offer(
     scope: &str,
     window: Option<u32>,
     capacity: Option<u32>,
     cache_tokens: Option<u64>,
-) -> Offer {
-    Offer { scope: scope.into(), window, capacity, cache_tokens }
+) -> Sizes {
+    (scope.into(), window, capacity, cache_tokens)
+}
+
+async fn offers(endpoints: &Endpoints) -> Vec<Sizes> {
+    let sizes = |it: Offer| (it.scope, it.window, it.capacity, it.cache_tokens);
+    endpoints.survey().await.offers.into_iter().map(sizes).collect()
+}
+
+#[tokio::test]
+async fn an_adapter_has_its_parents_window_and_only_pinned_weights_answer() {
+    let (server, metrics) = (
+        vllm("A").await,
+        "vllm:num_requests_running{e=\"0\"} 200\nvllm:num_requests_waiting{e=\"0\"} 0",
+    );
+    let base = json!({"id": "m", "owned_by": "vllm", "root": "/w", "max_model_len": 600});
+    server
+        .on("/v1/models", ok(json!({"data": [base, {"id": "tuned", "root": "/a", "parent": "m"}]})))
+        .on("/metrics", ok(metrics));
+    let endpoints = endpoints(&[&server.flag("gpu")], &[]);
+    assert_eq!(offers(&endpoints).await[1], offer("gpu/tuned", Some(600), Some(200), None));
+    let (model, request) =
+        (model_with("gpu/tuned", json!({"settings": {"temperature": 0.7}})), ask("Hi"));
+    let under = async |weights| {
+        endpoints.call(Attempt { weights: Some(weights), ..attempt(&model, &request) }).await.result
+    };
+    assert_eq!(under("/a on /w").await.unwrap().served_model, "/a on /w");
+    assert!(server.last().json()["seed"].is_u64());
+    assert_eq!(under("/b on /w").await.unwrap_err().recovery(), Recovery::Move);
+    server.on("/metrics", ok("vllm:engine_sleep_state{sleep_state=\"awake\"} 0"));
+    assert_eq!(offers(&endpoints).await, []);
+}
+
+#[tokio::test]
+async fn the_window_never_decides_a_score() {
+    let server = vllm("A").await;
+    let (endpoints, model) = (endpoints(&[&server.flag("vllm")], &[]), model("vllm/smollm2"));
+    for (words, read, written, finish, is_scored) in [
+        (3000, 4000, 96, "length", false),
+        (100, 200, 2048, "length", true),
+        (9000, 4090, 1, "stop", false),
+        (3200, 4090, 1, "stop", true),
+    ] {
+        let usage = json!({"prompt_tokens": read, "completion_tokens": written});
+        server.on(CHAT, ok(json!({"choices": [{"message": {"content": "A"}, "finish_reason": finish}], "usage": usage})));
+        let result = endpoints.call(attempt(&model, &ask(&"word ".repeat(words)))).await.result;
+        assert_eq!(
+            result.map(drop).map_err(|it| it.recovery()),
+            if is_scored { Ok(()) } else { Err(Recovery::TooLong) }
+        );
+    }
+    server.on(CHAT, recorded("vllm/context_overflow.400.json"));
+    call(&endpoints, "vllm/smollm2").await.unwrap_err();
+    assert_eq!(server.last().json().get("max_tokens"), None, "our own cap may be what did not fit");
 }
 
 #[tokio::test]
@@ -35,7 +89,7 @@ async fn a_server_needs_only_a_list_of_models() {
     let endpoints = endpoints(&[&format!("gpu={}", server.url)], &[("GPU_API_KEY", KEY)]);
     assert_eq!(call(&endpoints, "gpu/org/m").await.unwrap().text, "A");
     assert_eq!(server.last().headers["authorization"], format!("Bearer {KEY}"));
-    assert_eq!(endpoints.survey().await.offers, [offer("gpu/org/m", None, None, None)]);
+    assert_eq!(offers(&endpoints).await, [offer("gpu/org/m", None, None, None)]);
 }
 
 #[tokio::test]
@@ -46,7 +100,7 @@ async fn vllm_is_offered_under_both_names_with_its_window_and_cache() {
     let endpoints = endpoints(&[], &[("HOSTED_VLLM_API_BASE", &format!("{}/v1/", server.url))]);
     let names = ["vllm/smollm2", "hosted_vllm/smollm2"];
     let expected = names.map(|name| offer(name, Some(4096), None, Some(1600)));
-    assert_eq!(endpoints.survey().await.offers, expected);
+    assert_eq!(offers(&endpoints).await, expected);
     for name in names {
         call(&endpoints, name).await.unwrap();
         assert_eq!(server.last().json()["max_tokens"], 2048, "a default cap must fit the window");
@@ -66,7 +120,7 @@ async fn llama_cpp_is_waited_for_and_never_asked_for_a_model_it_lacks() {
     server.on("*", recorded("llama.cpp/success.200.json")).on("/props", ok(props));
     server.on("/v1/models", recorded("llama.cpp/models.200.json"));
     let expected = offer("llama/smollm2", Some(1024), Some(4), Some(4096));
-    assert_eq!(endpoints.survey().await.offers, [expected]);
+    assert_eq!(offers(&endpoints).await, [expected]);
     let error = call(&endpoints, "llama/smolm2").await.unwrap_err();
     assert_eq!(error.recovery(), Recovery::StopModel);
     assert!(
@@ -81,7 +135,7 @@ async fn ollama_is_told_not_to_cut_however_it_was_named() {
     let by_flag = endpoints(&[&server.flag("box")], &[]);
     let by_variable = endpoints(&[], &[("OLLAMA_HOST", server.url.trim_start_matches("http://"))]);
     for (endpoints, id) in [(by_flag, "box/smollm2"), (by_variable, "ollama_chat/smollm2")] {
-        assert!(endpoints.survey().await.offers.contains(&offer(id, None, Some(1), None)));
+        assert!(offers(&endpoints).await.contains(&offer(id, None, Some(1), None)));
         let model = model_with(id, json!({"window": 8192}));
         let reply = endpoints.call(attempt(&model, &ask("Hi"))).await.result.unwrap();
         assert_eq!((&*reply.text, &*reply.reasoning, reply.usage.output), ("B", "A?", 3));

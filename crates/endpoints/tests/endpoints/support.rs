@@ -175,7 +175,14 @@ pub fn ask(text: &str) -> Request {
 }
 
 pub fn attempt<'a>(model: &'a Model, request: &'a Request) -> Attempt<'a> {
-    Attempt { model, request, timeout: Duration::from_secs(60), marks: &[], affinity: 0 }
+    Attempt {
+        model,
+        request,
+        timeout: Duration::from_secs(60),
+        marks: &[],
+        affinity: 0,
+        weights: None,
+    }
 }
 
 pub async fn call(endpoints: &Endpoints, id: &str) -> Result<Reply, ProviderError> {

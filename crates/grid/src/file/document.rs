@@ -91,6 +91,8 @@ pub struct ModelEntry {
     pub price: Option<Price>,
     /// Use the provider's half-price batch API
     pub batch: Option<bool>,
+    /// Accept servers that say they loaded other weights, as copies at different paths do
+    pub any_weights: Option<bool>,
     /// The provider's tier for its live calls
     pub tier: Option<Tier>,
     #[serde(default)]

@@ -40,6 +40,7 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
         ..price
     });
     model.batch = entry.batch.unwrap_or(false);
+    model.any_weights = entry.any_weights.unwrap_or(false);
     model.settings = entry.settings;
     model.settings.temperature.get_or_insert(0.0);
     model.default_max_tokens = default_cap(&model).min(listing.max_output.unwrap_or(u32::MAX));

@@ -49,6 +49,16 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
             grid.helpers.insert(role, helper);
         }
     }
+    for model in grid
+        .models
+        .iter()
+        .filter(|it| grid.seeds.len() > 1 && it.settings.extra.contains_key("seed"))
+    {
+        warnings.push(format!(
+            "{} has a fixed `seed` in `extra`, so its samples may all be alike",
+            model.name
+        ));
+    }
     grid.limits = limits(&document, &grid)?;
     let (datasets, mut seen) = (datasets(&document, &sweep, &mut warnings)?, HashSet::new());
     warnings.retain(|warning| seen.insert(warning.clone()));

@@ -104,6 +104,8 @@ fn scaled(line: &Spending, share: f64) -> Spending {
         cost_usd: line.cost_usd.map(|cost| cost * share),
         list_cost_usd: line.list_cost_usd.map(|cost| cost * share),
         saved_usd: line.saved_usd.map(|saved| saved * share),
+        cache_unreported: line.cache_unreported,
+        server_cache_share: line.server_cache_share,
     }
 }
 

@@ -29,7 +29,11 @@ pub(super) fn table(spending: &[Spending]) -> Option<Table> {
 
 fn cached_share(lines: &[&Spending]) -> Option<f64> {
     let input: f64 = lines.iter().map(|line| line.input_tokens as f64).sum();
-    let cached: f64 = lines.iter().map(|line| line.cached_tokens as f64).sum();
+    let cached = |line: &&Spending| match line.cache_unreported && line.cached_tokens == 0 {
+        true => Some(line.server_cache_share? * line.input_tokens as f64),
+        false => Some(line.cached_tokens as f64),
+    };
+    let cached: f64 = lines.iter().map(cached).sum::<Option<_>>()?;
     (input > 0.0).then(|| cached / input)
 }
 
