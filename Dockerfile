@@ -1,12 +1,14 @@
-FROM rust:1.95-bookworm AS build
+ARG RUST_IMAGE=rust:1.95-bookworm
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN --mount=type=cache,target=/usr/local/cargo/registry \
-    --mount=type=cache,target=/src/target \
-    cargo build --release --locked --bin evalsweep \
-    && cp target/release/evalsweep /evalsweep
+RUN cargo build --release --locked --bin evalsweep \
+    && cp target/release/evalsweep /evalsweep \
+    && rm -r target
 
-FROM debian:bookworm-slim
+FROM ${RUNTIME_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /evalsweep /usr/local/bin/
 COPY examples /usr/share/evalsweep/examples

@@ -15,7 +15,9 @@ helpers=$root/scripts/monitoring
 need python3 "install Python 3.10 or later"
 need curl "install it with your package manager"
 provide redis-server
-provide prometheus
+# Debian's package has promtool too, which conda-forge's lacks.
+command -v promtool >/dev/null || "$root/scripts/install-system.sh" prometheus
+need promtool "install Prometheus from your package manager"
 provide grpcurl
 
 # The user's .env and settings must not point this fleet at their own.

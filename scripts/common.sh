@@ -23,12 +23,14 @@ clean_up() {
 trap clean_up EXIT
 trap 'exit 130' INT TERM
 
-# conda_install FOLDER PACKAGE PROGRAM
+# conda_install FOLDER "PACKAGE…" PROGRAM
 conda_install() {
   [[ -x $cache/$1/bin/$3 ]] && return
   need micromamba "see https://mamba.readthedocs.io"
   say "installing $1"
-  micromamba create --yes --quiet --prefix "$cache/$1" --channel conda-forge "$2" >&2
+  local packages
+  read -ra packages <<<"$2"
+  micromamba create --yes --quiet --prefix "$cache/$1" --channel conda-forge "${packages[@]}" >&2
 }
 
 # provide PROGRAM: from the PATH, or else from the conda-forge package of that name.

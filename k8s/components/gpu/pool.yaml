@@ -36,63 +36,36 @@ spec:
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       initContainers:
-        # A sidecar, so that it is stopped only once the worker has finished its calls.
-        - name: vllm
-          restartPolicy: Always
-          image: vllm/vllm-openai:v0.35.0
-          command: [vllm, serve]
-          args:
-            - Qwen/Qwen3-8B
-            - --host=127.0.0.1
-            - --port=8000
-            - --max-model-len=32768
-            - --enable-prefix-caching
-            # Makes replies count their cached tokens.
-            - --enable-prompt-tokens-details
-          env:
-            - {name: HOME, value: /home/vllm}
-            - name: HF_TOKEN
-              valueFrom:
-                secretKeyRef: {name: huggingface, key: token, optional: true}
-          # An hour to download and load the weights. The kubelet cannot reach loopback itself.
-          startupProbe:
-            exec: &health
-              command:
-                - python3
-                - -c
-                - import urllib.request as r; r.urlopen("http://127.0.0.1:8000/health")
-            timeoutSeconds: 10
-            failureThreshold: 360
-          livenessProbe:
-            exec: *health
-            periodSeconds: 30
-            timeoutSeconds: 10
-          resources:
-            requests: {cpu: "4", memory: 24Gi, ephemeral-storage: 40Gi}
-            limits: {memory: 32Gi, nvidia.com/gpu: 1}
+        # The worker starts vLLM, so it runs in vLLM's image.
+        - name: install
+          image: evalsweep
+          command: [cp, /usr/local/bin/evalsweep, /tools/]
           securityContext:
-            # The image's own unprivileged user.
-            runAsUser: 2000
-            runAsGroup: 0
             allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: cache, mountPath: /home/vllm/.cache}
-            - {name: shared-memory, mountPath: /dev/shm}
+            - {name: tools, mountPath: /tools}
       containers:
-        # It gets no provider's key, so a GPU node is given nothing but its own model's work.
+        # It gets no provider's key, so a GPU node is given nothing but its own models' work.
         - name: worker
-          image: evalsweep
+          image: vllm/vllm-openai:v0.35.0
+          command: [/tools/evalsweep]
           args:
             - worker
             - --coordinator=http://coordinator:7700
-            - --endpoint=vllm=http://127.0.0.1:8000/v1
+            - --serve=/serve/serve.toml
             - --http-listen=0.0.0.0:9464
             - --log-format=json
           env:
             - name: EVALSWEEP_TOKEN
               valueFrom:
                 secretKeyRef: {name: evalsweep, key: token}
+            - {name: HOME, value: /home/vllm}
+            - {name: HF_HOME, value: /weights/huggingface}
+            - name: HF_TOKEN
+              valueFrom:
+                secretKeyRef: {name: huggingface, key: token, optional: true}
           ports:
             - {name: metrics, containerPort: 9464}
           livenessProbe:
@@ -104,14 +77,41 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 250m, memory: 512Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: "8", memory: 48Gi}
+            limits: {memory: 64Gi, nvidia.com/gpu: 2}
           securityContext:
+            # The image's own unprivileged user.
+            runAsUser: 2000
+            runAsGroup: 0
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tools, mountPath: /tools, readOnly: true}
+            - {name: serve, mountPath: /serve, readOnly: true}
+            - {name: weights, mountPath: /weights}
+            - {name: cache, mountPath: /home/vllm/.cache}
+            - {name: shared-memory, mountPath: /dev/shm}
       volumes:
+        - name: tools
+          emptyDir: {}
+        - name: serve
+          configMap: {name: serve}
+        - name: weights
+          persistentVolumeClaim: {claimName: weights}
         - name: cache
           emptyDir: {}
         - name: shared-memory
           emptyDir: {medium: Memory, sizeLimit: 4Gi}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: weights
+  labels:
+    app.kubernetes.io/name: evalsweep
+    app.kubernetes.io/component: gpu-worker
+spec:
+  # Every node reads the same weights, at the same paths.
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: {storage: 500Gi}

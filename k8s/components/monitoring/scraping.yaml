@@ -11,6 +11,10 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       interval: 15s
+    # vLLM listens on loopback, so its worker passes its metrics on.
+    - port: metrics
+      path: /metrics/servers
+      interval: 15s
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
