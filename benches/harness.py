@@ -183,14 +183,18 @@ def measure(command: Sequence[str | Path], env: Mapping[str, str] | None = None)
     return Usage(seconds, cpu_seconds, used.ru_maxrss * 1024 / 1e6, read_bytes / 1e6)
 
 
+def binary() -> Path:
+    path = Path(os.environ.get("EVALSWEEP_BIN", ROOT / "target/release/evalsweep"))
+    if not path.is_file():
+        sys.exit(f"{path} is missing; run `cargo build --release`, or set EVALSWEEP_BIN")
+    return path
+
+
 def evalsweep_run(dataset: Path, out: Path, url: str, models: Sequence[str]) -> list[str | Path]:
     """The command for a local run with default settings."""
-    binary = Path(os.environ.get("EVALSWEEP_BIN", ROOT / "target/release/evalsweep"))
-    if not binary.is_file():
-        sys.exit(f"{binary} is missing; run `cargo build --release`, or set EVALSWEEP_BIN")
     names = [f"bench/{model}" for model in models]
     where: list[str | Path] = ["--datasets", dataset, "--out", out, "--endpoint", f"bench={url}"]
-    return [binary, "run", *where, "--models", *names]
+    return [binary(), "run", *where, "--models", *names]
 
 
 def result_rows(out: Path) -> list[dict[str, str]]:

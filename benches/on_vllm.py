@@ -46,7 +46,10 @@ SERVERS = {
         SMALL_CACHE,
         [("Cuts of one timeline; small cache", CUTS, 1), ("Equal cuts; cache of 4", EQUAL, 1)],
     ),
-    "large": ([], [("Cuts, all cached; replies of 100", CUTS, 100), ("900 short prompts", SHORT, 100)]),
+    "large": (
+        [],
+        [("Cuts, all cached; replies of 100", CUTS, 100), ("900 short prompts", SHORT, 100)],
+    ),
     "parallel": (["--data-parallel-size", "2"], [("Two data-parallel engines", EQUAL, 1)]),
 }
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -73,7 +76,10 @@ class Vllm:
             for name in ("hits", "queries")
         ]
         steps = (self.folder / "steps").read_text().splitlines()
-        return [*(sum(map(float, values)) for values in found), sum(float(step.split()[2]) for step in steps)]
+        return [
+            *(sum(map(float, values)) for values in found),
+            sum(float(step.split()[2]) for step in steps),
+        ]
 
     def watch(self, client: Callable[[], object]) -> tuple[float, float]:
         """The share of hits and the engine's seconds, from an empty cache."""
@@ -91,11 +97,19 @@ def vllm(model: str, flags: list[str]) -> Iterator[Vllm]:
         port = probe.getsockname()[1]
         probe.close()
         (folder / "steps").touch()
-        env = {"VLLM_SERVER_DEV_MODE": "1", "HOLLOW_BOOKS": str(folder / "steps"), "HOLLOW_SCRIPT": str(folder / "script")}
+        env = {
+            "VLLM_SERVER_DEV_MODE": "1",
+            "HOLLOW_BOOKS": str(folder / "steps"),
+            "HOLLOW_SCRIPT": str(folder / "script"),
+        }
         command = [str(SERVE), model, str(port), "--served-model-name", "first", *flags]
         with (folder / "log").open("w") as log:
-            process = subprocess.Popen(command, env=os.environ | env, stdout=log, stderr=log, start_new_session=True)
-        server = Vllm(f"http://127.0.0.1:{port}", folder, 2 if "--data-parallel-size" in flags else 1)
+            process = subprocess.Popen(
+                command, env=os.environ | env, stdout=log, stderr=log, start_new_session=True
+            )
+        server = Vllm(
+            f"http://127.0.0.1:{port}", folder, 2 if "--data-parallel-size" in flags else 1
+        )
         try:
             while process.poll() is None:
                 with suppress(OSError):
@@ -123,22 +137,39 @@ def sorted_prompts(dataset: Path) -> list[tuple[int, str]]:
 def compare(server: Vllm, title: str, shape: Shape, reply_tokens: int) -> None:
     dataset, out = server.folder / f"{title}.jsonl", server.folder / title
     write_dataset(dataset, shape)
-    (server.folder / "script").write_text(json.dumps({"reply": "A{filler}", "filler": reply_tokens - 1}))
+    (server.folder / "script").write_text(
+        json.dumps({"reply": "A{filler}", "filler": reply_tokens - 1})
+    )
     prompts = sorted_prompts(dataset)
 
     def naive(at_once: int, cap: int) -> None:
         def send(user: int, prompt: str) -> None:
-            body = {"model": "first", "messages": [{"role": "user", "content": prompt}], "max_tokens": cap}
+            body = {
+                "model": "first",
+                "messages": [{"role": "user", "content": prompt}],
+                "max_tokens": cap,
+            }
             server.ask("/v1/chat/completions", body, user)
 
         with ThreadPoolExecutor(at_once) as pool:
             list(pool.map(lambda it: send(*it), prompts))
 
     most, _ = server.watch(lambda: naive(1, 1))
-    other = min((server.watch(lambda n=n: naive(n, 1024)) for n in (64, 1024)), key=lambda it: it[1])  # type: ignore[misc]
-    hits, seconds = server.watch(lambda: measure(evalsweep_run(dataset, out, f"{server.url}/v1", ["first"])))
+    other = min(
+        (server.watch(lambda n=n: naive(n, 1024)) for n in (64, 1024)), key=lambda it: it[1]
+    )  # type: ignore[misc]
+    hits, seconds = server.watch(
+        lambda: measure(evalsweep_run(dataset, out, f"{server.url}/v1", ["first"]))
+    )
     expect("rows", len(result_rows(out)), shape.items)
-    print_row(title, f"{most:.1%}", f"{other[0]:.1%}", f"{hits:.1%}", f"{other[1]:.1f} s", f"{seconds / other[1]:.2f}")
+    print_row(
+        title,
+        f"{most:.1%}",
+        f"{other[0]:.1%}",
+        f"{hits:.1%}",
+        f"{other[1]:.1f} s",
+        f"{seconds / other[1]:.2f}",
+    )
 
 
 def serve_six_models(model: str) -> None:
@@ -147,18 +178,31 @@ def serve_six_models(model: str) -> None:
         write_dataset(folder / "items.jsonl", Shape(items=24, users=4, history_bytes=8000))
         command = [str(SERVE), "{path}", "{port}", "--served-model-name={name}"]
         models = [{"name": name, "path": model} for name in names]
-        (folder / "serve.json").write_text(json.dumps({"gpus": [0, 1], "command": command, "models": models}))
+        (folder / "serve.json").write_text(
+            json.dumps({"gpus": [0, 1], "command": command, "models": models})
+        )
         binary = evalsweep_run(folder, folder, "", [])[0]
-        flags: list[str | Path] = ["--datasets", "items.jsonl", "--serve", "serve.json", "--models", *(f"vllm/{name}" for name in names)]
+        flags: list[str | Path] = [
+            "--datasets",
+            "items.jsonl",
+            "--serve",
+            "serve.json",
+            "--models",
+            *(f"vllm/{name}" for name in names),
+        ]
         started = time.monotonic()
-        run = subprocess.run([binary, "run", *flags], cwd=folder, capture_output=True, text=True, check=True)
+        run = subprocess.run(
+            [binary, "run", *flags], cwd=folder, capture_output=True, text=True, check=True
+        )
         expect("rows", len(result_rows(folder / "out")), 6 * 24)
     loads = len(re.findall(r"(?m)^loading vllm/", run.stderr))
     print(f"\n6 models on 2 GPUs: {loads} loads, {time.monotonic() - started:.0f} s")
 
 
 def main(model: str, chosen: list[str]) -> None:
-    print_header("Work", "Most hits", "Sorted client", "evalsweep", "Its engine time", "Ours, as a multiple")
+    print_header(
+        "Work", "Most hits", "Sorted client", "evalsweep", "Its engine time", "Ours, as a multiple"
+    )
     for name, (flags, rows) in SERVERS.items():
         if name in chosen:
             with vllm(model, flags) as server:

@@ -31,7 +31,10 @@ const FRACTIONAL_COUNTERS: [(&str, &str); 2] = [
     ("evalsweep_limiter_wait_seconds_total", "Time that calls waited for leave to start."),
 ];
 
-const GAUGES: [(&str, &str); 9] = [
+const GAUGES: [(&str, &str); 12] = [
+    ("evalsweep_gpus", "GPUs of workers that start servers, by what they are doing."),
+    ("evalsweep_cell_score", "A cell's score on whole clusters so far, and its intervals' ends."),
+    ("evalsweep_cell_stopped", "1 once a rule has stopped the cell for this reason."),
     ("evalsweep_workers", "Connected workers."),
     ("evalsweep_store_up", "1 while the checkpoint can be written."),
     ("evalsweep_units_pending", "Units without a result. 0 while their run is not running."),

@@ -38,8 +38,10 @@ async fn session(link: &Link, worker: u64) -> Option<()> {
         let reports = kinds.into_iter().map(|kind| Report { kind: Some(kind) }).collect();
         sender.send(Reports { reports, sent }).ok()
     };
-    let offers =
-        Some(Offers { offers: vec![Offer { scope: "openai".into(), ..Offer::default() }], ..Offers::default() });
+    let offers = Some(Offers {
+        offers: vec![Offer { scope: "openai".into(), ..Offer::default() }],
+        ..Offers::default()
+    });
     let hello = Hello {
         worker,
         protocol: PROTOCOL,

@@ -142,6 +142,11 @@ impl Ledger {
         self.in_doubt
     }
 
+    /// The likely cost of the calls in flight.
+    pub fn in_flight(&self) -> f64 {
+        self.in_flight
+    }
+
     pub fn spent(&self) -> f64 {
         self.accounts
             .iter()

@@ -7,6 +7,7 @@ use evalsweep_grid::{
     Cell, CellId, CellKey, Digest, HistoryUse, Manifest, ManifestEntry, Model, Role, RunSpec,
 };
 use evalsweep_proto::MAX_UNITS;
+use evalsweep_stats::stopping::{Rule, looks};
 use index_vec::{IndexVec, define_index_type};
 
 /// A larger group is cut up, so that context modes and datasets still advance together.
@@ -35,8 +36,9 @@ pub struct Plan {
 pub struct Unit {
     pub key: Digest,
     pub cell: CellId,
-    entry: u32,
-    seed: u32,
+    /// Its places in its cell's manifest and among the grid's seeds.
+    pub entry: u32,
+    pub seed: u32,
 }
 
 /// The cells of one model's name.
@@ -87,6 +89,20 @@ impl Plan {
     /// `manifests` has one for each of the spec's datasets.
     pub fn new(spec: RunSpec, manifests: &[Arc<Manifest>]) -> Result<Self, PlanError> {
         check(&spec, manifests)?;
+        let in_stages = |manifest: &Arc<Manifest>| {
+            let looks = looks(
+                rule_of(&spec),
+                manifest.cluster_sizes().len() as u32,
+                manifest.entries.len() as u32,
+            );
+            match looks.len() {
+                1 => Arc::clone(manifest),
+                _ => manifest
+                    .in_stages(&Vec::from_iter(looks.iter().map(|look| look.clusters)))
+                    .into(),
+            }
+        };
+        let manifests = &Vec::from_iter(manifests.iter().map(in_stages));
         let tested = spec.grid.models.iter().map(|model| (&Role::Tested, model));
         let target =
             |(role, model): (&Role, &Model)| Target { role: role.clone(), model: model.clone() };
@@ -118,7 +134,11 @@ impl Plan {
             let size = if grid.no_prefix_order { 1 } else { MAX_SHARD_ITEMS };
             let (cell_start, mut entry) = (self.units.len(), 0);
             for group in groups.flat_map(|group| group.chunks(size)) {
-                let rank = if grid.no_prefix_order { group[0].row } else { entry };
+                let rank = if grid.no_prefix_order && !grid.stopping.is_set() {
+                    group[0].row
+                } else {
+                    entry
+                };
                 let start = self.units.next_idx();
                 for item in group {
                     let unit = |(seed, value): (u32, &u64)| Unit {
@@ -150,6 +170,27 @@ impl Plan {
             manifests[cell.position.dataset] = Arc::clone(&units.manifest);
         }
         Self::new(RunSpec { scoring, ..self.spec.clone() }, &manifests)
+    }
+
+    pub fn rule(&self) -> Rule {
+        rule_of(&self.spec)
+    }
+
+    /// Whether two cells are of one dataset, with the same clusters.
+    pub fn are_rivals(&self, a: CellId, b: CellId) -> bool {
+        let (first, second) = (self.manifest(a), self.manifest(b));
+        self.spec.cells[a].dataset.name == self.spec.cells[b].dataset.name
+            && (std::ptr::eq(first, second) || first.cluster_sizes() == second.cluster_sizes())
+    }
+
+    /// In the order that the cell's units have.
+    pub fn manifest(&self, cell: CellId) -> &Manifest {
+        &self.cells[cell].manifest
+    }
+
+    pub fn units_of(&self, cell: CellId) -> Range<UnitId> {
+        let units = &self.cells[cell].units;
+        units.start.into()..units.end.into()
     }
 
     pub fn model(&self, target: TargetId) -> &Model {
@@ -220,6 +261,11 @@ impl Plan {
     }
 }
 
+/// Results of format 1 hold no score for a rule to read.
+fn rule_of(spec: &RunSpec) -> Rule {
+    if spec.scoring > 1 { spec.grid.stopping.rule() } else { Rule::default() }
+}
+
 /// Any gRPC client may have written the spec.
 fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<(), PlanError> {
     let grid = &spec.grid;
@@ -234,6 +280,11 @@ fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<(), PlanError> {
     };
     let faults = [
         (units == 0, "models, context modes, seeds or items are empty"),
+        (
+            manifests.iter().any(|it| it.entries.is_empty() || it.cluster_sizes().contains(&0)),
+            "datasets have an empty cluster",
+        ),
+        (grid.stopping.best == Some(0), "`best` must be above 0"),
         (grid.timeout_seconds <= 0.0, "`timeout_seconds` must be above 0"),
         (!grid.limits.iter().all(positive), "limits must be above 0"),
         (grid.helpers.contains_key(&Role::Tested), "helpers cannot have the role `model`"),

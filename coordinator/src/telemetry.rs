@@ -39,6 +39,7 @@ pub fn publish(engine: View, active_since: crate::Time, store_is_up: bool) {
     for reading in engine.readings(active_since) {
         publish_progress(&reading);
         publish_spending(&reading);
+        publish_scores(&reading);
     }
 }
 
@@ -66,10 +67,44 @@ fn publish_progress(RunReading { status, totals }: &RunReading) {
             (Hindrance::Budget, "budget"),
             (Hindrance::Refused, "refused"),
             (Hindrance::Gpu, "gpu"),
+            (Hindrance::Look, "look"),
         ] {
             let labels = [labels[0].clone(), labels[1].clone(), ("reason", name.to_owned())];
             gauge!("evalsweep_model_waiting", &labels)
                 .set(u8::from(model.hindrance() == hindrance));
+        }
+    }
+}
+
+fn publish_scores(RunReading { status, .. }: &RunReading) {
+    for cell in &status.cells {
+        let names = [
+            ("run", &status.run),
+            ("dataset", &cell.dataset),
+            ("model", &cell.model),
+            ("context_mode", &cell.context_mode),
+            ("sweep", &cell.sweep),
+        ];
+        let with = |name, value: &str| {
+            Vec::from_iter(
+                names
+                    .iter()
+                    .map(|(name, value)| (*name, value.to_string()))
+                    .chain([(name, value.to_owned())]),
+            )
+        };
+        let values = [
+            ("score", cell.score),
+            ("ci_low", cell.ci_low),
+            ("ci_high", cell.ci_high),
+            ("full_ci_low", cell.full_ci_low),
+            ("full_ci_high", cell.full_ci_high),
+        ];
+        for (kind, value) in values.into_iter().filter_map(|(kind, value)| Some((kind, value?))) {
+            gauge!("evalsweep_cell_score", &with("kind", kind)).set(value);
+        }
+        if !cell.stopped.is_empty() {
+            gauge!("evalsweep_cell_stopped", &with("reason", &cell.stopped)).set(1);
         }
     }
 }

@@ -78,7 +78,9 @@ def test_any_other_failure_is_a_run_error(monkeypatch):
 
 def test_swept_values_become_columns():
     for name in ("short", "long"):
-        Path(f"{name}.txt").write_text(f"{name}\n{{{{ history }}}}{{{{ question }}}}\n{{{{ options }}}}")
+        Path(f"{name}.txt").write_text(
+            f"{name}\n{{{{ history }}}}{{{{ question }}}}\n{{{{ options }}}}"
+        )
     sweep = {"prompt": ["short.txt", Path("long.txt")], "max_tokens": range(8, 10)}
     results = evalsweep.run(grid(lambda call: "A", sweep=sweep), max_items=2)
     for frame in (results.to_pandas(), results.summary_to_pandas()):

@@ -66,7 +66,11 @@ impl ItemArgs {
         DatasetSource {
             name: DatasetSource::usual_name(&path),
             task: self.task.clone(),
-            selection: Selection { max_items: self.max_items, sample: self.sample },
+            selection: Selection {
+                max_items: self.max_items,
+                sample: self.sample,
+                sample_clusters: None,
+            },
             path,
             ..DatasetSource::default()
         }

@@ -25,8 +25,8 @@ fn yaml_files(dir: &Path) -> Vec<PathBuf> {
 fn containers(node: &Yaml) -> Vec<&Yaml> {
     match node {
         _ if node["command"][0].as_str() == Some("cp") => Vec::new(),
-_ if node["command"][0].as_str() == Some("/tools/evalsweep") => vec![node],
-_ if node["image"].as_str() == Some("evalsweep") => vec![node],
+        _ if node["command"][0].as_str() == Some("/tools/evalsweep") => vec![node],
+        _ if node["image"].as_str() == Some("evalsweep") => vec![node],
         Yaml::Hash(members) => members.values().flat_map(containers).collect(),
         Yaml::Array(items) => items.iter().flat_map(containers).collect(),
         _ => Vec::new(),

@@ -59,10 +59,28 @@ fn remarks(plan: &GridForecast) -> Vec<String> {
         let share = 100.0 * least / list;
         lines.push(format!("With each model on its cheapest route (`tier = \"flex\"`, `batch = true`) it costs {}, {share:.0}% of list price.", money(Some(least))));
     }
+    if let Some(rule) = &plan.stopping {
+        let cost = rule
+            .cost_usd
+            .map(|[least, most]| format!(" and {} to {}", money(Some(least)), money(Some(most))));
+        let hint = if rule.has_pilot {
+            ""
+        } else {
+            " A pilot (`--sample-clusters 30`) would narrow that."
+        };
+        lines.push(format!(
+            "Stopping early, it needs about {} to {} of its {} calls{}.{hint}",
+            rule.calls[0],
+            rule.calls[1],
+            total.calls,
+            cost.unwrap_or_default()
+        ));
+    }
     if total.cache_saving_usd.is_some_and(|saving| saving > 0.0) {
         lines.push(format!("Prompt caching saves a live run {}.", money(total.cache_saving_usd)));
     }
-    if plan.budget_usd.zip(total.cost_usd).is_some_and(|(budget, cost)| cost > budget) {
+    let least = plan.stopping.as_ref().map_or(total.cost_usd, |rule| Some(rule.cost_usd?[0]));
+    if plan.budget_usd.zip(least).is_some_and(|(budget, cost)| cost > budget) {
         lines.push(format!(
             "That is over the budget of {}: the run would stop early.",
             money(plan.budget_usd)

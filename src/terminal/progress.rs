@@ -72,6 +72,8 @@ fn line(status: &RunStatus) -> String {
     // A generator's unit is hundreds of calls, so units alone would seem to stand still.
     let calls: u64 = status.spending.iter().map(|spending| spending.calls).sum();
     parts.extend((calls > planned).then(|| format!("{calls} calls")));
+    let skipped: u64 = status.cells.iter().map(|cell| cell.skipped).sum();
+    parts.extend((skipped > 0).then(|| format!("{skipped} skipped by the rule")));
     parts.extend((errors > 0).then(|| format!("{errors} in error")));
     parts.extend(spent(&status.spending).map(|usd| match status.budget_usd {
         Some(budget) => format!("{} of {} spent", money(Some(usd)), money(Some(budget))),

@@ -3,7 +3,7 @@
 use evalsweep_client::Counts;
 use evalsweep_grid::Role;
 use evalsweep_proto::v1::{
-    GpuNode, Hindrance, ModelStatus, RunState, RunStatus, Spending, StatusResponse,
+    CellStatus, GpuNode, Hindrance, ModelStatus, RunState, RunStatus, Spending, StatusResponse,
 };
 use serde_json::{Value, json};
 
@@ -29,6 +29,7 @@ pub fn waiting_for(model: &ModelStatus) -> Option<&'static str> {
         Hindrance::Budget => Some("budget"),
         Hindrance::Refused => Some("key"),
         Hindrance::Gpu => Some("gpu"),
+        Hindrance::Look => Some("look"),
     }
 }
 
@@ -51,7 +52,8 @@ pub fn shortfalls(run: &RunStatus) -> Vec<String> {
             let (errors, last) = (counts.errors, &model.last_error);
             lines.push(format!("{name}: {errors} units ended in error, the last with: {last}"));
         }
-        let is_stopped = matches!(model.hindrance(), Hindrance::Budget | Hindrance::Refused);
+        let is_stopped =
+            matches!(model.hindrance(), Hindrance::Budget | Hindrance::Refused | Hindrance::Look);
         if counts.left() > 0 && is_stopped {
             lines.push(format!("{name}: {} units were not run: {}", counts.left(), model.reason));
         }
@@ -115,7 +117,53 @@ fn run_text(run: &RunStatus) -> String {
         ]
     });
     let heading = ["model", "done", "failed", "running", "units/s", "spent", "left", "waiting"];
-    format!("{title}\n{}", table(heading, rows.collect()))
+    format!("{title}\n{}{}", table(heading, rows.collect()), scores_text(&run.cells))
+}
+
+fn scores_text(cells: &[CellStatus]) -> String {
+    let interval = |low: Option<f64>, high: Option<f64>| {
+        low.zip(high)
+            .map_or("-".into(), |(low, high)| format!("[{:.1}, {:.1}]", 100.0 * low, 100.0 * high))
+    };
+    let row = |cell: &CellStatus| {
+        let names = [&*cell.dataset, &cell.model, &cell.context_mode, &cell.sweep];
+        Some([
+            Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(", "),
+            format!("{:.1}%", 100.0 * cell.score?),
+            interval(cell.ci_low, cell.ci_high),
+            interval(cell.full_ci_low, cell.full_ci_high),
+            cell.clusters.to_string(),
+            format!("{}{}", cell.stopped, if cell.best == Some(true) { " (best)" } else { "" }),
+        ])
+    };
+    let rows = Vec::from_iter(cells.iter().filter_map(row));
+    if rows.is_empty() {
+        String::new()
+    } else {
+        format!(
+            "\n\n{}",
+            table(["cell", "so far", "new items", "full run", "clusters", "stopped"], rows)
+        )
+    }
+}
+
+fn cell_json(cell: &CellStatus) -> Value {
+    json!({
+    "dataset": cell.dataset,
+    "model": cell.model,
+    "context_mode": cell.context_mode,
+    "sweep": cell.sweep,
+    "scored": cell.scored,
+    "clusters": cell.clusters,
+    "score": cell.score,
+    "ci_low": cell.ci_low,
+    "ci_high": cell.ci_high,
+    "full_ci_low": cell.full_ci_low,
+    "full_ci_high": cell.full_ci_high,
+    "stopped": Some(&cell.stopped).filter(|it| !it.is_empty()),
+    "best": cell.best,
+    "skipped": cell.skipped,
+    })
 }
 
 pub fn status_json(answer: &StatusResponse) -> Value {
@@ -159,6 +207,7 @@ fn run_json(run: &RunStatus) -> Value {
         "budget_usd": run.budget_usd,
         "models": Value::from_iter(run.models.iter().map(|model| model_json(run, model))),
         "spending": Value::from_iter(spending),
+    "cells": Value::from_iter(run.cells.iter().map(cell_json)),
     })
 }
 

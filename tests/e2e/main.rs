@@ -22,3 +22,4 @@ mod readme;
 mod replies;
 mod reuse;
 mod security;
+mod stopping;

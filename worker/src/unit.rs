@@ -100,6 +100,7 @@ pub async fn run(shared: Arc<Shared>, loaded: Arc<LoadedRun>, assign: Assign) {
         error: if status == UnitStatus::Error { verdict.detail.clone() } else { String::new() },
         next_attempt: verdict.next_attempt,
         window: window.unwrap_or(0),
+        score: verdict.score.unwrap_or(0.0) as f32,
     }));
 }
 

@@ -96,7 +96,7 @@ impl Engine {
             worker.retry_loads();
         });
         run.set_plan(plan, &mut self.limiter, |model, meta| match meta {
-            ResultMeta::Ok | ResultMeta::NoAnswer => true,
+            ResultMeta::Ok { .. } | ResultMeta::NoAnswer => true,
             ResultMeta::TooLong { window } => self.fleet.window(model) <= window,
             ResultMeta::Error { .. } => false,
         });

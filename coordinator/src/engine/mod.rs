@@ -7,13 +7,14 @@
 //!
 //! | Module | Is |
 //! |---|---|
-//! | `queue`, `leases`, `purchases`, `batches`, `fleet`, `trails` | State machines, each with its own data |
-//! | `placement`, `admission`, `gpus`, `status` | Pure functions of a [`View`] of them |
+//! | `queue`, `leases`, `purchases`, `batches`, `fleet`, `trails`, `stopping` | State machines, each with its own data |
+//! | `placement`, `admission`, `budget`, `gpus`, `status` | Pure functions of a [`View`] of them |
 //! | `units`, `calls`, `sessions`, `serving`, `commands` | The [`Engine`], passing events between them |
 //! | `wire` | Protobuf, to and from those events |
 
 mod admission;
 mod batches;
+mod budget;
 mod calls;
 mod commands;
 mod fleet;
@@ -27,6 +28,7 @@ mod serving;
 mod sessions;
 mod shard;
 mod status;
+mod stopping;
 #[cfg(test)]
 mod tests;
 mod trails;
@@ -38,7 +40,7 @@ use std::collections::BTreeMap;
 pub use self::{
     commands::{CommandError, Submission},
     run::stored_record,
-    status::RunReading,
+    status::{RunReading, UnitRow},
     wire::{Output, StoredReply},
 };
 use self::{fleet::Fleet, leases::Leases, run::Run};

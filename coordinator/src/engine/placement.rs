@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use evalsweep_grid::provider::PromptCache;
 
 use super::{
-    View,
+    View, budget,
     fleet::{Callee, Worker, WorkerId},
     leases::{Holder, Phase},
     queue::{Lane, Origin, UnitState},
@@ -236,7 +236,10 @@ impl Placer<'_> {
         let (plan, view) = (&self.run.plan, self.view);
         let cached = || self.lane.open.values().filter(|open| open.cacheable);
         // A new group that merely queues for the limit would delay those whose cache is running out.
-        if (room == 0 && cached().next().is_some()) || self.is_ahead() {
+        if (room == 0 && cached().next().is_some())
+            || self.is_ahead()
+            || !budget::covers_another(view, self.run, self.id, shard)
+        {
             return None;
         }
         let cache_has_room = |id, worker: &Worker| {

@@ -35,6 +35,10 @@ pub enum UnitState {
     Parked,
     /// The budget cannot pay for its next call. It stays so until the run is submitted again.
     Unaffordable,
+    /// Lies past the next look of its cell's rule.
+    Held,
+    /// Lies past the look that stopped its cell. Any result that it has is not reported.
+    Skipped,
     Done(Status),
 }
 
@@ -48,6 +52,8 @@ impl UnitState {
             Self::Queued => 7,
             Self::Parked => 8,
             Self::Unaffordable => 9,
+            Self::Held => 10,
+            Self::Skipped => 11,
         }
     }
 }
@@ -80,7 +86,7 @@ pub struct Lane {
     pub unreplayed: Range<UnitId>,
     pub turn: u64,
     pub last_error: String,
-    counts: [u32; 10],
+    counts: [u32; 12],
     /// How many units were done at each of the last minute's seconds.
     samples: VecDeque<(Time, u32)>,
 }
@@ -91,7 +97,7 @@ impl Lane {
     }
 
     pub fn planned(&self) -> u32 {
-        self.counts.iter().sum()
+        self.counts.iter().sum::<u32>() - self.count(UnitState::Skipped)
     }
 
     fn done(&self) -> u32 {
@@ -126,7 +132,7 @@ impl Queue {
     pub fn new(plan: Arc<Plan>, has_replies: impl Fn(TargetId) -> bool) -> Self {
         let lanes = plan.lanes.iter().map(|lane| {
             let Range { start, end } = lane.units;
-            let mut counts = [0; 10];
+            let mut counts = [0; 12];
             counts[UnitState::Fresh.index()] = end.raw() - start.raw();
             Lane {
                 cursor: ShardId::new(0),
@@ -151,7 +157,9 @@ impl Queue {
     /// The only way to change a state. Returns whether it did: nothing but a result follows one.
     pub fn set(&mut self, unit: UnitId, next: UnitState) -> bool {
         let (before, is_done) = (self.states[unit], |state| matches!(state, UnitState::Done(_)));
-        if before == next || (is_done(before) && !is_done(next)) {
+        let is_final = before == UnitState::Skipped
+            || (is_done(before) && !is_done(next) && next != UnitState::Skipped);
+        if before == next || is_final {
             return false;
         }
         let counts = &mut self.lanes[self.plan.lane(unit)].counts;
@@ -159,6 +167,20 @@ impl Queue {
         counts[next.index()] += 1;
         self.states[unit] = next;
         true
+    }
+
+    /// Makes the held ones among these units fresh. They are of one lane.
+    pub fn release(&mut self, units: Range<UnitId>) {
+        for unit in each(&units) {
+            if self.states[unit] == UnitState::Held {
+                self.set(unit, UnitState::Fresh);
+            }
+        }
+        if !units.is_empty() {
+            let lane = &mut self.lanes[self.plan.lane(units.start)];
+            (lane.cursor, lane.unreplayed.start) =
+                (ShardId::new(0), lane.unreplayed.start.min(units.start));
+        }
     }
 
     /// Moves past units that no longer wait where they are listed, and returns the next shard to open.
@@ -171,9 +193,14 @@ impl Queue {
         let fresh = each(&lane.unreplayed).find(|unit| states[*unit] == UnitState::Fresh);
         lane.unreplayed.start = fresh.unwrap_or(lane.unreplayed.end);
         lane.open.retain(|_, shard| shard.skip(states));
+        if lane.count(UnitState::Fresh) + lane.count(UnitState::Replaying) == 0 {
+            return None;
+        }
         while let Some(units) = self.plan.lanes[id].shards.get(lane.cursor) {
-            let mut shard = Shard::new(units.clone(), &self.plan);
-            if shard.skip(states) {
+            let is_left = |unit| matches!(states[unit], UnitState::Fresh | UnitState::Replaying);
+            if each(units).any(is_left) && !lane.open.contains_key(&lane.cursor) {
+                let mut shard = Shard::new(units.clone(), &self.plan);
+                shard.skip(states);
                 return Some(shard);
             }
             lane.cursor += 1;

@@ -6,16 +6,18 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Model, Reply, Status, Usage, tokens};
+use evalsweep_grid::{Digest, Model, Reply, Status};
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
     batches::{Batch, Batches},
+    budget::{GUESS_DOUBT, rough_cost},
     fleet::Callee,
     purchases::Purchases,
     queue::{Queue, UnitState},
+    stopping::Stopping,
     trails::Trails,
 };
 use crate::{
@@ -30,9 +32,6 @@ const RECORD: &str = "run";
 const LEDGER: &str = "ledger";
 const WEIGHTS: &str = "weights";
 
-/// Before any call, a plan is taken to cost this much more than it looks.
-const GUESS_DOUBT: f64 = 1.5;
-const GUESSED_OUTPUT_TOKENS: u32 = 1000;
 /// From this share of a plan on, what it has cost says more than the guess.
 const TELLING_SHARE: f64 = 0.02;
 
@@ -75,6 +74,7 @@ pub struct Run {
     /// What had been spent when the plan was set, and how many priced units were left.
     pub(super) outset: (f64, u32),
     pub trails: Trails,
+    pub stopping: Stopping,
     /// When it was last running.
     pub active_at: Time,
     pub turn: u64,
@@ -105,6 +105,7 @@ impl Run {
             in_step: false,
             outset: (0.0, 0),
             trails: Trails::default(),
+            stopping: Stopping::default(),
             active_at: 0.0,
             turn: 0,
             totals: BTreeMap::new(),
@@ -176,7 +177,7 @@ impl Run {
             if let Some((key, meta)) = found.filter(|(_, meta)| keep(&plan.cell(unit).model, *meta))
             {
                 plan.units[unit].key = key;
-                kept.push((unit, meta.status()));
+                kept.push((unit, meta));
             }
         }
         self.routes = plan.targets.iter().map(|target| limiter.route(&target.model.id)).collect();
@@ -188,8 +189,10 @@ impl Run {
         self.purchases.replan();
         self.batches.replan();
         self.trails = Trails::default();
-        for (unit, status) in kept {
-            self.queue.set(unit, UnitState::Done(status));
+        self.stopping = Stopping::new(Arc::clone(&self.plan), &mut self.queue);
+        for (unit, meta) in kept {
+            self.queue.set(unit, UnitState::Done(meta.status()));
+            self.stopping.record(unit, meta.score(), &mut self.queue);
         }
         for (lane, planned) in self.queue.lanes.iter().zip(&self.plan.lanes) {
             let totals =
@@ -199,7 +202,7 @@ impl Run {
             }
         }
         self.outset = (self.ledger.spent(), self.priced_units_left());
-        let is_short = |budget| GUESS_DOUBT * self.rough_cost() > budget - self.ledger.spent();
+        let is_short = |budget| GUESS_DOUBT * rough_cost(self) > budget - self.ledger.spent();
         self.in_step = self.plan.spec.grid.budget_usd.is_some_and(is_short);
     }
 
@@ -220,27 +223,6 @@ impl Run {
         let projected = (self.ledger.spent() - spent_before) / share;
         self.in_step =
             share >= TELLING_SHARE && projected * share.sqrt().max(0.5) > budget - spent_before;
-    }
-
-    fn rough_cost(&self) -> f64 {
-        let cost = |unit| {
-            let (cell, input) =
-                (self.plan.cell(unit), tokens::in_bytes(self.plan.prompt_bytes(unit)));
-            let is_cached = cell.history.is_cacheable() && !cell.model.batch;
-            let cached = if is_cached {
-                tokens::in_bytes(self.plan.entry(unit).shared_bytes.into())
-            } else {
-                0
-            };
-            let output = (cell.model.max_tokens() / 8).min(GUESSED_OUTPUT_TOKENS).into();
-            cell.model.cost(
-                &Usage { input, cached, output, tier: Some(cell.model.tier), ..Usage::default() },
-                cell.model.batch,
-            )
-        };
-        let fresh =
-            self.plan.units.indices().filter(|unit| self.queue.state(*unit) == UnitState::Fresh);
-        fresh.filter_map(cost).sum()
     }
 
     pub fn is_active(&self) -> bool {
@@ -299,11 +281,12 @@ impl Run {
         meta: ResultMeta,
         outcome: Bytes,
         writes: &mut Vec<Write>,
-    ) -> Status {
+    ) -> ResultMeta {
         use ResultMeta::{Error, NoAnswer, Ok, TooLong};
         let meta = match (self.results.get(&key).copied(), meta) {
-            (Some(stored @ (Ok | NoAnswer)), _) | (Some(stored @ TooLong { .. }), Error { .. }) => {
-                return stored.status();
+            (Some(stored @ (Ok { .. } | NoAnswer)), _)
+            | (Some(stored @ TooLong { .. }), Error { .. }) => {
+                return stored;
             }
             // The attempt number never falls, or replies that were rejected would be used again.
             (Some(Error { next_attempt: before }), Error { next_attempt }) => {
@@ -313,7 +296,7 @@ impl Run {
         };
         self.results.insert(key, meta);
         writes.push(Write::Result { run: self.id, key, meta, outcome });
-        meta.status()
+        meta
     }
 
     pub fn first_attempt(&self, unit: UnitId) -> u32 {

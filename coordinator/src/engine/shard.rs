@@ -80,6 +80,10 @@ impl Shard {
         self.next < self.end
     }
 
+    pub fn units_left(&self) -> impl Iterator<Item = UnitId> + use<> {
+        each(&(self.next..self.end))
+    }
+
     fn shared_with(&self, earlier: Option<UnitId>, plan: &Plan) -> Prefix {
         earlier.map(|earlier| plan.common_prefix(earlier, self.next)).unwrap_or_default()
     }

@@ -5,9 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use evalsweep_grid::{Digest, Status, text::suggestion};
+use evalsweep_grid::{CellId, Digest, Status, text::suggestion};
 use evalsweep_proto::v1::{
-    GpuNode, Hindrance, ModelStatus, Overlap, RunState, RunStatus, Spending,
+    CellStatus, GpuNode, Hindrance, ModelStatus, Overlap, RunState, RunStatus, Spending,
 };
 
 use super::{
@@ -22,13 +22,22 @@ use crate::{
     chunks::ChunkStoreError,
     ledger::Account,
     limiter::LONG_PAUSE,
-    plan::{LaneId, Plan, TargetId},
+    plan::{LaneId, Plan, TargetId, UnitId, each},
 };
 
 /// A run as it stands, for metrics.
 pub struct RunReading<'a> {
     pub status: RunStatus,
     pub totals: &'a BTreeMap<String, [u64; 4]>,
+}
+
+/// What an export has of a unit.
+#[derive(Clone, Copy, PartialEq)]
+pub enum UnitRow {
+    None,
+    /// More of its cluster or its history has yet to run, while others are whole.
+    HalfDone,
+    Whole,
 }
 
 impl<'a> View<'a> {
@@ -60,11 +69,48 @@ impl<'a> View<'a> {
         Ok(keys)
     }
 
-    /// By unit, whether it has a result.
-    pub fn has_results(self, name: &str) -> Result<Vec<bool>, CommandError> {
-        self.find(name).map(|run| {
-            run.plan.units.iter().map(|unit| run.results.contains_key(&unit.key)).collect()
-        })
+    pub fn unit_rows(self, name: &str) -> Result<Vec<UnitRow>, CommandError> {
+        let run = self.find(name)?;
+        let has_row = |unit| {
+            run.queue.state(unit) != UnitState::Skipped
+                && run.results.contains_key(&run.plan.units[unit].key)
+        };
+        let mut rows = Vec::from_iter(
+            run.plan
+                .units
+                .indices()
+                .map(|unit| if has_row(unit) { UnitRow::Whole } else { UnitRow::None }),
+        );
+        for cell in run.plan.spec.cells.indices() {
+            let units = Vec::from_iter(each(&run.plan.units_of(cell)));
+            let cluster = |unit: &UnitId| {
+                run.plan.manifest(cell).cluster(run.plan.units[*unit].entry as usize)
+            };
+            let histories = || {
+                units.chunk_by(|_, next| {
+                    run.plan.units[*next].seed > 0 || run.plan.entry(*next).shared_blocks > 0
+                })
+            };
+            let open = histories().filter(|history| !history.iter().all(|unit| has_row(*unit)));
+            let open = BTreeSet::from_iter(open.flatten().map(cluster));
+            let is_scored = |unit: &&UnitId| {
+                has_row(**unit)
+                    && run
+                        .results
+                        .get(&run.plan.units[**unit].key)
+                        .is_some_and(|it| it.score().is_some())
+            };
+            let (half_done, whole): (Vec<&UnitId>, Vec<_>) =
+                units.iter().filter(is_scored).partition(|unit| open.contains(&cluster(unit)));
+            // An item that stands alone and lacks only seeds is a fair sample.
+            let has_several = open.len() * run.plan.spec.grid.seeds.len()
+                < units.iter().filter(|unit| open.contains(&cluster(unit))).count()
+                || histories().any(|history| history.len() > run.plan.spec.grid.seeds.len());
+            if has_several && !whole.is_empty() {
+                half_done.into_iter().for_each(|unit| rows[unit.index()] = UnitRow::HalfDone);
+            }
+        }
+        Ok(rows)
     }
 
     /// Other runs' results for the units that this one is about to buy.
@@ -200,6 +246,7 @@ impl<'a> View<'a> {
             in_doubt_usd: run.ledger.in_doubt(),
             grid_hash: run.plan.grid_hash,
             reused_calls: run.ledger.reused(),
+            cells: run.plan.spec.cells.indices().map(|cell| cell_status(run, cell)).collect(),
             other_weights: BTreeSet::from_iter(
                 run.plan
                     .targets
@@ -272,6 +319,15 @@ impl<'a> View<'a> {
                  next call; raise `budget_usd` or lower `max_tokens`, and run again"
             );
             Some((Hindrance::Budget, reason))
+        } else if lane.count(UnitState::Held) == lane.remaining() {
+            let awaited = BTreeSet::from_iter(
+                run.stopping.awaited().map(|cell| &*run.plan.spec.cells[cell].model.name),
+            );
+            let awaited = Vec::from_iter(awaited.into_iter().take(3)).join(", ");
+            Some((
+                Hindrance::Look,
+                format!("{name} is waiting for the race's next look, which needs {awaited}"),
+            ))
         } else if wait > LONG_PAUSE {
             let left = if wait < 5400.0 {
                 format!("{:.0} min", (wait / 60.0).ceil())
@@ -289,6 +345,32 @@ impl<'a> View<'a> {
         } else {
             None
         }
+    }
+}
+
+fn cell_status(run: &Run, id: CellId) -> CellStatus {
+    let (cell, (study, number)) = (&run.plan.spec.cells[id], run.stopping.of(id));
+    let state = &study.cells()[number];
+    // Results of format 1 hold no score for the coordinator to read.
+    let estimate = state.mean().estimate().filter(|_| run.plan.spec.scoring > 1);
+    let full = estimate.and_then(|_| study.full_interval(number));
+    CellStatus {
+        dataset: cell.dataset.name.clone(),
+        model: cell.model.name.clone(),
+        context_mode: cell.mode.to_string(),
+        sweep: Vec::from_iter(cell.sweep.iter().map(|(axis, label)| format!("{axis}={label}")))
+            .join(", "),
+        scored: state.mean().n(),
+        clusters: state.mean().clusters(),
+        score: estimate.map(|it| it.mean),
+        ci_low: estimate.map(|it| it.ci_low),
+        ci_high: estimate.map(|it| it.ci_high),
+        full_ci_low: full.map(|(low, _)| low),
+        full_ci_high: full.map(|(_, high)| high),
+        stopped: state.stop.map_or("", |stop| stop.name()).into(),
+        best: state.is_best,
+        skipped: run.stopping.skipped(id).into(),
+        looks: study.looks_to_allow(number),
     }
 }
 

@@ -139,14 +139,17 @@ impl Engine {
 
     /// A result is kept whatever became of its lease or its plan: it was paid for.
     pub(super) fn finished(&mut self, worker: WorkerId, finished: Finished, now: Time) {
-        let Finished { lease, run, unit, key, meta, outcome, error } = finished;
+        let Finished { lease, run: id, unit, key, meta, outcome, error } = finished;
         if self.leases.held_by(worker, lease).is_some() {
             self.release(lease);
         }
-        let Some(run) = self.runs.get_mut(&run) else { return };
-        let status = run.store_result(key, meta, outcome, &mut self.out.writes);
+        let Some(run) = self.runs.get_mut(&id) else { return };
+        let meta = run.store_result(key, meta, outcome, &mut self.out.writes);
+        let status = meta.status();
         let is_planned = run.plan.units.get(unit).is_some_and(|planned| planned.key == key);
+        let is_first = is_planned && !matches!(run.queue.state(unit), UnitState::Done(_));
         if is_planned && run.queue.set(unit, UnitState::Done(status)) {
+            let has_stopped = is_first && run.stopping.record(unit, meta.score(), &mut run.queue);
             run.trails.end(unit);
             if let Some(totals) = run.totals.get_mut(&run.plan.cell(unit).model.name) {
                 totals[status as usize] += 1;
@@ -156,6 +159,14 @@ impl Engine {
             }
             if run.is_finished() {
                 self.restate_limits(now);
+            }
+            if has_stopped {
+                let is_skipped = |lease: &LeaseId| {
+                    self.leases
+                        .get(*lease)
+                        .is_some_and(|it| self.runs[&id].queue.state(it.unit) == UnitState::Skipped)
+                };
+                self.requeue(Vec::from_iter(self.leases.of_run(id).into_iter().filter(is_skipped)));
             }
         }
     }

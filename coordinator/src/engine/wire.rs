@@ -120,7 +120,7 @@ fn take_report(engine: &mut Engine, session: SessionId, kind: Kind, now: Time) -
         ),
         Kind::Finished(it) => {
             let meta = match it.status() {
-                UnitStatus::Ok => ResultMeta::Ok,
+                UnitStatus::Ok => ResultMeta::Ok { score: it.score },
                 UnitStatus::NoAnswer => ResultMeta::NoAnswer,
                 UnitStatus::TooLong => ResultMeta::TooLong { window: it.window },
                 UnitStatus::Error => ResultMeta::Error { next_attempt: it.next_attempt },

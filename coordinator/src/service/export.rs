@@ -16,6 +16,7 @@ use super::{Service, stopping};
 use crate::{
     RunId,
     driver::Urgency,
+    engine::UnitRow,
     plan::{Plan, UnitId},
     store::Table,
 };
@@ -90,19 +91,24 @@ async fn send_rows<Name: Copy, Page>(
     Ok(())
 }
 
-/// `has_results` is by unit.
+/// `kinds` is by unit.
 pub fn results(
     service: Service,
     run: RunId,
     plan: Arc<Plan>,
-    has_results: Vec<bool>,
+    kinds: Vec<UnitRow>,
     heading: ExportPage,
 ) -> Pages<ExportPage> {
     pages(async move |sink| {
         sink.send(Ok(heading)).await.map_err(stopping)?;
-        let units = Vec::from_iter(plan.in_output_order().filter(|unit| has_results[unit.index()]));
+        let units = Vec::from_iter(
+            plan.in_output_order().filter(|unit| kinds[unit.index()] != UnitRow::None),
+        );
         let page = |rows: Vec<(UnitId, Bytes)>| {
-            let results = rows.into_iter().map(|(unit, json)| result(&plan, unit, json)).collect();
+            let exported = |(unit, json): (UnitId, _)| {
+                result(&plan, unit, json, kinds[unit.index()] == UnitRow::HalfDone)
+            };
+            let results = rows.into_iter().map(exported).collect();
             ExportPage { results, ..ExportPage::default() }
         };
         send_rows(&service, (run, Table::Results), &units, |unit| plan.units[unit].key, page, &sink)
@@ -110,7 +116,7 @@ pub fn results(
     })
 }
 
-fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes) -> ExportedResult {
+fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes, half_done: bool) -> ExportedResult {
     let (position, entry) = (plan.cell(unit).position, plan.entry(unit));
     ExportedResult {
         dataset: position.dataset as u32,
@@ -119,6 +125,7 @@ fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes) -> ExportedResult {
         seed: plan.seed(unit),
         row: entry.row,
         item_hash: entry.content,
+        half_done,
         outcome_json,
     }
 }

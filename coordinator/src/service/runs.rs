@@ -117,22 +117,22 @@ impl Runs for Service {
         let RunName { run: name, spec_format } = request.into_inner();
         let read = self.command(EvenInOutage, move |engine, now| {
             let view = engine.view(now);
-            Ok((view.plan_of(&name)?, view.status(&name)?, view.has_results(&name)?))
+            Ok((view.plan_of(&name)?, view.status(&name)?, view.unit_rows(&name)?))
         });
-        let ((run, plan), status, has_results) = read.await?;
+        let ((run, plan), status, rows) = read.await?;
         let spec_json = match spec_format {
             SPEC_FORMAT.. => plan.spec_json.clone(),
             _ => {
                 let too_old = || {
                     Status::failed_precondition(
-                        "the run sweeps settings or cuts by tokens; upgrade evalsweep to fetch it",
+                        "the run sweeps settings, cuts by tokens or stops early; upgrade evalsweep to fetch it",
                     )
                 };
                 format1::downgrade(&plan.spec).ok_or_else(too_old)?.to_string().into()
             }
         };
         let heading = ExportPage { spec_json, status: Some(status), results: Vec::new() };
-        Ok(Response::new(export::results(self.clone(), run, plan, has_results, heading)))
+        Ok(Response::new(export::results(self.clone(), run, plan, rows, heading)))
     }
 
     async fn export_calls(&self, request: Request<RunName>) -> Answer<Self::ExportCallsStream> {

@@ -107,7 +107,10 @@ impl Write {
 /// As much of a result as scheduling needs, so that a restart reads no replies.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ResultMeta {
-    Ok,
+    /// `score` is 0 in format 1, whose results are made again before any rule reads them.
+    Ok {
+        score: f32,
+    },
     NoAnswer,
     /// `window` is 0 if it was unknown.
     TooLong {
@@ -121,17 +124,25 @@ pub enum ResultMeta {
 impl ResultMeta {
     pub fn status(self) -> Status {
         match self {
-            Self::Ok => Status::Ok,
+            Self::Ok { .. } => Status::Ok,
             Self::NoAnswer => Status::NoAnswer,
             Self::TooLong { .. } => Status::TooLong,
             Self::Error { .. } => Status::Error,
         }
     }
 
+    pub fn score(self) -> Option<f32> {
+        match self {
+            Self::Ok { score } => Some(score),
+            Self::NoAnswer => Some(0.0),
+            Self::TooLong { .. } | Self::Error { .. } => None,
+        }
+    }
+
     fn encode(self) -> (u8, u32) {
         match self {
             Self::Error { next_attempt } => (0, next_attempt),
-            Self::Ok => (1, 0),
+            Self::Ok { score } => (1, score.to_bits()),
             Self::NoAnswer => (2, 0),
             Self::TooLong { window } => (3, window),
         }
@@ -140,7 +151,7 @@ impl ResultMeta {
     fn decode(status: u8, number: u32) -> Option<Self> {
         match status {
             0 => Some(Self::Error { next_attempt: number }),
-            1 => Some(Self::Ok),
+            1 => Some(Self::Ok { score: f32::from_bits(number) }),
             2 => Some(Self::NoAnswer),
             3 => Some(Self::TooLong { window: number }),
             _ => None,

@@ -42,7 +42,7 @@ async fn what_was_committed_is_there_for_the_next_coordinator() {
     on_both(async |location| {
         let store = taken_over(&location).await;
         let results = [
-            ResultMeta::Ok,
+            ResultMeta::Ok { score: 0.25 },
             ResultMeta::NoAnswer,
             ResultMeta::TooLong { window: 9 },
             ResultMeta::Error { next_attempt: 3 },

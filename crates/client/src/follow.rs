@@ -80,7 +80,10 @@ fn only_lacks_workers(status: &RunStatus) -> bool {
     let is_stuck = |model: &ModelStatus| {
         let hindrance = model.hindrance();
         model.running == 0
-            && matches!(hindrance, Hindrance::NoWorker | Hindrance::Budget | Hindrance::Refused)
+            && matches!(
+                hindrance,
+                Hindrance::NoWorker | Hindrance::Budget | Hindrance::Refused | Hindrance::Look
+            )
     };
     unfinished().all(is_stuck) && unfinished().any(|model| model.hindrance() == Hindrance::NoWorker)
 }

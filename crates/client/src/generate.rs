@@ -83,7 +83,7 @@ impl DatasetFolder {
         let marker = self.dir.join(UNFINISHED);
         fs::write(&marker, "Run the `evalsweep generate` command again to finish this dataset.\n")
             .map_err(ClientError::file(&marker))?;
-        resolve_cells(generation.grid.clone(), vec![(dataset, vec![fit])])
+        resolve_cells(generation.grid.clone(), vec![(dataset, vec![fit])], &mut Vec::new())
     }
 
     /// Once every job has ended well: replays them over the run's replies and writes the dataset.

@@ -9,6 +9,7 @@ use evalsweep_grid::{
     Dataset, Digest, Grid, Hasher, ModeFit, Model, RunSpec, SPEC_FORMAT, labelled,
 };
 use evalsweep_proto::MAX_UNITS;
+use evalsweep_results::stats::stopping::looks;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -92,7 +93,8 @@ pub async fn prepare(
         readings.datasets.insert(name.clone(), reading);
         folder.write(READINGS, &readings)?;
     }
-    Ok(Prepared { spec: resolve_cells(grid, datasets)?, warnings })
+    let spec = resolve_cells(grid, datasets, &mut warnings)?;
+    Ok(Prepared { spec, warnings })
 }
 
 /// Where the folder's run read a dataset from, if it did so on this machine.
@@ -103,13 +105,35 @@ pub(crate) fn source_in(dir: &Path, dataset: &str) -> Result<Option<Source>> {
     Ok(sources.find(|source| source.dataset.name == dataset))
 }
 
-pub(crate) fn resolve_cells(grid: Grid, datasets: Vec<(Dataset, Vec<ModeFit>)>) -> Result<RunSpec> {
+pub(crate) fn resolve_cells(
+    grid: Grid,
+    datasets: Vec<(Dataset, Vec<ModeFit>)>,
+    warnings: &mut Vec<String>,
+) -> Result<RunSpec> {
     let spec = RunSpec::new(grid, datasets).map_err(ClientError::bad_input)?;
     let units = spec.units();
     if units > MAX_UNITS {
         return Err(ClientError::BadInput(format!(
             "the grid has {units} units, and a run may have {MAX_UNITS}; split it, or set `sample`"
         )));
+    }
+    let stopping = spec.grid.stopping;
+    for cells in spec
+        .cells
+        .raw
+        .chunk_by(|a, b| a.dataset.name == b.dataset.name)
+        .filter(|_| stopping.is_set())
+    {
+        let Dataset { name, clusters, items, .. } = &*cells[0].dataset;
+        if stopping.best.is_some_and(|best| best as usize >= cells.len()) {
+            return Err(ClientError::BadInput(format!(
+                "`best` must be below the number of cells, and `{name}` has {}",
+                cells.len()
+            )));
+        }
+        if looks(stopping.rule(), *clusters, *items as u32).len() == 1 {
+            warnings.push(format!("{name}: {items} items in {clusters} clusters are too few for a first look, so all of them run"));
+        }
     }
     Ok(spec)
 }

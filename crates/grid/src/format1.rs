@@ -37,7 +37,10 @@ pub(crate) fn upgrade(spec: Value) -> Result<RunSpec, SpecError> {
 pub fn downgrade(spec: &RunSpec) -> Option<Value> {
     let names = spec.cells.iter().map(|cell| (&cell.dataset.name, &cell.model.name, &cell.mode));
     let by_tokens = |cell: &Cell| matches!(cell.mode.extent, Some(Extent::Tokens(_)));
-    if HashSet::<_>::from_iter(names).len() < spec.cells.len() || spec.cells.iter().any(by_tokens) {
+    if HashSet::<_>::from_iter(names).len() < spec.cells.len()
+        || spec.cells.iter().any(by_tokens)
+        || spec.grid.stopping.is_set()
+    {
         return None;
     }
     let mut datasets = json!(spec.datasets);

@@ -41,4 +41,4 @@ pub use model::{Model, Quirks, Settings};
 pub use outcome::{BY_PERSON, Charge, Outcome, Status, Step, Verdict};
 pub use price::{Price, PriceTier, Tier};
 pub use run_spec::{RunSpec, SPEC_FORMAT, SpecError};
-pub use spec::{Dataset, DatasetSource, Grid, Limit, Selection, TaskSpec};
+pub use spec::{Dataset, DatasetSource, Grid, Limit, Selection, Stopping, TaskSpec};

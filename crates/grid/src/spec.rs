@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use evalsweep_stats::stopping::Rule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,35 @@ pub struct Grid {
     pub limits: Vec<Limit>,
     /// Ignores shared prefixes, to measure what ordering by them saves.
     pub no_prefix_order: bool,
+    pub stopping: Stopping,
+}
+
+/// When a cell has run enough. Precision and margin are in points.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Stopping {
+    /// Stop each cell once the full run's score is known to within this many points, at 95%
+    #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 100))]
+    pub precision: Option<f64>,
+    /// Race each dataset's cells, and stop once the best N are known
+    #[schemars(range(min = 1))]
+    pub best: Option<u32>,
+    /// In a race, a lead of fewer points than this does not matter [default: 2]
+    #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 100))]
+    pub margin: Option<f64>,
+}
+
+impl Stopping {
+    pub fn is_set(self) -> bool {
+        self.precision.is_some() || self.best.is_some()
+    }
+
+    pub fn rule(self) -> Rule {
+        Rule {
+            precision: self.precision.map(|points| points / 100.0),
+            best: self.best,
+            margin: self.margin.unwrap_or(2.0) / 100.0,
+        }
+    }
 }
 
 impl Grid {
@@ -108,6 +138,10 @@ pub struct Selection {
     /// Use a seeded choice of N among those rows; a larger N only adds rows
     #[schemars(range(min = 1))]
     pub sample: Option<u32>,
+    /// Use a seeded choice of N whole clusters among those rows; a larger N only adds
+    #[schemars(range(min = 1))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_clusters: Option<u32>,
 }
 
 impl Selection {
@@ -144,6 +178,8 @@ pub struct Dataset {
     pub selection: Selection,
     /// The number of rows selected.
     pub items: u64,
+    /// How many clusters those are. An item that names none is its own.
+    pub clusters: u32,
     /// No two items ask the same, so a prompt without its history still names one.
     pub distinct_questions: bool,
 }

@@ -80,6 +80,18 @@ pub struct PlannedCell {
     pub planned: u64,
     /// The parts of the cell's key, by what each covers. One that is absent is unknown.
     pub decided_by: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ruling: Option<Ruling>,
+}
+
+/// What a rule for stopping early made of a cell.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    pub stopped: Option<crate::Stop>,
+    pub best: Option<bool>,
+    pub skipped: u64,
+    /// Those that its interval must allow for.
+    pub looks: u32,
 }
 
 impl PlannedCell {
@@ -104,6 +116,7 @@ impl PlannedCell {
             context_mode: cell.mode.to_string(),
             sweep: cell.sweep.clone(),
             planned: cell.dataset.items.saturating_mul(spec.grid.seeds.len() as u64),
+            ruling: None,
             decided_by: hashes.chain([(SCORING.to_owned(), spec.scoring.to_string())]).collect(),
         }
     }

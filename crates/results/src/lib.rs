@@ -15,7 +15,7 @@ mod merge;
 mod names;
 mod parquet;
 mod row;
-pub mod stats;
+
 mod summary;
 mod tables;
 
@@ -23,19 +23,21 @@ pub use agreement::{Agreement, agreement};
 pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, SweptValue, compare};
 pub use error::{Error, Result};
 pub use evalsweep_grid::{Label, Labels, Status, Step};
+pub use evalsweep_stats::{self as stats, Alternative, Estimate, stopping::Stop};
 pub use export::{Format, export};
 pub use folder::{
     AtomicFile, CsvFile, FolderWriter, JsonLines, Record, RowSkimmer, parse, read_rows, read_spec,
 };
-pub use info::{Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, View};
+pub use info::{
+    Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, Ruling, RunInfo, Spending, View,
+};
 pub use merge::{Source, merge};
 pub use names::{CellIndex, CellName, Names, axes};
 pub use parquet::{ColumnType, ParquetFile};
 pub use row::Row;
-pub use stats::Alternative;
 pub use summary::{
-    Breakdown, Cell, ContrastScores, Estimate, FORMAT, Failure, LengthScore, PassAtK, RateTest,
-    SeedScore, Summary,
+    Breakdown, Cell, ContrastScores, FORMAT, Failure, LengthScore, PassAtK, RateTest, SeedScore,
+    Summary,
 };
 
 pub const RESULTS_JSONL: &str = "results.jsonl";

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The fields that every table of rows has.
-pub(crate) const COLUMNS: [(&str, ColumnType); 20] = [
+pub(crate) const COLUMNS: [(&str, ColumnType); 21] = [
     ("dataset", Text),
     ("model", Text),
     ("context_mode", Text),
@@ -33,6 +33,7 @@ pub(crate) const COLUMNS: [(&str, ColumnType); 20] = [
     ("latency_ms", Count),
     ("reasoning_tokens", Count),
     ("served_model", Text),
+    ("half_done", ColumnType::Flag),
 ];
 
 /// One line of `results.jsonl`. Empty text is stored as `null`.
@@ -66,6 +67,9 @@ pub struct Row {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub vote: String,
     pub score: Option<f64>,
+    /// The run stopped before the longer cuts of its history, so its score does not count.
+    #[serde(default)]
+    pub half_done: bool,
     /// Includes the cached tokens.
     #[serde(default)]
     pub input_tokens: u64,
@@ -106,6 +110,10 @@ impl Row {
 
     /// What the row adds to its cell's score, or `None` if it is left out.
     pub fn counted_score(&self) -> Option<f64> {
+        self.own_score().filter(|_| !self.half_done)
+    }
+
+    pub(crate) fn own_score(&self) -> Option<f64> {
         match self.status {
             Status::Ok => self.score,
             Status::NoAnswer => Some(self.score.unwrap_or(0.0)),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CellName, Labels, PlannedCell, RunInfo, Status, tables::printable};
+use crate::{CellName, Estimate, Labels, PlannedCell, RunInfo, Status, Stop, tables::printable};
 
 /// The version of the output folder's files.
 pub const FORMAT: u32 = 2;
@@ -88,8 +88,18 @@ pub struct Cell {
     pub no_answer: u64,
     pub too_long: u64,
     pub errors: u64,
-    /// Planned units without a row.
+    /// Planned units without a row, besides those that were `skipped`.
     pub not_run: u64,
+    /// Units that a rule found no need of. They are not left out.
+    pub skipped: u64,
+    /// Rows of a history whose longer cuts have not run, which would bias the score.
+    pub half_done: u64,
+    pub stopped: Option<Stop>,
+    /// Whether a race chose it. `None` without a race, or before that has decided.
+    pub best: Option<bool>,
+    /// The interval for the score that the full run would give.
+    pub full_ci_low: Option<f64>,
+    pub full_ci_high: Option<f64>,
     pub score: Option<f64>,
     /// This and the interval treat an item's seeds, and a cluster's items, as dependent.
     pub stderr: Option<f64>,
@@ -143,7 +153,7 @@ impl Cell {
 
     /// Planned units that are not in the score. Show it wherever the score is shown.
     pub fn left_out(&self) -> u64 {
-        self.too_long + self.errors + self.not_run
+        self.too_long + self.errors + self.not_run + self.half_done
     }
 
     /// The score with its interval.
@@ -155,17 +165,6 @@ impl Cell {
     pub fn rate(&self, metric: &str) -> Option<&RateTest> {
         self.rates.iter().find(|rate| rate.metric == metric)
     }
-}
-
-/// A mean over `n` units, with an interval that respects clusters and seeds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Estimate {
-    pub n: u64,
-    pub mean: f64,
-    /// `None` with a single cluster.
-    pub stderr: Option<f64>,
-    pub ci_low: f64,
-    pub ci_high: f64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 //! is a model under one combination of swept values.
 
 use evalsweep_grid::labelled;
-use evalsweep_results::{Cell, DatasetInfo, Estimate, ModelInfo, Summary};
+use evalsweep_results::{Cell, DatasetInfo, Estimate, ModelInfo, Stop, Summary};
 use indexmap::{IndexMap, IndexSet};
 
 use super::family;
@@ -112,7 +112,15 @@ impl<'a> Table<'a> {
             _ => format!("{}: {subject}", self.dataset.name),
         };
         let notes = notes.iter().copied().chain(self.dataset.view.note.as_deref());
-        Frame { title, notes: notes.map(str::to_owned).collect() }
+        let stopped = Stop::ALL.into_iter().filter_map(|stop| {
+            let cells = self.cells().filter(|cell| cell.stopped == Some(stop)).count();
+            (cells > 0).then(|| format!("{cells} {}", stop.name()))
+        });
+        let stopped = Some(Vec::from_iter(stopped).join(", ")).filter(|it| !it.is_empty());
+        let stopped = stopped.map(|counts| {
+            format!("Cells that stopped early: {counts}. Intervals are for new items like these.")
+        });
+        Frame { title, notes: notes.map(str::to_owned).chain(stopped).collect() }
     }
 
     pub fn chance(&self) -> Option<Reference> {

@@ -87,8 +87,8 @@ fn runs_share_slots_evenly() {
 #[test]
 fn a_group_runs_on_one_worker_shortest_first_and_marks_only_what_is_read() {
     let (mut world, mut grid) = (fleet(3, 2), grid(&["api/a"]));
-grid.models[0].quirks.explicit_cache = true;
-world.submit("run", grid, groups(12, 4));
+    grid.models[0].quirks.explicit_cache = true;
+    world.submit("run", grid, groups(12, 4));
     world.run_out("run");
     for group in 0..12 {
         let calls: Vec<&Purchase> =

@@ -78,7 +78,10 @@ pub fn groups(count: u32, size: u32) -> Manifest {
         shared_blocks: row % size * 10,
         ..ManifestEntry::default()
     };
-    Manifest { entries: (0..count * size).map(entry).collect() }
+    Manifest {
+        entries: (0..count * size).map(entry).collect(),
+        clusters: (0..count * size).map(|row| row / size).collect(),
+    }
 }
 
 impl World {
@@ -238,7 +241,7 @@ impl World {
                 }
                 Write::Result { run, key, meta, .. } => {
                     let before = self.store.entry(run).or_default().results.insert(key, meta);
-                    assert_ne!(before, Some(crate::store::ResultMeta::Ok), "a result was replaced");
+                    assert!(before.is_none_or(|it| it.score().is_none()), "a result was replaced");
                 }
                 Write::Document { run, name, json } => {
                     let documents = &mut self.store.entry(run).or_default().documents;

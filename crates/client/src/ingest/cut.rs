@@ -1,8 +1,10 @@
 //! Selects items, and cuts them into chunks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use evalsweep_grid::{Block, Digest, Entry, Hasher, Item, ItemRecord, Manifest, ManifestEntry};
+use evalsweep_grid::{
+    Block, Digest, Entry, Hasher, Item, ItemRecord, Manifest, ManifestEntry, Selection,
+};
 use evalsweep_proto::MAX_CHUNK_BYTES;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
@@ -29,7 +31,9 @@ pub struct Cut {
 /// displaced later: some text is sent in vain, but none is read twice.
 pub struct Cutter<'a> {
     sink: &'a mut dyn Sink,
-    sample: Option<u32>,
+    selection: Selection,
+    /// The draws of the rows that are chosen so far, where a sample is taken.
+    draws: BTreeSet<u64>,
     rows: u32,
     content: Hasher,
     copies: HashMap<Digest, Copies>,
@@ -49,10 +53,11 @@ struct Copies {
 type Rank = (u64, u32);
 
 impl<'a> Cutter<'a> {
-    pub fn new(sample: Option<u32>, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(selection: Selection, sink: &'a mut dyn Sink) -> Self {
         Self {
             sink,
-            sample,
+            selection,
+            draws: BTreeSet::new(),
             rows: 0,
             content: Hasher::new("dataset"),
             copies: HashMap::new(),
@@ -67,23 +72,37 @@ impl<'a> Cutter<'a> {
         self.rows == 0
     }
 
-    fn next_rank(&self) -> Rank {
-        let drawn = |_| Hasher::new("sample of rows").number(self.rows.into()).finish().number();
-        (self.sample.map_or(0, drawn), self.rows)
+    /// Of the next row's cluster, or with no name of the row itself.
+    fn draw(&self, cluster: &str) -> u64 {
+        match cluster {
+            "" => Hasher::new("sample of rows").number(self.rows.into()).finish().number(),
+            name => Hasher::new("sample of clusters").text(name).finish().number(),
+        }
     }
 
-    fn is_full(&self) -> bool {
-        self.sample.is_some_and(|size| self.chosen.len() >= size as usize)
+    fn next_rank(&self, item: &Item) -> Rank {
+        match self.selection {
+            Selection { sample_clusters: Some(_), .. } => (self.draw(&item.cluster), self.rows),
+            Selection { sample: Some(_), .. } => (self.draw(""), self.rows),
+            _ => (0, self.rows),
+        }
     }
 
-    pub fn next_row_if_chosen(&self) -> Option<u32> {
-        let displaces =
-            || self.chosen.last_key_value().is_some_and(|(last, _)| self.next_rank() < *last);
-        (!self.is_full() || displaces()).then_some(self.rows)
+    fn most_draws(&self) -> usize {
+        self.selection
+            .sample_clusters
+            .or(self.selection.sample)
+            .map_or(usize::MAX, |size| size as usize)
+    }
+
+    pub fn next_row_if_chosen(&self, item: &Item) -> Option<u32> {
+        let fits = self.draws.len() < self.most_draws()
+            || self.draws.last() >= Some(&self.next_rank(item).0);
+        fits.then_some(self.rows)
     }
 
     pub fn add(&mut self, item: Item) -> Result<()> {
-        let (digest, copy) = match self.next_row_if_chosen() {
+        let (digest, copy) = match self.next_row_if_chosen(&item) {
             Some(row) => self.keep(row, item)?,
             None => {
                 let digest = item_digest(item)?;
@@ -97,8 +116,13 @@ impl<'a> Cutter<'a> {
     }
 
     fn keep(&mut self, row: u32, item: Item) -> Result<(Digest, u32)> {
-        if self.is_full() {
-            self.chosen.pop_last();
+        let (rank, cluster) =
+            (self.next_rank(&item), (self.draw(&item.cluster), !item.cluster.is_empty()));
+        self.draws.insert(rank.0);
+        if self.draws.len() > self.most_draws()
+            && let Some(displaced) = self.draws.pop_last()
+        {
+            self.chosen.split_off(&(displaced, 0));
         }
         if self.chosen.len() >= MAX_ITEMS {
             let problem = format!("it has over {MAX_ITEMS} rows; set `sample` or `max_items`");
@@ -131,7 +155,7 @@ impl<'a> Cutter<'a> {
         if !std::mem::replace(&mut copies.sent, true) {
             self.sink.put(digest, chunk)?;
         }
-        self.chosen.insert(self.next_rank(), Listed { entry, blocks });
+        self.chosen.insert(rank, Listed { entry, cluster, blocks });
         Ok((digest, entry.copy))
     }
 

@@ -85,11 +85,11 @@ pub(crate) fn scan(
     let task = Task::new(&spec).map_err(|error| source.unfit(error))?;
     let (info, selection) = (task.info(), source.dataset.selection);
     let mut survey = task.survey(grid);
-    let mut cutter = Cutter::new(selection.sample, sink);
+    let mut cutter = Cutter::new(selection, sink);
     for item in items.take(selection.rows_read()) {
         let item = item.map_err(ClientError::bad_input)?;
         survey.add(&item);
-        if let Some(row) = cutter.next_row_if_chosen() {
+        if let Some(row) = cutter.next_row_if_chosen(&item) {
             chosen(&task, row, &item);
         }
         cutter.add(item).map_err(|error| match error {
@@ -115,6 +115,7 @@ pub(crate) fn scan(
         content: cut.content,
         selection,
         items: cut.manifest.entries.len() as u64,
+        clusters: cut.manifest.cluster_sizes().len() as u32,
     };
     Ok(Scan { dataset, findings, cut })
 }

@@ -13,6 +13,8 @@ pub struct BlockSize {
 
 pub struct Listed {
     pub entry: ManifestEntry,
+    /// A seeded draw that is equal for the items of one cluster, and whether that has a name.
+    pub cluster: (u64, bool),
     /// Indexes into the dataset's blocks.
     pub blocks: Vec<u32>,
 }
@@ -25,12 +27,21 @@ pub fn manifest(mut items: Vec<Listed>, blocks: &[BlockSize], by_prefix: bool) -
             (items[next].entry.shared_blocks, items[next].entry.shared_bytes) = shared;
         }
     }
-    let entries: Vec<ManifestEntry> = items.into_iter().map(|item| item.entry).collect();
-    let mut groups: Vec<_> = entries.chunk_by(|_, next| next.shared_blocks > 0).collect();
+    let mut groups: Vec<_> = items.chunk_by(|_, next| next.entry.shared_blocks > 0).collect();
     groups.sort_by_cached_key(|group| {
-        Hasher::new("group").digest(group[0].item).number(group[0].copy.into()).finish()
+        let Listed { entry, cluster: (draw, is_named), .. } = &group[0];
+        (
+            is_named.then_some(*draw),
+            Hasher::new("group").digest(entry.item).number(entry.copy.into()).finish(),
+        )
     });
-    Manifest { entries: groups.concat() }
+    let draws = Vec::from_iter(std::collections::BTreeSet::from_iter(
+        items.iter().map(|item| item.cluster.0),
+    ));
+    let place =
+        |item: &Listed| (item.entry, draws.partition_point(|draw| *draw < item.cluster.0) as u32);
+    let (entries, clusters) = groups.into_iter().flatten().map(place).unzip();
+    Manifest { entries, clusters }
 }
 
 /// Sorts histories as words made of blocks. Where two part ways, the one whose block leads to

@@ -29,7 +29,8 @@ fn users() -> Vec<Item> {
 
 fn cut(items: Vec<Item>, sample: Option<u32>, by_prefix: bool) -> (Cut, Vec<(Digest, Vec<u8>)>) {
     let mut chunks = Vec::new();
-    let mut cutter = Cutter::new(sample, &mut chunks);
+    let mut cutter =
+        Cutter::new(evalsweep_grid::Selection { sample, ..Default::default() }, &mut chunks);
     items.into_iter().for_each(|item| cutter.add(item).unwrap());
     (cutter.finish(by_prefix).unwrap(), chunks)
 }

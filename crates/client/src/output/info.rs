@@ -2,7 +2,9 @@
 
 use evalsweep_grid::{Cell, Grid, Model, Price, Role, RunSpec, Usage};
 use evalsweep_proto::v1;
-use evalsweep_results::{DatasetInfo, ModelInfo, PlannedCell, RunInfo, Spending, View};
+use evalsweep_results::{
+    DatasetInfo, ModelInfo, PlannedCell, Ruling, RunInfo, Spending, Stop, View,
+};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -28,8 +30,23 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
         grid: shown,
         datasets: by_dataset.map(dataset_info).collect::<Result<_>>()?,
         models: grid.models.chunk_by(|a, b| a.name == b.name).map(model_info).collect(),
-        planned: spec.cells.iter().map(|cell| PlannedCell::new(cell, spec)).collect(),
+        planned: (spec.cells.iter().enumerate())
+            .map(|(at, cell)| PlannedCell {
+                ruling: status.cells.get(at).and_then(ruling),
+                ..PlannedCell::new(cell, spec)
+            })
+            .collect(),
         spending: status.spending.iter().map(|spent| spending(grid, spent)).collect(),
+    })
+}
+
+fn ruling(cell: &v1::CellStatus) -> Option<Ruling> {
+    let stopped = Stop::ALL.into_iter().find(|stop| stop.name() == cell.stopped);
+    (stopped.is_some() || cell.best.is_some()).then_some(Ruling {
+        stopped,
+        best: cell.best,
+        skipped: cell.skipped,
+        looks: cell.looks,
     })
 }
 

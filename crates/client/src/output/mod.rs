@@ -91,6 +91,18 @@ async fn results(mut runs: RunsStub, remote: &Remote, folder: &Folder) -> Result
     writer.set_spending(spending);
     let mut summary = writer.finish()?;
     summary.warnings.extend(leaving);
+    let unfair = summary
+        .cells
+        .iter()
+        .zip(&status.cells)
+        .filter(|(cell, status)| cell.scored > 0 && cell.not_run > 0 && status.clusters == 0);
+    let unfair = Vec::from_iter(unfair.map(|(cell, _)| {
+        format!(
+            "{}: no cluster is whole yet, so its score may be that of the shortest histories",
+            cell.name()
+        )
+    }));
+    summary.warnings.extend(unfair);
     Ok(Download { summary, status, lost })
 }
 

@@ -78,6 +78,7 @@ impl<'a> Rows<'a> {
             predicted: verdict.predicted,
             vote: verdict.vote,
             score: verdict.score,
+            half_done: result.half_done,
             input_tokens: usage.input,
             cached_tokens: usage.cached,
             cache_write_tokens: usage.cache_write,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use evalsweep_grid::{Cell, CellKey, Digest, ManifestEntry, RunSpec, Status};
-use evalsweep_results::{CellName, RESULTS_JSONL, SPEC_JSON, read_rows};
+use evalsweep_results::{CellName, Names, RESULTS_JSONL, SPEC_JSON, read_rows, stats::Mean};
 
 use crate::{ClientError, Result};
 
@@ -19,6 +19,8 @@ pub struct Experience {
     in_folders: HashSet<Digest>,
     /// Output tokens and units, by a cell's key and by its model's identity.
     output: HashMap<Digest, (u64, u64)>,
+    /// By a cell's key, from the folder that has the most of them.
+    scores: HashMap<Digest, Mean>,
 }
 
 impl Experience {
@@ -41,6 +43,7 @@ impl Experience {
             (name, (cell.keys(spec.scoring)[0], subjects(cell)))
         });
         let cells = HashMap::<_, _>::from_iter(cells);
+        let (mut clusters, mut scores) = (Names::default(), HashMap::<Digest, Vec<_>>::new());
         for row in read_rows(dir)? {
             let row = row?;
             let Some(&(key, subjects)) =
@@ -48,6 +51,15 @@ impl Experience {
             else {
                 continue;
             };
+            let cluster = if row.cluster.is_empty() {
+                1 << 32 | u64::from(row.row)
+            } else {
+                clusters.id(&row.cluster).into()
+            };
+            scores
+                .entry(subjects[0])
+                .or_default()
+                .extend(row.counted_score().map(|score| (cluster, row.row, score)));
             let content = u64::from_str_radix(&row.item_hash, 16).ok().filter(|_| reused);
             self.in_folders.extend(content.map(|content| key.of_content(content, row.seed)));
             for subject in subjects.into_iter().filter(|_| row.output_tokens > 0) {
@@ -55,7 +67,19 @@ impl Experience {
                 (*tokens, *units) = (tokens.saturating_add(row.output_tokens), *units + 1);
             }
         }
+        for (cell, mut units) in scores {
+            units.sort_by_key(|(cluster, row, _)| (*cluster, *row));
+            let known = self.scores.entry(cell).or_default();
+            if known.n() < units.len() as u64 {
+                *known = units.into_iter().collect();
+            }
+        }
         Ok(())
+    }
+
+    /// Empty without a pilot.
+    pub(super) fn scores(&self, cell: &Cell) -> Mean {
+        self.scores.get(&subjects(cell)[0]).cloned().unwrap_or_default()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -79,7 +103,10 @@ impl Experience {
 fn subjects(cell: &Cell) -> [Digest; 2] {
     let mut alike = evalsweep_grid::Hasher::new("alike");
     [
-        alike.digest(cell.model.identity()).json(&(&cell.dataset.task, &cell.mode)).finish(),
+        alike
+            .digest(cell.model.identity())
+            .json(&(&cell.dataset.name, &cell.dataset.task, &cell.mode))
+            .finish(),
         cell.model.identity(),
     ]
 }

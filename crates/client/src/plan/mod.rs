@@ -2,6 +2,7 @@
 
 mod dry;
 mod experience;
+mod stopping;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,8 @@ pub struct GridForecast {
     pub models: Vec<ModelForecast>,
     /// Models whose cost is left out of the totals.
     pub unpriced_models: Vec<String>,
+    /// Under `precision` or `best`. The other figures are those of the full run.
+    pub stopping: Option<stopping::StoppingForecast>,
     pub budget_usd: Option<f64>,
     pub prices_as_of: &'static str,
     pub warnings: Vec<String>,
@@ -137,13 +140,18 @@ pub fn plan(grid: &Grid, sources: &[Source], experience: &Experience) -> Result<
         datasets.push((scan.dataset, scan.findings.fits));
         measured.push((scan.cut.manifest, measures));
     }
-    let spec = resolve_cells(grid.clone(), datasets)?;
+    let spec = resolve_cells(grid.clone(), datasets, &mut warnings)?;
     let tallies = Tallies::new(&spec, &measured, experience);
     warnings.extend(outdated(
         grid,
         jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).date(),
     ));
-    Ok(GridForecast { warnings, ..summarise(grid, &tallies) })
+    let plan = summarise(grid, &tallies);
+    Ok(GridForecast {
+        warnings,
+        stopping: stopping::forecast(&spec, &tallies.by_cell, &plan.total, experience),
+        ..plan
+    })
 }
 
 fn outdated(grid: &Grid, today: jiff::civil::Date) -> Vec<String> {

@@ -159,6 +159,8 @@ pub struct Tallies<'a> {
     /// By the model's place in the grid, and the cells' swept values.
     tested: BTreeMap<(usize, Labels), Tally<'a>>,
     helpers: BTreeMap<&'a Role, Tally<'a>>,
+    /// The tested model's calls and cost in each of the spec's cells.
+    pub by_cell: Vec<(u64, f64)>,
     /// Summaries and embeddings are bought once for all models and seeds. Each may be paid for.
     shared: BTreeMap<Digest, (&'a Measured, bool)>,
 }
@@ -178,6 +180,7 @@ impl<'a> Tallies<'a> {
                 .iter()
                 .map(|(role, it)| (role, Tally::new(role.clone(), it)))
                 .collect(),
+            by_cell: Vec::new(),
             shared: BTreeMap::new(),
         };
         for cell in &spec.cells {
@@ -207,7 +210,7 @@ impl<'a> Tallies<'a> {
         let tally =
             self.tested.entry((cell.position.model, cell.sweep.clone())).or_insert_with(new);
         tally.measured_output = experience.output_tokens(cell);
-        let seeds = &spec.grid.seeds;
+        let (seeds, before) = (&spec.grid.seeds, tally.forecast);
         // A result under an earlier scoring version was paid for too.
         let keys = if experience.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
         let mut judge =
@@ -238,6 +241,12 @@ impl<'a> Tallies<'a> {
                 }
             }
         }
+        let cost = tally
+            .forecast
+            .cost_usd
+            .zip(before.cost_usd)
+            .map_or(0.0, |(after, before)| after - before);
+        self.by_cell.push((tally.forecast.calls - before.calls, cost));
     }
 }
 

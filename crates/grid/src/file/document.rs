@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use serde_json::{Map, Value};
 
-use crate::{DatasetSource, Labels, Limit, Price, Selection, Settings, Tier};
+use crate::{DatasetSource, Labels, Limit, Price, Selection, Settings, Stopping, Tier};
 
 /// Models, context modes, datasets and seeds. Flags may supply any key that is left out.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -37,6 +37,8 @@ pub struct Document {
     pub embedder: Option<ModelEntry>,
     #[serde(flatten)]
     pub selection: Selection,
+    #[serde(flatten)]
+    pub stopping: Stopping,
     /// Those marked `x-grid`, for tested models that set none of their own.
     #[serde(flatten)]
     #[schemars(skip)]

@@ -71,6 +71,7 @@ impl Overrides {
             // A quick trial with `--max-items 5` must not run a dataset's own larger selection.
             dataset.selection.max_items.take_if(|_| self.0.contains_key("max_items"));
             dataset.selection.sample.take_if(|_| self.0.contains_key("sample"));
+            dataset.selection.sample_clusters.take_if(|_| self.0.contains_key("sample_clusters"));
         }
         if let Some(given) = self.0.get("models") {
             document.left_out = mem::take(&mut document.models);

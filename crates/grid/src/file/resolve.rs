@@ -60,6 +60,9 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
         ));
     }
     grid.limits = limits(&document, &grid)?;
+    if document.stopping.margin.is_some() && document.stopping.best.is_none() {
+        warnings.push("`margin` does nothing without `best`".into());
+    }
     let (datasets, mut seen) = (datasets(&document, &sweep, &mut warnings)?, HashSet::new());
     warnings.retain(|warning| seen.insert(warning.clone()));
     Ok(GridConfig { datasets, name: document.name, grid, warnings })
@@ -75,6 +78,7 @@ pub fn bare_grid(document: &Document) -> Result<Grid, BadKey> {
         retries: document.retries.unwrap_or(DEFAULT_RETRIES),
         timeout_seconds: document.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
         budget_usd: document.budget_usd,
+        stopping: document.stopping,
         no_prefix_order: document.prefix_order == Some(false),
         ..Grid::default()
     })
@@ -256,7 +260,14 @@ fn datasets(
             let selection = Selection {
                 max_items: selection.max_items.or(document.selection.max_items),
                 sample: selection.sample.or(document.selection.sample),
+                sample_clusters: selection.sample_clusters.or(document.selection.sample_clusters),
             };
+            let is_one = selection.sample.is_none() || selection.sample_clusters.is_none();
+            BadKey::unless(
+                is_one,
+                "sample_clusters",
+                "it and `sample` both choose rows; keep one of them",
+            )?;
             let (name, sweep) = (name.clone(), combination.labels);
             sources.push(DatasetSource {
                 name,

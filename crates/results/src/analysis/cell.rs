@@ -15,15 +15,23 @@ use crate::{
 /// All but the cell's breakdowns and rank. The tally must be sorted by cluster.
 pub(super) fn summarize(tally: &CellTally, vocabulary: &Vocabulary, view: &View) -> Cell {
     let totals = tally.totals.clone();
-    let rows = totals.scored + totals.too_long + totals.errors;
+    let counted = totals.scored + totals.too_long + totals.errors;
+    let (rows, ruling) = (counted + totals.half_done, tally.ruling);
     let score: Mean = tally.units.iter().map(|unit| (unit.cluster, unit.row, unit.score)).collect();
     let by_item: Mean = tally.units.iter().map(|unit| (item(unit), unit.row, unit.score)).collect();
     let (estimate, by_item) = (score.estimate(), by_item.estimate());
     let seed_scores = seed_scores(tally);
     let between_seeds: Mean = seed_scores.iter().map(|seed| (seed.seed, seed.score)).collect();
+    let unsampled = 1.0 - counted as f64 / totals.planned.max(rows) as f64;
+    let full = score.full_interval(unsampled, ruling.looks);
     Cell {
         planned: totals.planned.max(rows),
-        not_run: totals.planned.saturating_sub(rows),
+        not_run: totals.planned.saturating_sub(rows.saturating_add(ruling.skipped)),
+        skipped: ruling.skipped,
+        stopped: ruling.stopped,
+        best: ruling.best,
+        full_ci_low: full.map(|(low, _)| low),
+        full_ci_high: full.map(|(_, high)| high),
         score: score.mean(),
         stderr: score.stderr(),
         ci_low: estimate.map(|estimate| estimate.ci_low),

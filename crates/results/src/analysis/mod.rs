@@ -31,6 +31,7 @@ impl Analysis {
         for plan in &info.planned {
             let id = analysis.cell_id(plan.name());
             analysis.cells[id].totals.planned += plan.planned;
+            analysis.cells[id].ruling = plan.ruling.unwrap_or_default();
         }
         analysis
     }

@@ -90,6 +90,7 @@ pub(super) struct CellTally {
     /// The cell's name, counts and use of tokens; no statistics yet.
     pub totals: Cell,
     pub latency_ms: f64,
+    pub ruling: crate::Ruling,
     pub units: Vec<Unit>,
     pub letters: Letters,
     /// Whether an agent gave any of the rows.
@@ -117,6 +118,10 @@ impl CellTally {
     pub fn add(&mut self, row: &Row, vocabulary: &mut Vocabulary) {
         self.add_usage(row);
         self.has_traces |= !row.trace.is_empty();
+        if row.half_done {
+            self.totals.half_done += 1;
+            return;
+        }
         match row.status {
             Status::Ok => self.add_letters(row),
             Status::NoAnswer => self.totals.no_answer += 1,

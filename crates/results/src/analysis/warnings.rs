@@ -35,7 +35,8 @@ pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> Option<String> {
         let failures = cell.failures.iter().filter(|it| it.status == Status::NoAnswer);
         failures.filter(|it| it.cause == detail).map(|it| it.count).sum()
     };
-    let share = |units: u64| units as f64 / cell.planned as f64;
+    let due = cell.planned.saturating_sub(cell.skipped);
+    let share = |units: u64| units as f64 / due as f64;
     let unanswered = share(cell.left_out() + cell.no_answer);
     if !(unanswered > MAX_UNANSWERED_SHARE || share(count("truncated")) > MAX_CUT_OFF_SHARE) {
         return None;
@@ -54,6 +55,7 @@ pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> Option<String> {
         (cell.too_long, "too long (left out)", "a mode such as `raw:32k` cuts histories to fit"),
         (cell.errors, "ended in error (left out)", ""),
         (cell.not_run, "not run (left out)", ""),
+        (cell.half_done, "of half-done histories (left out)", ""),
     ];
     let all = known
         .into_iter()
@@ -64,8 +66,7 @@ pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> Option<String> {
         .unzip();
     remedies.retain(|remedy| !remedy.is_empty());
     let (share, causes) = (percent(unanswered), causes.join(", "));
-    let problem =
-        format!("{}: {share} of {} units have no answer: {causes}", place(cell), cell.planned);
+    let problem = format!("{}: {share} of {} units have no answer: {causes}", place(cell), due);
     Some([&[problem.as_str()], remedies.as_slice()].concat().join("; "))
 }
 

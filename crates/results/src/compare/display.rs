@@ -62,6 +62,15 @@ impl Comparison {
              been missed."
                 .to_owned(),
         );
+        let stops =
+            |pair: &Pair| pair.stopped.map(|stop| stop.map_or("-", crate::Stop::name)).join(", ");
+        table.column(
+            "stopped",
+            pairs.iter().map(|pair| (pair.stopped != [None, None]).then(|| stops(pair))),
+        );
+        if pairs.iter().any(|pair| pair.stopped != [None, None]) {
+            table.notes.push("Cells that stopped early are compared on the clusters that both ran. A race stops a cell when it is behind, so p is then too small: trust `best`.".to_owned());
+        }
         if self.by == Axis::Dataset {
             table.notes.push("Items of two datasets are paired by cluster and id.".to_owned());
         }

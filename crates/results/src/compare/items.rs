@@ -48,26 +48,29 @@ impl ItemScores {
         Ok(items)
     }
 
-    /// The difference on the items that both cells scored, and the number of other items.
-    pub fn pair(&self, sides: &[&Cell; 2]) -> (Option<PairedDifference>, u64) {
-        let mut items = BTreeMap::<ItemKey, [Option<f64>; 2]>::new();
+    /// The difference on the items that both cells scored, the number of other items, and how many of
+    /// those have no row on one side.
+    pub fn pair(&self, sides: &[&Cell; 2]) -> (Option<PairedDifference>, u64, u64) {
+        let mut items = BTreeMap::<ItemKey, [Option<Option<f64>>; 2]>::new();
         for (side, cell) in sides.iter().enumerate() {
             let Some(id) = self.cells.find(cell.name()) else { continue };
             let keys = &self.keys[&cell.dataset];
             for (row, &(sum, n)) in &self.scores[id] {
-                items.entry(keys[row]).or_default()[side] = (n > 0).then(|| sum / f64::from(n));
+                items.entry(keys[row]).or_default()[side] =
+                    Some((n > 0).then(|| sum / f64::from(n)));
             }
         }
+        let unrun = items.values().filter(|sides| sides.contains(&None)).count() as u64;
         let (mut paired, mut left_out) = (Paired::default(), 0);
         for ((key, scores), own_cluster) in items.into_iter().zip(1 << 32..) {
             match scores {
-                [Some(first), Some(second)] => {
+                [Some(Some(first)), Some(Some(second))] => {
                     paired.add(key.cluster.map_or(own_cluster, ClusterId::from), first, second);
                 }
                 _ => left_out += 1,
             }
         }
-        (paired.finish(), left_out)
+        (paired.finish(), left_out, unrun)
     }
 
     fn add(&mut self, row: &Row) {

@@ -61,6 +61,10 @@ pub struct Pair {
     pub models: Option<[String; 2]>,
     /// Items that one side or both did not score.
     pub left_out: u64,
+    /// Items that one side ran and a rule skipped for the other. They are not among those left out.
+    pub skipped: u64,
+    /// Why each side stopped early, if it did.
+    pub stopped: [Option<crate::Stop>; 2],
     /// `None` if no item was scored on both sides.
     #[serde(flatten)]
     pub paired: Option<PairedDifference>,
@@ -148,7 +152,10 @@ fn pair(by: &Axis, info: &RunInfo, sides: &[&Cell; 2], scores: &ItemScores) -> P
     sweep.retain(|axis, label| {
         sides.iter().all(|cell| cell.sweep.get(axis).map_or(!info.is_label(axis), |it| it == label))
     });
-    let (paired, left_out) = scores.pair(sides);
+    let (paired, unscored, unrun) = scores.pair(sides);
+    let stopped = sides.map(|cell| cell.stopped);
+    let skipped = if stopped == [None, None] { 0 } else { unrun };
+    let left_out = unscored - skipped;
     Pair {
         dataset,
         model: model.filter(|_| !is_by_label),
@@ -156,6 +163,8 @@ fn pair(by: &Axis, info: &RunInfo, sides: &[&Cell; 2], scores: &ItemScores) -> P
         sweep,
         models,
         left_out,
+        skipped,
+        stopped,
         paired,
         p_holm: None,
     }

@@ -196,4 +196,6 @@ pub(crate) struct RowHead<'a> {
     pub item_hash: Cow<'a, str>,
     pub status: Status,
     pub score: Option<f64>,
+    #[serde(default)]
+    pub half_done: bool,
 }

@@ -64,7 +64,7 @@ impl ResultsCsv {
         record.optional(row.score).number(row.input_tokens).number(row.cached_tokens);
         record.number(row.cache_write_tokens).number(row.output_tokens);
         record.optional(row.cost_usd).number(row.latency_ms);
-        record.number(row.reasoning_tokens).text(&row.served_model);
+        record.number(row.reasoning_tokens).text(&row.served_model).number(row.half_done);
         for column in &self.extra_columns {
             match column {
                 Extra::Sweep(name) => record.labels(&[name], &row.sweep),

@@ -35,6 +35,12 @@ const SUMMARY_COLUMNS: &[Column] = &[
     ("group", |cell, to| to.optional(cell.group)),
     ("pass_at_k", |cell, to| to.optional(cell.pass_at_k.last().map(|it| it.estimate.mean))),
     ("majority_vote", |cell, to| to.optional(cell.majority_vote.map(|it| it.mean))),
+    ("stopped", |cell, to| to.optional(cell.stopped.map(crate::Stop::name))),
+    ("best", |cell, to| to.optional(cell.best)),
+    ("full_ci_low", |cell, to| to.optional(cell.full_ci_low)),
+    ("full_ci_high", |cell, to| to.optional(cell.full_ci_high)),
+    ("skipped", |cell, to| to.number(cell.skipped)),
+    ("half_done", |cell, to| to.number(cell.half_done)),
 ];
 
 const BREAKDOWN_COLUMNS: [&str; 7] = ["tag", "value", "metric", "n", "mean", "ci_low", "ci_high"];

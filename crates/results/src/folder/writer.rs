@@ -68,7 +68,7 @@ fn conform(row: &mut Row) {
     row.metrics.retain(|_, value| value.is_finite());
     row.cost_usd = row.cost_usd.filter(|cost| cost.is_finite());
     row.score = row.score.filter(|score| score.is_finite());
-    row.score = row.counted_score();
+    row.score = row.own_score();
     if row.status == Status::Ok && row.score.is_none() {
         row.status = Status::Error;
         row.detail = "the answer was given no score".to_owned();

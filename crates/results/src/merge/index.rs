@@ -24,6 +24,7 @@ pub(super) struct Entry {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Outcome {
     Scored,
+    HalfDone,
     TooLong,
     Error,
 }
@@ -95,6 +96,7 @@ impl Index {
                 seed: head.seed,
                 row: head.row,
                 outcome: match head.status {
+                    Status::Ok | Status::NoAnswer if head.half_done => Outcome::HalfDone,
                     Status::Ok | Status::NoAnswer => Outcome::Scored,
                     Status::TooLong => Outcome::TooLong,
                     Status::Error => Outcome::Error,

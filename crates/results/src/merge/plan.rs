@@ -30,6 +30,12 @@ pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
         PlannedCell {
             planned: plans.iter().map(|(_, plan)| plan.planned).fold(all_seeds, u64::max),
             decided_by: plans.iter().rev().flat_map(|(_, plan)| plan.decided_by.clone()).collect(),
+            // It is about one run's rows.
+            ruling: plans.first().and_then(|(_, first)| {
+                first.ruling.filter(|_| {
+                    plans.iter().all(|(_, plan)| plan == first) && all_seeds <= first.planned
+                })
+            }),
             ..named.clone()
         }
     };

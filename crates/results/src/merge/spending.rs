@@ -69,7 +69,7 @@ fn nothing() -> Spending {
 
 fn rows_of(source: &Source, model: &str) -> u64 {
     let cells = source.summary.cells.iter().filter(|cell| cell.model == model);
-    cells.map(|cell| cell.scored + cell.too_long + cell.errors).sum()
+    cells.map(|cell| cell.scored + cell.too_long + cell.errors + cell.half_done).sum()
 }
 
 fn of_kept_rows(line: &Spending, kept: &Spending, all_rows: u64) -> Spending {

@@ -40,6 +40,23 @@ fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
             .rows
             .push([names(cell, &axes), vec![score, interval, cell.scored.to_string()]].concat());
     }
+    if cells.iter().any(|cell| cell.stopped.is_some()) {
+        let full = |cell: &&Cell| {
+            Some(interval(&Estimate {
+                ci_low: cell.full_ci_low?,
+                ci_high: cell.full_ci_high?,
+                ..Estimate::default()
+            }))
+        };
+        table.column("full run", cells.iter().map(full));
+        table.column("stopped", cells.iter().map(|cell| Some(cell.stopped?.name().to_owned())));
+        table.notes.push("`full run` is the interval for the score that all of this dataset would give; `95% interval` is for new items like these.".to_owned());
+    }
+    table.column(
+        "best",
+        cells.iter().map(|cell| Some(if cell.best? { "yes" } else { "no" }.to_owned())),
+    );
+    table.notes.extend(savings(cells));
     table.column("left out", cells.iter().map(|cell| Some(left_out(cell))));
     table.column("no answer", cells.iter().map(|cell| Some(cell.no_answer.to_string())));
     for stage in &dataset.view.stages {
@@ -56,8 +73,34 @@ fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
     table
 }
 
+/// What a rule saved, at each cell's own mean cost.
+pub(super) fn savings(cells: &[&Cell]) -> Option<String> {
+    let (skipped, planned) = cells.iter().fold((0u64, 0u64), |sum, cell| {
+        (sum.0.saturating_add(cell.skipped), sum.1.saturating_add(cell.planned))
+    });
+    let saved = |cell: &&Cell| {
+        Some(
+            cell.cost_usd? * cell.skipped as f64
+                / cell.planned.saturating_sub(cell.skipped).max(1) as f64,
+        )
+    };
+    let saved = Some(cells.iter().filter_map(saved).sum::<f64>()).filter(|usd| *usd > 0.0);
+    let saved = saved.map(|usd| format!(", and saved about {}", dollars(usd))).unwrap_or_default();
+    (skipped > 0).then(|| {
+        format!(
+            "Stopping early skipped {skipped} of {planned} units ({}){saved}.",
+            percent(skipped as f64 / planned as f64)
+        )
+    })
+}
+
 fn left_out(cell: &Cell) -> String {
-    let causes = [(cell.errors, "error"), (cell.too_long, "too long"), (cell.not_run, "not run")];
+    let causes = [
+        (cell.errors, "error"),
+        (cell.too_long, "too long"),
+        (cell.not_run, "not run"),
+        (cell.half_done, "half done"),
+    ];
     let present = causes.iter().filter(|(count, _)| *count > 0);
     let causes: Vec<_> = present.map(|(count, cause)| format!("{count} {cause}")).collect();
     if causes.is_empty() { "0".to_owned() } else { causes.join(", ") }

@@ -36,11 +36,9 @@ fn columns_that_appear_late_are_in_the_csv() {
     let tagged = Row { tags: tags(&[("z", "a,\n\"b\"")]), ..row("m", 1, 1.0) };
     let measured = Row { metrics: [("f1".into(), -0.5)].into(), ..row("m", 2, 1.0) };
     let folder = Folder::write(info(&["m"], 3), [row("m", 0, 1.0), tagged, measured]);
-    assert!(
-        folder
-            .text("results.csv")
-            .contains("cost_usd,latency_ms,reasoning_tokens,served_model,metrics.f1,tags.z\n")
-    );
+    assert!(folder.text("results.csv").contains(
+        "cost_usd,latency_ms,reasoning_tokens,served_model,half_done,metrics.f1,tags.z\n"
+    ));
     let csv = folder.csv("results.csv");
     let extras: Vec<_> = csv.iter().map(|line| (&*line["metrics.f1"], &*line["tags.z"])).collect();
     assert_eq!(extras, [("", ""), ("", "a,\n\"b\""), ("-0.5", "")]);

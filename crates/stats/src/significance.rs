@@ -5,8 +5,6 @@ use std::str::FromStr;
 use serde::Serialize;
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal};
 
-use crate::Error;
-
 /// What a test looks for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,13 +34,13 @@ impl Alternative {
 }
 
 impl FromStr for Alternative {
-    type Err = Error;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn from_str(text: &str) -> Result<Self, String> {
         let all = [Self::TwoSided, Self::Greater, Self::Less];
-        all.into_iter().find(|alternative| alternative.name() == text).ok_or_else(|| {
-            Error::Unfit(format!("unknown alternative `{text}`: use two-sided, greater or less"))
-        })
+        all.into_iter()
+            .find(|alternative| alternative.name() == text)
+            .ok_or_else(|| format!("unknown alternative `{text}`: use two-sided, greater or less"))
     }
 }
 

@@ -5,11 +5,12 @@ mod difference;
 mod kappa;
 mod mean;
 mod significance;
+pub mod stopping;
 mod student;
 
 pub use difference::{Paired, PairedDifference, Sided, adjusted_p_values, gap};
 pub use kappa::{Kappa, fleiss};
-pub use mean::Mean;
+pub use mean::{Estimate, Mean};
 pub use significance::{
     Alternative, SignTest, Wilcoxon, binomial_upper_tail, holm, sign_test, wilcoxon,
 };

@@ -26,6 +26,12 @@ pub fn t_power(degrees: f64) -> f64 {
     quantile(&TABLE, 0.8, Z_POWER, degrees)
 }
 
+/// The quantile with this chance above it.
+pub fn t_above(chance: f64, degrees: f64) -> f64 {
+    // Past a thousand it hardly changes, and inverting gets slow.
+    student(degrees.min(1000.0)).inverse_cdf(1.0 - chance)
+}
+
 pub fn two_sided_p(t: f64, degrees: f64) -> f64 {
     (2.0 * student(degrees).sf(t.abs())).min(1.0)
 }

@@ -3,10 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ClusterId,
-    student::{Z_95, t_95},
+    ALPHA, ClusterId,
+    student::{Z_95, t_95, t_above},
 };
-use crate::Estimate;
+
+/// A mean over `n` units, with an interval that respects clusters and seeds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Estimate {
+    pub n: u64,
+    pub mean: f64,
+    /// `None` with a single cluster.
+    pub stderr: Option<f64>,
+    pub ci_low: f64,
+    pub ci_high: f64,
+}
 
 /// Accumulates observations. Those of one cluster must come together, and so must an item's.
 #[derive(Debug, Clone, Default)]
@@ -117,7 +127,7 @@ impl Mean {
     pub fn estimate(&self) -> Option<Estimate> {
         let (mean, stderr) = (self.mean()?, self.stderr());
         let (ci_low, ci_high) = match (self.min >= 0.0 && self.max <= 1.0, stderr) {
-            (true, Some(stderr)) => self.bounded_interval(mean, stderr),
+            (true, Some(stderr)) => self.bounded_interval(mean, stderr, 1.0),
             (true, None) => wilson(mean, 1.0, Z_95),
             (false, Some(stderr)) => {
                 let reach = t_95(self.degrees()) * stderr;
@@ -126,6 +136,22 @@ impl Mean {
             (false, None) => (self.min, self.max),
         };
         Some(Estimate { n: self.n, mean, stderr, ci_low, ci_high })
+    }
+
+    /// For values from 0 to 1: the interval for the mean of a whole dataset, of which the share
+    /// `unsampled` has not been seen. It holds even if it was chosen among so many `looks`.
+    pub fn full_interval(&self, unsampled: f64, looks: u32) -> Option<(f64, f64)> {
+        let mean = self.mean()?;
+        if unsampled <= 0.0 {
+            return Some((mean, mean));
+        }
+        let (stderr, degrees) = (self.stderr()?, self.degrees());
+        let widening = if looks > 1 {
+            t_above(ALPHA / 2.0 / f64::from(looks), degrees) / t_95(degrees)
+        } else {
+            1.0
+        };
+        Some(self.bounded_interval(mean, stderr, widening * unsampled.sqrt()))
     }
 
     /// Degrees of freedom: Bell and McCaffrey's, which suit clusters whose items are independent,
@@ -146,15 +172,16 @@ impl Mean {
         closed.chain(open).map(|(size, totals)| (size as f64, totals))
     }
 
-    fn bounded_interval(&self, mean: f64, stderr: f64) -> (f64, f64) {
+    /// `scale` multiplies its quantile.
+    fn bounded_interval(&self, mean: f64, stderr: f64, scale: f64) -> (f64, f64) {
         let (n, clusters) = (self.n as f64, self.clusters() as f64);
         let independent = (self.sum_of_squares / n - mean * mean) / n;
         let (quantile, is_flat) =
-            (t_95(self.degrees()), self.min == self.max || independent <= 0.0);
+            (scale * t_95(self.degrees()), self.min == self.max || independent <= 0.0);
         let (low, high) = match (self.has_fractions, is_flat) {
-            (true, true) => return wilson(mean, clusters, Z_95),
-            (false, _) if clusters == n => return wilson(mean, n, Z_95),
-            (false, true) => wilson(mean, self.items as f64, Z_95),
+            (true, true) => return wilson(mean, clusters, scale * Z_95),
+            (false, _) if clusters == n => return wilson(mean, n, scale * Z_95),
+            (false, true) => wilson(mean, self.items as f64, scale * Z_95),
             // Clusters that agree by luck must not look better than independent observations.
             (_, false) => {
                 wilson(mean, mean * (1.0 - mean) / stderr.powi(2).max(independent), quantile)
