@@ -1,4 +1,4 @@
-"""evalsweep beside a client that sorts by user, on the real vLLM server with a scripted forward pass.
+"""evalsweep beside a client that sorts by user, on real vLLM with a scripted forward pass.
 
     pip install vllm==0.35.0 && pip install --no-deps benches/hollow
     hf download HuggingFaceTB/SmolLM2-135M-Instruct config.json tokenizer.json \\
@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from harness import (
@@ -155,9 +156,8 @@ def compare(server: Vllm, title: str, shape: Shape, reply_tokens: int) -> None:
             list(pool.map(lambda it: send(*it), prompts))
 
     most, _ = server.watch(lambda: naive(1, 1))
-    other = min(
-        (server.watch(lambda n=n: naive(n, 1024)) for n in (64, 1024)), key=lambda it: it[1]
-    )  # type: ignore[misc]
+    tries = (server.watch(partial(naive, at_once, 1024)) for at_once in (64, 1024))
+    other = min(tries, key=lambda it: it[1])
     hits, seconds = server.watch(
         lambda: measure(evalsweep_run(dataset, out, f"{server.url}/v1", ["first"]))
     )

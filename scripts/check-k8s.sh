@@ -13,7 +13,8 @@ install() {
   conda_install kube-apiserver kubernetes-server=1.34 kube-apiserver
   conda_install kubectl kubernetes-client=1.34 kubectl
   provide etcd
-  provide docker-compose
+  conda_install docker-compose docker-compose docker-compose
+  PATH=$cache/docker-compose/bin:$PATH
   if ! command -v hadolint >/dev/null && [[ ! -x $cache/hadolint/bin/hadolint ]]; then
     say "installing hadolint"
     python3 -m venv "$cache/hadolint"

@@ -53,9 +53,9 @@ start() {
 # await NAME COMMAND...: waits until the command succeeds, while the process started last lives.
 await() {
   local deadline=$((SECONDS + 120))
-  until "${@:2}" >/dev/null 2>&1; do
+  until "${@:2}" >"$scratch/awaited" 2>&1; do
     if ! kill -0 "${children[${#children[@]} - 1]}" 2>/dev/null || ((SECONDS > deadline)); then
-      die "$1 did not start: $(tail -n 10 "$scratch/$1.log")"
+      die "$1 did not start: $(tail -n 10 "$scratch/$1.log" "$scratch/awaited")"
     fi
     sleep 0.2
   done

@@ -7,6 +7,10 @@ source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 export EVALSWEEP_TOKEN=check-$RANDOM$RANDOM REDIS_PASSWORD=check$RANDOM$RANDOM
 project=evalsweep-check units=240 at_once=8
 
+# Debian's is of version 1, which cannot read the file.
+conda_install docker-compose docker-compose docker-compose
+PATH=$cache/docker-compose/bin:$PATH
+touch "$scratch/env"
 cat >"$scratch/check.yaml" <<END
 services:
   redis: {image: "evalsweep-base:check"}
@@ -23,8 +27,8 @@ services:
 networks:
   default: {internal: true}
 END
-compose() { docker-compose --project-name "$project" --env-file /dev/null --file "$root/compose.yaml" --file "$scratch/check.yaml" "$@"; }
-calls() { docker logs "$(compose ps --quiet model)" | grep -c call || true; }
+compose() { docker-compose --project-name "$project" --env-file "$scratch/env" --file "$root/compose.yaml" --file "$scratch/check.yaml" "$@"; }
+calls() { docker logs "$(compose ps --quiet model)" 2>/dev/null | grep -c call || true; }
 after_calls() { until (($(calls) >= $1)); do kill -0 "$client" || die "the run ended early: $(cat "$scratch/client.log")"; sleep 0.5; done; }
 trap 'docker rm --force "$project-client" >/dev/null 2>&1 || true; compose down --volumes >/dev/null 2>&1; clean_up' EXIT
 

@@ -59,7 +59,7 @@ END
 }
 
 start_cluster() {
-  local token server=https://127.0.0.1:6443
+  local token server=https://$node:6443
   token=$(openssl rand -hex 16)
   echo "$token,check,1,system:masters" >"$scratch/tokens.csv"
   openssl genrsa -out "$scratch/accounts.key" 2048 2>/dev/null
@@ -77,8 +77,15 @@ start_cluster() {
   start proxy kube-proxy --kubeconfig "$KUBECONFIG" --hostname-override node --conntrack-max-per-core 0 \
     --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 --oom-score-adj 0
   cat >"$scratch/kubelet.yaml" <<END
-{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, containerRuntimeEndpoint: "unix://$CONTAINERD_ADDRESS",
- failSwapOn: false, cgroupsPerQOS: false, enforceNodeAllocatable: [], oomScoreAdj: 0, imageGCHighThresholdPercent: 100, evictionHard: {}}
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix://$CONTAINERD_ADDRESS
+failSwapOn: false
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+oomScoreAdj: 0
+imageGCHighThresholdPercent: 100
+evictionHard: {}
 END
   start kubelet kubelet --config "$scratch/kubelet.yaml" --kubeconfig "$KUBECONFIG" --hostname-override node \
     --node-ip "$node" --root-dir "$scratch/kubelet" --cert-dir "$scratch/kubelet-certs"
@@ -97,15 +104,15 @@ resources: [../../base]
 components: [../../components/job]
 images: [{name: evalsweep, newTag: check}, {name: redis, newName: evalsweep-base, newTag: check}]
 patches:
-  - {target: {kind: Service, name: redis}, patch: '[{op: add, path: /spec/clusterIP, value: 10.96.0.2}]'}
-  - {target: {kind: Service, name: coordinator}, patch: '[{op: add, path: /spec/clusterIP, value: 10.96.0.3}]'}
+  - {target: {kind: Service, name: redis}, patch: '- {op: add, path: /spec/clusterIP, value: 10.96.0.2}'}
+  - {target: {kind: Service, name: coordinator}, patch: '- {op: add, path: /spec/clusterIP, value: 10.96.0.3}'}
   - target: {kind: StatefulSet|Deployment|Job}
-    patch: '[{op: add, path: /spec/template/spec/hostAliases, value: [{ip: 10.96.0.2, hostnames: [redis]}, {ip: 10.96.0.3, hostnames: [coordinator]}]}]'
+    patch: '- {op: add, path: /spec/template/spec/hostAliases, value: [{ip: 10.96.0.2, hostnames: [redis]}, {ip: 10.96.0.3, hostnames: [coordinator]}]}'
 END
   kube apply --filename "$root/k8s/base/namespace.yaml" >/dev/null
   for volume in 1 2 3; do
     install --directory --mode 777 "$scratch/volume-$volume"
-    echo "{apiVersion: v1, kind: PersistentVolume, metadata: {name: v$volume}, spec: {capacity: {storage: 20Gi},
+    printf -- "---\n%s\n" "{apiVersion: v1, kind: PersistentVolume, metadata: {name: v$volume}, spec: {capacity: {storage: 20Gi},
       accessModes: [ReadWriteOnce], hostPath: {path: $scratch/volume-$volume}}}" | kube apply --filename - >/dev/null
   done
   kube create secret generic evalsweep --from-literal=token=check-token --from-literal=redis-password=check >/dev/null

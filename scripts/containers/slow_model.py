@@ -12,7 +12,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["Content-Length"]))
-        print("call", flush=True)
+        print("call\n", end="", flush=True)  # One write, so that threads do not share a line.
         time.sleep(1)
         self.reply({"choices": [{"message": {"content": "A"}, "finish_reason": "stop"}]})
 

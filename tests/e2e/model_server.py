@@ -1,4 +1,4 @@
-"""Stands in for vLLM under `--serve`: model_server.py NAME PORT. It answers A, and notes each start."""
+"""Stands in for vLLM under `--serve`: model_server.py NAME PORT. It answers A, and notes starts."""
 
 import json
 import os
