@@ -2,7 +2,7 @@
 
 from ._binary import find_binary
 from ._errors import EvalsweepError, IncompleteWarning, InputError, RunError
-from ._functions import Call, Reply
+from ._functions import Call, Case, Recall, Reply
 from ._results import Results, read_results
 from ._run import plan, run, run_async
 from .horizon import (
@@ -16,9 +16,11 @@ from .horizon import (
 
 __all__ = [
     "Call",
+    "Case",
     "EvalsweepError",
     "IncompleteWarning",
     "InputError",
+    "Recall",
     "Reply",
     "Results",
     "RunError",

@@ -1,10 +1,10 @@
-"""A Python function as a model: what it is given, and what it may return."""
+"""A Python function as a model, a mode or a scorer: what it is given, and what it may return."""
 
 import contextlib
 import inspect
 import operator
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -33,6 +33,31 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Recall:
+    """What a context mode is asked. It holds no option or label."""
+
+    history: list[dict[str, Any]]
+    """All sessions or documents, as `{kind, fields, text}`."""
+    question: str
+    history_hash: str
+    """Equal for the items that share a history, so that an index of it can be kept."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """What a scorer is asked."""
+
+    question: str
+    reply: str
+    expected: str | list[str]
+    row: dict[str, Any]
+    """The dataset's row."""
+
+
+_REQUESTS: dict[str, type[Call | Recall | Case]] = {"context": Recall, "score": Case}
+
+
+@dataclass(frozen=True)
 class Reply:
     """What a function returns in place of text, to report its usage too."""
 
@@ -46,8 +71,10 @@ class Reply:
 class Function:
     """A user's function. Each call has a thread, and what it awaits runs on a shared loop."""
 
-    def __init__(self, target: Callable[[Call], object], concurrency: int | None) -> None:
+    def __init__(self, target: Callable[[Any], object], concurrency: int | None) -> None:
         self.target = target
+        self.revisions: set[str] | None = None
+        """On a fleet, the only ones that it may answer for."""
         # The program keeps this limit too, but not for a call that it has given up on.
         self.turn = threading.Semaphore(concurrency) if concurrency else contextlib.nullcontext()
 
@@ -55,9 +82,25 @@ class Function:
         self, request: dict[str, Any], wait: Callable[[Awaitable[object]], object]
     ) -> dict[str, object]:
         """Return the members of the answer's line."""
-        call = Call(**{key.name: request[key.name] for key in fields(Call) if key.name in request})
-        reply = self.target(call)
-        return _members(wait(reply) if inspect.isawaitable(reply) else reply)
+        asked = request.get("settings", {}).get("revision")
+        if self.revisions is not None and asked not in self.revisions:
+            raise LookupError("another process serves a function of this name; rename one")
+        kind = _REQUESTS.get(request.get("kind", ""), Call)
+        reply = self.target(
+            kind(**{it.name: request[it.name] for it in fields(kind) if it.name in request})
+        )
+        reply = wait(reply) if inspect.isawaitable(reply) else reply
+        return _score(reply) if kind is Case else _members(reply)
+
+
+def _score(given: Any) -> dict[str, object]:
+    members = dict(given) if isinstance(given, Mapping) else {"score": given}
+    if not hasattr(members.get("score"), "__float__"):
+        raise TypeError(
+            f"the scorer returned {given!r:.60}; return a number, or a dict with `score`"
+        )
+    metrics = {name: float(value) for name, value in members.get("metrics", {}).items()}
+    return {"score": float(members["score"]), "metrics": metrics}
 
 
 def _members(reply: object) -> dict[str, object]:

@@ -3,10 +3,12 @@
 import functools
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ._errors import InputError
 from ._functions import Function
+from ._inputs import is_table, write_rows, write_task
 from ._process import note
 from ._revision import Revision
 
@@ -16,9 +18,13 @@ ENDPOINT = "python"
 class Grid:
     """Only what Python adds is checked here. The program checks the rest."""
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
+    def __init__(self, given: Mapping[str, Any], inputs: Path) -> None:
+        """Datasets and tasks that exist only in Python are written into `inputs`."""
+        self._inputs = inputs
+        self._programs: list[object] = []
         self.functions: dict[str, Function] = {}
         self.revisions: list[Revision] = []
+        self.revision_names: dict[str, set[str]] = {}
         self._limits: list[Mapping[str, object]] = []
         self.document = dict(given)
         for key, value in given.items():
@@ -27,11 +33,43 @@ class Grid:
             elif key in ("judge", "summarizer"):
                 self.document[key] = self._model(value)
             elif key == "datasets":
-                self.document[key] = [_dataset(entry) for entry in _as_list(value)]
+                entries = [value] if is_table(value) else _as_list(value)
+                self.document[key] = [self._dataset(it, n) for n, it in enumerate(entries)]
+            elif key == "context_modes":
+                self.document[key] = [self._via(entry) for entry in _as_list(value)]
             elif key == "sweep" and isinstance(value, Mapping):
                 self.document[key] = {axis: _swept(axis, it) for axis, it in value.items()}
+        if self._programs:
+            self.document["programs"] = _as_list(given.get("programs")) + self._programs
         if self._limits:
             self.document["limits"] = _as_list(given.get("limits")) + self._limits
+
+    def _via(self, given: object) -> object:
+        program = self._model(given)
+        if not isinstance(program, Mapping) or "id" not in program:
+            return given
+        if program not in self._programs:
+            self._programs.append(program)
+        return f"via:{program['id']}"
+
+    def _dataset(self, given: object, number: int) -> object:
+        """The program reads paths as relative to the grid's file, which is a temporary one."""
+        if is_table(given):
+            given = {"data": given}
+        if not isinstance(given, Mapping):
+            return _absolute(given)
+        entry = dict(given)
+        if "data" in entry:
+            entry.setdefault("name", f"data-{number + 1}" if number else "data")
+            entry["path"] = write_rows(self._inputs / f"{number}.jsonl", entry.pop("data"))
+        if isinstance(task := entry.get("task"), Mapping):
+            task = {key: self._via(it) if key == "scorer" else it for key, it in task.items()}
+            entry["task"] = write_task(self._inputs / f"{number}.task.json", task)
+        for key in entry.keys() & {"path", "prompt", "task"}:
+            is_built_in = key == "task" and not os.path.splitext(str(entry[key]))[1]
+            if not is_built_in:
+                entry[key] = _absolute(entry[key])
+        return entry
 
     def _model(self, given: object) -> object:
         if callable(given):
@@ -46,6 +84,7 @@ class Grid:
         self._register(name, target, concurrency)
         if entry.get("revision") is None:
             entry["revision"] = self._revision(name, target)
+        self.revision_names.setdefault(name, set()).add(str(entry["revision"]))
         return {**entry, "id": f"{ENDPOINT}/{name}", "name": name}
 
     def _register(self, name: str, target: Any, concurrency: object) -> None:
@@ -81,18 +120,6 @@ def _as_list(value: Any) -> list[Any]:
         return []
     is_one = isinstance(value, str | Mapping) or callable(value) or not hasattr(value, "__iter__")
     return [value] if is_one else list(value)
-
-
-def _dataset(given: object) -> object:
-    """The program reads paths as relative to the grid's file, which is a temporary one."""
-    if not isinstance(given, Mapping):
-        return _absolute(given)
-    entry = dict(given)
-    for key in entry.keys() & {"path", "prompt", "task"}:
-        is_built_in = key == "task" and not os.path.splitext(str(entry[key]))[1]
-        if not is_built_in:
-            entry[key] = _absolute(entry[key])
-    return entry
 
 
 def _swept(axis: str, values: object) -> object:

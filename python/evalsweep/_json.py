@@ -23,6 +23,8 @@ def _plain(value: object) -> object:
         return dict(value)
     if isinstance(value, range):
         return list(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return value.tolist()
     raise TypeError(f"a {type(value).__name__} is no text, number, list or dict")

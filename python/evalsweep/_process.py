@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ._binary import find_binary
 from ._errors import InputError, RunError
@@ -83,6 +83,18 @@ class Command:
         messages = "\n" + "\n".join(self._messages)
         _, found, error = messages.rpartition("\nerror: ")
         return error if found else f"evalsweep ended with status {status}{messages}"
+
+
+@contextlib.contextmanager
+def worker(arguments: Iterable[str]) -> Iterator[None]:
+    """A worker that uses none of this machine's keys or GPUs, and ends when Python does."""
+    env = {**os.environ, "EVALSWEEP_STOP_ON_STDIN": "1", "EVALSWEEP_LOG": "error"}
+    for name in ("EVALSWEEP_SERVE", "EVALSWEEP_HTTP_LISTEN"):
+        env.pop(name, None)
+    command = [find_binary(), "worker", "--no-providers", *arguments]
+    # Leaving this closes its input, and waits while it stores its last replies.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=env, start_new_session=True):
+        yield
 
 
 def note(message: str) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from ._errors import IncompleteWarning, InputError, RunError
 from ._grid import ENDPOINT, Grid
 from ._json import json_line
-from ._process import Command
+from ._process import Command, worker
 from ._results import Results, read_results
 from ._server import serve
 
@@ -75,7 +75,7 @@ async def run_async(
 def plan(grid: GridLike, out: StrPath = "out", **flags: object) -> dict[str, Any]:
     """Foresee `units`, `input_tokens`, `cost_usd` and more, with no key and no call."""
     command = Command(progress=False, has_work_to_save=False)
-    with _grid_file(grid) as (path, _):
+    with _grid_file(grid, None) as (path, _):
         command.execute(["plan", path, *_arguments({**flags, "out": out, "json": True})])
     foreseen: dict[str, Any] = json.loads(command.output)
     return foreseen
@@ -95,13 +95,18 @@ def _run(
         raise InputError("a detached run has no results to return; use `evalsweep run --detach`")
     folder = Path(out).expanduser().absolute()
     specs = _endpoint_specs(endpoints)
-    with _grid_file(grid) as (path, own), contextlib.ExitStack() as cleanup:
+    with _grid_file(grid, folder / ".inputs") as (path, own), contextlib.ExitStack() as cleanup:
         if own.functions:
-            if flags.get("coordinator", os.environ.get("EVALSWEEP_COORDINATOR")):
-                raise InputError("a function runs in this process, so it cannot go to a fleet")
             for revision in own.revisions:
                 cleanup.callback(revision.excuse_own_changes)
-            specs.append(f"{ENDPOINT}=exec:{cleanup.enter_context(serve(own.functions, loop))}")
+            functions = f"{ENDPOINT}=exec:{cleanup.enter_context(serve(own.functions, loop))}"
+            if flags.get("coordinator", os.environ.get("EVALSWEEP_COORDINATOR")):
+                for name, function in own.functions.items():
+                    function.revisions = own.revision_names[name]
+                shared = {key: flags.get(key) for key in ("coordinator", "tls_ca", "concurrency")}
+                cleanup.enter_context(worker(_arguments({**shared, "endpoint": functions})))
+            else:
+                specs.append(functions)
         command.execute(["run", path, *_arguments({**flags, "out": folder, "endpoint": specs})])
     return read_results(folder)
 
@@ -114,13 +119,12 @@ def _checked(results: Results) -> Results:
 
 
 @contextlib.contextmanager
-def _grid_file(grid: GridLike) -> Iterator[tuple[str, Grid]]:
+def _grid_file(grid: GridLike, inputs: Path | None) -> Iterator[tuple[str, Grid]]:
     if not isinstance(grid, Mapping):
-        yield str(Path(grid).expanduser().absolute()), Grid({})
+        yield str(Path(grid).expanduser().absolute()), Grid({}, Path())
         return
-    own = Grid(grid)
     with tempfile.TemporaryDirectory(prefix="evalsweep-") as folder:
-        path = Path(folder, "grid.json")
+        own, path = Grid(grid, inputs or Path(folder)), Path(folder, "grid.json")
         path.write_bytes(json_line(own.document))
         try:
             yield str(path), own

@@ -56,7 +56,6 @@ def test_a_plan_calls_nothing():
         (grid("baseline/random"), {"detach": True}, "detached"),
         (grid("baseline/random"), {"models": [len]}, "put that in the grid"),
         (grid(lambda call: "A", lambda call: "B"), {}, "two functions are called `lambda`"),
-        (grid(lambda call: "A"), {"coordinator": "http://127.0.0.1:1"}, "fleet"),
         ("gone.toml", {}, "gone.toml"),
     ],
 )

@@ -15,6 +15,12 @@ pub struct ScoreArgs {
     /// Files or folders of answers. Each is a model, named after it
     #[arg(long, required = true, num_args = 1.., value_name = "PATH")]
     pub predictions: Vec<PathBuf>,
+    /// The predictions' column that holds each item's id
+    #[arg(long, value_name = "NAME")]
+    pub id_column: Option<String>,
+    /// The predictions' column that holds each reply
+    #[arg(long, value_name = "NAME")]
+    pub reply_column: Option<String>,
     #[command(flatten)]
     pub items: ItemArgs,
     /// The model that grades free-text answers
@@ -50,7 +56,7 @@ pub struct AnnotateArgs {
 
 #[derive(Args)]
 pub struct ItemArgs {
-    /// A task file, for a dataset of your own
+    /// A task file, or a built-in task's name
     #[arg(long, value_name = "FILE")]
     pub task: Option<PathBuf>,
     /// Take the first N rows

@@ -83,11 +83,16 @@ Example:
   evalsweep generate probe --model gpt-5.4 --count 10 --difficulty hard --distractors 75 --out probe")]
     Probe {
         /// Personas, each of whom gives one to six samples [default: 30]
-        #[arg(long, value_name = "N")]
+        #[arg(long, short_alias = 'n', value_name = "N")]
         count: Option<u64>,
         /// [default: medium]
-        #[arg(long, value_parser = ["easy", "medium", "hard"])]
+        #[arg(long, short_alias = 'd', value_parser = ["easy", "medium", "hard"])]
         difficulty: Option<String>,
+        #[arg(long, short_alias = 'm', hide = true, value_parser = ["batch", "single", "test"])]
+        mode: Option<String>,
+        #[arg(long, hide = true)]
+        #[serde(skip)]
+        no_distractors: bool,
         /// Items beside the evidence in each sample [default: 20]
         #[arg(long, alias = "distractor-count", value_name = "N")]
         distractors: Option<u64>,
@@ -118,7 +123,7 @@ pub struct CommonArgs {
     #[arg(long, alias = "generator-model")]
     model: Option<String>,
     /// A file of settings: TOML, YAML or JSON
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, short_alias = 'c', value_name = "FILE")]
     config: Option<PathBuf>,
     /// Fixes every choice that is not a model's [default: 0]
     #[arg(long, aliases = ["random-seed", "random_seed"])]
@@ -133,7 +138,7 @@ pub struct CommonArgs {
     #[arg(long, value_name = "N")]
     max_tokens: Option<u32>,
     /// Retries of each failed call [default: 6]
-    #[arg(long, value_name = "N")]
+    #[arg(long, alias = "max_retries", value_name = "N")]
     retries: Option<u32>,
     /// The most that the generation may spend, across resumes
     #[arg(long, value_name = "USD")]
@@ -151,6 +156,9 @@ impl Generator {
         let mut keys = json!(self);
         // A switch that is off must not overrule the file.
         keys.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| *value != false));
+        if let Self::Probe { no_distractors: true, .. } = self {
+            keys["generate_distractors"] = json!(false);
+        }
         let (kind, validators, common) = match self {
             Self::NextMessage { common, .. } => ("next-message", Vec::new(), common),
             Self::Horizon { validators, common, .. } => ("horizon", validators, common),

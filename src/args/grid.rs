@@ -17,6 +17,9 @@ pub struct GridArgs {
     file: Option<PathBuf>,
     #[command(flatten)]
     flags: GridFlags,
+    /// As in HorizonBench's evaluator: the config of its dataset on the hub, or of --dataset OWNER/NAME
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    config: Option<String>,
 }
 
 struct GridFlags(Overrides);
@@ -72,7 +75,17 @@ impl FromArgMatches for GridFlags {
 }
 
 impl GridArgs {
-    pub fn load(self) -> Result<GridConfig> {
+    pub fn load(mut self) -> Result<GridConfig> {
+        if let Some(config) = &self.config {
+            if Path::new(config).is_file() {
+                return Err(bad_input(format!(
+                    "--config names a part of a dataset on the hub; give {config} without the flag"
+                )));
+            }
+            let named = self.flags.0.get("datasets").unwrap_or("stellalisy/HorizonBench");
+            let address = format!("hf://{}/{config}", named.trim_start_matches("hf://"));
+            self.flags.0 = self.flags.0.with("datasets", [address]);
+        }
         let config =
             GridConfig::load(self.file.as_deref(), &environment::variables(), self.flags.0);
         let config = config.map_err(|error| {

@@ -13,6 +13,7 @@ use super::{fleet::link, grid::GridArgs, socket_address};
 use crate::{environment, exit::bad_input};
 
 const USUAL_CONCURRENCY: u32 = 64;
+const CONCURRENCY_ALIASES: [&str; 4] = ["concurrent", "workers", "max-workers", "max_workers"];
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -40,7 +41,7 @@ pub struct PlanArgs {
     // So that `plan` takes the very arguments of `run`.
     #[arg(long, hide = true)]
     endpoint: Vec<String>,
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, aliases = CONCURRENCY_ALIASES)]
     concurrency: Option<u32>,
     #[arg(long, hide = true)]
     serve: Option<PathBuf>,
@@ -51,7 +52,7 @@ pub struct PlanArgs {
 #[command(next_help_heading = "Output and checkpoint")]
 pub struct PlaceArgs {
     /// The output folder, which also holds a local run's checkpoint
-    #[arg(long, aliases = ["output-dir", "output_dir"], env = "EVALSWEEP_OUT", default_value = "out", value_name = "DIR")]
+    #[arg(long, aliases = ["output", "output-dir", "output_dir"], env = "EVALSWEEP_OUT", default_value = "out", value_name = "DIR")]
     pub out: PathBuf,
     /// Use a fleet, through its coordinator
     #[arg(long, env = "EVALSWEEP_COORDINATOR", value_name = "URL")]
@@ -97,11 +98,14 @@ pub struct WorkArgs {
     #[arg(long, env = "EVALSWEEP_SERVE", value_name = "FILE")]
     pub serve: Option<PathBuf>,
     /// The most calls in flight in this process [default: 64, and more while vLLM's queue has room]
-    #[arg(long, env = "EVALSWEEP_CONCURRENCY", value_parser = value_parser!(u32).range(1..=100_000), value_name = "N")]
+    #[arg(long, aliases = CONCURRENCY_ALIASES, short_alias = 'w', env = "EVALSWEEP_CONCURRENCY", value_parser = value_parser!(u32).range(1..=100_000), value_name = "N")]
     pub concurrency: Option<u32>,
     /// The most memory for dataset text and prompts
     #[arg(long, env = "EVALSWEEP_MEMORY_MB", default_value = "256", value_parser = value_parser!(u32).range(1..), value_name = "MB")]
     memory_mb: u32,
+    /// Serve only --endpoint and --serve, whatever keys the environment holds
+    #[arg(long)]
+    no_providers: bool,
     /// Serve /metrics, /healthz and /readyz
     #[arg(long, env = "EVALSWEEP_HTTP_LISTEN", value_parser = socket_address, value_name = "ADDR")]
     pub http_listen: Option<SocketAddr>,
@@ -136,9 +140,10 @@ impl WorkArgs {
     pub fn open_endpoints(&self) -> Result<Arc<Endpoints>> {
         let specs = self.endpoints.iter().map(|spec| spec.parse::<EndpointSpec>());
         let specs: Vec<_> = specs.collect::<Result<_, _>>().map_err(bad_input)?;
-        let env = environment::variables();
+        let env = if self.no_providers { Default::default() } else { environment::variables() };
         let mut endpoints = Endpoints::new(&specs, &env).map_err(bad_input)?;
         if let Some(path) = &self.serve {
+            let env = environment::variables();
             endpoints = ServeFile::read(path, &env)
                 .and_then(|file| endpoints.serving(file, &env))
                 .map_err(bad_input)?;

@@ -28,7 +28,9 @@ pub async fn score(args: ScoreArgs) -> Result<Exit> {
     let mut dataset = datasets.swap_remove(0);
     (dataset.path, dataset.task) = (args.dataset, args.items.task);
     grid.models = evalsweep_tasks::recorded_models(&args.predictions).map_err(bad_input)?;
-    let sources = vec![Source { dataset, predictions: args.predictions }];
+    let prediction_columns =
+        evalsweep_tasks::PredictionColumns { id: args.id_column, reply: args.reply_column };
+    let sources = vec![Source { dataset, predictions: args.predictions, prediction_columns }];
     let exit = execute(Job { name, grid, sources, detach: false }, &args.execution).await?;
     if exit != Exit::Interrupted
         && let Some(agreement) = evalsweep_results::agreement(&args.execution.place.out)?

@@ -18,6 +18,7 @@ mod lab;
 mod limits;
 mod local;
 mod methods;
+mod published;
 mod readme;
 mod replies;
 mod reuse;

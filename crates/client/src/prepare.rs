@@ -106,10 +106,16 @@ pub(crate) fn source_in(dir: &Path, dataset: &str) -> Result<Option<Source>> {
 }
 
 pub(crate) fn resolve_cells(
-    grid: Grid,
+    mut grid: Grid,
     datasets: Vec<(Dataset, Vec<ModeFit>)>,
     warnings: &mut Vec<String>,
 ) -> Result<RunSpec> {
+    // A scorer's program is known only once its task is read.
+    datasets
+        .iter()
+        .flat_map(|(_, fits)| fits)
+        .flat_map(|fit| &fit.helpers)
+        .for_each(|role| grid.add_program(role));
     let spec = RunSpec::new(grid, datasets).map_err(ClientError::bad_input)?;
     let units = spec.units();
     if units > MAX_UNITS {

@@ -175,6 +175,12 @@ impl Endpoints {
     /// One attempt, with no retry.
     pub async fn call(&self, attempt: Attempt<'_>) -> Response {
         match self.find(attempt.model) {
+            Ok(Endpoint::Hosted(_) | Endpoint::Servers(_))
+                if attempt.request.role.program().is_some() =>
+            {
+                let problem = "`via:` needs a program; set its endpoint up as NAME=exec:COMMAND";
+                Err(ProviderError::new(crate::ErrorKind::Misconfigured, problem)).into()
+            }
             Ok(Endpoint::Hosted(hosted)) => hosted.call(attempt).await,
             // Boxed, or every hosted call would carry the larger futures of these.
             Ok(Endpoint::Servers(pool)) => Box::pin(pool.call(attempt)).await,

@@ -24,7 +24,7 @@ const VERSION: u32 = 1;
 const DEFAULT_ATTEMPTS: u32 = 4;
 
 /// Tables in which the original programs keep some of their settings.
-const NESTED: [&str; 2] = ["conversation_config", "benchmark_generation"];
+const NESTED: [&str; 3] = ["conversation_config", "benchmark_generation", "assistant_config"];
 const PATHS: [&str; 2] = ["input", "people"];
 
 pub struct Generation {
@@ -62,6 +62,14 @@ impl Generation {
         let has_use = kind.about.takes_validators || grid.helpers.is_empty();
         require(has_use, "validators", "this generator has no use for them; remove the key")?;
         normalise(&mut settings, kind);
+        let is_there = |key: &&str| settings.keys.remove(*key).is_some();
+        let ignored = Vec::from_iter(kind.about.ignored.split_whitespace().filter(is_there));
+        warnings.extend((!ignored.is_empty()).then(|| {
+            format!(
+                "these keys of the original program have no effect here: {}",
+                ignored.join(", ")
+            )
+        }));
         let given = flags.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         settings.keys.extend(given.map(|(key, value)| (key.clone(), value.clone())));
         let attempts = settings.read::<Attempts>()?.attempts.unwrap_or(DEFAULT_ATTEMPTS);

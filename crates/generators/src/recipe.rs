@@ -49,6 +49,8 @@ pub struct About {
     pub outputs: &'static [&'static str],
     /// The original program's names for settings, each with the name it has here.
     pub renamed: &'static [(&'static str, &'static str)],
+    /// The original program's settings that have no effect here, parted by spaces.
+    pub ignored: &'static str,
     pub takes_validators: bool,
 }
 

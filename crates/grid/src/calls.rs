@@ -44,8 +44,22 @@ pub enum Role {
     Summarizer,
     Judge,
     Embedder,
-    /// A generator's further models, such as `validator-1`.
+    /// A generator's further models, such as `validator-1`, and programs, such as `via:mine/memory`.
     Other(String),
+}
+
+impl Role {
+    pub fn via(program: &str) -> Self {
+        Self::Other(format!("via:{program}"))
+    }
+
+    /// The id of a user's own program that is a context mode or a scorer. A request to it has one
+    /// message: the members of its line, as JSON.
+    pub fn program(&self) -> Option<&str> {
+        let Self::Other(name) = self else { return None };
+        name.strip_prefix("via:")
+            .filter(|id| id.split_once('/').is_some_and(|(a, b)| !a.is_empty() && !b.is_empty()))
+    }
 }
 
 impl fmt::Display for Role {
@@ -125,7 +139,8 @@ pub struct Material {
     pub is_in_prompt: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Speaker {
     System,
     User,
@@ -133,6 +148,14 @@ pub enum Speaker {
 }
 
 impl Speaker {
+    pub fn named(role: &str) -> Option<Self> {
+        match role.to_lowercase().as_str() {
+            "system" | "developer" => Some(Self::System),
+            "user" | "human" => Some(Self::User),
+            "assistant" => Some(Self::Assistant),
+            _ => None,
+        }
+    }
     pub fn name(self) -> &'static str {
         match self {
             Self::System => "system",

@@ -4,7 +4,9 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// A context mode as a grid spells it: `raw`, `raw:50`, `raw:32k`, `retrieve:20`.
+use crate::Role;
+
+/// A context mode as a grid spells it: `raw`, `raw:50`, `raw:32k`, `retrieve:20`, `via:mine/memory`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct ContextMode {
@@ -25,12 +27,17 @@ impl ContextMode {
     pub fn named(name: &str) -> Self {
         Self { name: name.to_owned(), extent: None }
     }
+
+    /// The helper that a `via:` mode calls.
+    pub fn program(&self) -> Option<Role> {
+        Some(Role::Other(self.name.clone())).filter(|role| role.program().is_some())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error(
     "`{0}` is not a context mode: write a name, or a name and a number from 1, as in `raw:50` for \
-     messages or `raw:32k` for tokens"
+     messages or `raw:32k` for tokens, or `via:ENDPOINT/NAME` for a program"
 )]
 pub struct UnknownMode(String);
 
@@ -38,7 +45,11 @@ impl FromStr for ContextMode {
     type Err = UnknownMode;
 
     fn from_str(text: &str) -> Result<Self, UnknownMode> {
-        let lower = text.to_lowercase();
+        if Self::named(text.trim()).program().is_some() {
+            return Ok(Self::named(text.trim()));
+        }
+        // As PROBE's runner spells them.
+        let lower = text.to_lowercase().replace("baseline_agent", "raw").replace("_agent", "");
         let Some((name, extent)) = lower.split_once(':') else {
             return Ok(Self::named(lower.trim()));
         };

@@ -24,16 +24,25 @@ pub fn read(path: &Path) -> Result<Map<String, Value>, String> {
         _ => return Err("its name must end in .toml, .yaml or .json".to_owned()),
     };
     let text = text::read_settings(path).map_err(|error| error.to_string())?;
+    parse(&text, format)
+}
+
+pub fn toml(text: &str) -> Result<Map<String, Value>, String> {
+    parse(text, Some(FileFormat::Toml))
+}
+
+/// With no format, as YAML.
+fn parse(text: &str, format: Option<FileFormat>) -> Result<Map<String, Value>, String> {
     let Some(format) = format else {
-        return yaml(&text).map_err(|error| yaml_complaint(&error, &text));
+        return yaml(text).map_err(|error| yaml_complaint(&error, text));
     };
     // JSON's parser lets the later of two equal keys win. JSON is YAML, whose parser does not.
     if format == FileFormat::Json
-        && let Err(error @ serde_saphyr::Error::DuplicateMappingKey { .. }) = yaml(&text)
+        && let Err(error @ serde_saphyr::Error::DuplicateMappingKey { .. }) = yaml(text)
     {
-        return Err(yaml_complaint(&error, &text));
+        return Err(yaml_complaint(&error, text));
     }
-    let table = format.parse(None, &text).map_err(|error| complaint(&error.to_string(), &text))?;
+    let table = format.parse(None, text).map_err(|error| complaint(&error.to_string(), text))?;
     // JSON has no such numbers, so they would pass as unset: a budget of `nan` as no budget.
     if let Some((key, _)) = table.iter().find(|(_, value)| !is_finite(value)) {
         return Err(format!("`{key}` holds `nan` or `inf`; write a number, or leave the key out"));

@@ -58,6 +58,12 @@ impl Stopping {
 }
 
 impl Grid {
+    /// Gives a program that the grid does not list its usual settings.
+    pub fn add_program(&mut self, role: &Role) {
+        if let Some(id) = role.program() {
+            self.helpers.entry(role.clone()).or_insert_with(|| crate::file::unlisted_program(id));
+        }
+    }
     /// The time allowed for one attempt at a call.
     pub fn timeout_for(&self, model: &Model) -> f64 {
         model.timeout_seconds.unwrap_or(self.timeout_seconds)
@@ -104,14 +110,20 @@ impl DatasetSource {
         path.to_string_lossy().starts_with("hf://")
     }
 
-    /// Whether it stands for several files of one folder.
+    /// Whether it stands for several files.
     pub fn is_pattern(path: &Path) -> bool {
-        path.file_name().is_some_and(|name| name.to_string_lossy().contains('*')) && !path.exists()
+        path.to_string_lossy().contains('*') && !path.exists()
+    }
+
+    /// The folder that a pattern starts from.
+    pub fn before_pattern(path: &Path) -> &Path {
+        path.ancestors().find(|it| !Self::is_pattern(it)).unwrap_or(path)
     }
 
     /// The name of a dataset that was given none.
     pub fn usual_name(path: &Path) -> String {
-        if let Some(folder) = path.parent().filter(|_| Self::is_pattern(path)) {
+        if Self::is_pattern(path) {
+            let folder = Self::before_pattern(path);
             return Self::usual_name(if folder == Path::new("") { Path::new(".") } else { folder });
         }
         if Self::is_remote(path) {
@@ -133,7 +145,7 @@ impl DatasetSource {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Selection {
     /// Use the first N rows
-    #[schemars(range(min = 1), extend("x-aliases" = ["max-examples", "max_examples"]))]
+    #[schemars(range(min = 1), extend("x-aliases" = ["max-examples", "max_examples", "max_files"]))]
     pub max_items: Option<u32>,
     /// Use a seeded choice of N among those rows; a larger N only adds rows
     #[schemars(range(min = 1))]

@@ -24,6 +24,7 @@ const EVOLVED: &str = "evolved";
 const STATIC: &str = "static";
 const GENERATOR: &str = "generator";
 const DOMAIN: &str = "domain";
+pub(super) const SCRIPTS: &str = "for-scripts";
 const DATASET: &str = "horizonbench-imported";
 
 #[derive(Deserialize)]
@@ -136,17 +137,30 @@ pub(super) fn location(dataset_dir: &Path, row: &Row) -> (PathBuf, String) {
     (dataset_dir.join(condition), format!("results_{}", file_name(&super::model_name(row))))
 }
 
-pub(super) struct Writer(AtomicFile);
+/// The stem that the analysis scripts know a model by: its name without its endpoint.
+pub(super) fn stem_for_scripts(row: &Row) -> String {
+    let name = super::model_name(row);
+    let bare = name.split_once('/').map_or(&*name, |(_, bare)| bare);
+    format!("results_{}", Vec::from_iter(bare.split(':').map(file_name)).join(":"))
+}
+
+/// One cell's rows, under each name that a script looks for.
+pub(super) struct Writer(Vec<AtomicFile>);
 
 impl Writer {
-    pub fn create(dir: &Path, stem: &str) -> Result<Self> {
-        AtomicFile::create(dir, &format!("{stem}.jsonl")).map(Self)
+    pub fn create(dir: &Path, stem: &str, for_scripts: &str) -> Result<Self> {
+        let scripts = dir.join(SCRIPTS);
+        let names =
+            [(dir, stem, ""), (&scripts, for_scripts, ""), (&scripts, for_scripts, "_nothink")];
+        let files =
+            names.map(|(dir, stem, end)| AtomicFile::create(dir, &format!("{stem}{end}.jsonl")));
+        files.into_iter().collect::<Result<_>>().map(Self)
     }
 }
 
 impl RunFile for Writer {
     fn push(&mut self, row: &Row, correct: bool) -> Result<()> {
-        self.0.json_line(&json!({
+        let line = json!({
             "id": row.item_id,
             "generator": row.tags.get(GENERATOR),
             "has_evolved": row.tags.get(PREFERENCE).map(|preference| preference == EVOLVED),
@@ -158,10 +172,11 @@ impl RunFile for Writer {
             // The published dataset holds only items that passed the filter.
             "pass_filter": row.tags.get("pass_filter").is_none_or(|passed| passed == "true"),
             "response": { "response_text": row.reply },
-        }))
+        });
+        self.0.iter_mut().try_for_each(|file| file.json_line(&line))
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
-        Ok(vec![self.0.commit()?])
+        self.0.into_iter().map(AtomicFile::commit).collect()
     }
 }

@@ -107,7 +107,11 @@ impl<'a> Exporter<'a> {
             )));
         }
         Ok(match tool {
-            Tool::Horizon => Box::new(horizon::Writer::create(&dir, &stem)?),
+            Tool::Horizon => {
+                let bare = horizon::stem_for_scripts(row);
+                let is_free = self.started.insert((dir.join(horizon::SCRIPTS), bare.clone()));
+                Box::new(horizon::Writer::create(&dir, &stem, if is_free { &bare } else { &stem })?)
+            }
             Tool::NextMessage => {
                 Box::new(next_message::Writer::create(&dir, &stem, row, self.summary)?)
             }

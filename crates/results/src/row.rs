@@ -89,6 +89,14 @@ pub struct Row {
     pub cost_usd: Option<f64>,
     #[serde(default)]
     pub latency_ms: u64,
+    /// With its helpers, and with calls that another cell's row bears. Absent where that adds nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub full_cost_usd: Option<f64>,
+    /// What its context mode's helpers took. Within a cell, each of their calls counts once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_cost_usd: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_ms: Option<u64>,
     #[serde(default, with = "null_if_empty")]
     pub reply: String,
     #[serde(default, deserialize_with = "defined_metrics")]

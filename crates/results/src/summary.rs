@@ -130,6 +130,11 @@ pub struct Cell {
     pub served_models: BTreeMap<String, u64>,
     /// `None` if any price is unknown.
     pub cost_usd: Option<f64>,
+    /// What the cell would have cost alone: with its helpers, and the calls that it shares.
+    pub full_cost_usd: Option<f64>,
+    /// What its summarizer, embedder or memory system took.
+    pub context_cost_usd: Option<f64>,
+    pub context_seconds: Option<f64>,
     pub mean_latency_ms: Option<f64>,
     /// The mean of each metric, over the scored rows that have it.
     pub metrics: BTreeMap<String, Estimate>,

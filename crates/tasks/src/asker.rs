@@ -6,8 +6,8 @@ use std::{
 };
 
 use evalsweep_grid::{
-    CallError, Calls, Finish, Message, Reply, Request, Role, Schema, Status, Step, Unit, Verdict,
-    Want,
+    CallError, Calls, Finish, History, Material, Message, Reply, Request, Role, Schema, Status,
+    Step, Unit, Verdict, Want,
 };
 use serde_json::{Map, Value, json};
 
@@ -101,6 +101,23 @@ impl<'a> Asker<'a> {
             Finish::Done => format!("was {:?}", shortened(&last.text, 120)),
         };
         Err(CallError::Failed(format!("{role}: no usable reply in {end} tries; the last {why}")))
+    }
+
+    /// Sends a user's own program these members. Units that ask the same share the call.
+    pub async fn program(
+        &self,
+        role: Role,
+        members: &Value,
+        history: Option<&History>,
+    ) -> Result<String, CallError> {
+        let material = history.map(|it| Material {
+            history: it.clone(),
+            is_in_prompt: true,
+            ..Material::default()
+        });
+        let request = Request::new(role.clone(), vec![Message::user(members.to_string())]);
+        let reply = self.calls.call(Request { material, live: true, ..request }).await;
+        reply.map(|it| it.text).map_err(|error| CallError::Failed(format!("{role}: {error}")))
     }
 
     /// Asks the judge for JSON until `read` accepts its last verdict.

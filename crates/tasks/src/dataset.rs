@@ -5,15 +5,10 @@ use std::{iter, path::Path};
 use evalsweep_grid::{DatasetSource, Digest, Hasher, Item, TaskSpec, text};
 use serde_json::Value;
 
-use crate::{
-    DatasetError, Task,
-    benchmarks::{Reader, Recipe},
-    files::{self, Record},
-    prompt::Prompt,
-};
+use crate::{DatasetError, Task, benchmarks::Recipe, prompt::Prompt};
 
 /// Raised whenever the same files would be read as other items.
-const READER_VERSION: u64 = 2;
+const READER_VERSION: u64 = 3;
 
 pub struct OpenDataset {
     pub task: TaskSpec,
@@ -28,12 +23,8 @@ pub struct OpenDataset {
 /// Blocks, and downloads an `hf://` dataset. The source's `selection` is left to the caller.
 pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
     let prompt = source.prompt.as_deref().map(read_prompt).transpose()?;
-    let (recipe, data) = (Recipe::of(source)?, files::locate(source)?);
-    let mut records = data.clone().records()?;
-    let empty = || DatasetError::new(source.path.display(), "the dataset has no rows");
-    let first = records.next().ok_or_else(empty)??;
-    let Reader { mut task, description, warnings, read } =
-        recipe.reader(&source.path, &data, &first.row)?;
+    let OpenDataset { mut task, description, warnings, items } =
+        Recipe::of(source)?.open(source)?;
     if let Some(prompt) = prompt {
         task.settings["prompt"] = Value::String(prompt);
     }
@@ -52,10 +43,7 @@ pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
             };
         problem.map_or(Ok(()), |problem| Err(DatasetError::new(source.path.display(), problem)))?;
     }
-    let items = iter::once(Ok(first)).chain(records).map(move |record| {
-        let Record { row, place } = record?;
-        read(row).map(trimmed).map_err(|problem| place.error(problem))
-    });
+    let items = items.map(|item| item.map(trimmed));
     Ok(OpenDataset { task, description, warnings, items: Box::new(until_error(items)) })
 }
 
@@ -64,8 +52,11 @@ pub fn fingerprint(source: &DatasetSource) -> Result<Digest, DatasetError> {
     let mut hasher = Hasher::new("dataset files");
     hasher.number(READER_VERSION);
     hasher.json(&source.prompt.as_deref().map(read_prompt).transpose()?);
-    hasher.json(&Recipe::of(source)?);
-    files::locate(source)?.stamp(&mut hasher)?;
+    let recipe = Recipe::of(source)?;
+    hasher.json(&recipe);
+    for layout in recipe.lookups()?.into_iter().chain([recipe.locate(source)?]) {
+        layout.stamp(&mut hasher)?;
+    }
     Ok(hasher.finish())
 }
 

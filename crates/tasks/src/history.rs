@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use evalsweep_grid::{Block, BlockKind, Entry, Extent, History, tokens};
+use evalsweep_grid::{Block, BlockKind, Entry, Extent, History, Message, Speaker, tokens};
 
 /// A session of `Author: text` lines.
 pub fn session<'a>(messages: impl IntoIterator<Item = (&'a str, &'a str)>) -> Block {
@@ -14,6 +14,14 @@ pub fn session<'a>(messages: impl IntoIterator<Item = (&'a str, &'a str)>) -> Bl
         text.extend([message, "\n"]);
     }
     Block { kind: BlockKind::Session, text: text.into(), fields: BTreeMap::new(), entries }
+}
+
+/// A session's messages to the letter. `None` for one whose author is no role of a chat.
+pub fn turns(block: &Block) -> impl Iterator<Item = Option<Message>> {
+    (0..block.entries.len()).map(|index| {
+        let (author, text) = entry_text(block, index).strip_suffix('\n')?.split_once(": ")?;
+        Some(Message::new(Speaker::named(author)?, text))
+    })
 }
 
 /// The number of messages or documents.

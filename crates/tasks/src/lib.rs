@@ -32,7 +32,7 @@ pub use dataset::{OpenDataset, fingerprint, open};
 pub use error::{DatasetError, ModeError, ModelError, TaskError, UnfitError};
 pub use files::read_rows;
 pub use modes::{check_mode, mode_names};
-pub use predictions::{attach_predictions, detach_predictions, recorded_models};
+pub use predictions::{PredictionColumns, attach_predictions, detach_predictions, recorded_models};
 pub use sheet::{Form, Graded, Ruling, Section, Sheet};
 pub use survey::{Findings, Survey};
 pub use task::{Task, TaskInfo};

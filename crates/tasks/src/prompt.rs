@@ -58,6 +58,18 @@ impl Prompt {
         self.template.as_ref().is_none_or(|template| template.uses(variable))
     }
 
+    /// All that is sent. A history that was a chat is one again, if it is shown whole.
+    pub fn messages(&self, question: &Question, context: &Context) -> Result<Vec<Message>, String> {
+        let is_chat =
+            question.history_is_chat && context.is_stored_history && self.template.is_none();
+        let turns = context.blocks.iter().flat_map(|block| history::turns(block));
+        let past = is_chat.then(|| turns.collect::<Option<Vec<_>>>()).flatten();
+        let nothing = Context::default();
+        let last = self.message(question, if past.is_some() { &nothing } else { context })?;
+        let lead = question.lead.iter().map(|(speaker, text)| Message::new(*speaker, &**text));
+        Ok(past.into_iter().flatten().chain(lead).chain([last]).collect())
+    }
+
     pub fn message(&self, question: &Question, context: &Context) -> Result<Message, String> {
         let parts = match &self.template {
             Some(template) => self.render(template, question, context)?,

@@ -1,6 +1,6 @@
 //! What a benchmark hands to a context mode. Modes read no label from it.
 
-use evalsweep_grid::{Digest, Hasher, History};
+use evalsweep_grid::{Digest, Hasher, History, Speaker};
 
 /// Options are lettered from A to Z.
 pub const MAX_OPTIONS: usize = 26;
@@ -13,6 +13,10 @@ pub struct Question {
     /// In the order in which it is shown.
     pub history: History,
     pub history_is_shuffled: bool,
+    /// Whether the whole history is sent as the turns of a chat.
+    pub history_is_chat: bool,
+    /// Where the question is a chat, the turns before `text`. Every mode sends them.
+    pub lead: Vec<(Speaker, String)>,
     /// The dataset's own summary of the history.
     pub profile: Option<String>,
     /// What a summary of the history should tell.
@@ -29,7 +33,12 @@ pub struct Question {
 impl Question {
     /// The text and the request.
     pub fn asked(&self) -> String {
-        paragraphs([self.text.as_str(), &self.request])
+        self.lead_in() + &paragraphs([self.text.as_str(), &self.request])
+    }
+
+    /// The earlier turns as text, for a reader that takes no chat.
+    pub fn lead_in(&self) -> String {
+        self.lead.iter().flat_map(|(speaker, text)| [speaker.name(), ": ", text, "\n\n"]).collect()
     }
 
     /// A line for each option. An option's further lines are indented, so none looks like another.

@@ -79,7 +79,7 @@ impl Sheet {
         Self {
             introduction: question.introduction.clone(),
             history: question.history.iter().map(|block| Section::of(block)).collect(),
-            question: question.text.clone(),
+            question: question.lead_in() + &question.text,
             request,
             form,
             stamp: Digest::default(),

@@ -75,8 +75,13 @@ impl<'a> Survey<'a> {
         let posed = self.task.benchmark.pose(item, 0).map_err(|error| error.to_string())?;
         self.key.add(item, &posed.expected);
         let (question, census) = (posed.question, &mut self.census);
-        let bare = self.task.prompt.message(&question, &Context::default())?;
-        self.questions.insert(Hasher::new("question").joined(bare.pieces()).finish().number());
+        let bare = self.task.prompt.messages(&question, &Context::default())?;
+        self.questions.insert(
+            Hasher::new("question")
+                .joined(bare.iter().flat_map(|it| it.pieces()))
+                .finish()
+                .number(),
+        );
         let has_history = !question.history.is_empty();
         census.longest = census.longest.max(history::length(&question.history));
         census.most_bytes = census.most_bytes.max(history::bytes(&question.history));
@@ -128,7 +133,11 @@ impl<'a> Survey<'a> {
         };
         for mode in &self.grid.context_modes {
             let mut fit = self.check(mode, &mut findings.warnings)?;
-            fit.helpers.extend(judge.clone());
+            fit.helpers.extend(
+                [judge.clone(), mode.program(), self.task.benchmark.program()]
+                    .into_iter()
+                    .flatten(),
+            );
             findings.fits.push(fit);
         }
         Ok(findings)

@@ -15,6 +15,8 @@ use crate::{
 pattern!(COLUMN, r#"\brow\[(?:"([^"]*)"|'([^']*)')\](\s*\|\s*d(?:efault)?\b)?"#);
 
 const NAME: &str = "template";
+/// The variable that holds the row with its own names only, and its nulls.
+pub const AS_WRITTEN: &str = "_row";
 /// Instructions that one rendering may take.
 const FUEL: u64 = 5_000_000;
 const MAX_OUTPUT_BYTES: usize = 128 << 20;
@@ -40,6 +42,9 @@ impl Template {
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_fuel(Some(FUEL));
+        environment.add_filter("parsed", |value: Value| {
+            value.as_str().and_then(crate::files::literal).map_or(value, |it| Serde(it).into())
+        });
         environment.set_formatter(|out, state, value| match value.is_none() {
             true => {
                 Err(Error::new(ErrorKind::UndefinedError, "a missing or null value is printed"))
@@ -123,14 +128,22 @@ impl io::Write for Output {
 
 /// A row's fields by name and by plain name, and all of them as `row`, for names that are not identifiers.
 pub fn variables(row: Row) -> Value {
+    let written: Vec<(String, Value)> =
+        row.into_iter().map(|(name, it)| (name, Serde(it).into())).collect();
     // Null is left out, so that using it is an error and not the word "None".
-    let fields = row.into_iter().filter(|(_, value)| !value.is_null());
-    let fields: Vec<(String, Value)> = fields.map(|(name, it)| (name, Serde(it).into())).collect();
+    let fields = Vec::from_iter(written.iter().filter(|(_, value)| !value.is_none()).cloned());
     let plain = fields.iter().map(|(name, value)| (plain_name(name), value.clone()));
     // Of two equal names the later wins.
     let fields: Vec<_> = plain.chain(fields.iter().cloned()).collect();
     let whole = ("row".to_owned(), Value::from_pairs(fields.clone()));
-    Value::from_pairs([whole].into_iter().chain(fields))
+    Value::from_pairs(
+        [whole, (AS_WRITTEN.to_owned(), Value::from_pairs(written))].into_iter().chain(fields),
+    )
+}
+
+pub fn with_variables(names: &Value, more: impl IntoIterator<Item = (String, Value)>) -> Value {
+    let known = names.as_object().and_then(|it| it.try_iter_pairs()).into_iter().flatten();
+    Value::from_pairs(known.chain(more.into_iter().map(|(name, value)| (name.into(), value))))
 }
 
 fn describe(error: &Error) -> String {

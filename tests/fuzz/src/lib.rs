@@ -67,7 +67,7 @@ fn task_file(bytes: &[u8]) -> bool {
 fn predictions(bytes: &[u8]) -> bool {
     let score = |path| {
         let rows = open(&example("data/horizon.jsonl")).expect("the example");
-        attach_predictions(rows, &[path], read_saved_reply)
+        attach_predictions(rows, &[path], &Default::default(), read_saved_reply)
             .is_ok_and(|rows| run(rows, "recorded/p", &["raw"], ""))
     };
     !bytes.starts_with(b"PAR1")

@@ -13,7 +13,7 @@ pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
 use evalsweep_endpoints::read_saved_reply;
 use evalsweep_grid::{Dataset, DatasetSource, Grid, Item, labelled};
-use evalsweep_tasks::{Findings, OpenDataset, Task};
+use evalsweep_tasks::{Findings, OpenDataset, PredictionColumns, Task};
 use serde::{Deserialize, Serialize};
 pub use spool::SpooledDataset;
 pub use upload::{Pages, upload, upload_items};
@@ -26,11 +26,13 @@ pub struct Source {
     pub dataset: DatasetSource,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub predictions: Vec<PathBuf>,
+    #[serde(default)]
+    pub prediction_columns: PredictionColumns,
 }
 
 impl From<DatasetSource> for Source {
     fn from(dataset: DatasetSource) -> Self {
-        Self { dataset, predictions: Vec::new() }
+        Self { dataset, ..Self::default() }
     }
 }
 
@@ -41,8 +43,12 @@ impl Source {
         if self.predictions.is_empty() {
             return Ok(dataset);
         }
-        let joined =
-            evalsweep_tasks::attach_predictions(dataset, &self.predictions, read_saved_reply);
+        let joined = evalsweep_tasks::attach_predictions(
+            dataset,
+            &self.predictions,
+            &self.prediction_columns,
+            read_saved_reply,
+        );
         joined.map_err(ClientError::bad_input)
     }
 

@@ -12,6 +12,8 @@ pub struct Rows<'a> {
     cells: HashMap<Position, &'a Cell>,
     /// Units with one prompt share a call, which was paid for once.
     charged: HashSet<Digest>,
+    /// The same within the latest cell, and for helpers too.
+    in_cell: (Option<Position>, HashSet<Digest>),
     /// Calls that other runs paid for, and what they add up to by model.
     reused: (HashSet<Digest>, BTreeMap<&'a str, Spending>),
 }
@@ -19,7 +21,12 @@ pub struct Rows<'a> {
 impl<'a> Rows<'a> {
     pub fn new(spec: &'a RunSpec) -> Self {
         let cells = spec.cells.iter().map(|cell| (cell.position, cell)).collect();
-        Self { cells, charged: HashSet::new(), reused: Default::default() }
+        Self {
+            cells,
+            charged: HashSet::new(),
+            in_cell: Default::default(),
+            reused: Default::default(),
+        }
     }
 
     pub fn into_reused(self) -> impl Iterator<Item = Spending> {
@@ -48,7 +55,7 @@ impl<'a> Rows<'a> {
     pub fn row(&mut self, result: &ExportedResult) -> Result<Row> {
         let [dataset, model, mode] =
             [result.dataset, result.model, result.mode].map(|it| it as usize);
-        let Some(Cell { dataset, model, mode, sweep, helpers, .. }) =
+        let Some(Cell { dataset, model, mode, sweep, helpers, position, .. }) =
             self.cells.get(&Position { dataset, model, mode }).copied()
         else {
             return Err(ClientError::damaged("a result")("it is outside the grid"));
@@ -62,7 +69,27 @@ impl<'a> Rows<'a> {
         let tested: Vec<&Charge> = calls.iter().filter(|call| call.role == Role::Tested).collect();
         let mut usage = Usage::default();
         tested.iter().for_each(|call| usage.add_tokens(&call.usage));
+        if self.in_cell.0.replace(*position) != Some(*position) {
+            self.in_cell.1.clear();
+        }
+        let new = Vec::from_iter(calls.iter().filter(|call| self.in_cell.1.insert(call.key)));
+        let price = |call: &&Charge| {
+            helpers.get(&call.role).unwrap_or(model).cost(&call.usage, call.batched)
+        };
+        let is_context = |call: &&Charge| {
+            matches!(call.role, Role::Summarizer | Role::Embedder)
+                || mode.program().as_ref() == Some(&call.role)
+        };
+        let context = || new.iter().copied().filter(is_context);
+        let cost_usd = self.cost(model, &tested);
+        let full_cost_usd = new.iter().filter_map(price).fold(0.0, |sum, cost| sum + cost);
         Ok(Row {
+            full_cost_usd: Some(full_cost_usd)
+                .filter(|full| cost_usd.is_some_and(|own| own != *full)),
+            context_cost_usd: context()
+                .filter_map(|call| price(&call))
+                .reduce(|sum, cost| sum + cost),
+            context_ms: context().map(|call| call.latency_ms).reduce(u64::saturating_add),
             dataset: dataset.name.clone(),
             model: model.name.clone(),
             context_mode: mode.to_string(),
@@ -85,7 +112,7 @@ impl<'a> Rows<'a> {
             output_tokens: usage.output,
             reasoning_tokens: usage.reasoning,
             served_model: tested.last().map(|call| call.served_model.clone()).unwrap_or_default(),
-            cost_usd: self.cost(model, &tested),
+            cost_usd,
             latency_ms: tested.iter().map(|call| call.latency_ms).sum(),
             reply: verdict.reply,
             metrics: verdict.metrics,

@@ -82,7 +82,9 @@ impl Calls for DryCalls {
         let text = match (&request.want, &request.role) {
             (Want::Embeddings, _) => UNIT_VECTOR.repeat(request.messages.len()),
             (Want::Json(_), _) => "{}".to_owned(),
-            (Want::Text, Role::Summarizer) => format!("{:.<SUMMARY_BYTES$}", key.to_string()),
+            (Want::Text, role) if *role == Role::Summarizer || role.program().is_some() => {
+                format!("{:.<SUMMARY_BYTES$}", key.to_string())
+            }
             (Want::Text, _) => "A".to_owned(),
         };
         Ok(Reply { text, ..Reply::default() })

@@ -29,7 +29,7 @@ async fn a_program_gets_the_history_as_sessions_and_documents() {
     let request = Request { material: Some(material), ..ask("Prompt") };
     let reply = program().call(attempt(&model("mine/echo"), &request)).await.result.unwrap();
     let expected = json!({
-        "id": 1, "model": "echo", "question": "Who?", "sample": 0, "settings": {},
+        "id": 1, "kind": "answer", "model": "echo", "question": "Who?", "sample": 0, "settings": {},
         "messages": [{"role": "user", "content": "Prompt"}],
         "history": [
             {"kind": "session", "fields": {"date": "1"}, "text": "Day 1\nAnn: Hi\n", "messages": [{"author": "Ann", "text": "Hi"}]},

@@ -81,6 +81,7 @@ impl Recipe for Horizon {
                       A model wrote all the text.",
         outputs: &["benchmark.", "benchmark_", "mental_state_graphs.", "timelines", export::SINGLE],
         renamed: settings::RENAMED,
+        ignored: settings::IGNORED,
         takes_validators: true,
     };
     type Job = Job;

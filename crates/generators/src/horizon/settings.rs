@@ -29,8 +29,20 @@ const DOMAINS: [&str; 7] = [
     "entertainment_preferences",
 ];
 
+pub const IGNORED: &str = "output_dir max_preference_shifts verbose_logging llm_config convo_llm_config \
+    new_preference_domain_probability max_preference_domains realistic_category_weight \
+    new_event_category_probability max_events_categories num_initial_events_per_category \
+    new_event_structure_probability max_events_per_category recency_weight category_transition_smoothing \
+    allow_custom_roles role_selection persona_detail_level use_cache libraries evaluation intent_config \
+    default_conversation_turns intent_expression_probability intent_conflict_probability \
+    preference_expression_threshold enabled num_counterfactual_attributes_min num_counterfactual_attributes_max \
+    num_alternatives_per_attribute generation_probability validate_requires_history validation_llm_configs \
+    output_config debug dev_mode";
+
 pub const RENAMED: &[(&str, &str)] = &[
     ("user_count", "users"),
+    ("example_roles", "assistant_roles"),
+    ("history_validation_runs", "validator_runs"),
     ("timeline_length_days", "days"),
     ("avg_events_per_week", "events_per_week"),
     ("num_initial_preferences_per_domain", "preferences_per_domain"),

@@ -97,6 +97,7 @@ impl Recipe for NextMessage {
                       with their authors' consent. A model wrote the decoys and the profiles.",
         outputs: &[FILE],
         renamed: &[("files_dir", "input"), ("window_size", "context_length")],
+        ignored: "",
         takes_validators: false,
     };
     type Job = Job;

@@ -36,6 +36,8 @@ use world::World;
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     seed: u64,
+    #[serde(skip_serializing)]
+    mode: Mode,
     /// Of personas, each of whom gives one sample for each bottleneck.
     count: usize,
     start_persona_index: usize,
@@ -50,10 +52,20 @@ struct Settings {
     start_date: Date,
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    #[serde(alias = "single")]
+    Batch,
+    /// One persona, whatever the count.
+    Test,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             seed: 0,
+            mode: Mode::Batch,
             count: 30,
             start_persona_index: 0,
             people: None,
@@ -108,6 +120,7 @@ impl Recipe for Probe {
                       the text.",
         outputs: &["inputs", "outputs", export::SUMMARY],
         renamed: &[("distractor_count", "distractors")],
+        ignored: "output_directory prepare_annotations use_multi_llm parallel max_workers example_emails_path",
         takes_validators: false,
     };
     type Job = Job;
@@ -115,6 +128,9 @@ impl Recipe for Probe {
 
     fn plan(settings: &GeneratorSettings, _: &Grid) -> Result<Jobs<Job>> {
         let mut settings: Settings = settings.read()?;
+        if settings.mode == Mode::Test {
+            settings.count = 1;
+        }
         within("count", settings.count, 1..=100_000)?;
         within("start_persona_index", settings.start_persona_index, 0..=10_000_000)?;
         within("distractors", settings.distractors, 0..=10_000)?;

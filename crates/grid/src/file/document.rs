@@ -20,11 +20,11 @@ pub struct Document {
     /// The tested models, each as endpoint/model; a flag may also name the grid file's entries
     #[schemars(extend("x-aliases" = ["model"]))]
     pub models: Vec<ModelEntry>,
-    /// none, raw, raw:N, raw:32k, summary, summary:N, summary:32k, retrieve:K, react, reflexion, rewoo [default: raw]
-    #[schemars(extend("x-aliases" = ["context-mode", "context_mode"]))]
+    /// none, raw, raw:N, raw:32k, summary, summary:N, summary:32k, retrieve:K, react, reflexion, rewoo, via:ENDPOINT/NAME [default: raw]
+    #[schemars(extend("x-aliases" = ["context-mode", "context_mode", "agent"]))]
     pub context_modes: Option<Vec<String>>,
     /// Files, folders, zips or hf://OWNER/NAME/CONFIG
-    #[schemars(extend("x-aliases" = ["dataset"]))]
+    #[schemars(extend("x-aliases" = ["dataset", "data_dir"]))]
     pub datasets: Vec<DatasetEntry>,
     /// Each seed is a separate sample [default: 0]
     #[schemars(extend("x-aliases" = ["seed", "random-seed", "random_seed"]))]
@@ -35,6 +35,8 @@ pub struct Document {
     pub judge: Option<ModelEntry>,
     /// The model that embeds passages for retrieval
     pub embedder: Option<ModelEntry>,
+    /// Programs behind via: modes and scorers, to give them a revision, a price or a limit
+    pub programs: Vec<ModelEntry>,
     #[serde(flatten)]
     pub selection: Selection,
     #[serde(flatten)]
@@ -52,6 +54,7 @@ pub struct Document {
     /// Run items that share a history together, so that a prompt cache serves them [default: true]
     pub prefix_order: Option<bool>,
     /// Retries of each call [default: 6]
+    #[schemars(extend("x-aliases" = ["max_retries"]))]
     pub retries: Option<u32>,
     /// The time allowed for each attempt [default: 600, and 1800 on the flex tier]
     #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 86_400))]

@@ -67,6 +67,7 @@ impl GeneratorConfig {
         validators: &[String],
     ) -> Result<Self, GridError> {
         let mut keys = read(file)?;
+        adopt_original_model(&mut keys);
         keys.retain(|_, value| !value.is_null());
         let mut take = |key: &str, like: &str| {
             let Some(mut value) = keys.remove(key) else { return Ok(Vec::new()) };
@@ -92,6 +93,25 @@ impl GeneratorConfig {
             warnings,
             settings: GeneratorSettings { keys, file: file.map(Path::to_owned) },
         })
+    }
+}
+
+/// HorizonBench keeps its writer under `llm_config`, and PROBE under `llm_model`.
+fn adopt_original_model(keys: &mut Map<String, Value>) {
+    let mut found = Vec::from_iter(keys.remove("llm_model").map(|model| ("model", model)));
+    if let Some(Value::Object(table)) = keys.get_mut("llm_config") {
+        let names = [
+            ("model", "model"),
+            ("temperature", "temperature"),
+            ("max_tokens", "max_tokens"),
+            ("max_retries", "retries"),
+        ];
+        found.extend(
+            names.into_iter().filter_map(|(original, own)| Some((own, table.remove(original)?))),
+        );
+    }
+    for (key, value) in found.into_iter().filter(|(_, value)| value != "") {
+        keys.entry(key).or_insert(value);
     }
 }
 

@@ -84,6 +84,15 @@ impl GridConfig {
     }
 }
 
+pub(crate) fn unlisted_program(id: &str) -> crate::Model {
+    let entry = document::ModelEntry { id: id.to_owned(), ..Default::default() };
+    models::resolve(entry, &mut Vec::new()).unwrap_or_else(|_| crate::Model {
+        id: id.into(),
+        name: id.into(),
+        ..Default::default()
+    })
+}
+
 fn origin(file: Option<&Path>) -> String {
     file.map_or("flags and EVALSWEEP_ variables".to_owned(), |path| path.display().to_string())
 }

@@ -30,6 +30,10 @@ impl Overrides {
         self
     }
 
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key)?.first().map(String::as_str)
+    }
+
     /// Adds the variables of the keys that are unset.
     pub(super) fn or_variables(mut self, env: &HashMap<String, String>) -> Result<Self, GridError> {
         let source = Some(env.clone().into_iter().collect());

@@ -49,6 +49,14 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
             grid.helpers.insert(role, helper);
         }
     }
+    for (index, entry) in document.programs.iter().enumerate() {
+        let program =
+            model(entry.clone(), &format!("programs[{index}]"), &document, &mut warnings)?;
+        grid.helpers.insert(Role::via(entry.id.trim()), program);
+    }
+    for role in grid.context_modes.clone().iter().filter_map(ContextMode::program) {
+        grid.add_program(&role);
+    }
     for model in grid
         .models
         .iter()

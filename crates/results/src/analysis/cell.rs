@@ -44,6 +44,7 @@ pub(super) fn summarize(tally: &CellTally, vocabulary: &Vocabulary, view: &View)
         pass_at_k: seeds::pass_at_k(tally),
         majority_vote: seeds::majority_vote(tally),
         cost_usd: totals.cost_usd.filter(|&cost| cost > 0.0 || totals.scored > 0),
+        full_cost_usd: totals.full_cost_usd.filter(|&cost| cost > 0.0 || totals.scored > 0),
         mean_latency_ms: (totals.scored > 0).then(|| tally.latency_ms / totals.scored as f64),
         metrics: metric_means(tally, vocabulary),
         contrast: view.contrast.as_ref().map(|sides| contrast(tally, vocabulary, sides)),

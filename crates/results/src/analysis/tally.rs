@@ -110,6 +110,7 @@ impl CellTally {
             context_mode: context_mode.to_owned(),
             sweep: sweep.clone(),
             cost_usd: Some(0.0),
+            full_cost_usd: Some(0.0),
             ..Cell::default()
         };
         Self { totals, ..Self::default() }
@@ -172,6 +173,17 @@ impl CellTally {
         let used_nothing = row.input_tokens == 0 && row.output_tokens == 0;
         if row.cost_usd.is_some() || !used_nothing || row.counted_score().is_some() {
             totals.cost_usd = totals.cost_usd.zip(row.cost_usd).map(|(sum, cost)| sum + cost);
+            totals.full_cost_usd = totals
+                .full_cost_usd
+                .zip(row.full_cost_usd.or(row.cost_usd))
+                .map(|(sum, cost)| sum + cost);
+        }
+        let seconds = row.context_ms.map(|ms| ms as f64 / 1000.0);
+        for (total, more) in [
+            (&mut totals.context_cost_usd, row.context_cost_usd),
+            (&mut totals.context_seconds, seconds),
+        ] {
+            *total = more.map(|more| more + total.unwrap_or(0.0)).or(*total);
         }
     }
 

@@ -41,6 +41,9 @@ const SUMMARY_COLUMNS: &[Column] = &[
     ("full_ci_high", |cell, to| to.optional(cell.full_ci_high)),
     ("skipped", |cell, to| to.number(cell.skipped)),
     ("half_done", |cell, to| to.number(cell.half_done)),
+    ("full_cost_usd", |cell, to| to.optional(cell.full_cost_usd)),
+    ("context_cost_usd", |cell, to| to.optional(cell.context_cost_usd)),
+    ("context_seconds", |cell, to| to.optional(cell.context_seconds)),
 ];
 
 const BREAKDOWN_COLUMNS: [&str; 7] = ["tag", "value", "metric", "n", "mean", "ci_low", "ci_high"];

@@ -56,6 +56,11 @@ fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
         "best",
         cells.iter().map(|cell| Some(if cell.best? { "yes" } else { "no" }.to_owned())),
     );
+    table.column(
+        "context time",
+        cells.iter().map(|cell| Some(format!("{:.1} s", cell.context_seconds?))),
+    );
+    table.column("context cost", cells.iter().map(|cell| cell.context_cost_usd.map(dollars)));
     table.notes.extend(savings(cells));
     table.column("left out", cells.iter().map(|cell| Some(left_out(cell))));
     table.column("no answer", cells.iter().map(|cell| Some(cell.no_answer.to_string())));

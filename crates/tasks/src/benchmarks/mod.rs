@@ -1,25 +1,23 @@
 //! Benchmarks: how a kind of dataset is read, asked and scored. None knows a context mode.
 
+mod bundled;
 pub(crate) mod horizon;
 mod next_message;
 mod probe;
 mod task_file;
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, DatasetSource, Digest, Item, Reply, TaskSpec, text::suggestion};
+use evalsweep_grid::{CallError, DatasetSource, Digest, Item, Reply, Role, TaskSpec};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    DatasetError, Graded, Ruling, Sheet, TaskError, TaskInfo,
+    DatasetError, Graded, OpenDataset, Ruling, Sheet, TaskError, TaskInfo,
     answers::opening_choice,
     asker::{Asker, shortened},
-    files::{Layout, Row, file_name, with_plain_names},
+    files::{self, Layout, Record, Row, file_name, with_plain_names},
     question::Question,
 };
 
@@ -60,6 +58,11 @@ pub trait Benchmark: Send + Sync {
 
     fn judging(&self) -> Judging {
         Judging::Never
+    }
+
+    /// The user's own program that scores it.
+    fn program(&self) -> Option<Role> {
+        None
     }
 
     /// Whether the answer is one of the options, so that a baseline can give it.
@@ -126,26 +129,18 @@ pub enum Judging {
     Required,
 }
 
-/// Turns rows into items on the client, and tells workers how to ask them.
-pub struct Reader {
-    pub task: TaskSpec,
-    /// How the rows are read, in a line.
-    pub description: String,
-    pub warnings: Vec<String>,
-    pub read: Box<dyn Fn(Row) -> Result<Item, String> + Send>,
-}
-
 impl BuiltIn {
-    fn reader(&self) -> Reader {
-        let task = TaskSpec { kind: self.name.into(), settings: json!({}) };
+    fn open(&self, data: Layout) -> Result<OpenDataset, DatasetError> {
         let read = self.read;
-        let (description, warnings) = (format!("the built-in task `{}`", self.name), Vec::new());
-        Reader {
-            task,
-            description,
-            warnings,
-            read: Box::new(move |row| read(with_plain_names(row))),
-        }
+        let item = move |Record { row, place }| {
+            read(with_plain_names(row)).map_err(|why| place.error(why))
+        };
+        Ok(OpenDataset {
+            task: TaskSpec { kind: self.name.into(), settings: json!({}) },
+            description: format!("the built-in task `{}`", self.name),
+            warnings: Vec::new(),
+            items: Box::new(data.records()?.map(move |record| item(record?))),
+        })
     }
 }
 
@@ -169,28 +164,60 @@ impl Recipe {
             )),
             Some(kind) => Ok(Self::BuiltIn(kind.name)),
             None => {
-                let hint = suggestion(&name, BUILT_IN.iter().map(|kind| kind.name));
-                Err(DatasetError::new(task.display(), format!("no such task file or task{hint}")))
+                let definition = task_file::Definition::bundled(
+                    &name,
+                    &Vec::from_iter(BUILT_IN.iter().map(|it| it.name)),
+                );
+                Ok(Self::File(
+                    source.path.clone(),
+                    definition.map_err(|why| DatasetError::new(task.display(), why))?.into(),
+                ))
             }
         }
     }
 
-    /// `first` is the first row of `data`, which is at `path`.
-    pub fn reader(self, path: &Path, data: &Layout, first: &Row) -> Result<Reader, DatasetError> {
+    pub fn locate(&self, source: &DatasetSource) -> Result<Layout, DatasetError> {
+        let hints = match self {
+            Self::File(_, task) => files::Hints {
+                columns: task.columns.clone(),
+                takes_variants: task.takes_variants(),
+            },
+            _ => files::Hints::default(),
+        };
+        files::locate(source, &hints)
+    }
+
+    /// The other files that the task reads rows from.
+    pub fn lookups(&self) -> Result<Vec<Layout>, DatasetError> {
+        let Self::File(_, task) = self else { return Ok(Vec::new()) };
+        task.lookup.values().map(|it| it.layout()).collect()
+    }
+
+    pub fn open(self, source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
+        let (data, blame) =
+            (self.locate(source)?, |why| DatasetError::new(source.path.display(), why));
+        let first = data
+            .clone()
+            .records()?
+            .next()
+            .ok_or_else(|| blame("the dataset has no rows".to_owned()))??
+            .row;
         let is_it = |kind: &&BuiltIn| match &self {
             Self::Unnamed => (kind.recognises)(&with_plain_names(first.clone())),
             Self::BuiltIn(name) => kind.name == *name,
             Self::File(..) => false,
         };
         match (BUILT_IN.iter().find(is_it), self) {
-            (Some(kind), _) => Ok(kind.reader()),
+            (Some(kind), _) => kind.open(data),
             (None, Self::File(file, definition)) => {
-                task_file::reader(Some(*definition), data, |why| {
+                task_file::open(Some(*definition), &data, |why| {
                     DatasetError::new(file.display(), why)
                 })
             }
             (None, _) => {
-                task_file::reader(None, data, |why| DatasetError::new(path.display(), why))
+                let definition = bundled::recognised(&first)
+                    .map(|name| task_file::Definition::bundled(name, &[]));
+                task_file::open(definition.transpose().map_err(blame)?, &data, blame)
             }
         }
     }

@@ -150,6 +150,8 @@ impl Benchmark for NextMessage {
                 .into(),
             history: item.history.clone(),
             history_is_shuffled: false,
+            history_is_chat: false,
+            lead: Vec::new(),
             profile: body.profile,
             summary_topic: format!(
                 "what {author} is like: way of writing, character, knowledge, interests, opinions, \

@@ -37,7 +37,8 @@ pub fn table(
 ) -> Result<Records, DatasetError> {
     let mut lines = lines.filter(|line| !line.as_ref().is_ok_and(is_blank));
     let is_title = |line: &StringRecord| has_columns && filled(line) < 2;
-    let header = match lines.find(|line| !line.as_ref().is_ok_and(is_title)) {
+    let given = (!file.columns.is_empty()).then(|| Ok(StringRecord::from(file.columns.clone())));
+    let header = match given.or_else(|| lines.find(|line| !line.as_ref().is_ok_and(is_title))) {
         Some(header) => header.map_err(|error| file.error(describe(&error)))?,
         None => return Err(file.error("it has no header row")),
     };

@@ -31,7 +31,35 @@ pub enum Layout {
     Zip(DataFile),
 }
 
-pub fn locate(source: &DatasetSource) -> Result<Layout, DatasetError> {
+/// What a task says of its files.
+#[derive(Default)]
+pub struct Hints {
+    /// Of tables without a header.
+    pub columns: Vec<String>,
+    /// Whether a folder's files belong together though they are no shards, if all are of one split.
+    pub takes_variants: bool,
+}
+
+pub fn locate(source: &DatasetSource, hints: &Hints) -> Result<Layout, DatasetError> {
+    let folder = DataFile::new(&source.path);
+    let mut files =
+        if hints.takes_variants { folder.entries().unwrap_or_default() } else { Vec::new() };
+    files.retain(|file| shards::is_data(&file.name()));
+    let kind = |file: &DataFile| (shards::split_of(&file.name()), shards::format_of(&file.name()));
+    let layout = match files.len() > 1 && files.iter().all(|file| kind(file) == kind(&files[0])) {
+        true => Layout::joined(files, &source.path),
+        false => find(source)?,
+    };
+    Ok(match layout {
+        Layout::Tables(files) => {
+            Layout::Tables(files.into_iter().map(|it| it.with_columns(&hints.columns)).collect())
+        }
+        Layout::Zip(zip) => Layout::Zip(zip.with_columns(&hints.columns)),
+        pairs @ Layout::Pairs { .. } => pairs,
+    })
+}
+
+fn find(source: &DatasetSource) -> Result<Layout, DatasetError> {
     if let Some(address) = source.path.to_str().and_then(|path| path.strip_prefix("hf://")) {
         let revision = source.revision.as_deref().unwrap_or("main");
         let fetched = Hub::from_env().and_then(|hub| hub.fetch(address, revision));
@@ -63,15 +91,42 @@ impl Layout {
 
     fn matching(path: &Path) -> Result<Self, DatasetError> {
         let fail = |problem: &str| DatasetError::new(path.display(), problem);
-        let pattern = glob::Pattern::new(&file_name(path)).map_err(|error| fail(error.msg))?;
-        let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        let mut files = DataFile::new(folder).entries()?;
-        files.retain(|file| pattern.matches(&file.name()) && shards::is_data(&file.name()));
+        let folder = DatasetSource::before_pattern(path);
+        let rest = path.strip_prefix(folder).unwrap_or(path);
+        let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(rest);
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let found = glob::glob_with(&pattern.to_string_lossy(), options)
+            .map_err(|error| fail(error.msg))?;
+        let found =
+            found.collect::<Result<Vec<_>, _>>().map_err(|error| fail(&error.to_string()))?;
+        let files = Vec::from_iter(
+            found.iter().filter(|it| shards::is_data(&file_name(it))).map(|it| DataFile::new(it)),
+        );
         if files.is_empty() {
             Err(fail("no data file matches this pattern"))
         } else {
-            Ok(Self::Tables(files))
+            Ok(Self::joined(files, folder))
         }
+    }
+
+    /// Files that the user has put together. Unless they are shards, each is known by its path in `folder`.
+    fn joined(mut files: Vec<DataFile>, folder: &Path) -> Self {
+        let within = |file: &DataFile| {
+            file.path.strip_prefix(folder).unwrap_or(&file.path).to_string_lossy().into_owned()
+        };
+        let names = Vec::from_iter(files.iter().map(within));
+        if shards::one_table(&Vec::from_iter(names.iter().map(String::as_str))).is_err() {
+            files
+                .iter_mut()
+                .zip(names)
+                .for_each(|(file, name)| file.variant = Some(super::stem(Path::new(&name)).into()));
+        }
+        Self::Tables(files)
+    }
+
+    pub fn has_variants(&self) -> bool {
+        matches!(self, Self::Tables(files) if files.iter().any(|file| file.variant.is_some()))
     }
 
     fn of_folder(folder: DataFile, depth: usize) -> Result<Self, DatasetError> {
@@ -195,7 +250,11 @@ impl DataFile {
         paths.retain(|path| !file_name(path).starts_with('.') && file_name(path) != "__MACOSX");
         paths.sort();
         let label = |path: &Path| Path::new(&*self.label).join(file_name(path));
-        let entry = |path: PathBuf| Self { label: label(&path).to_string_lossy().into(), path };
+        let entry = |path: PathBuf| Self {
+            label: label(&path).to_string_lossy().into(),
+            path,
+            ..self.clone()
+        };
         Ok(paths.into_iter().map(entry).collect())
     }
 
@@ -228,6 +287,6 @@ impl DataFile {
             return Ok((self, None));
         }
         let scratch = super::zip::unpack(self.open()?).map_err(|cause| self.unreadable(cause))?;
-        Ok((Self { path: scratch.path().to_owned(), label: self.label }, Some(scratch)))
+        Ok((Self { path: scratch.path().to_owned(), ..self }, Some(scratch)))
     }
 }

@@ -24,7 +24,7 @@ pub use evalsweep_grid::text::extension;
 
 pub use self::{
     fields::{Fields, as_list, as_text, plain_name, with_plain_names},
-    layout::{Layout, locate},
+    layout::{Hints, Layout, locate},
     literal::literal,
 };
 use crate::DatasetError;
@@ -45,14 +45,23 @@ pub struct Record {
 #[derive(Debug, Clone)]
 pub struct Place {
     file: Arc<str>,
+    /// See [`DataFile::variant`].
+    variant: Option<Arc<str>>,
     /// From 0, as in results.
     row: Option<u64>,
     line: Option<u64>,
 }
 
 impl Place {
+    /// What templates know its file as.
+    pub fn file_tag(&self) -> String {
+        self.variant
+            .as_deref()
+            .map_or_else(|| stem(Path::new(&file_name(Path::new(&*self.file)))), String::from)
+    }
+
     pub fn error(&self, problem: impl std::fmt::Display) -> DatasetError {
-        let Self { file, row, line } = self;
+        let Self { file, row, line, .. } = self;
         let place = match (row, line) {
             (Some(row), Some(line)) => format!("{file}, line {line} (row {row})"),
             (Some(row), None) => format!("{file}, row {row}"),
@@ -67,11 +76,24 @@ impl Place {
 pub struct DataFile {
     path: PathBuf,
     label: Arc<str>,
+    /// What tells it from the other files of its dataset, if those are not mere shards.
+    variant: Option<Arc<str>>,
+    /// Of a table without a header.
+    columns: Vec<String>,
 }
 
 impl DataFile {
     pub fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), label: path.display().to_string().into() }
+        Self {
+            path: path.to_owned(),
+            label: path.display().to_string().into(),
+            variant: None,
+            columns: Vec::new(),
+        }
+    }
+
+    pub fn with_columns(self, columns: &[String]) -> Self {
+        Self { columns: columns.to_vec(), ..self }
     }
 
     /// Streams the rows, telling the format by content where the name does not.
@@ -113,7 +135,7 @@ impl DataFile {
     }
 
     fn place(&self, row: Option<u64>, line: Option<u64>) -> Place {
-        Place { file: self.label.clone(), row, line }
+        Place { file: self.label.clone(), variant: self.variant.clone(), row, line }
     }
 
     fn error(&self, problem: impl std::fmt::Display) -> DatasetError {
@@ -132,6 +154,10 @@ pub fn read_rows(path: &Path) -> Result<Vec<Row>, DatasetError> {
 
 pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn stem(path: &Path) -> String {
+    evalsweep_grid::text::unzipped(path).with_extension("").to_string_lossy().into_owned()
 }
 
 fn too_large() -> String {

@@ -5,6 +5,7 @@ mod none;
 mod raw;
 mod retrieve;
 mod summary;
+mod via;
 
 use async_trait::async_trait;
 use evalsweep_grid::{
@@ -50,13 +51,13 @@ pub trait Mode: Sync {
         asker: &mut Asker<'_>,
     ) -> Result<Reply, CallError> {
         let context = self.context(question, asker).await?;
-        let message = prompt.message(question, &context).map_err(CallError::Failed)?;
+        let messages = prompt.messages(question, &context).map_err(CallError::Failed)?;
         let material = Some(Material {
             history: context.blocks,
             question: question.in_full(),
             is_in_prompt: true,
         });
-        asker.tested(Request { material, messages: vec![message], ..Request::default() }).await
+        asker.tested(Request { material, messages, ..Request::default() }).await
     }
 }
 
@@ -104,6 +105,9 @@ pub fn check_mode(mode: &ContextMode) -> Result<(), ModeError> {
 }
 
 pub fn find(mode: &ContextMode) -> Result<&'static dyn Mode, ModeError> {
+    if mode.program().is_some() {
+        return Ok(&via::Via);
+    }
     let name = || mode.name.clone();
     match (MODES.iter().find(|(known, ..)| *known == mode.name), mode.extent) {
         (Some((_, Count::Forbidden, _)), Some(_)) => Err(ModeError::CountForbidden(name())),

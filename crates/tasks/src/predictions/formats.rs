@@ -8,13 +8,103 @@ use serde_json::Value;
 use super::{Recorded, SavedReplyReader};
 use crate::{
     asker::shortened,
-    files::{Row, as_text, extension, with_plain_names},
+    files::{Row, as_text, extension, plain_name, with_plain_names},
     question::letter_index,
 };
 
-/// Where a row keeps its text: ours, HorizonBench's two, and next-message's CSV.
-const REPLIES: [&str; 5] =
-    ["/reply", "/response_text", "/response/response_text", "/prediction", "/response"];
+/// Where a row keeps its text: ours, HorizonBench's two, next-message's CSV, LongMemEval's,
+/// LongBench's, RULER's and BABILong's.
+const REPLIES: [&str; 8] = [
+    "/reply",
+    "/response_text",
+    "/response/response_text",
+    "/prediction",
+    "/hypothesis",
+    "/response",
+    "/pred",
+    "/output",
+];
+const IDS: [&str; 7] =
+    ["item_id", "id", "test_node_id", "example_id", "question_id", "_id", "index"];
+
+/// The columns of any table of predictions, as the user names them.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct PredictionColumns {
+    pub id: Option<String>,
+    pub reply: Option<String>,
+}
+
+/// The predictions that one row of a file holds, each with names that [`row`] knows.
+pub fn unpacked(
+    mut row: Row,
+    number: u64,
+    is_alone: bool,
+    columns: &PredictionColumns,
+) -> Result<Vec<Row>, String> {
+    let pair = |name: &str, key: Value, reply: Value| {
+        Row::from_iter([(name.to_owned(), key), ("reply".to_owned(), reply)])
+    };
+    if let (Some(Value::String(sample)), Some(Value::Array(asks))) =
+        (row.get("sample_id"), row.get("qa"))
+    {
+        let names = asks.iter().filter_map(Value::as_object).flat_map(Row::keys);
+        let names = Vec::from_iter(std::collections::BTreeSet::from_iter(
+            names.filter(|it| it.ends_with("prediction")),
+        ));
+        let name = match (&columns.reply, names.as_slice()) {
+            (Some(name), _) | (None, &[name]) => name,
+            _ => {
+                return Err(format!(
+                    "its questions hold the predictions {names:?}; choose with --reply-column"
+                ));
+            }
+        };
+        let of_ask = |(index, ask): (usize, &Value)| {
+            pair("item_id", format!("{sample}:{index}").into(), ask[name].clone())
+        };
+        return Ok(asks.iter().enumerate().map(of_ask).collect());
+    }
+    let mut named = Vec::new();
+    for (column, ours) in [(&columns.id, "item_id"), (&columns.reply, "reply")] {
+        let Some(column) = column else { continue };
+        let known = || Vec::from_iter(row.keys().map(String::as_str)).join(", ");
+        let value = row
+            .get(column)
+            .ok_or_else(|| format!("it has no column `{column}`, only {}", known()))?;
+        named.push((ours.to_owned(), value.clone()));
+    }
+    if columns.id.is_some() {
+        row.retain(|name, _| !["row", "custom_id", "key"].contains(&&*plain_name(name)));
+    }
+    if columns.reply.is_some() {
+        row.retain(|name, _| {
+            !REPLIES.iter().any(|place| place.strip_prefix('/') == Some(&plain_name(name)))
+        });
+    }
+    row.extend(named);
+    let plain = Value::Object(with_plain_names(row.clone()));
+    match key(&plain) {
+        // BABILong's tables are in the order of the dataset.
+        Err(_) if ["target", "output", "question"].iter().all(|it| row.contains_key(*it)) => {
+            row.extend([
+                ("row".to_owned(), number.into()),
+                ("asked".to_owned(), plain["question"].clone()),
+            ]);
+        }
+        Err(_)
+            if is_alone
+                && plain.get("reply").is_none()
+                && row.values().all(|it| !it.is_array() && !it.is_object()) =>
+        {
+            return Ok(row
+                .into_iter()
+                .map(|(id, reply)| pair("item_id", id.into(), reply))
+                .collect());
+        }
+        _ => {}
+    }
+    Ok(vec![row])
+}
 
 /// A per-example file's name is its id and one of these. The earlier is preferred.
 const SUFFIXES: [&str; 3] = ["_results.json", "_output.json", ".json"];
@@ -114,6 +204,7 @@ pub fn row(row: Row, read_saved: SavedReplyReader) -> Result<(Key, Recorded), St
             error: None,
             expected,
             by_person: !row["annotator"].is_null(),
+            asked: row["asked"].as_str().map(|it| it.trim().to_owned()),
             sheet: row["sheet"].as_str().and_then(Digest::from_hex),
             item_id: as_text(row["item_id"].clone())
                 .map(|id| id.trim().to_owned())
@@ -145,9 +236,9 @@ fn key(row: &Value) -> Result<Key, String> {
         let number = id.strip_prefix("req_").and_then(|number| number.parse().ok());
         return Ok(number.map_or(Key::Batch(id), Key::Row));
     }
-    let id = field(&["item_id", "id", "test_node_id", "example_id"]);
+    let id = field(&IDS);
     id.map(Key::Id)
-        .ok_or_else(|| "a prediction needs a `row` or an `item_id`, and a `reply`".into())
+        .ok_or_else(|| "a prediction needs a `row` or an `item_id`, and a `reply`; name other columns with --id-column and --reply-column".into())
 }
 
 fn text(place: &str, value: &Value) -> Option<String> {

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::formats::Key;
+pub use self::formats::PredictionColumns;
 use crate::{
     DatasetError, OpenDataset,
     files::{DataFile, extension, file_name},
@@ -41,6 +42,9 @@ pub struct Recorded {
     /// The id that the prediction gave, which must be that of its row.
     #[serde(skip)]
     item_id: Option<String>,
+    /// The same for the question, where nothing but their order joins the two.
+    #[serde(skip)]
+    asked: Option<String>,
 }
 
 impl Recorded {
@@ -92,11 +96,12 @@ fn name_of(path: &Path) -> Result<String, DatasetError> {
 pub fn attach_predictions(
     dataset: OpenDataset,
     paths: &[PathBuf],
+    columns: &PredictionColumns,
     read_saved: SavedReplyReader,
 ) -> Result<OpenDataset, DatasetError> {
     let mut sets = paths
         .iter()
-        .map(|path| Predictions::load(path, read_saved))
+        .map(|path| Predictions::load(path, columns.clone(), read_saved))
         .collect::<Result<Vec<_>, _>>()?;
     let mut rows = (0..).zip(dataset.items);
     let items = iter::from_fn(move || {
@@ -108,6 +113,16 @@ pub fn attach_predictions(
             for set in &mut sets {
                 if let Some(recorded) = set.take(row, &item.id) {
                     set.check_id(&recorded, row, &item.id)?;
+                    if recorded.asked.as_deref().is_some_and(|asked| item.body["question"] != asked)
+                    {
+                        let problem = format!(
+                            "row {row} answers another question; give the dataset that was answered"
+                        );
+                        return Err(DatasetError::new(
+                            format_args!("the predictions `{}`", set.name),
+                            problem,
+                        ));
+                    }
                     item.body[ENDPOINT][&set.name] = json!(recorded);
                 }
             }
@@ -126,13 +141,18 @@ struct Predictions {
     name: String,
     /// An id may repeat in a dataset. Its predictions are then used in order.
     answers: HashMap<Key, VecDeque<Recorded>>,
+    columns: PredictionColumns,
     read_saved: SavedReplyReader,
 }
 
 impl Predictions {
-    fn load(path: &Path, read_saved: SavedReplyReader) -> Result<Self, DatasetError> {
+    fn load(
+        path: &Path,
+        columns: PredictionColumns,
+        read_saved: SavedReplyReader,
+    ) -> Result<Self, DatasetError> {
         let unreadable = |cause| DatasetError::unreadable(path.display(), cause);
-        let mut set = Self { name: name_of(path)?, answers: HashMap::new(), read_saved };
+        let mut set = Self { name: name_of(path)?, answers: HashMap::new(), columns, read_saved };
         if path.is_dir() {
             let listed =
                 fs::read_dir(path).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
@@ -165,7 +185,8 @@ impl Predictions {
     fn add_table(&mut self, path: &Path) -> Result<(), DatasetError> {
         let by_line = ["jsonl", "ndjson"].contains(&extension(path).as_str());
         let mut broken = 0;
-        for record in DataFile::new(path).records()? {
+        let mut records = (0..).zip(DataFile::new(path).records()?).peekable();
+        while let Some((number, record)) = records.next() {
             let record = match record {
                 Ok(record) => record,
                 Err(error) if by_line && broken < MAX_BROKEN_LINES => {
@@ -175,20 +196,25 @@ impl Predictions {
                 }
                 Err(error) => return Err(error),
             };
-            let (key, recorded) =
-                formats::row(record.row, self.read_saved).map_err(|why| record.place.error(why))?;
-            let answers = self.answers.entry(key.clone()).or_default();
-            // A retry that worked takes the place of the failure.
-            answers.retain(|earlier| earlier.error.is_none() || matches!(key, Key::Id(_)));
-            if let (Key::Row(row), Some(earlier)) = (key, answers.front()) {
-                if *earlier != recorded && recorded.error.is_none() {
-                    let problem =
-                        format!("row {row} is answered twice; give each model its own file");
-                    return Err(record.place.error(problem));
-                }
-            } else {
-                answers.push_back(recorded);
+            let is_alone = number == 0 && records.peek().is_none() && extension(path) == "json";
+            let rows = formats::unpacked(record.row, number, is_alone, &self.columns);
+            rows.and_then(|rows| rows.into_iter().try_for_each(|row| self.add(row)))
+                .map_err(|why| record.place.error(why))?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, row: crate::files::Row) -> Result<(), String> {
+        let (key, recorded) = formats::row(row, self.read_saved)?;
+        let answers = self.answers.entry(key.clone()).or_default();
+        // A retry that worked takes the place of the failure.
+        answers.retain(|earlier| earlier.error.is_none() || matches!(key, Key::Id(_)));
+        match (key, answers.front()) {
+            (Key::Row(row), Some(earlier)) if *earlier != recorded && recorded.error.is_none() => {
+                return Err(format!("row {row} is answered twice; give each model its own file"));
             }
+            (Key::Row(_), Some(_)) => {}
+            _ => answers.push_back(recorded),
         }
         Ok(())
     }

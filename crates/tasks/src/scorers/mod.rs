@@ -3,10 +3,13 @@
 mod choice;
 mod judge;
 mod number;
+mod published;
 mod text;
+mod via;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, text::suggestion};
+use evalsweep_grid::{CallError, Role, text::suggestion};
+use serde_json::Value;
 
 pub use self::{choice::grade_choice, judge::RUBRIC};
 use crate::{
@@ -21,17 +24,43 @@ static SCORERS: &[(&str, &dyn Scorer)] = &[
     ("exact", &text::EXACT),
     ("contains", &text::CONTAINS),
     ("f1", &text::F1),
-    ("judge", &judge::Judge),
+    ("judge", &judge::WITH_PARTIAL_CREDIT),
+    ("judge-binary", &judge::BINARY),
+    ("substring", &published::Substring),
+    ("locomo", &published::Locomo),
+    ("babilong", &published::Babilong),
+    ("mrcr", &published::Mrcr),
+    ("longbench-v2", &published::LongBench),
 ];
 
 /// One answer to be scored.
 pub struct Case<'a> {
+    /// As the task names it.
+    pub scorer: &'a str,
     pub question: &'a Question,
+    /// Whole, but for its reasoning.
+    pub reply: &'a str,
     /// The reply, or what `extract` took from it.
     pub answer: &'a str,
     /// Any of these is right. For a choice there is one: its letter.
     pub expected: &'a [String],
-    pub rubric: Option<&'a str>,
+    /// Whether the score is the share of `expected` that is given.
+    pub wants_all: bool,
+    pub rubric: &'a str,
+    /// The task's `facts`, or for a program the row.
+    pub facts: &'a Value,
+}
+
+impl Case<'_> {
+    /// Of the scores against each expected answer.
+    fn combined(&self, score: impl Fn(&str) -> f64) -> f64 {
+        let scores = self.expected.iter().map(|it| score(it));
+        if self.wants_all {
+            scores.sum::<f64>() / self.expected.len().max(1) as f64
+        } else {
+            scores.fold(0.0, f64::max)
+        }
+    }
 }
 
 #[async_trait]
@@ -53,6 +82,15 @@ pub trait Scorer: Sync {
         None
     }
 
+    /// What is amiss with an item, to follow "3 of 10 items".
+    fn flaw(&self, _expected: &str, _facts: &Value) -> Option<&'static str> {
+        None
+    }
+
+    fn can_match_all(&self) -> bool {
+        false
+    }
+
     /// Whether it picks among lettered options.
     fn is_choice(&self) -> bool {
         false
@@ -63,7 +101,15 @@ pub trait Scorer: Sync {
     }
 }
 
+/// The helper that a `via:` scorer calls.
+pub fn program(name: &str) -> Option<Role> {
+    Some(Role::Other(name.to_owned())).filter(|role| role.program().is_some())
+}
+
 pub fn find(name: &str) -> Result<&'static dyn Scorer, String> {
+    if program(name).is_some() {
+        return Ok(&via::Via);
+    }
     let found = SCORERS.iter().find(|(known, _)| *known == name).map(|(_, scorer)| *scorer);
     found.ok_or_else(|| {
         let hint = suggestion(name, SCORERS.iter().map(|(known, _)| *known));

@@ -21,18 +21,28 @@ pattern!(GROUP, r"^[0-9]{1,3}(?:[^0-9]|$)");
 pattern!(PUNCTUATION, r"(?<kept>(?:^|\s)-\b|\b[./]\b)(?<digit>[0-9])|[[:punct:]]");
 
 /// Scores an answer against one expected answer.
-pub struct Comparison(fn(&str, &str) -> f64);
+pub struct Comparison {
+    score: fn(&str, &str) -> f64,
+    can_match_all: bool,
+}
 
-pub const EXACT: Comparison =
-    Comparison(|answer, expected| (plain(answer) == plain(expected)).into());
-pub const CONTAINS: Comparison = Comparison(|answer, expected| contains(answer, expected).into());
-pub const F1: Comparison = Comparison(f1);
+pub const EXACT: Comparison = Comparison {
+    score: |answer, expected| (plain(answer) == plain(expected)).into(),
+    can_match_all: false,
+};
+pub const CONTAINS: Comparison =
+    Comparison { score: |answer, expected| contains(answer, expected).into(), can_match_all: true };
+pub const F1: Comparison = Comparison { score: f1, can_match_all: true };
 
 #[async_trait]
 impl Scorer for Comparison {
     async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
-        let scores = case.expected.iter().map(|expected| self.0(case.answer, expected));
-        Ok(Some(Grade::new(case.answer, scores.fold(0.0, f64::max)).voting(&plain(case.answer))))
+        let score = case.combined(|expected| (self.score)(case.answer, expected));
+        Ok(Some(Grade::new(case.answer, score).voting(&plain(case.answer))))
+    }
+
+    fn can_match_all(&self) -> bool {
+        self.can_match_all
     }
 }
 
@@ -95,12 +105,18 @@ fn tokens(text: &str) -> Vec<String> {
 }
 
 fn f1(answer: &str, expected: &str) -> f64 {
-    let (given, mut wanted) = (tokens(answer), tokens(expected));
+    let wanted = tokens(expected);
     if wanted.is_empty() {
-        return EXACT.0(answer, expected);
+        (EXACT.score)(answer, expected)
+    } else {
+        overlap(&tokens(answer), wanted)
     }
-    let (total, mut common) = (given.len() + wanted.len(), 0.0);
-    for word in &given {
+}
+
+/// The F1 of two bags of words.
+pub(super) fn overlap(given: &[String], mut wanted: Vec<String>) -> f64 {
+    let (total, mut common) = ((given.len() + wanted.len()).max(1), 0.0);
+    for word in given {
         if let Some(at) = wanted.iter().position(|other| other == word) {
             wanted.swap_remove(at);
             common += 1.0;

@@ -157,9 +157,13 @@ fn predictions_are_matched_by_row_or_id_and_a_missing_one_is_an_error() {
     let lines = [json!({"row": 0, "reply": "D"}), json!({"id": id, "response_text": "Answer: A"})];
     let path = folder.write("mine.jsonl", format!("{}\n{{broken\n{}\n", lines[0], lines[1]));
     let models = recorded_models(std::slice::from_ref(&path)).unwrap();
-    let dataset =
-        attach_predictions(open(&source(data("horizon"))).unwrap(), &[path], read_saved_reply)
-            .unwrap();
+    let dataset = attach_predictions(
+        open(&source(data("horizon"))).unwrap(),
+        &[path],
+        &Default::default(),
+        read_saved_reply,
+    )
+    .unwrap();
     assert_eq!((&*models[0].id, &*models[0].name), ("recorded/mine", "mine"));
     let lab = Lab { model: models[0].clone(), ..Lab::of(dataset) };
     let verdicts = [0, 1, 2].map(|row| lab.run(row, "none", &Script::in_turn(&[])));
@@ -168,10 +172,14 @@ fn predictions_are_matched_by_row_or_id_and_a_missing_one_is_an_error() {
 
     let twice =
         folder.write("two.jsonl", format!("{}\n{}", lines[0], json!({"row": 0, "reply": "A"})));
-    let refusal =
-        attach_predictions(open(&source(data("horizon"))).unwrap(), &[twice], read_saved_reply)
-            .err()
-            .unwrap();
+    let refusal = attach_predictions(
+        open(&source(data("horizon"))).unwrap(),
+        &[twice],
+        &Default::default(),
+        read_saved_reply,
+    )
+    .err()
+    .unwrap();
     assert_says(&refusal.to_string(), &["line 2", "answered twice"]);
 }
 
@@ -180,9 +188,13 @@ fn the_original_next_message_results_keep_their_own_option_order() {
     let folder = Folder::new();
     let path = folder.write("old.csv", "response,correct_letter,example_id\nA,A,0\nB,B,1\nC,D,2\n");
     let models = recorded_models(std::slice::from_ref(&path)).unwrap();
-    let dataset =
-        attach_predictions(open(&source(data("next-message"))).unwrap(), &[path], read_saved_reply)
-            .unwrap();
+    let dataset = attach_predictions(
+        open(&source(data("next-message"))).unwrap(),
+        &[path],
+        &Default::default(),
+        read_saved_reply,
+    )
+    .unwrap();
     let lab = Lab { model: models[0].clone(), ..Lab::of(dataset) };
     let scores = [0, 1, 2].map(|row| lab.run(row, "none", &Script::in_turn(&[])).score);
     assert_eq!(scores, [Some(1.0), Some(1.0), Some(0.0)]);

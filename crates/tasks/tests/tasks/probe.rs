@@ -20,9 +20,13 @@ fn right_answer() -> String {
 fn score_recorded(model: &str, id: &str, judge: Option<&Script>) -> Verdict {
     let paths = [data("probe/predictions").join(model)];
     let mut models = recorded_models(&paths).unwrap();
-    let dataset =
-        attach_predictions(open(&source(data("probe"))).unwrap(), &paths, read_saved_reply)
-            .unwrap();
+    let dataset = attach_predictions(
+        open(&source(data("probe"))).unwrap(),
+        &paths,
+        &Default::default(),
+        read_saved_reply,
+    )
+    .unwrap();
     let lab = Lab { model: models.remove(0), ..Lab::of(dataset) };
     let row = lab.items.iter().position(|item| item.id == id).unwrap();
     match judge {

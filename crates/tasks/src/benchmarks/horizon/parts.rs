@@ -17,7 +17,9 @@ use crate::{
 pub fn rows(
     source: &DatasetSource,
 ) -> Result<impl Iterator<Item = Result<Row, DatasetError>>, DatasetError> {
-    Ok(files::locate(source)?.records()?.map(|record| record.map(|record| record.row)))
+    Ok(files::locate(source, &files::Hints::default())?
+        .records()?
+        .map(|record| record.map(|record| record.row)))
 }
 
 /// What follows the conversation in a prompt. It needs only the row's `options`.

@@ -145,6 +145,7 @@ impl Columns {
     /// A warning for each column that no prompt holds, and that looks as if one should.
     pub fn overlooked(&self, definition: &Definition) -> Vec<String> {
         let templates = definition.templates();
+        let templates = Vec::from_iter(templates.iter().map(String::as_str));
         let used = Vec::from_iter(self.named_in(&templates));
         let warning = |(name, column): (&String, &Column)| {
             let (plain, bytes) = (plain_name(name), column.bytes.checked_div(column.filled)?);

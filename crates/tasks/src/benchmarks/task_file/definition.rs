@@ -1,17 +1,34 @@
 //! A task file as it is written.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
-use evalsweep_grid::{settings, text::suggestion};
+use evalsweep_grid::{DatasetSource, settings, text::suggestion};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Settings, key::Reading};
 use crate::{
     DatasetError,
-    files::{DataFile, Row},
+    benchmarks::bundled,
+    files::{DataFile, Layout, Row, locate},
 };
 
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 30] = [
+    "base",
+    "title",
+    "columns",
+    "each",
+    "where",
+    "lookup",
+    "dates",
+    "passage_bytes",
+    "history_is_chat",
+    "request",
+    "prompt",
+    "match",
+    "facts",
     "question",
     "expected",
     "expected_is",
@@ -34,6 +51,19 @@ const MAX_SHOTS: usize = 1000;
 
 #[derive(Default, Serialize)]
 pub struct Definition {
+    /// The built-in task that it is, or starts from.
+    pub bundled: Option<String>,
+    /// Of a CSV without a header.
+    pub columns: Vec<String>,
+    pub each: Vec<String>,
+    pub condition: Option<String>,
+    pub lookup: BTreeMap<String, Lookup>,
+    pub dates: Option<String>,
+    pub passage_bytes: Option<usize>,
+    pub request: Option<String>,
+    pub prompt: Option<String>,
+    pub matching: Option<String>,
+    pub facts: BTreeMap<String, String>,
     pub question: String,
     pub expected: String,
     pub expected_is: Option<Reading>,
@@ -48,6 +78,22 @@ pub struct Definition {
     /// Columns that are meant to stay out of prompts.
     pub unused: Vec<String>,
     pub(super) settings: Settings,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lookup {
+    path: PathBuf,
+    pub key: String,
+}
+
+impl Lookup {
+    pub fn layout(&self) -> Result<Layout, DatasetError> {
+        locate(
+            &DatasetSource { path: self.path.clone(), ..DatasetSource::default() },
+            &Default::default(),
+        )
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,7 +122,22 @@ impl Definition {
             .map_err(|problem| DatasetError::new(path.display(), problem))
     }
 
-    fn from_keys(keys: Row, folder: &Path) -> Result<Self, String> {
+    /// `others` are further names that may have been meant.
+    pub fn bundled(name: &str, others: &[&'static str]) -> Result<Self, String> {
+        let task = Self::from_keys(bundled::keys(name, others)?, Path::new(""))?;
+        Ok(Self { bundled: Some(name.to_owned()), ..task })
+    }
+
+    fn from_keys(mut keys: Row, folder: &Path) -> Result<Self, String> {
+        let bundled: Option<String> = key(&keys, "base")?;
+        if let Some(name) = &bundled {
+            let mut base = bundled::keys(name, &[]).map_err(|why| format!("`base`: {why}"))?;
+            // Under another scorer, these would mislead.
+            base.retain(|name, _| {
+                !keys.contains_key("scorer") || !["title", "facts", "match"].contains(&&**name)
+            });
+            keys = base.into_iter().chain(keys).collect();
+        }
         if let Some(unknown) = keys.keys().find(|key| !KEYS.contains(&key.as_str())) {
             return Err(format!(
                 "`{unknown}` is not a key of a task file{}",
@@ -87,8 +148,15 @@ impl Definition {
         let options: Option<Options> = key(&keys, "options")?;
         let scorer: Option<String> = key(&keys, "scorer")?;
         let usual_scorer = if options.is_some() { "choice" } else { "exact" };
+        let scorer = scorer.as_deref().unwrap_or(usual_scorer).trim();
         let settings = Settings {
-            scorer: scorer.as_deref().unwrap_or(usual_scorer).trim().to_lowercase(),
+            scorer: if scorer.starts_with("via:") {
+                scorer.to_owned()
+            } else {
+                scorer.to_lowercase()
+            },
+            title: key(&keys, "title")?,
+            history_is_chat: key(&keys, "history_is_chat")?.unwrap_or_default(),
             extract: key(&keys, "extract")?,
             rubric: key(&keys, "rubric")?,
             introduction: key(&keys, "introduction")?.unwrap_or_default(),
@@ -97,8 +165,30 @@ impl Definition {
             tags: Vec::new(),
         };
         let shots = key(&keys, "shots")?;
-        let examples = examples(key(&keys, "examples")?, shots, folder)?;
+        let columns: Vec<String> = key(&keys, "columns")?.unwrap_or_default();
+        let examples = examples(key(&keys, "examples")?, shots, folder, &columns)?;
+        let mut lookup: BTreeMap<String, Lookup> = key(&keys, "lookup")?.unwrap_or_default();
+        for Lookup { path, .. } in
+            lookup.values_mut().filter(|it| !DatasetSource::is_remote(&it.path))
+        {
+            *path = folder.join(&*path);
+        }
         Ok(Self {
+            bundled,
+            columns,
+            each: match key(&keys, "each")? {
+                Some(Options::Together(one)) => vec![one],
+                Some(Options::Each(levels)) => levels,
+                None => Vec::new(),
+            },
+            condition: key(&keys, "where")?,
+            lookup,
+            dates: key(&keys, "dates")?,
+            passage_bytes: key(&keys, "passage_bytes")?,
+            request: key(&keys, "request")?,
+            prompt: key(&keys, "prompt")?,
+            matching: key(&keys, "match")?,
+            facts: key(&keys, "facts")?.unwrap_or_default(),
             question: required("question")?,
             expected: required("expected")?,
             expected_is: key(&keys, "expected_is")?,
@@ -122,11 +212,37 @@ impl Definition {
         }
     }
 
-    pub fn templates(&self) -> Vec<&str> {
-        let optional = [&self.history, &self.id, &self.cluster].into_iter().flatten();
-        let others =
-            [&self.question, &self.expected].into_iter().chain(optional).chain(self.tags.values());
-        others.map(String::as_str).chain(self.option_templates()).collect()
+    /// Those that read the row, and `each` written as one.
+    pub fn templates(&self) -> Vec<String> {
+        let optional = [
+            &self.history,
+            &self.id,
+            &self.cluster,
+            &self.dates,
+            &self.request,
+            &self.settings.rubric,
+        ]
+        .into_iter()
+        .flatten();
+        let others = [&self.question, &self.expected]
+            .into_iter()
+            .chain(optional)
+            .chain(self.tags.values())
+            .chain(self.facts.values());
+        let each = self.each.iter().map(|level| format!("{{{{ {level} }}}}"));
+        others
+            .map(String::as_str)
+            .chain(self.option_templates())
+            .map(String::from)
+            .chain(each)
+            .collect()
+    }
+
+    /// Whether it is written for a folder of files that are no shards of one table.
+    pub fn takes_variants(&self) -> bool {
+        let names_file =
+            |it: &String| crate::template::Template::new(it).is_ok_and(|it| it.uses("file"));
+        !self.columns.is_empty() || self.templates().iter().any(names_file)
     }
 }
 
@@ -139,12 +255,14 @@ fn examples(
     given: Option<Examples>,
     shots: Option<usize>,
     folder: &Path,
+    columns: &[String],
 ) -> Result<Vec<Row>, String> {
     let most = shots.unwrap_or(MAX_SHOTS).min(MAX_SHOTS) + 1;
     let rows: Vec<Row> = match given {
         None => Vec::new(),
         Some(Examples::Rows(rows)) => rows.into_iter().take(most).collect(),
         Some(Examples::File(name)) => DataFile::new(&folder.join(name))
+            .with_columns(columns)
             .records()
             .and_then(|records| records.take(most).map(|record| Ok(record?.row)).collect())
             .map_err(|error| format!("`examples`: {error}"))?,

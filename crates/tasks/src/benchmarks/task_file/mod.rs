@@ -4,18 +4,21 @@
 
 mod columns;
 mod definition;
+mod examples;
 mod key;
 mod order;
 mod reader;
+mod rows;
 mod shapes;
+mod templates;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Hasher, Item, Reply};
+use evalsweep_grid::{CallError, Hasher, Item, Reply, Role, Speaker};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(super) use self::{definition::Definition, reader::reader};
+pub(super) use self::{definition::Definition, reader::open};
 use super::{Benchmark, Grade, Judging, Posed};
 use crate::{
     Graded, Ruling, TaskError, TaskInfo,
@@ -32,6 +35,10 @@ pub(super) const KIND: &str = "task-file";
 struct Settings {
     scorer: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    history_is_chat: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     extract: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rubric: Option<String>,
@@ -46,7 +53,7 @@ struct Settings {
     tags: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Body {
     question: String,
     options: Vec<String>,
@@ -56,6 +63,19 @@ struct Body {
     /// In place of the task's, whose worked examples have this item among them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     introduction: Option<String>,
+    /// Where the question is a chat, the turns before its last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    lead: Vec<(Speaker, String)>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    request: String,
+    /// Where the task's is a template.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    rubric: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    wants_all: bool,
+    /// For the scorer.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    facts: Value,
 }
 
 pub(super) fn build(settings: &Value) -> Result<Box<dyn Benchmark>, TaskError> {
@@ -77,6 +97,11 @@ impl TaskFile {
         Ok(Self { scorer: scorers::find(&settings.scorer)?, extract, settings })
     }
 
+    fn rubric<'a>(&'a self, body: &'a Body) -> &'a str {
+        let own = Some(&*body.rubric).filter(|it| !it.is_empty());
+        own.or(self.settings.rubric.as_deref()).unwrap_or(scorers::RUBRIC)
+    }
+
     /// The last match's first group, or all of that match if it has none.
     fn answer_in<'a>(&self, reply: &'a str) -> Option<&'a str> {
         let Some(pattern) = &self.extract else { return Some(reply.trim()) };
@@ -90,7 +115,12 @@ impl TaskFile {
 impl Benchmark for TaskFile {
     fn info(&self) -> TaskInfo {
         let view = json!({"tags": self.settings.tags, "choices": self.scorer.is_choice()});
-        TaskInfo { title: format!("Scored by {}", self.settings.scorer), shares_prefix: true, view }
+        let title = self
+            .settings
+            .title
+            .clone()
+            .unwrap_or_else(|| format!("Scored by {}", self.settings.scorer));
+        TaskInfo { title, shares_prefix: true, view }
     }
 
     fn pose(&self, item: &Item, seed: u64) -> serde_json::Result<Posed> {
@@ -127,16 +157,19 @@ impl Benchmark for TaskFile {
             introduction: body.introduction.unwrap_or_else(|| self.settings.introduction.clone()),
             history: item.history.clone(),
             summary_topic: "the facts that someone might later ask about".into(),
+            history_is_chat: self.settings.history_is_chat,
+            lead: body.lead,
+            request: body.request,
             text: body.question,
             options: order.iter().map(|index| body.options[*index].clone()).collect(),
             instruction: self.settings.instruction.as_deref().unwrap_or(usual).into(),
             ..Question::default()
         };
-        Ok(Posed {
-            question,
-            expected,
-            flaw: flaws.into_iter().find_map(|(is_so, flaw)| is_so.then_some(flaw)),
-        })
+        let flaw = flaws
+            .into_iter()
+            .find_map(|(is_so, flaw)| is_so.then_some(flaw))
+            .or_else(|| self.scorer.flaw(&expected, &body.facts));
+        Ok(Posed { question, expected, flaw })
     }
 
     async fn score(
@@ -148,9 +181,20 @@ impl Benchmark for TaskFile {
     ) -> Result<Option<Grade>, CallError> {
         let Some(answer) = self.answer_in(&reply.text) else { return Ok(None) };
         let body = Body::deserialize(&item.body).map_err(super::damaged)?;
-        let expected = body.correct.map_or(body.expected, |_| vec![posed.expected.clone()]);
-        let rubric = self.settings.rubric.as_deref();
-        let case = Case { question: &posed.question, answer, expected: &expected, rubric };
+        let case = Case {
+            scorer: &self.settings.scorer,
+            question: &posed.question,
+            reply: &reply.text,
+            answer,
+            expected: if body.correct.is_some() {
+                std::slice::from_ref(&posed.expected)
+            } else {
+                &body.expected
+            },
+            wants_all: body.wants_all,
+            rubric: self.rubric(&body),
+            facts: &body.facts,
+        };
         self.scorer.score(&case, asker).await
     }
 
@@ -160,10 +204,11 @@ impl Benchmark for TaskFile {
         question: &Question,
         graded: &Graded,
     ) -> serde_json::Result<Vec<Ruling>> {
-        let reference = Body::deserialize(&item.body)?.expected.join("\nor: ");
+        let body = Body::deserialize(&item.body)?;
+        let reference = body.expected.join("\nor: ");
         Ok(Vec::from_iter(self.answer_in(graded.reply).map(|answer| Ruling {
             part: "answer",
-            rubric: self.settings.rubric.as_deref().unwrap_or(scorers::RUBRIC).into(),
+            rubric: self.rubric(&body).into(),
             question: question.asked(),
             reference,
             answer: answer.into(),
@@ -184,6 +229,10 @@ impl Benchmark for TaskFile {
 
     fn has_own_introduction(&self) -> bool {
         !self.settings.introduction.is_empty()
+    }
+
+    fn program(&self) -> Option<Role> {
+        scorers::program(&self.settings.scorer)
     }
 
     fn judging(&self) -> Judging {

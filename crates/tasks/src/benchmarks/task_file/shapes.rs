@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evalsweep_grid::{Block, Entry, History};
+use evalsweep_grid::{Block, Entry, History, Speaker};
 use serde_json::Value;
 
 use crate::{
@@ -81,11 +81,53 @@ pub fn answers(value: Value, scorer: &dyn Scorer) -> Result<Vec<String>, String>
     texts.iter().map(|text| scorer.check(text).map(|()| text.trim().to_owned())).collect()
 }
 
+/// A list of `{role, content}`, or text that holds one.
+pub fn chat(value: &Value) -> Option<Vec<(Speaker, String)>> {
+    let parsed = value.as_str().and_then(literal);
+    let turn = |turn: &Value| {
+        Some((Speaker::named(field(turn, &["role"])?)?, field(turn, &["content"])?.to_owned()))
+    };
+    parsed
+        .as_ref()
+        .unwrap_or(value)
+        .as_array()
+        .filter(|it| !it.is_empty())?
+        .iter()
+        .map(turn)
+        .collect()
+}
+
+/// Heads each session or document with its date.
+pub fn dated(history: &History, dates: Value) -> Result<History, String> {
+    let dates = as_list(dates).ok_or("it must give a list")?;
+    if dates.len() != history.len() {
+        return Err(format!("it gives {} dates for {} sessions", dates.len(), history.len()));
+    }
+    let headed = |(block, date): (&Arc<Block>, Value)| {
+        let date = as_text(date).ok_or("each date must be text")?;
+        let heading = format!("Date: {date}\n");
+        let moved = |it: &Entry| Entry {
+            start: it.start + heading.len() as u32,
+            body: it.body + heading.len() as u32,
+        };
+        let (entries, fields) =
+            (block.entries.iter().map(moved).collect(), [("date".to_owned(), date)].into());
+        Ok(Arc::new(Block {
+            kind: block.kind,
+            text: [&heading, &*block.text].concat().into(),
+            fields,
+            entries,
+        }))
+    };
+    history.iter().zip(dates).map(headed).collect()
+}
+
 /// Text, or a list of documents, of messages, or of sessions that are lists of messages.
-pub fn history(value: Value) -> Result<History, String> {
+pub fn history(value: Value, passage_bytes: Option<usize>) -> Result<History, String> {
     let entries = match value {
-        Value::String(text) => match literal(&text) {
-            Some(Value::Array(entries)) => entries,
+        Value::String(text) => match (literal(&text), passage_bytes) {
+            (_, Some(limit)) => return Ok(passages(&text, limit)),
+            (Some(Value::Array(entries)), _) => entries,
             _ => return Ok(paragraphs(&text)),
         },
         other => as_list(other).ok_or("it must give text or a list")?,
@@ -117,6 +159,19 @@ fn message(value: &Value) -> Option<(&str, &str)> {
 fn field<'a>(value: &'a Value, names: &[&str]) -> Option<&'a str> {
     let is_wanted = |key: &str| names.iter().any(|name| key.eq_ignore_ascii_case(name));
     value.as_object()?.iter().find(|(key, _)| is_wanted(key))?.1.as_str()
+}
+
+/// For text whose paragraphs may be of any length. Put together, the blocks are the text and a line break.
+fn passages(text: &str, limit: usize) -> History {
+    let text = if text.trim().is_empty() { String::new() } else { format!("{text}\n") };
+    let passages = Vec::from_iter(history::split(&text, limit));
+    let block = |run: &[&str]| {
+        let starts =
+            run.iter().scan(0, |end, it| Some(std::mem::replace(end, *end + it.len() as u32)));
+        let entries = starts.map(|start| Entry { start, body: start }).collect();
+        Arc::new(Block { entries, text: run.concat().into(), ..history::document(&[], "", "") })
+    };
+    runs(&passages, |passage| passage.len()).map(block).collect()
 }
 
 /// Each paragraph is a passage; in text without blank lines, each line.

@@ -140,7 +140,10 @@ fn downloaded(record: &Path) -> Option<Files> {
 }
 
 fn layout(repo: &str, files: Files) -> Layout {
-    let file = |(name, path)| DataFile { path, label: format!("hf://{repo}/{name}").into() };
+    let file = |(name, path): (_, PathBuf)| DataFile {
+        label: format!("hf://{repo}/{name}").into(),
+        ..DataFile::new(&path)
+    };
     let files: Vec<DataFile> = files.into_iter().map(file).collect();
     match files.as_slice() {
         [inputs, outputs] if inputs.is_zip() => {

@@ -51,6 +51,7 @@ impl<S: Strategy> Mode for Agent<S> {
         asker: &mut Asker<'_>,
     ) -> Result<Reply, CallError> {
         let task = prompt.message(question, &Context::default()).map_err(CallError::Failed)?.text();
+        let task = question.lead_in() + &task;
         let material = Material {
             history: question.history.clone(),
             question: question.in_full(),
