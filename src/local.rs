@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use evalsweep_client::{Folder, Remote};
+use evalsweep_client::{Beacon, Folder, Remote};
 use evalsweep_coordinator::{Config, Coordinator, StartError, StoreError};
 use evalsweep_endpoints::{Endpoints, Survey};
 use evalsweep_grid::{Model, text::suggestion};
@@ -24,6 +24,7 @@ const LOADING_POLL: Duration = Duration::from_secs(1);
 
 pub struct Local {
     pub link: Link,
+    _beacon: Beacon,
     endpoints: Arc<Endpoints>,
     /// Until the worker is started.
     worker_config: Option<evalsweep_worker::Config>,
@@ -64,7 +65,7 @@ impl Local {
         let token = Some(format!("{:032x}", rand::random::<u128>()));
         let config = || Config {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
-            data_dir: folder.data_dir(),
+            data_dir: Folder::data_in(folder.path()),
             store: args.place.local_store(run),
             lease: LEASE,
             token: token.clone(),
@@ -87,13 +88,20 @@ impl Local {
         };
         let started = started.map_err(bad_input)?;
         readiness.follow(started.readiness());
-        let link =
-            Link::new(&LinkOptions { url: started.address().to_string(), token, tls_ca: None })?;
+        let address = LinkOptions { url: started.address().to_string(), token, tls_ca: None };
+        let (link, _beacon) = (Link::new(&address)?, Beacon::light(folder, &address)?);
         let mut coordinator = Service::default();
         let stop = coordinator.stop.clone();
         coordinator.task.spawn(async { Ok(started.serve(stop).await?) });
         let worker_config = Some(args.work.worker_config(link.clone(), endpoints.clone()));
-        Ok(Self { link, endpoints, worker_config, worker: Service::default(), coordinator })
+        Ok(Self {
+            link,
+            _beacon,
+            endpoints,
+            worker_config,
+            worker: Service::default(),
+            coordinator,
+        })
     }
 
     pub fn is_hosted(&self, model: &Model) -> bool {

@@ -36,11 +36,14 @@ fn start() -> Result<Exit> {
     environment::load_dotenv()?;
     let cli = Cli::parse();
     terminal::start_logging(cli.log_format);
+    terminal::set_details(cli.details);
     // It fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring builds with a C compiler alone")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = match cli.command {
-        Command::Coordinator(_) | Command::Worker(_) => Builder::new_multi_thread(),
+        Command::Coordinator(_) | Command::Worker(_) | Command::View(_) => {
+            Builder::new_multi_thread()
+        }
         // Handing each message from thread to thread would cost more than the work it carries.
         _ => Builder::new_current_thread(),
     };

@@ -3,6 +3,7 @@
 //! `cargo bench --bench scale`. It needs Linux, `redis-server` and about 3 GB of memory.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod view;
 mod workers;
 
 use std::{
@@ -76,6 +77,8 @@ fn main() {
         &format!("fetch big --out out --coordinator {address}"),
     );
     measure(dir, "report", "report out --out merged");
+    view::measure(dir, "the folder", "out");
+    view::measure(dir, "the fleet's run", &format!("big --coordinator {address}"));
 }
 
 fn start(dir: &Path, args: &str) -> Process {

@@ -314,6 +314,7 @@ impl Driver {
             warnings,
             spec_format: SPEC_FORMAT,
             nodes: view.gpu_nodes(),
+            limits: view.limits(),
         })
     }
 

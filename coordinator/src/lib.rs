@@ -15,6 +15,7 @@ mod service;
 mod store;
 mod telemetry;
 
+pub use chunks::{ChunkStore, ChunkStoreError};
 pub use server::{Config, Coordinator, ServeError, StartError, TlsFiles, finished_units};
 pub use store::{StoreError, StoreLocation};
 

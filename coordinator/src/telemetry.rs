@@ -56,7 +56,12 @@ fn publish_progress(RunReading { status, totals }: &RunReading) {
         let labels = [("run", run.clone()), ("model", model.name.clone())];
         let left = model.planned - model.ok - model.no_answer - model.too_long - model.errors;
         // Units that nobody may run must not make an autoscaler add workers.
-        let pending = if status.state() == RunState::Running { left } else { 0 };
+        let pending =
+            if status.state() == RunState::Running && model.hindrance() != Hindrance::Paused {
+                left
+            } else {
+                0
+            };
         gauge!("evalsweep_units_pending", &labels).set(pending as f64);
         gauge!("evalsweep_units_running", &labels).set(model.running as f64);
         gauge!("evalsweep_seconds_left", &labels).set(model.seconds_left.unwrap_or(0.0));
@@ -68,6 +73,8 @@ fn publish_progress(RunReading { status, totals }: &RunReading) {
             (Hindrance::Refused, "refused"),
             (Hindrance::Gpu, "gpu"),
             (Hindrance::Look, "look"),
+            (Hindrance::Paused, "paused"),
+            (Hindrance::Others, "others"),
         ] {
             let labels = [labels[0].clone(), labels[1].clone(), ("reason", name.to_owned())];
             gauge!("evalsweep_model_waiting", &labels)

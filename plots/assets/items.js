@@ -2,6 +2,8 @@
 // The items of a dataset: what one cell replied, or two side by side.
 
 const ITEMS_PER_PAGE = 10;
+/** A longer prompt is folded, since a history can have megabytes. */
+const LONGEST_OPEN_PROMPT = 4000;
 
 const differ = (a, b) => a?.score != null && b?.score != null && a.score !== b.score;
 
@@ -9,7 +11,7 @@ const differ = (a, b) => a?.score != null && b?.score != null && a.score !== b.s
 function itemFilters(view) {
   const failureMode = (metric) => ({ id: `metric:${metric}`, text: metric, test: (a) => a?.metrics?.[metric] > 0 });
   return [
-    { id: "all", text: "All", test: () => true },
+    { id: "", text: "All", test: () => true },
     { id: "differ", text: "Scores differ", pair: true, test: differ },
     { id: "first", text: "First is better", pair: true, test: (a, b) => differ(a, b) && a.score > b.score },
     { id: "second", text: "Second is better", pair: true, test: (a, b) => differ(a, b) && a.score < b.score },
@@ -22,21 +24,17 @@ function itemFilters(view) {
   ];
 }
 
-/** For each item and seed, the units of `cells` in their order. */
-function alignUnits(items, cells) {
-  return items.flatMap(({ head, units }) => {
-    const chosen = units.filter((unit) => cells.some((cell) => cell.id === unit.cell));
-    return distinct(chosen.map((unit) => unit.seed)).map((seed) => ({
-      head,
-      seed,
-      units: cells.map((cell) => chosen.find((unit) => unit.cell === cell.id && unit.seed === seed)),
-    }));
+/** For each item and seed, the unit of each list. */
+function alignUnits(lists) {
+  const entries = new Map();
+  lists.forEach((units, side) => {
+    for (const unit of units) {
+      const key = `${unit.row} ${unit.seed}`;
+      if (!entries.has(key)) entries.set(key, { row: unit.row, seed: unit.seed, units: lists.map(() => null) });
+      entries.get(key).units[side] = unit;
+    }
   });
-}
-
-function searchableText({ head, units }) {
-  const texts = units.flatMap((unit) => [unit?.reply, unit?.detail, unit?.expected, unit?.predicted]);
-  return [head.id, head.cluster, ...Object.values(head.tags), ...texts].join(" ");
+  return [...entries.values()].sort((a, b) => a.row - b.row || a.seed - b.seed);
 }
 
 function verdict(unit) {
@@ -52,7 +50,27 @@ function traceView(trace) {
     el("summary", {}, `Agent's steps (${trace.length})`), el("ol", {}, trace.map(step)));
 }
 
-function unitView(unit, cell) {
+function callView({ title, messages, reply }) {
+  const message = ([speaker, text]) => el("details", { open: text.length <= LONGEST_OPEN_PROMPT },
+    el("summary", {}, speaker, " ", text.length > LONGEST_OPEN_PROMPT && aside(`${count(text.length)} characters`)), el("pre", { tabIndex: 0 }, text));
+  const replies = reply ? [["reasoning", reply.reasoning], ["reply", reply.text]].filter(([, text]) => text) : [];
+  return el("li", {}, el("b", {}, title), [...messages, ...replies].map(message), !reply && note("No reply is stored."));
+}
+
+function promptsView(cell, entry) {
+  const body = el("div", {}, note("Loading…"));
+  const load = async () => {
+    const { calls, problem } = await source.prompts(cell, entry).catch((error) => ({ calls: [], problem: error.message }));
+    body.replaceChildren(
+      problem ? el("p", { className: "notice" }, `Not every prompt could be built again: ${problem}`) : "",
+      calls.length || problem ? el("ol", {}, calls.map(callView)) : note("This unit made no call."));
+  };
+  const element = el("details", { className: "prompts" }, el("summary", {}, "Exact prompts"), body);
+  element.addEventListener("toggle", load, { once: true });
+  return element;
+}
+
+function unitView(unit, cell, entry) {
   const name = el("b", {}, cellName(cell));
   if (!unit) return el("div", { className: "unit" }, name, note("Not run."));
   const field = (label, text) => text && [el("dt", {}, label), el("dd", {}, text)];
@@ -65,71 +83,101 @@ function unitView(unit, cell) {
       field("Metrics", metrics.join(", ")),
       field("Tokens", input + output > 0 && `${count(input)} in, ${count(output)} out`)),
     unit.reply && el("pre", { className: "reply" }, unit.reply),
-    unit.trace && traceView(unit.trace));
+    unit.trace && traceView(unit.trace),
+    isLive && promptsView(cell, entry));
 }
 
-function itemView({ head, seed, units }, cells) {
-  const facts = [["seed", seed], ["cluster", head.cluster], ...Object.entries(head.tags)];
+function questionView({ question, options }, units) {
+  const option = (text, index) => {
+    const letter = String.fromCharCode(65 + index);
+    const pickers = units.flatMap((unit, side) => (unit?.predicted === letter ? [side] : []));
+    const picked = (side) => (units.length === 1 ? "picked" : `picked by the ${["first", "second"][side]}`);
+    const isRight = units.some((unit) => unit?.expected === letter);
+    return el("li", {}, text, isRight && el("span", { className: "badge right" }, "expected"),
+      pickers.map((side) => el("span", { className: `badge ${isRight ? "" : "wrong"}` }, picked(side))));
+  };
+  return el("div", { className: "question" }, el("p", {}, question), options.length > 0 && el("ol", { type: "A" }, options.map(option)));
+}
+
+async function itemView(entry, cells, view) {
+  const { head, question, units: held } = await source.item(cells, entry);
+  const units = cells.map((cell) => held.find((unit) => unit.cell === cell.id));
+  const facts = [["seed", entry.seed], ["cluster", head.cluster], ...Object.entries(head.tags)];
   const known = facts.filter(([, value]) => value !== "").map((fact) => fact.join(": "));
+  const { dataset, first, second } = view;
   return el("article", { className: "item" },
-    el("header", {}, el("b", {}, `Row ${head.row}`), " ", el("code", {}, head.id), aside(known.join(" · "))),
-    el("div", { className: "units" }, units.map((unit, index) => unitView(unit, cells[index]))));
+    el("header", {}, el("b", {}, link(`Row ${head.row}`, { view: "items", dataset, first, second, row: `${head.row}` })),
+      " ", el("code", {}, head.id), aside(known.join(" · "))),
+    question && questionView(question, units),
+    el("div", { className: "units" }, units.map((unit, side) => unitView(unit, cells[side], entry))));
 }
 
-function tally(shown, all, pair) {
+function tally(shown, all, isPair) {
   const showing = `Showing ${count(shown.length)} of ${count(all.length)}.`;
-  if (!pair) return showing;
+  if (!isPair) return showing;
   const both = all.map(({ units }) => units).filter((units) => units.every((unit) => unit?.score != null));
   const ahead = (sign) => count(both.filter(([a, b]) => Math.sign(a.score - b.score) === sign).length);
   return `${showing} Of the ${count(both.length)} here that both scored, the first is better on ${ahead(1)}, ` +
     `the second on ${ahead(-1)}, and they tie on ${ahead(0)}.`;
 }
 
-/** The item browser of one dataset: its `element`, and `open` to turn it to a cell. */
-function itemBrowser(dataset, cells, items) {
-  const filters = itemFilters(dataset.view);
-  const names = cells.map((cell, index) => [index, cellName(cell)]);
-  const [list, footer] = [el("div"), el("div", { className: "more" })];
-  const status = el("p", { className: "note", role: "status" });
+function pairView(pair) {
+  const lacking = isLive ? "No item is scored in both yet." : "This page lacks their paired difference; evalsweep view and evalsweep compare give it.";
+  return el("p", { className: "notice difference" }, !pair ? lacking : [
+    "First minus second: ", el("b", {}, `${points(pair.mean)} points`),
+    `, 95% interval ${points(pair.ci_low)} to ${points(pair.ci_high)}, p ${pValue(pair.p).replace(/^\d/, "= $&")}, `,
+    `paired on all ${count(pair.n)} items that both scored. This is one comparison, not corrected for others.`,
+  ]);
+}
 
-  const refresh = () => {
-    const chosen = [first, second].map(({ select }) => cells[select.value]).filter(Boolean);
-    const pair = chosen.length === 2;
-    filters.forEach((filter, index) => (only.select.options[index].disabled = filter.pair && !pair));
-    if (only.select.selectedOptions[0].disabled) only.select.value = "all";
-    const { test } = filters[only.select.selectedIndex];
-    const all = alignUnits(items, chosen);
-    const shown = all.filter((entry) => test(...entry.units) && search.matches(() => searchableText(entry)));
-    status.textContent = tally(shown, all, pair);
-    paginate(list, footer, shown, (entry) => itemView(entry, chosen), ITEMS_PER_PAGE);
-  };
-  const first = picker("Cell", "first", names, refresh);
-  const second = picker("Beside", "second", [["", "Nothing"], ...names], () => {
-    if (second.select.value && only.select.value === "all") only.select.value = "differ";
-    refresh();
-  });
-  const only = picker("Show", "only", filters.map(({ id, text }) => [id, text]), refresh);
-  const search = searchBox("Search replies, ids and tags", refresh);
-
+function sampleNotice(cells) {
+  const items = data.items.filter(({ head }) => head.dataset === cells[0].dataset);
   const held = sum(items.map(({ units }) => units.length));
   const finished = sum(cells.map((cell) => cell.scored + cell.too_long + cell.errors));
-  const element = el("section", { className: "items" },
-    el("h3", {}, "Items"),
-    note("For a unit's prompts and calls, use ", el("code", {}, "evalsweep show"), "."),
+  return [
+    note("For a unit's exact prompts, use ", el("code", {}, "evalsweep view"), " or ", el("code", {}, "evalsweep show"), "."),
     held < finished && el("p", { className: "notice" },
       `This page holds a random sample of ${count(items.length)} items, the same for every cell: ` +
-      `${count(held)} of ${count(finished)} units. All are in results.jsonl.`),
-    el("div", { className: "controls" }, first.element, second.element, only.element, search.input),
-    status, list, footer);
+      `${count(held)} of ${count(finished)} units. evalsweep view reaches all.`),
+  ];
+}
 
-  const open = (cell, filter = "all") => {
-    first.select.value = cells.indexOf(cell);
-    second.select.value = "";
-    only.select.value = filter;
-    search.input.value = "";
-    refresh();
-    element.scrollIntoView();
-  };
-  refresh();
-  return { element, open };
+async function itemsView(asked) {
+  const dataset = datasetOf(asked);
+  const cells = cellsOf(dataset);
+  const named = (name) => cells.find((cell) => cellName(cell) === name);
+  const heading = el("h1", {}, "Items");
+  if (cells.length === 0) return heading;
+  const chosen = [named(asked.first) ?? cells[0], named(asked.second)].filter(Boolean);
+  const view = { ...asked, dataset: dataset.name, first: cellName(chosen[0]) };
+  const isPair = chosen.length === 2;
+  const filters = itemFilters(dataset.view).filter(({ pair }) => isPair || !pair);
+  const filter = filters.find(({ id }) => id === view.only) ?? filters[0];
+  const [lists, pair] = await Promise.all([source.units(chosen, wordsOf(view.search ?? "")), isPair && source.pair(chosen)]);
+  const all = alignUnits(lists);
+  const shown = all.filter(({ row, units }) =>
+    (!view.row || row === Number(view.row)) && filter.test(...units) && units.some((unit) => unit?.found));
+  const pages = Math.ceil(shown.length / ITEMS_PER_PAGE);
+  const page = Math.max(1, Math.min(pages, Math.floor(Number(view.page)) || 1));
+  const entries = shown.slice((page - 1) * ITEMS_PER_PAGE, page * ITEMS_PER_PAGE);
+
+  const change = (more) => go({ ...view, page: "", ...more });
+  const field = (label, name, type) =>
+    el("label", {}, label, el("input", { name, type, value: view[name] ?? "", onchange: ({ target }) => change({ [name]: target.value }) }));
+  const names = cells.map((cell) => [cellName(cell), cellName(cell)]);
+  const turn = (text, to) => to >= 1 && to <= pages && link(text, { ...view, page: `${to}` });
+  const absent = [asked.first, asked.second].filter((name) => name && !named(name));
+  return el("section", { className: "items" }, heading,
+    !isLive && sampleNotice(cells),
+    absent.map((name) => el("p", { className: "notice warnings" }, `These results have no cell ${name}.`)),
+    el("div", { className: "controls" },
+      data.datasets.length > 1 && picker("Dataset", "dataset", data.datasets.map(({ name }) => [name, name]), dataset.name, (name) => go({ view: "items", dataset: name })),
+      picker("Cell", "first", names, view.first, (first) => change({ first })),
+      picker("Beside", "second", [["", "Nothing"], ...names], view.second, (second) => change({ second, only: view.only ?? (second && !view.row ? "differ" : "") })),
+      picker("Show", "only", filters.map(({ id, text }) => [id, text]), filter.id, (only) => change({ only })),
+      field("Search", "search", "search"), field("Row", "row", "number")),
+    isPair && pairView(pair),
+    el("p", { className: "note", role: "status" }, tally(shown, all, isPair)),
+    await Promise.all(entries.map((entry) => itemView(entry, chosen, view))),
+    pages > 1 && el("p", { className: "pages" }, turn("Previous", page - 1), `Page ${count(page)} of ${count(pages)}`, turn("Next", page + 1)));
 }

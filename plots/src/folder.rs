@@ -41,12 +41,11 @@ impl PlotFolder {
 
     /// A file name, without extension, that no other figure has, even where case is ignored.
     pub fn claim(&mut self, dataset: &str, kind: &str) -> String {
-        let (dataset, kind) = (file_safe(dataset), file_safe(kind));
-        let mut stem = format!("{dataset}-{kind}");
+        let mut stem = stem(dataset, kind);
         let mut copies = 1;
         while self.is_current(&stem) {
             copies += 1;
-            stem = format!("{dataset}-{copies}-{kind}");
+            stem = format!("{}-{copies}-{}", file_safe(dataset), file_safe(kind));
         }
         self.current.insert(stem.clone());
         stem
@@ -76,6 +75,10 @@ impl PlotFolder {
         let index = Index { format: INDEX_FORMAT, figures: self.current };
         Ok(AtomicFile::write_json(&self.dir, INDEX, &index).map(drop)?)
     }
+}
+
+pub fn stem(dataset: &str, kind: &str) -> String {
+    format!("{}-{}", file_safe(dataset), file_safe(kind))
 }
 
 fn is_file_safe(character: char) -> bool {

@@ -69,17 +69,6 @@ pub struct WorkerArgs {
 }
 
 #[derive(Args)]
-pub struct StatusArgs {
-    /// The run's name [default: all runs]
-    pub run: Option<String>,
-    #[command(flatten)]
-    pub link: LinkArgs,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Args)]
 pub struct NamedRunArgs {
     /// The run's name
     #[arg(value_parser = NonEmptyStringValueParser::new())]

@@ -100,7 +100,12 @@ impl GridArgs {
             Some(file) => bad_input(format!("{}: {error}", file.display())),
             None => error.into(),
         })?;
-        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let model_of = |warning: &str| {
+            let names = config.grid.models.iter().map(|model| model.name.as_str());
+            names.filter(|name| warning.starts_with(name)).max_by_key(|name| name.len())
+        };
+        let warnings = config.warnings.iter().map(|warning| (model_of(warning), warning.clone()));
+        crate::terminal::fold(warnings).iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(config)
     }
 }

@@ -10,6 +10,7 @@ mod results;
 mod run;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::{
     net::{SocketAddr, ToSocketAddrs},
@@ -18,10 +19,11 @@ use std::{
 
 pub use answers::{AnnotateArgs, ScoreArgs};
 use clap::{Parser, Subcommand, ValueEnum};
-pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, StatusArgs, WorkerArgs};
+pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, WorkerArgs};
 pub use generate::Generator;
 pub use results::{CompareArgs, Format, ReportArgs, ShowArgs};
 pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, WorkArgs};
+pub use watch::{PauseArgs, StatusArgs, ViewArgs};
 
 /// Runs grids of models, context modes and datasets, on one machine or a fleet.
 #[derive(Parser)]
@@ -47,9 +49,12 @@ pub struct Cli {
         env = "EVALSWEEP_LOG_FORMAT",
         default_value = "text",
         value_name = "FORMAT",
-        help_heading = "Logging"
+        help_heading = "Terminal"
     )]
     pub log_format: LogFormat,
+    /// Print the long tables, and every warning
+    #[arg(long, global = true, help_heading = "Terminal")]
+    pub details: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -94,11 +99,18 @@ Examples:
   evalsweep annotate horizon.jsonl --name first --sample 50
   evalsweep annotate --regrade out")]
     Annotate(AnnotateArgs),
+    /// Serve the report live, for a folder or a fleet's run
+    #[command(after_help = "\
+Examples:
+  evalsweep view out
+  evalsweep view my-run --coordinator http://coordinator:7700")]
+    View(ViewArgs),
     /// Merge runs, and write summaries, figures and the report again
     #[command(after_help = "\
 Examples:
   evalsweep report out --format latex
-  evalsweep report monday tuesday --out both")]
+  evalsweep report monday tuesday --out both
+  evalsweep report out --out paper --context-modes raw --figure-size 10x4 --no-titles")]
     Report(ReportArgs),
     /// Give the paired difference between two models or context modes
     #[command(after_help = "\
@@ -132,11 +144,23 @@ Examples:
   OPENAI_API_KEY=... evalsweep worker --coordinator http://coordinator:7700
   evalsweep worker --coordinator http://coordinator:7700 --endpoint vllm=http://127.0.0.1:8000/v1")]
     Worker(WorkerArgs),
-    /// Show how far a fleet's runs are, and what they wait for
+    /// Show how far runs are, what they wait for, and their scores so far
     #[command(after_help = "\
-Example:
+Examples:
+  evalsweep status --out out
   evalsweep status my-run --coordinator http://coordinator:7700 --json")]
     Status(StatusArgs),
+    /// Start no more calls until `resume`. Those in flight are kept
+    #[command(after_help = "\
+Examples:
+  evalsweep pause --out out
+  evalsweep pause my-run --model gpt-5.4 --coordinator http://coordinator:7700")]
+    Pause(PauseArgs),
+    /// Release what `pause` holds
+    #[command(after_help = "\
+Example:
+  evalsweep resume my-run --coordinator http://coordinator:7700")]
+    Resume(PauseArgs),
     /// Download a run's results so far
     #[command(after_help = "\
 Example:

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use evalsweep_results::{Alternative, Axis, SweptValue};
 
+const PAPER: &str = "For a paper";
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     #[value(alias = "md")]
@@ -26,6 +28,31 @@ pub struct ReportArgs {
     /// Further files to write
     #[arg(long, ignore_case = true, num_args = 1.., value_delimiter = ',')]
     pub format: Vec<Format>,
+    /// Show only these models, in this order. The result files keep all
+    #[arg(long, num_args = 1.., value_name = "NAME", help_heading = PAPER)]
+    pub models: Vec<String>,
+    /// Show only these context modes, in this order
+    #[arg(long, aliases = ["modes", "context_modes"], num_args = 1.., value_name = "MODE", help_heading = PAPER)]
+    pub context_modes: Vec<String>,
+    /// Show only these datasets, in this order
+    #[arg(long, num_args = 1.., value_name = "NAME", help_heading = PAPER)]
+    pub datasets: Vec<String>,
+    /// The size of every figure in inches, as in 10x4
+    #[arg(long, value_parser = inches, value_name = "WxH", help_heading = PAPER)]
+    pub figure_size: Option<(f64, f64)>,
+    /// Draw figures without titles
+    #[arg(long, help_heading = PAPER)]
+    pub no_titles: bool,
+    /// Draw figures without footnotes
+    #[arg(long, help_heading = PAPER)]
+    pub no_footnotes: bool,
+}
+
+fn inches(text: &str) -> Result<(f64, f64), String> {
+    let side = |text: &str| text.trim().parse().ok().filter(|inches| (1.0..=40.0).contains(inches));
+    let size =
+        text.split_once(['x', 'X', '×']).and_then(|(width, height)| side(width).zip(side(height)));
+    size.ok_or("write WIDTHxHEIGHT, each from 1 to 40 inches, as in 10x4".to_owned())
 }
 
 #[derive(Args)]

@@ -24,7 +24,7 @@ pub async fn annotate(args: AnnotateArgs) -> Result<()> {
     let (page, interrupt) = (Page::bind(session, args.port).await, signals::interrupt()?);
     let page = page.map_err(bad_input)?;
     note(format_args!("Open this address. Answers go to {}, and Ctrl-C stops.", file.display()));
-    terminal::print(&page.url)?;
+    terminal::print(page.url())?;
     terminal::print(page.serve(interrupt.cancelled_owned()).await?)?;
     if args.regrade.is_none() && file.exists() {
         note(format_args!("Score them with `{}`.", score_command(&args, &file)));

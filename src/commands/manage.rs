@@ -1,14 +1,17 @@
-//! `status`, `fetch`, `cancel` and `delete`.
+//! `status`, `pause`, `resume`, `fetch`, `cancel` and `delete`.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::Result;
-use evalsweep_client::{Counts, Folder, Home, Remote};
+use evalsweep_client::{Beacon, Counts, Folder, Home, Remote, status};
+use evalsweep_proto::v1::{Hindrance, StatusResponse};
+use evalsweep_results::{SUMMARY_JSON, Summary};
+use evalsweep_view::Subject;
 
 use super::run::write_output;
 use crate::{
-    args::{FetchArgs, LinkArgs, NamedRunArgs, StatusArgs},
-    exit::Exit,
+    args::{FetchArgs, LinkArgs, NamedRunArgs, PauseArgs, StatusArgs},
+    exit::{Exit, bad_input},
     terminal::{self, note},
 };
 
@@ -20,12 +23,55 @@ fn connect(args: &LinkArgs, run: &str) -> Result<Remote> {
 }
 
 pub async fn status(args: StatusArgs) -> Result<()> {
-    let remote = connect(&args.link, &args.run.unwrap_or_default())?.with_patience(PATIENCE);
-    let answer = remote.status(Duration::ZERO).await?;
+    let answer = match args.target.subject()? {
+        Subject::Fleet(remote) => remote.with_patience(PATIENCE).status(Duration::ZERO).await?,
+        Subject::Folder(dir) => folder_status(&dir).await?,
+    };
     match args.json {
-        true => terminal::print(format_args!("{:#}", terminal::status_json(&answer))),
+        true => terminal::print(format_args!("{:#}", status::to_json(&answer))),
         false => terminal::print(terminal::status_text(&answer)),
     }
+}
+
+async fn folder_status(dir: &Path) -> Result<StatusResponse> {
+    if let Some(remote) = Beacon::find(dir).await? {
+        return Ok(remote.status(Duration::ZERO).await?);
+    }
+    let absence = not_running(dir)?;
+    if !dir.join(SUMMARY_JSON).exists() {
+        return Err(bad_input(format!("{absence}; it has no results yet")));
+    }
+    note(format_args!("These are the results that were last written: {absence}."));
+    Ok(StatusResponse {
+        runs: vec![status::from_summary(&Summary::read(dir)?)],
+        ..StatusResponse::default()
+    })
+}
+
+fn not_running(dir: &Path) -> Result<String> {
+    Ok(match Folder::holds_fleet_run(dir)? {
+        true => format!("the run of {} is on a fleet, which --coordinator reaches", dir.display()),
+        false => format!("no run on this machine is making calls in {}", dir.display()),
+    })
+}
+
+pub async fn pause(args: PauseArgs, resume: bool) -> Result<()> {
+    let remote = match args.target.subject()? {
+        Subject::Fleet(remote) if remote.run().is_empty() => {
+            return Err(bad_input("name the run; `evalsweep status` lists them"));
+        }
+        Subject::Fleet(remote) => remote.with_patience(PATIENCE),
+        Subject::Folder(dir) => Beacon::find(&dir).await?.ok_or(bad_input(not_running(&dir)?))?,
+    };
+    let run = remote.pause(args.model, resume).await?;
+    let (name, all) = (&run.run, run.models.len());
+    note(match run.models.iter().filter(|model| model.hindrance() == Hindrance::Paused).count() {
+        0 => format!("No model of `{name}` is paused."),
+        paused => format!(
+            "{paused} of the {all} models of `{name}` are paused. Calls in flight are kept."
+        ),
+    });
+    Ok(())
 }
 
 pub async fn fetch(args: FetchArgs) -> Result<Exit> {

@@ -10,6 +10,7 @@ mod results;
 mod run;
 mod score;
 mod setup;
+mod view;
 
 use anyhow::Result;
 
@@ -29,6 +30,9 @@ pub async fn dispatch(command: Command) -> Result<Exit> {
         Command::Coordinator(args) => fleet::coordinator(args).await,
         Command::Worker(args) => fleet::worker(args).await,
         Command::Status(args) => manage::status(args).await,
+        Command::View(args) => view::view(args).await,
+        Command::Pause(args) => manage::pause(args, false).await,
+        Command::Resume(args) => manage::pause(args, true).await,
         Command::Cancel(args) => manage::cancel(args).await,
         Command::Delete(args) => manage::delete(args).await,
         Command::Init { dir } => setup::init(&dir),

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use evalsweep_client::{Folder, UnitFilter};
 use evalsweep_originals::open_inputs;
-use evalsweep_results::{CompareOptions, Summary, export, merge};
+use evalsweep_plots::FigureStyle;
+use evalsweep_results::{CompareOptions, Selection, Summary, export, merge};
 use tokio::task::spawn_blocking;
 
 use crate::{
@@ -15,13 +16,38 @@ use crate::{
 };
 
 /// Prints the table and any `shortfalls`, draws the figures, and ends by saying where they are.
-pub async fn present(dir: &Path, summary: Summary, shortfalls: &[String]) -> Result<()> {
-    terminal::print(summary.table().trim_end())?;
-    summary.warnings.iter().chain(shortfalls).for_each(|warning| tracing::warn!("{warning}"));
+pub async fn present(
+    dir: &Path,
+    summary: Summary,
+    shortfalls: &[String],
+    style: FigureStyle,
+) -> Result<()> {
+    let (tables, warnings) = match terminal::wants_details() {
+        true => (summary.table(), Vec::from_iter(summary.warnings.iter().map(String::as_str))),
+        false => (
+            summary.brief(),
+            summary.grouped_warnings().into_iter().map(|(text, _)| text).collect(),
+        ),
+    };
+    terminal::print(tables.trim_end())?;
+    warnings
+        .into_iter()
+        .chain(shortfalls.iter().map(String::as_str))
+        .for_each(|warning| tracing::warn!("{warning}"));
     let folder = dir.to_owned();
-    let rendered = spawn_blocking(move || evalsweep_plots::render(&folder, &summary)).await?;
+    let rendered =
+        spawn_blocking(move || evalsweep_plots::render(&folder, &summary, style)).await?;
     let rendered = rendered
         .with_context(|| format!("the results are in {}, but not the figures", dir.display()))?;
+    if !rendered.shrunk.is_empty() {
+        tracing::warn!(
+            "to fit that size, text is under 6 pt in {}; choose a larger size, or fewer models or modes",
+            rendered.shrunk.join(", ")
+        );
+    }
+    if !terminal::wants_details() {
+        note("`evalsweep report --details` prints all tables and warnings.");
+    }
     note(format_args!("Results: {}", dir.join(evalsweep_results::RESULTS_CSV).display()));
     note(format_args!("Report: {}", rendered.report.display()));
     for chart in &rendered.charts {
@@ -52,18 +78,29 @@ pub async fn report(args: ReportArgs) -> Result<()> {
     let mut warnings = Vec::new();
     let mut summary = merge(open_inputs(&args.inputs, &mut warnings)?, &out)?;
     summary.warnings.extend(warnings);
+    let selection = Selection {
+        datasets: args.datasets,
+        models: args.models,
+        context_modes: args.context_modes,
+    };
+    let summary = selection.apply(&out, summary)?;
     for format in args.format {
         let written = match format {
-            Format::Markdown => vec![export(&out, evalsweep_results::Format::Markdown)?],
-            Format::Latex => vec![export(&out, evalsweep_results::Format::Latex)?],
-            Format::Parquet => vec![export(&out, evalsweep_results::Format::Parquet)?],
+            Format::Markdown => export(&out, &summary, evalsweep_results::Format::Markdown)?,
+            Format::Latex => export(&out, &summary, evalsweep_results::Format::Latex)?,
+            Format::Parquet => export(&out, &summary, evalsweep_results::Format::Parquet)?,
             Format::Original => evalsweep_originals::export(&out)?,
         };
         for path in written {
             note(format_args!("Wrote {}", path.display()));
         }
     }
-    present(folder.path(), summary, &[]).await
+    let style = FigureStyle {
+        inches: args.figure_size,
+        no_titles: args.no_titles,
+        no_footnotes: args.no_footnotes,
+    };
+    present(folder.path(), summary, &[], style).await
 }
 
 pub fn compare(args: CompareArgs) -> Result<()> {

@@ -8,6 +8,7 @@ use evalsweep_client::{
     prepare,
 };
 use evalsweep_grid::Grid;
+use evalsweep_plots::FigureStyle;
 use tokio_util::sync::CancellationToken;
 
 use super::results::present;
@@ -106,10 +107,11 @@ fn goes_on(remote: &Remote) -> String {
 pub async fn write_output(remote: &Remote, folder: &Folder) -> Result<Exit> {
     let Download { summary, status, lost } = download(remote, folder).await?;
     let mut shortfalls = terminal::shortfalls(&status);
-    shortfalls.extend((lost > 0).then(|| {
-format!("the store lacks the rows of {lost} finished units; running it again makes them from their replies")
-}));
-    present(folder.path(), summary, &shortfalls).await?;
+    let lack = format!(
+        "the store lacks the rows of {lost} finished units; running it again makes them from their replies"
+    );
+    shortfalls.extend((lost > 0).then_some(lack));
+    present(folder.path(), summary, &shortfalls, FigureStyle::default()).await?;
     Ok(if Counts::of(&status.models).all_final() && lost == 0 {
         Exit::Success
     } else {

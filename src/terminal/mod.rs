@@ -1,5 +1,6 @@
 //! All that the command writes: data to stdout, and progress and messages to stderr.
 
+mod alike;
 mod format;
 mod generation;
 mod logging;
@@ -12,16 +13,28 @@ use std::{
     borrow::Cow,
     fmt::Display,
     io::{self, IsTerminal, Write},
+    sync::OnceLock,
 };
 
+pub use alike::fold;
 use anyhow::{Context, Result};
 pub use format::money;
 pub use generation::{estimate_text, report_text};
 pub use logging::{note, start_logging};
 pub use plan::plan_text;
 pub use progress::Progress;
-pub use status::{shortfalls, status_json, status_text};
+pub use status::{shortfalls, status_text};
 pub use transcript::transcript_text;
+
+static DETAILS: OnceLock<bool> = OnceLock::new();
+
+pub fn set_details(wanted: bool) {
+    DETAILS.get_or_init(|| wanted);
+}
+
+pub fn wants_details() -> bool {
+    DETAILS.get() == Some(&true)
+}
 
 /// Writes a line of data. A reader that has had enough, such as `head`, is no error.
 pub fn print(data: impl Display) -> Result<()> {

@@ -5,14 +5,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use evalsweep_client::Counts;
+use evalsweep_client::{
+    Counts,
+    status::{spent, waiting_for},
+};
 use evalsweep_proto::v1::{Hindrance, RunState, RunStatus};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
+    alike::{fold, kind_of},
     format::{duration, money},
     logging::{BARS, is_json, note},
-    status::{spent, waiting_for},
 };
 
 const FIRST_LINE: Duration = Duration::from_secs(2);
@@ -22,7 +25,7 @@ pub struct Progress {
     bar: Option<ProgressBar>,
     started: Instant,
     next_line: Duration,
-    /// Reasons and warnings that held at the last update, and so have been printed.
+    /// Kinds of reason, and warnings, that held at the last update, and so have been printed.
     told: HashSet<String>,
 }
 
@@ -36,15 +39,24 @@ impl Progress {
     }
 
     pub fn update(&mut self, status: &RunStatus, warnings: &[String]) {
-        let needs_the_user = [Hindrance::NoWorker, Hindrance::Budget, Hindrance::Refused];
+        let needs_the_user =
+            [Hindrance::NoWorker, Hindrance::Budget, Hindrance::Refused, Hindrance::Paused];
         let hindered = status.models.iter().filter(|m| needs_the_user.contains(&m.hindrance()));
-        let mut holding = HashSet::new();
-        for message in hindered.map(|model| &model.reason).chain(warnings) {
-            if holding.insert(message.clone()) && !self.told.contains(message) {
-                tracing::warn!("{message}");
-            }
-        }
-        self.told = holding;
+        let reasons = hindered.map(|model| {
+            // The budget is the run's, so it is named once however many models reach it in turn.
+            let whose = if model.hindrance() == Hindrance::Budget { "" } else { &model.name };
+            let kind = format!("{whose} {}", kind_of(&model.reason, &model.name));
+            (kind, (Some(&*model.name), model.reason.clone()))
+        });
+        let holding = Vec::from_iter(
+            reasons.chain(warnings.iter().map(|it| (it.clone(), (None, it.clone())))),
+        );
+        let new = holding
+            .iter()
+            .filter(|(kind, _)| !self.told.contains(kind))
+            .map(|(_, message)| message.clone());
+        fold(new).iter().for_each(|message| tracing::warn!("{message}"));
+        self.told = holding.into_iter().map(|(kind, _)| kind).collect();
 
         let (counts, elapsed) = (Counts::of(&status.models), self.started.elapsed());
         if let Some(bar) = &self.bar {

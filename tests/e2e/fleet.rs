@@ -19,7 +19,7 @@ fn a_gpu_worker_gets_only_its_model_and_a_summarizer_elsewhere_is_reached() {
     lab.grid("models = ['openai/m', 'vllm/org/small']\ncontext_modes = ['summary', 'summary:2']\nsummarizer = 'anthropic/digest'");
     let fleet = Fleet::start(&lab, "");
     let mut client = fleet.submit();
-    client.says("no worker serves vllm/org/small");
+    client.says("no worker serves").says("vllm/org/small");
     let _beside_gpu = fleet.client(&format!("worker --endpoint vllm={}", gpu.url()));
     client.says("no worker serves anthropic/digest");
     let _with_keys = fleet.worker(&hosted, "");

@@ -2,8 +2,6 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod annotate;
-#[cfg(feature = "browser-tests")]
-mod annotate_page;
 mod bad_input;
 mod batches;
 mod cells;
@@ -24,3 +22,4 @@ mod replies;
 mod reuse;
 mod security;
 mod stopping;
+mod watching;

@@ -144,7 +144,7 @@ fn babilong_wants_the_one_label_and_longbench_its_phrase() {
         scored(
             &lab,
             "m.csv",
-            "which,said\na,The correct answer is **(B)**. The answer is C",
+            "Which,SAID\na,The correct answer is **(B)**. The answer is C",
             "--id-column which --reply-column said"
         ),
         [1.0]

@@ -1,50 +1,61 @@
-//! Every `evalsweep` command that the README shows, in its order, with stand-ins for what is outside.
+//! Every `evalsweep` command that the README and the walk-through show, in their order, with
+//! stand-ins for what is outside.
 
 use evalsweep_testkit::{RedisServer, free_address, provider::Provider};
 
 use crate::lab::Lab;
 
 const README: &str = include_str!("../../README.md");
+const STUDY: &str = include_str!("../../docs/study.md");
 
-fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
-    README.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
+fn blocks(page: &str, language: &str) -> String {
+    let blocks = page.split("```").skip(1).step_by(2);
+    String::from_iter(blocks.filter_map(|block| block.strip_prefix(language)))
+        .replace("examples/", "")
+        .replace("hf://stellalisy/HorizonBench/sample", "data/horizon.jsonl")
+}
+
+/// Gives the number of commands. One that ends in `&` runs beside those that follow.
+fn follow(page: &str, lab: &Lab, hosted: &Provider, local: &Provider) -> usize {
+    let redis = RedisServer::start(&[]);
+    let script = blocks(page, "sh")
+        .replace("\\\n", " ")
+        .replace("cargo run --", "evalsweep")
+        .replace("OPENAI_API_KEY=sk-... ", "")
+        .replace("evalsweep view", "evalsweep view --no-open")
+        .replace("http://127.0.0.1:8080/v1", &local.url())
+        .replace("redis://127.0.0.1", &redis.url())
+        .replace("127.0.0.1:7700", &free_address().to_string());
+    let commands = Vec::from_iter(script.lines().filter_map(|it| it.strip_prefix("evalsweep ")));
+    let mut services = Vec::new();
+    for args in commands.iter().map(|args| args.split(" #").next().unwrap()) {
+        match args.split_once(" &") {
+            Some((service, _)) => services.push(lab.start_with(hosted, service)),
+            None => drop(lab.start_with(hosted, args).exits(0).stdout()),
+        }
+    }
+    assert!(!services.iter_mut().any(|service| service.has_ended()));
+    commands.len()
 }
 
 #[test]
 fn the_readmes_commands_work() {
-    let lab = Lab::with_examples();
-    let (hosted, local, redis) = (Provider::start(), Provider::start(), RedisServer::start(&[]));
+    let (lab, hosted, local) = (Lab::with_examples(), Provider::start(), Provider::start());
     local.serve("smollm2", 4096);
-    let stand_ins = [
-        ("cargo run --", "evalsweep".to_owned()),
-        ("OPENAI_API_KEY=sk-... ", String::new()),
-        ("examples/", String::new()),
-        ("hf://stellalisy/HorizonBench/sample", "data/horizon.jsonl".to_owned()),
-        ("http://127.0.0.1:8080/v1", local.url()),
-        ("redis://127.0.0.1", redis.url()),
-        ("127.0.0.1:7700", free_address().to_string()),
-    ];
-    let script =
-        stand_ins.iter().fold(blocks("sh").collect::<String>(), |text, (real, stand_in)| {
-            text.replace(real, stand_in)
-        });
-    let (mut services, mut commands) = (Vec::new(), 0);
-    for args in
-        script.replace("\\\n", " ").lines().filter_map(|line| line.strip_prefix("evalsweep "))
-    {
-        let args = args.split(" #").next().unwrap();
-        match args.split_once(" &") {
-            Some((service, _)) => services.push(lab.start_with(&hosted, service)),
-            None => drop(lab.start_with(&hosted, args).exits(0).stdout()),
-        }
-        commands += 1;
-    }
-    assert!(commands >= 9 && hosted.count() > 0 && local.count() > 0);
-    assert!(lab.path("out/plots/next-message-score.png").exists());
+    assert!(follow(README, &lab, &hosted, &local) >= 10);
+    assert!(hosted.count() > 0 && local.count() > 0);
+    assert!(lab.path("out/plots/recall-score.png").exists());
 
-    lab.write(
-        "sweep.toml",
-        &blocks("toml").collect::<String>().replace(stand_ins[3].0, &stand_ins[3].1),
-    );
+    lab.write("sweep.toml", &blocks(README, "toml"));
     lab.start("plan sweep.toml").exits(0);
+}
+
+#[test]
+fn the_walk_through_ends_in_a_papers_files() {
+    let (lab, hosted) = (Lab::with_examples(), Provider::start());
+    lab.write("study.toml", &blocks(STUDY, "toml"));
+    assert!(follow(STUDY, &lab, &hosted, &hosted) >= 11);
+    assert!(lab.read("study/summary.csv").contains("precision"));
+    assert!(lab.read("paper/matrix.tex").contains("gpt-5.4-mini"));
+    assert!(lab.path("paper/plots/recall-score.pdf").exists());
 }

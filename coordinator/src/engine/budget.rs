@@ -82,7 +82,9 @@ pub fn covers_another(view: View, run: &Run, lane: LaneId, new: &Shard) -> bool 
         shard.units_left().filter(|unit| run.queue.state(*unit) == UnitState::Fresh).map(cost).sum()
     };
     let lanes = run.queue.lanes.iter_enumerated().filter(|(id, it)| {
-        it.has_fresh() && view.fleet.serves(run.callee(run.plan.lanes[*id].target), view.now)
+        it.has_fresh()
+            && !run.is_paused(*id)
+            && view.fleet.serves(run.callee(run.plan.lanes[*id].target), view.now)
     });
     let open = Vec::from_iter(lanes.flat_map(|(id, lane)| {
         lane.open

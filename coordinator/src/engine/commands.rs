@@ -1,7 +1,9 @@
-//! What clients ask for: submitting, cancelling and deleting runs.
+//! What clients ask for: submitting, pausing, cancelling and deleting runs.
+
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, SCORING_VERSION};
+use evalsweep_grid::{Digest, SCORING_VERSION, text::suggestion};
 
 use super::{
     Engine,
@@ -20,6 +22,10 @@ pub enum CommandError {
     NoSuchRun { name: String, suggestion: String },
     #[error("run `{0}` is still running; cancel it first")]
     Running(String),
+    #[error("run `{0}` is not running; `evalsweep run` resumes it")]
+    NotRunning(String),
+    #[error("the run tests no model `{name}`{suggestion}")]
+    NoSuchModel { name: String, suggestion: String },
     #[error(transparent)]
     NoPlan(#[from] crate::chunks::ChunkStoreError),
     #[error(transparent)]
@@ -75,8 +81,14 @@ impl Engine {
         now: Time,
     ) -> Result<Option<String>, CommandError> {
         let spec = serde_json::from_slice(&plan.spec_json)?;
-        let record =
-            Record { name: name.into(), namespace: name.into(), cancelled: hold, submission, spec };
+        let mut record = Record {
+            name: name.into(),
+            namespace: name.into(),
+            cancelled: hold,
+            submission,
+            paused: BTreeSet::new(),
+            spec,
+        };
         let is_repeat = |run: &Run| submission != 0 && run.record.submission == submission;
         let fresh = fresh && !self.view(now).find(name).is_ok_and(is_repeat);
         let earlier = self.view(now).find(name).map(|run| run.id).ok();
@@ -84,7 +96,13 @@ impl Engine {
         let set_aside_as =
             earlier.filter(|_| fresh).and((1..).map(|n| format!("{name}~{n}")).find(is_free));
         let mut run = match earlier.filter(|_| !fresh).and_then(|id| self.take_run(id)) {
-            Some(run) => Run { record, dormant: false, ..run },
+            Some(run) => {
+                // A client that restarts submits again, and must not undo a pause.
+                if run.is_active() {
+                    record.paused = run.record.paused;
+                }
+                Run { record, dormant: false, ..run }
+            }
             None => Run::new(self.next_number(), record, StoredRun::default())?,
         };
         if let Some((id, name)) = earlier.zip(set_aside_as.as_deref()) {
@@ -151,6 +169,39 @@ impl Engine {
             run.save_record(&mut self.out.writes);
             self.runs.insert(id, run);
         }
+    }
+
+    /// Holds or releases these models, or all if none is named.
+    pub fn pause(
+        &mut self,
+        name: &str,
+        models: &[String],
+        resume: bool,
+        now: Time,
+    ) -> Result<(), CommandError> {
+        let run = self.view(now).find(name)?;
+        if !self.view(now).is_running(name) {
+            return Err(CommandError::NotRunning(name.to_owned()));
+        }
+        let tested = || run.plan.lanes.iter().map(|lane| run.plan.model(lane.target));
+        if let Some(unknown) =
+            models.iter().find(|it| !tested().any(|model| [&model.name, &model.id].contains(it)))
+        {
+            let suggestion = suggestion(unknown, tested().map(|model| &*model.name));
+            return Err(CommandError::NoSuchModel { name: unknown.clone(), suggestion });
+        }
+        let chosen = tested()
+            .filter(|it| models.is_empty() || models.contains(&it.name) || models.contains(&it.id));
+        let chosen = BTreeSet::from_iter(chosen.map(|model| model.name.clone()));
+        let paused =
+            if resume { &run.record.paused - &chosen } else { &run.record.paused | &chosen };
+        // Units are recalled, since one of an agent or a generator would go on calling.
+        if let Some(mut run) = self.take_run(run.id) {
+            run.record.paused = paused;
+            run.save_record(&mut self.out.writes);
+            self.runs.insert(run.id, run);
+        }
+        Ok(())
     }
 
     pub fn cancel(&mut self, name: &str, now: Time) -> Result<(), CommandError> {

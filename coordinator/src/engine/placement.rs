@@ -97,6 +97,14 @@ pub fn next_lane(view: View, lanes: &[(RunId, LaneId)]) -> Option<usize> {
     least.map(|(index, _)| index)
 }
 
+/// Whether a short budget keeps the lane from its next shard until other models have gone on.
+pub fn waits_for_others(view: View, run: &Run, id: LaneId) -> bool {
+    let (lane, planned) = (&run.queue.lanes[id], &run.plan.lanes[id]);
+    let placer = Placer { view, run, id, lane, own: planned.target };
+    let upcoming = planned.shards.get(lane.cursor).filter(|_| lane.has_fresh());
+    upcoming.is_some_and(|units| placer.must_spare_budget(&Shard::new(units.clone(), &run.plan)))
+}
+
 /// One lane's next unit, and the shards that were ready but found no worker. The lane is tidy, and
 /// `upcoming` is the shard that it would open.
 pub fn place(
@@ -129,7 +137,12 @@ fn cache_in_use(view: View, worker: WorkerId, server: u64) -> u64 {
         Origin::Again(_) | Origin::Replay => None,
     }));
     for run in view.runs.values().filter(|run| run.is_active()) {
-        for (id, lane) in run.queue.lanes.iter_enumerated().filter(|(_, lane)| lane.has_fresh()) {
+        for (id, lane) in run
+            .queue
+            .lanes
+            .iter_enumerated()
+            .filter(|(id, lane)| lane.has_fresh() && !run.is_paused(*id))
+        {
             let model = run.plan.model(run.plan.lanes[id].target);
             if view.fleet.get(worker).is_some_and(|it| {
                 it.offer(model).is_some_and(|offer| offer.server == server)
@@ -236,10 +249,7 @@ impl Placer<'_> {
         let (plan, view) = (&self.run.plan, self.view);
         let cached = || self.lane.open.values().filter(|open| open.cacheable);
         // A new group that merely queues for the limit would delay those whose cache is running out.
-        if (room == 0 && cached().next().is_some())
-            || self.is_ahead()
-            || !budget::covers_another(view, self.run, self.id, shard)
-        {
+        if (room == 0 && cached().next().is_some()) || self.must_spare_budget(shard) {
             return None;
         }
         let cache_has_room = |id, worker: &Worker| {
@@ -259,6 +269,10 @@ impl Placer<'_> {
         free.find(|(id, it)| need.fits(*id, it, view) && cache_has_room(*id, it)).map(|(id, _)| id)
     }
 
+    fn must_spare_budget(&self, shard: &Shard) -> bool {
+        self.is_ahead() || !budget::covers_another(self.view, self.run, self.id, shard)
+    }
+
     /// Whether the model would take budget that a slower one needs for the same items.
     fn is_ahead(&self) -> bool {
         let plan = &self.run.plan;
@@ -271,6 +285,7 @@ impl Placer<'_> {
             lead.is_some_and(|lead| share(id, other.cursor.index()) <= share(self.id, lead))
                 && model.price.is_some()
                 && other.has_fresh()
+                && !self.run.is_paused(id)
                 && self.view.limiter.free_at(self.run.routes[plan.lanes[id].target])
                     < self.view.now + LONGEST_HOLD_UP
                 && self.view.fleet.serves(self.run.callee(plan.lanes[id].target), self.view.now)

@@ -1,7 +1,7 @@
 //! One run: its stored facts, and its own machines.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -24,7 +24,7 @@ use crate::{
     RunId, Time,
     ledger::{Ledger, Payee},
     limiter::{Limiter, Route},
-    plan::{Plan, TargetId, UnitId},
+    plan::{LaneId, Plan, TargetId, UnitId},
     store::{ResultMeta, StoreError, StoredRun, Write, parse_document},
 };
 
@@ -46,6 +46,9 @@ pub struct Record {
     /// Names the request that last submitted it.
     #[serde(default)]
     pub submission: u64,
+    /// The names of the models that are held.
+    #[serde(default)]
+    pub paused: BTreeSet<String>,
     pub spec: Box<RawValue>,
 }
 
@@ -227,6 +230,10 @@ impl Run {
 
     pub fn is_active(&self) -> bool {
         !self.record.cancelled && !self.dormant && !self.is_finished()
+    }
+
+    pub fn is_paused(&self, lane: LaneId) -> bool {
+        self.record.paused.contains(&self.plan.model(self.plan.lanes[lane].target).name)
     }
 
     pub fn is_finished(&self) -> bool {

@@ -91,7 +91,8 @@ fn waiting_units(view: View, run: &Run) -> BTreeMap<TargetId, (u64, f64)> {
             *sum = (sum.0 + units, sum.1 + pace);
         }
     };
-    for (lane, planned) in run.queue.lanes.iter().zip(&run.plan.lanes) {
+    for id in run.plan.lanes.indices().filter(|id| !run.is_paused(*id)) {
+        let (lane, planned) = (&run.queue.lanes[id], &run.plan.lanes[id]);
         let is_served = view.fleet.serves(run.callee(planned.target), view.now);
         // Stored replies may yet finish them with no model.
         let is_due = lane.has_fresh() && (is_served || !lane.is_replaying());

@@ -7,13 +7,15 @@ use std::{
 
 use evalsweep_grid::{CellId, Digest, Status, text::suggestion};
 use evalsweep_proto::v1::{
-    CellStatus, GpuNode, Hindrance, ModelStatus, Overlap, RunState, RunStatus, Spending,
+    CellStatus, GpuNode, Hindrance, LimitStatus, ModelStatus, Overlap, RunState, RunStatus,
+    Spending,
 };
 
 use super::{
     CommandError, View,
     fleet::{Loadable, Reach},
     leases::{Holder, Phase},
+    placement,
     queue::UnitState,
     run::Run,
 };
@@ -196,6 +198,23 @@ impl<'a> View<'a> {
         nodes.collect()
     }
 
+    /// Those that any call has counted against.
+    pub fn limits(self) -> Vec<LimitStatus> {
+        let used = self.limiter.readings().filter(|gate| gate.tally.requests > 0);
+        let mut limits = Vec::from_iter(used.map(|gate| LimitStatus {
+            scope: gate.scope.to_owned(),
+            in_flight: gate.in_flight,
+            concurrency: gate.concurrency,
+            requests_per_minute: gate.requests_per_minute,
+            tokens_per_minute: gate.tokens_per_minute,
+            requests: gate.tally.requests,
+            tokens: gate.tally.tokens,
+            throttled: gate.tally.throttled,
+        }));
+        limits.sort_by(|a, b| a.scope.cmp(&b.scope));
+        limits
+    }
+
     pub fn expired_leases(self) -> u64 {
         self.leases.expired
     }
@@ -264,7 +283,8 @@ impl<'a> View<'a> {
         let working = run.is_active() && lane.remaining() > 0;
         let (hindrance, reason) =
             working.then(|| self.hindrance(run, id)).flatten().unwrap_or_default();
-        let rate = if working { lane.units_per_second(self.now) } else { 0.0 };
+        let rate =
+            if working && !run.is_paused(id) { lane.units_per_second(self.now) } else { 0.0 };
         let [ok, no_answer, too_long, errors] =
             Status::ALL.map(|it| lane.count(UnitState::Done(it)).into());
         ModelStatus {
@@ -306,9 +326,12 @@ impl<'a> View<'a> {
                 }
             }
         });
-        let is_asking = self.leases.load(Holder::Lane(run.id, id)).of(Phase::Asking) > 0;
+        let load = self.leases.load(Holder::Lane(run.id, id));
+        let is_asking = load.of(Phase::Asking) > 0;
         let wait = self.limiter.free_at(run.routes[own]) - self.now;
-        if unreached.is_some() {
+        if run.is_paused(id) {
+            Some((Hindrance::Paused, format!("{name} is paused; `evalsweep resume` releases it")))
+        } else if unreached.is_some() {
             unreached
         } else if is_parked && !run.batches.is_empty() {
             Some((Hindrance::Batch, format!("{name} is waiting for a provider batch")))
@@ -342,6 +365,11 @@ impl<'a> View<'a> {
             ))
         } else if is_asking && wait > 0.0 {
             Some((Hindrance::Limit, format!("{name} is waiting for its rate limit")))
+        } else if load.total() == 0 && placement::waits_for_others(self, run, id) {
+            Some((
+                Hindrance::Others,
+                format!("{name} is waiting for slower models, since the budget is short"),
+            ))
         } else {
             None
         }
@@ -371,6 +399,7 @@ fn cell_status(run: &Run, id: CellId) -> CellStatus {
         best: state.is_best,
         skipped: run.stopping.skipped(id).into(),
         looks: study.looks_to_allow(number),
+        planned: cell.dataset.items.saturating_mul(run.plan.spec.grid.seeds.len() as u64),
     }
 }
 

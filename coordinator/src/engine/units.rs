@@ -32,7 +32,13 @@ pub struct Finished {
 impl Engine {
     pub(super) fn dispatch(&mut self, now: Time) {
         let active = self.runs.values().filter(|run| run.is_active());
-        let lanes = active.flat_map(|run| run.queue.lanes.indices().map(|lane| (run.id, lane)));
+        let lanes = active.flat_map(|run| {
+            run.queue
+                .lanes
+                .indices()
+                .filter(|lane| !run.is_paused(*lane))
+                .map(|lane| (run.id, lane))
+        });
         let mut lanes: Vec<(RunId, LaneId)> = lanes.collect();
         while let Some(index) = placement::next_lane(self.view(now), &lanes) {
             let (id, lane) = lanes[index];

@@ -90,8 +90,12 @@ impl From<CommandError> for Status {
     fn from(error: CommandError) -> Self {
         match error {
             CommandError::NoSuchRun { .. } => Self::not_found(error.to_string()),
-            CommandError::Running(_) => Self::failed_precondition(error.to_string()),
-            CommandError::Spec(_) => Self::invalid_argument(error.to_string()),
+            CommandError::Running(_) | CommandError::NotRunning(_) => {
+                Self::failed_precondition(error.to_string())
+            }
+            CommandError::Spec(_) | CommandError::NoSuchModel { .. } => {
+                Self::invalid_argument(error.to_string())
+            }
             CommandError::NoPlan(error) => error.into(),
             CommandError::Store(error) => error.into(),
         }

@@ -1,14 +1,15 @@
 //! The service for clients.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use bytes::Bytes;
 use evalsweep_grid::{Digest, SCORING_VERSION, SPEC_FORMAT, format1};
 use evalsweep_proto::{
     MAX_CHUNK_BYTES, MAX_RUN_NAME_BYTES, MAX_SPEC_BYTES, PAGE_BYTES,
     v1::{
-        CallKeys, CallsPage, ChunkNames, Chunks, ExportPage, ImportRequest, Nothing, RunName,
-        RunStatus, StatusRequest, StatusResponse, SubmitRequest, UnitKeysPage, runs_server::Runs,
+        CallKeys, CallsPage, ChunkNames, Chunks, ExportPage, ImportRequest, Nothing, PauseRequest,
+        RunName, RunStatus, StatusRequest, StatusResponse, SubmitRequest, UnitKeysPage,
+        runs_server::Runs,
     },
 };
 use tokio::{sync::oneshot, time::Instant};
@@ -58,6 +59,7 @@ fn digests(names: &ChunkNames) -> Result<Vec<Digest>, Status> {
 impl Runs for Service {
     type ExportStream = Pages<ExportPage>;
     type ExportCallsStream = Pages<CallsPage>;
+    type GetCallsStream = Pages<CallsPage>;
     type FinishedUnitsStream = tokio_stream::Iter<std::vec::IntoIter<Result<UnitKeysPage, Status>>>;
 
     async fn missing_chunks(&self, request: Request<ChunkNames>) -> Answer<ChunkNames> {
@@ -143,6 +145,19 @@ impl Runs for Service {
         Ok(Response::new(export::calls(self.clone(), run, keys)))
     }
 
+    async fn get_calls(&self, request: Request<CallKeys>) -> Answer<Self::GetCallsStream> {
+        let CallKeys { run: name, keys } = request.into_inner();
+        let mut keys = Vec::from_iter(keys.as_chunks().0.iter().copied().map(Digest));
+        let stored = self.command(EvenInOutage, move |engine, now| {
+            let missing =
+                HashSet::<_>::from_iter(engine.view(now).missing_calls(&name, keys.clone())?);
+            keys.retain(|key| !missing.contains(key));
+            Ok((engine.view(now).plan_of(&name)?.0, keys))
+        });
+        let (run, keys) = stored.await?;
+        Ok(Response::new(export::calls(self.clone(), run, keys)))
+    }
+
     async fn missing_calls(&self, request: Request<CallKeys>) -> Answer<CallKeys> {
         let CallKeys { run, keys } = request.into_inner();
         let (name, keys) = (run.clone(), keys.as_chunks().0.iter().copied().map(Digest).collect());
@@ -179,6 +194,14 @@ impl Runs for Service {
         };
         let pages: Vec<_> = keys.chunks(PAGE_BYTES / size_of::<Digest>()).map(page).collect();
         Ok(Response::new(tokio_stream::iter(pages)))
+    }
+
+    async fn pause(&self, request: Request<PauseRequest>) -> Answer<RunStatus> {
+        let PauseRequest { run, models, resume } = request.into_inner();
+        let paused = self.command(EvenInOutage, move |engine, now| {
+            engine.pause(&run, &models, resume, now).and(engine.view(now).status(&run))
+        });
+        paused.await.map(Response::new)
     }
 
     async fn cancel(&self, request: Request<RunName>) -> Answer<RunStatus> {

@@ -38,10 +38,11 @@ function facts(value) {
   return element("dl", {}, ...known.flatMap(row));
 }
 
-/** A list, an object or a number that is written as JSON stays one. */
+/** A list, an object or a number that is written as JSON stays one, unless that would change `3.10` or a long number. */
 function parameterValue(typed) {
   try {
-    return JSON.parse(typed);
+    const numbers = typed.replace(/"(\\.|[^"\\])*"/g, "").match(/-?\d[\d.eE+-]*/g) ?? [];
+    return numbers.every((number) => String(Number(number)) === number) ? JSON.parse(typed) : typed;
   } catch {
     return typed;
   }
@@ -80,12 +81,16 @@ function investigation({ person, actions }, saved) {
   ];
   const reply = () => {
     needed(cited().length, "Tick the documents that are evidence, or skip.");
+    const filled = (name) => {
+      needed((typed.get(name) ?? "") !== "", `Fill in ${name}, or skip.`);
+      return [name, typed.get(name)];
+    };
     return JSON.stringify({
       retrieved_documents: cited(),
       bottleneck: needed(problem.value.trim(), "Describe the problem, or skip."),
       action: {
         function_name: needed(chosen(options), "Pick an action, or skip."),
-        parameters: Object.fromEntries([...typed].filter(([name, value]) => names().includes(name) && value !== "")),
+        parameters: Object.fromEntries(names().map(filled)),
       },
     });
   };

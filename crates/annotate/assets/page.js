@@ -5,12 +5,14 @@ import { $, showHistory } from "./reader.js";
 
 let done = [];
 let place = 0;
+let shown = {};
 let form;
 let isEdited = false;
 let isBusy = false;
 
 async function ask(path, body) {
-  const request = { method: body === undefined ? "GET" : "POST", body, headers: { "x-secret": location.hash.slice(1) } };
+  const headers = { "x-secret": location.hash.slice(1), "x-sheet": shown.id };
+  const request = { method: body === undefined ? "GET" : "POST", body, headers };
   const response = await fetch(path, request).catch(() => {
     throw new Error("`evalsweep annotate` is not running. What you saved is kept: start it again to go on.");
   });
@@ -41,7 +43,8 @@ function showProgress(progress) {
 }
 
 async function show(index) {
-  const { sheet, reply } = await ask(`sheets/${index}`);
+  shown = await ask(`sheets/${index}`);
+  const { sheet, reply } = shown;
   [place, isEdited] = [index, false];
   document.querySelector("main").hidden = false;
   showHistory(sheet.history, sheet.form.kind === "case");
@@ -64,6 +67,7 @@ async function save(reply) {
 }
 
 const mayLeave = () => !isEdited || confirm("Leave this sheet without saving?");
+const maySkip = () => !(isEdited || shown.reply) || confirm(`Skip this sheet, and erase ${isEdited ? "what you entered" : "its saved answer"}?`);
 const start = () =>
   attempt(async () => {
     showProgress(await ask("progress"));
@@ -74,7 +78,11 @@ $("form").addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(() => save(form.reply()));
 });
-$("skip").addEventListener("click", (event) => event.detail < 2 && attempt(() => save("")));
+$("skip").addEventListener("click", (event) => event.detail < 2 && maySkip() && attempt(() => save("")));
+// A key that is held down would save or skip one sheet after another.
+$("form").addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target.tagName !== "TEXTAREA") event.preventDefault();
+});
 $("previous").addEventListener("click", () => mayLeave() && attempt(() => show(place - 1)));
 $("next").addEventListener("click", () => mayLeave() && attempt(() => show(place + 1)));
 for (const part of ["form", "history"]) $(part).addEventListener("input", () => (isEdited = true));

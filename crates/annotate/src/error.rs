@@ -31,6 +31,10 @@ pub enum Error {
     NoSheet(usize),
     #[error("the answer is not one of the options")]
     NoOption,
-    #[error("cannot listen on port {port}: {cause}; choose another --port")]
-    Listen { port: u16, cause: io::Error },
+    #[error(
+        "`annotate` was started again with other items, so nothing was saved; copy your answer, and load the page again"
+    )]
+    OtherSheet,
+    #[error(transparent)]
+    Listen(#[from] evalsweep_loopback::ListenError),
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use evalsweep_grid::Hasher;
 use evalsweep_tasks::{Form, Sheet};
 use serde_json::{Map, Value, json};
 
@@ -77,13 +78,27 @@ impl Session {
     pub(crate) fn sheet(&mut self, index: usize) -> Result<Value> {
         let subject = self.subjects.get(index).ok_or(Error::NoSheet(index))?;
         let reply = self.answers.get(subject).map(|line| &line.reply);
-        Ok(json!({"sheet": self.exercise.sheet(index)?, "reply": reply}))
+        let sheet = self.exercise.sheet(index)?;
+        Ok(json!({"id": self.id(subject, &sheet), "sheet": sheet, "reply": reply}))
     }
 
-    /// An empty reply is a skip.
-    pub(crate) fn save(&mut self, index: usize, reply: &str) -> Result<Value> {
+    /// Names a sheet whatever its place, which another `--sample` changes.
+    fn id(&self, subject: &Subject, sheet: &Sheet) -> String {
+        Hasher::new("sheet")
+            .text(&self.title)
+            .json(subject)
+            .digest(sheet.stamp)
+            .finish()
+            .to_string()
+    }
+
+    /// An empty reply is a skip. `shown` is the id of the sheet that the person saw.
+    pub(crate) fn save(&mut self, index: usize, shown: Option<&str>, reply: &str) -> Result<Value> {
         let subject = self.subjects.get(index).ok_or(Error::NoSheet(index))?.clone();
         let (sheet, reply) = (self.exercise.sheet(index)?, reply.trim());
+        if shown.is_some_and(|id| id != self.id(&subject, &sheet)) {
+            return Err(Error::OtherSheet);
+        }
         if let Form::Choice { options } = &sheet.form
             && !reply.is_empty()
             && picked(reply).is_none_or(|index| index >= options.len())

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{ClientError, Result};
 
 /// The version of the files that only a client reads.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 const RUN: &str = "run.json";
 const LOCK: &str = ".lock";
@@ -87,8 +87,12 @@ impl Folder {
     }
 
     /// Where a local run's coordinator keeps dataset text.
-    pub fn data_dir(&self) -> PathBuf {
-        self.path.join(".data")
+    pub fn data_in(dir: &Path) -> PathBuf {
+        dir.join(".data")
+    }
+
+    pub fn holds_fleet_run(dir: &Path) -> Result<bool> {
+        Ok(read::<RunFile>(dir, RUN)?.is_some_and(|run| run.checkpoint == Some(Home::Fleet)))
     }
 
     pub fn run_name_in(dir: &Path) -> Result<Option<String>> {
@@ -209,7 +213,7 @@ pub(crate) fn read<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Option
 }
 
 /// `--fresh` sets a run aside as `NAME~1`, `NAME~2` and so on.
-fn stem(name: &str) -> &str {
+pub(crate) fn stem(name: &str) -> &str {
     name.rsplit_once('~')
         .filter(|(_, number)| number.parse::<u32>().is_ok())
         .map_or(name, |it| it.0)

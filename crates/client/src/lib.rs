@@ -2,6 +2,8 @@
 //!
 //! The client speaks only gRPC to a coordinator, whether that is in this process or on a fleet.
 
+mod beacon;
+mod chunks;
 mod error;
 mod folder;
 mod follow;
@@ -15,15 +17,18 @@ mod remote;
 mod replay;
 mod reuse;
 mod show;
+pub mod status;
 
+pub use beacon::Beacon;
+pub use chunks::Chunks;
 pub use error::{ClientError, Result};
 pub use folder::{Folder, Home};
 pub use follow::{Counts, Ending, follow};
 pub use generate::DatasetFolder;
 pub use judged::rulings;
-pub use output::{Download, StoredCall, download, read_calls};
+pub use output::{Download, StoredCall, download, preview, read_calls};
 pub use prepare::{Prepared, check_grid, needed_helpers, prepare};
 pub use remote::{Remote, Start};
 pub use replay::{Exchange, Replay};
 pub use reuse::ReplySource;
-pub use show::{Transcript, UnitFilter, show};
+pub use show::{Transcript, UnitFilter, show, stored_calls};

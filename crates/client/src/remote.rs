@@ -1,7 +1,7 @@
 //! One run on one coordinator. Every request is repeated until the coordinator answers.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -11,7 +11,7 @@ use std::{
 
 use backon::Retryable;
 use bytes::Bytes;
-use evalsweep_grid::{Digest, RunSpec, SPEC_FORMAT};
+use evalsweep_grid::{Digest, Reply, RunSpec, SPEC_FORMAT};
 use evalsweep_proto::{Link, MAX_SPEC_BYTES, RunsStub, backoff, describe, is_transient, v1};
 use tonic::{Code, Status};
 
@@ -97,6 +97,9 @@ impl Remote {
         let mut outage: Option<Instant> = None;
         let may_pass = |status: &Status| {
             if !is_transient(status) || describe(status).starts_with(UNTRUSTED) {
+                return false;
+            }
+            if self.patience.is_zero() {
                 return false;
             }
             let began = outage.get_or_insert_with(|| {
@@ -200,6 +203,36 @@ impl Remote {
     pub async fn cancel(&self) -> Result<v1::RunStatus> {
         let answer = self.retrying(|mut runs| async move { runs.cancel(self.name()).await });
         Ok(answer.await?.into_inner())
+    }
+
+    /// Holds or releases these models, or all if none is named.
+    pub async fn pause(&self, models: Vec<String>, resume: bool) -> Result<v1::RunStatus> {
+        let request = &v1::PauseRequest { run: self.run.clone(), models, resume };
+        let answer = self.retrying(|mut runs| async move { runs.pause(request.clone()).await });
+        Ok(answer.await?.into_inner())
+    }
+
+    /// The replies that the run has to these calls.
+    pub async fn replies(&self, keys: &[Digest]) -> Result<HashMap<Digest, Reply>> {
+        let request = &v1::CallKeys {
+            run: self.run.clone(),
+            keys: keys.iter().flat_map(|key| key.0).collect(),
+        };
+        let calls = self.retrying(|mut runs| async move {
+            let (mut pages, mut calls) =
+                (runs.get_calls(request.clone()).await?.into_inner(), Vec::new());
+            while let Some(page) = pages.message().await? {
+                calls.extend(page.calls);
+            }
+            Ok(calls)
+        });
+        let parse = |call: v1::StoredCall| {
+            let reply =
+                serde_json::from_slice(&call.reply_json).map_err(ClientError::damaged("a reply"));
+            let key = Digest::from_bytes(&call.key)?;
+            Some(reply.map(|reply| (key, reply)))
+        };
+        calls.await?.into_iter().filter_map(parse).collect()
     }
 
     pub async fn delete(&self) -> Result<()> {

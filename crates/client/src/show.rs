@@ -1,17 +1,17 @@
 //! One unit's exact prompts and replies. Prompts are not stored: they are built again from the
-//! dataset, and their hashes prove them to be the ones that were sent.
+//! item, and their hashes prove them to be the ones that were sent.
 
 use std::{
     collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{Cell, DatasetSource, Digest, Item, Model, Reply, labelled};
+use evalsweep_grid::{Cell, DatasetSource, Digest, Item, Model, Reply, RunSpec, labelled};
 use evalsweep_results::{PlannedCell, Row, SweptValue, read_rows, read_spec};
 use evalsweep_tasks::Task;
 
 use crate::{
-    ClientError, Exchange, Replay, Result, StoredCall,
+    Chunks, ClientError, Exchange, Replay, Result, StoredCall, chunks,
     ingest::{Source, item_digest},
     prepare::source_in,
     read_calls,
@@ -59,30 +59,66 @@ impl UnitFilter {
 /// The first unit that fits. `data` says where its dataset is now. Blocks.
 pub fn show(dir: &Path, filter: &UnitFilter, data: Option<PathBuf>) -> Result<Transcript> {
     let (row, other_matches) = find_row(dir, filter)?;
-    let mut transcript = Transcript {
-        row,
-        other_matches,
-        model: Model::default(),
-        exchanges: Vec::new(),
-        unexplained: Vec::new(),
-        problem: None,
-    };
-    let mut stored = stored_calls(dir, &transcript.row)?;
-    if let Err(problem) = replay(dir, data, &stored, &mut transcript) {
-        transcript.problem = Some(problem.to_string());
+    let stored = stored_calls(dir, &row)?;
+    let spec = read_spec(dir)?.unwrap_or_default();
+    let item = find_source(dir, &row.dataset, data).and_then(|source| read_item(&source, row.row));
+    Ok(Transcript { other_matches, ..Transcript::new(row, &spec, item, stored) })
+}
+
+impl Transcript {
+    /// From the item as the coordinator was sent it.
+    pub async fn from_chunks(
+        row: Row,
+        spec: &RunSpec,
+        chunks: &dyn Chunks,
+        stored: HashMap<Digest, Reply>,
+    ) -> Self {
+        let item =
+            async { chunks::item(chunks, &cell_of(spec, &row)?.dataset, row.row).await }.await;
+        Self::new(row, spec, item, stored)
     }
-    for exchange in &transcript.exchanges {
-        stored.remove(&exchange.key);
+
+    /// From the dataset that the folder's run read. Blocks.
+    pub fn from_dataset(
+        row: Row,
+        spec: &RunSpec,
+        dir: &Path,
+        stored: HashMap<Digest, Reply>,
+    ) -> Self {
+        let item =
+            find_source(dir, &row.dataset, None).and_then(|source| read_item(&source, row.row));
+        Self::new(row, spec, item, stored)
     }
-    let keys = transcript.row.calls.iter().filter_map(|key| Digest::from_hex(key));
-    let left = keys.filter_map(|key| Some(StoredCall { key, reply: stored.remove(&key)? }));
-    transcript.unexplained = left.collect();
-    if !transcript.unexplained.is_empty() {
-        // A prompt that has no stored reply is then not one that was sent.
-        transcript.exchanges.retain(|exchange| exchange.reply.is_some());
-        transcript.problem.get_or_insert("the dataset may have changed since the run".to_owned());
+
+    fn new(
+        row: Row,
+        spec: &RunSpec,
+        item: Result<(Item, u32)>,
+        mut stored: HashMap<Digest, Reply>,
+    ) -> Self {
+        let replayed = cell_of(spec, &row).and_then(|cell| {
+            let (item, copy) = item?;
+            let task = Task::new(&cell.dataset.task).map_err(ClientError::bad_input)?;
+            let unit = cell.unit(row.seed, copy);
+            let replay = Replay::new(unit, &stored);
+            futures::executor::block_on(task.run(&unit, &item, &replay));
+            Ok((cell.model.clone(), replay.into_exchanges()))
+        });
+        let mut problem = replayed.as_ref().err().map(ToString::to_string);
+        let (model, mut exchanges) = replayed.unwrap_or_default();
+        for exchange in &exchanges {
+            stored.remove(&exchange.key);
+        }
+        let left =
+            row.call_keys().filter_map(|key| Some(StoredCall { key, reply: stored.remove(&key)? }));
+        let unexplained = Vec::from_iter(left);
+        if !unexplained.is_empty() {
+            // A prompt that has no stored reply is then not one that was sent.
+            exchanges.retain(|exchange| exchange.reply.is_some());
+            problem.get_or_insert("the dataset may have changed since the run".to_owned());
+        }
+        Self { row, other_matches: 0, model, exchanges, unexplained, problem }
     }
-    Ok(transcript)
 }
 
 fn find_row(dir: &Path, filter: &UnitFilter) -> Result<(Row, u64)> {
@@ -115,9 +151,9 @@ fn find_row(dir: &Path, filter: &UnitFilter) -> Result<(Row, u64)> {
     })
 }
 
-fn stored_calls(dir: &Path, row: &Row) -> Result<HashMap<Digest, Reply>> {
-    let wanted: BTreeSet<Digest> =
-        row.calls.iter().filter_map(|key| Digest::from_hex(key)).collect();
+/// The row's replies in a folder's `calls.jsonl`.
+pub fn stored_calls(dir: &Path, row: &Row) -> Result<HashMap<Digest, Reply>> {
+    let wanted = BTreeSet::from_iter(row.call_keys());
     let mut stored = HashMap::new();
     // A merged folder has rows but no calls.
     for call in read_calls(dir).into_iter().flatten() {
@@ -129,25 +165,9 @@ fn stored_calls(dir: &Path, row: &Row) -> Result<HashMap<Digest, Reply>> {
     Ok(stored)
 }
 
-fn replay(
-    dir: &Path,
-    data: Option<PathBuf>,
-    stored: &HashMap<Digest, Reply>,
-    transcript: &mut Transcript,
-) -> Result<()> {
-    let row = &transcript.row;
-    let foreign = || ClientError::bad_input("this is not the folder that the unit's run wrote");
-    let spec = read_spec(dir)?.ok_or_else(foreign)?;
-    let is_it = |cell: &&Cell| PlannedCell::new(cell, &spec).name() == row.cell();
-    let cell = spec.cells.iter().find(is_it).ok_or_else(foreign)?;
-    let (item, copy) = read_item(&find_source(dir, &row.dataset, data)?, row.row)?;
-    let task = Task::new(&cell.dataset.task).map_err(ClientError::bad_input)?;
-    let unit = cell.unit(row.seed, copy);
-    let replay = Replay::new(unit, stored);
-    futures::executor::block_on(task.run(&unit, &item, &replay));
-    transcript.exchanges = replay.into_exchanges();
-    transcript.model = cell.model.clone();
-    Ok(())
+fn cell_of<'a>(spec: &'a RunSpec, row: &Row) -> Result<&'a Cell> {
+    let cell = spec.cells.iter().find(|cell| PlannedCell::new(cell, spec).name() == row.cell());
+    cell.ok_or_else(|| ClientError::bad_input("this is not the folder that the unit's run wrote"))
 }
 
 pub(crate) fn find_source(dir: &Path, name: &str, data: Option<PathBuf>) -> Result<Source> {

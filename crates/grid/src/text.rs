@@ -1,6 +1,7 @@
 //! Text as people really save it. Every reader of users' files decodes through here.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -60,4 +61,14 @@ pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> 
         Some(_) => format!("; choose from {}", known.join(", ")),
         None => String::new(),
     }
+}
+
+/// Keeps both ends of a text of over `limit` bytes: an answer is usually at one of them.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return Cow::Borrowed(text);
+    }
+    let (start, rest) = text.split_at(text.floor_char_boundary(limit / 2));
+    let (middle, end) = rest.split_at(rest.ceil_char_boundary(rest.len() - limit / 2));
+    Cow::Owned(format!("{start}\n[… {} characters left out …]\n{end}", middle.chars().count()))
 }

@@ -137,10 +137,11 @@ pub(super) fn location(dataset_dir: &Path, row: &Row) -> (PathBuf, String) {
     (dataset_dir.join(condition), format!("results_{}", file_name(&super::model_name(row))))
 }
 
-/// The stem that the analysis scripts know a model by: its name without its endpoint.
+/// The stem that the analysis scripts know a model by: its name without its endpoint or Bedrock's region.
 pub(super) fn stem_for_scripts(row: &Row) -> String {
     let name = super::model_name(row);
     let bare = name.split_once('/').map_or(&*name, |(_, bare)| bare);
+    let bare = bare.find(".anthropic.").map_or(bare, |region_end| &bare[region_end + 1..]);
     format!("results_{}", Vec::from_iter(bare.split(':').map(file_name)).join(":"))
 }
 

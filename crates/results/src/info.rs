@@ -21,6 +21,12 @@ pub struct RunInfo {
     pub models: Vec<ModelInfo>,
     pub planned: Vec<PlannedCell>,
     pub spending: Vec<Spending>,
+    /// The budget, if it kept units from running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped_by_budget_usd: Option<f64>,
+    /// The rest is on its way, so its absence is nothing to warn of.
+    #[serde(skip)]
+    pub is_under_way: bool,
 }
 
 impl RunInfo {

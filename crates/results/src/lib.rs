@@ -14,19 +14,22 @@ mod info;
 mod merge;
 mod names;
 mod parquet;
+mod question;
 mod row;
-
+mod selection;
 mod summary;
 mod tables;
 
 pub use agreement::{Agreement, agreement};
+pub use analysis::paired;
 pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, SweptValue, compare};
 pub use error::{Error, Result};
 pub use evalsweep_grid::{Label, Labels, Status, Step};
 pub use evalsweep_stats::{self as stats, Alternative, Estimate, stopping::Stop};
 pub use export::{Format, export};
 pub use folder::{
-    AtomicFile, CsvFile, FolderWriter, JsonLines, Record, RowSkimmer, parse, read_rows, read_spec,
+    AtomicFile, CsvFile, FolderWriter, JsonLines, Place, Record, RowIndex, RowSkimmer, parse,
+    read_rows, read_spec,
 };
 pub use info::{
     Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, Ruling, RunInfo, Spending, View,
@@ -34,14 +37,18 @@ pub use info::{
 pub use merge::{Source, merge};
 pub use names::{CellIndex, CellName, Names, axes};
 pub use parquet::{ColumnType, ParquetFile};
+pub use question::{Question, Questions};
 pub use row::Row;
+pub use selection::Selection;
 pub use summary::{
-    Breakdown, Cell, ContrastScores, FORMAT, Failure, LengthScore, PassAtK, RateTest, SeedScore,
-    Summary,
+    Breakdown, Cell, CellPair, ContrastScores, FORMAT, Failure, LengthScore, PassAtK, RateTest,
+    SeedScore, Summary, WarningGroup,
 };
 
 pub const RESULTS_JSONL: &str = "results.jsonl";
 pub const RESULTS_CSV: &str = "results.csv";
+/// What each item asks. The run writes it; merging carries it along.
+pub const QUESTIONS_JSONL: &str = "questions.jsonl";
 pub const SUMMARY_JSON: &str = "summary.json";
 pub const SUMMARY_CSV: &str = "summary.csv";
 pub const BREAKDOWN_CSV: &str = "breakdown.csv";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::{Status, Step};
+use evalsweep_grid::{Digest, Status, Step};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
@@ -114,6 +114,10 @@ impl Row {
     pub fn cell(&self) -> CellName<'_> {
         let Self { dataset, model, context_mode, sweep, .. } = self;
         CellName { dataset, model, context_mode, sweep }
+    }
+
+    pub fn call_keys(&self) -> impl Iterator<Item = Digest> {
+        self.calls.iter().filter_map(|key| Digest::from_hex(key))
     }
 
     /// What the row adds to its cell's score, or `None` if it is left out.

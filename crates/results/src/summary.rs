@@ -1,11 +1,14 @@
 //! The statistics of a run, as stored in `summary.json`. Scores and rates run from 0 to 1, and
 //! every interval is a 95% interval.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CellName, Estimate, Labels, PlannedCell, RunInfo, Status, Stop, tables::printable};
+use crate::{
+    CellName, Estimate, Labels, PlannedCell, RunInfo, Status, Stop, stats::PairedDifference,
+    tables::printable,
+};
 
 /// The version of the output folder's files.
 pub const FORMAT: u32 = 2;
@@ -19,6 +22,30 @@ pub struct Summary {
     pub cells: Vec<Cell>,
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// What several of the warnings have in common.
+    #[serde(default)]
+    pub warning_groups: Vec<WarningGroup>,
+    /// Paired differences, as many as were quick to make. They are not stored.
+    #[serde(skip)]
+    pub pairs: Vec<CellPair>,
+    /// The user chose the order of the cells, so nothing is to be sorted by score.
+    #[serde(skip)]
+    pub is_ordered: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct WarningGroup {
+    /// The cause, its total and its remedy.
+    pub text: String,
+    /// Places in [`Summary::warnings`].
+    pub warnings: Vec<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct CellPair {
+    /// Places in [`Summary::cells`].
+    pub cells: [usize; 2],
+    pub paired: PairedDifference,
 }
 
 impl Summary {
@@ -27,6 +54,35 @@ impl Summary {
         self.cells.iter().find(|it| {
             [&*it.dataset, &it.model, &it.context_mode] == [dataset, model, context_mode]
         })
+    }
+
+    /// Each kind of warning once, with the warnings that it stands for.
+    pub fn grouped_warnings(&self) -> Vec<(&str, Vec<&str>)> {
+        let grouped =
+            BTreeSet::from_iter(self.warning_groups.iter().flat_map(|group| &group.warnings));
+        let single = self.warnings.iter().enumerate().filter(|(place, _)| !grouped.contains(place));
+        let groups = self.warning_groups.iter().map(|WarningGroup { text, warnings }| {
+            (
+                text.as_str(),
+                warnings
+                    .iter()
+                    .filter_map(|place| Some(self.warnings.get(*place)?.as_str()))
+                    .collect(),
+            )
+        });
+        single.map(|(_, text)| (text.as_str(), Vec::new())).chain(groups).collect()
+    }
+
+    /// Adds a warning for each of the named cells, as one group.
+    pub fn warn_of_cells(&mut self, names: Vec<String>, problem: &str) {
+        let warnings = Vec::from_iter(self.warnings.len()..self.warnings.len() + names.len());
+        self.warnings.extend(names.iter().map(|name| printable(&format!("{name}: {problem}"))));
+        if names.len() > 1 {
+            self.warning_groups.push(WarningGroup {
+                text: format!("in {} cells, {problem}", names.len()),
+                warnings,
+            });
+        }
     }
 
     /// A warning, if writing the `next` plan's results in place of these would drop finished rows.
@@ -69,7 +125,9 @@ impl Summary {
     /// The cells of a dataset, best first; those without a score come last.
     pub fn leaderboard(&self, dataset: &str) -> Vec<&Cell> {
         let mut cells: Vec<_> = self.cells.iter().filter(|cell| cell.dataset == dataset).collect();
-        cells.sort_by_key(|cell| cell.rank.unwrap_or(u32::MAX));
+        if !self.is_ordered {
+            cells.sort_by_key(|cell| cell.rank.unwrap_or(u32::MAX));
+        }
         cells
     }
 }
@@ -229,5 +287,8 @@ pub struct Failure {
     pub status: Status,
     /// The `detail` of the first such row. Details that differ only in numbers are one cause.
     pub cause: String,
+    /// That row's place in its dataset.
+    #[serde(default)]
+    pub first_row: Option<u32>,
     pub count: u64,
 }

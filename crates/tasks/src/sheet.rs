@@ -103,6 +103,12 @@ impl Task {
         Ok(Sheet { stamp: stamp(item, &question), ..self.benchmark.sheet(item, &question)? })
     }
 
+    /// The question and its options, in the order that this seed shows them.
+    pub fn asked(&self, item: &Item, seed: u64) -> Result<(String, Vec<String>), TaskError> {
+        let question = self.benchmark.pose(item, seed)?.question;
+        Ok((question.asked(), question.options))
+    }
+
     /// The verdicts behind a score.
     pub fn rulings(&self, item: &Item, seed: u64, of: Graded) -> Result<Vec<Ruling>, TaskError> {
         let question = self.benchmark.pose(item, seed)?.question;

@@ -2,7 +2,7 @@
 //!
 //! Bars lie flat so that long names stay level and more models only make the figure taller.
 
-use super::frame::{self, Frame, RIGHT, SMALL, Swatch};
+use super::frame::{self, Frame, SMALL, Swatch, right};
 use super::model_rows::{self, ModelRows};
 use super::scale::PercentScale;
 use super::{Entry, ModelRow, Reference, Series, Value};
@@ -12,8 +12,12 @@ use crate::draw::palette::{self, Color, GRID, INK, MUTED};
 
 /// Bars get thinner until the rows fit in this height, which with the frame is a page's.
 const ROWS_HEIGHT: f64 = 470.0;
+const BARS_IN_AN_INCH: f64 = 3.0;
 const MOST_PANELS: usize = 5;
 const PANEL_GAP: f64 = 14.0;
+
+pub(super) const MODEL_LEFT_OUT: &str =
+    "In brackets: the model's units left out (too long, failed or not run).";
 
 pub struct BarChart {
     pub frame: Frame,
@@ -38,31 +42,48 @@ struct Layout<'a> {
 }
 
 impl BarChart {
+    /// In a wide and low figure, many bars stand up.
     pub fn draw(&self) -> Canvas {
-        let layout = self.layout();
-        let mut canvas = self.frame.open();
+        let is_low = |(width, height): (f64, f64)| {
+            width > height && self.entries().count() as f64 > BARS_IN_AN_INCH * height
+        };
+        match self.panels.is_empty() && self.frame.style.inches.is_some_and(is_low) {
+            true => self.frame.fit(|canvas| super::columns::draw(self, canvas)),
+            false => self.frame.fit(|canvas| self.draw_on(canvas)),
+        }
+    }
+
+    pub(super) fn draw_legend(&self, canvas: &mut Canvas) {
         let by_series = self.rows.iter().all(|row| row.color.is_none());
         let listed = if by_series { self.series.as_slice() } else { &[] };
-        frame::legend(&mut canvas, listed, Swatch::Bar, self.reference.as_ref());
+        frame::legend(canvas, listed, Swatch::Bar, self.reference.as_ref());
+    }
+
+    pub(super) fn scale(&self) -> PercentScale {
+        let uppers = self.entries().filter_map(|entry| entry.value).map(|value| value.upper());
+        PercentScale::covering(uppers.chain(self.reference.as_ref().map(|r| r.value)))
+    }
+
+    fn draw_on(&self, mut canvas: Canvas) -> Canvas {
+        let layout = self.layout(&canvas);
+        self.draw_legend(&mut canvas);
         for first in (0..self.panels.len().max(1)).step_by(layout.columns) {
             self.draw_block(&mut canvas, &layout, first);
         }
-        let middle = (layout.rows.right + RIGHT - layout.numbers_width) / 2.0;
+        let middle = (layout.rows.right + right(&canvas) - layout.numbers_width) / 2.0;
         frame::axis_title(&mut canvas, &self.axis, middle);
-        let remark = match layout.numbered {
-            true => frame::LEFT_OUT,
-            false => "In brackets: the row's units left out (too long, failed or not run).",
-        };
+        let remark = if layout.numbered { frame::LEFT_OUT } else { MODEL_LEFT_OUT };
         self.frame.close(canvas, self.entries().any(|entry| entry.left_out > 0).then_some(remark))
     }
 
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.rows.iter().flat_map(|row| &row.entries)
     }
 
-    fn layout(&self) -> Layout<'_> {
+    fn layout(&self, canvas: &Canvas) -> Layout<'_> {
         let bars = self.series.len().max(1) as f64;
         let thickness = (ROWS_HEIGHT / (self.rows.len() as f64 * (bars + 0.8))).clamp(2.6, 10.0);
+        let thickness = (thickness * canvas.stretch).clamp(1.8, 24.0);
         let columns = model_rows::columns_per_block(self.panels.len(), MOST_PANELS);
         let numbered = thickness >= SMALL.size + 0.5 && columns <= 2;
         let panels = self.rows.iter().flat_map(|row| row.entries.chunks(bars as usize));
@@ -70,10 +91,13 @@ impl BarChart {
             true => font::widest(self.entries().map(Entry::label), SMALL.size),
             false => font::widest(panels.filter_map(left_out_label), SMALL.size),
         };
-        let uppers = self.entries().filter_map(|entry| entry.value).map(|value| value.upper());
         Layout {
-            rows: ModelRows::new(&self.rows, thickness * bars + (thickness * 0.8).clamp(3.0, 7.0)),
-            scale: PercentScale::covering(uppers.chain(self.reference.as_ref().map(|r| r.value))),
+            rows: ModelRows::new(
+                &self.rows,
+                thickness * bars + (thickness * 0.8).clamp(3.0, 7.0),
+                canvas,
+            ),
+            scale: self.scale(),
             thickness,
             numbered,
             numbers_width: if numbers > 0.0 { numbers + 4.0 } else { 0.0 },
@@ -87,7 +111,7 @@ impl BarChart {
         let after = layout.numbers_width.max(7.0);
         let gap =
             (layout.numbers_width + if layout.numbered { PANEL_GAP } else { 5.0 }).max(PANEL_GAP);
-        let pitch = (RIGHT - after + gap - layout.rows.right) / layout.columns as f64;
+        let pitch = (right(canvas) - after + gap - layout.rows.right) / layout.columns as f64;
         let width = pitch - gap;
         let last = (first + layout.columns).min(self.panels.len().max(1));
         if let Some(titles) = self.panels.get(first..last) {
@@ -158,7 +182,7 @@ impl Layout<'_> {
     }
 }
 
-fn left_out_label(entries: &[Entry]) -> Option<String> {
+pub(super) fn left_out_label(entries: &[Entry]) -> Option<String> {
     let left_out: u64 = entries.iter().map(|entry| entry.left_out).sum();
     (left_out > 0).then(|| format!("({left_out})"))
 }

@@ -3,12 +3,17 @@
 use std::f64::consts::TAU;
 
 use super::{Reference, Series};
-use crate::draw::canvas::{Canvas, Point, Rect, Style, WIDTH};
+use crate::FigureStyle;
+use crate::draw::canvas::{Canvas, Point, Rect, Style};
 use crate::draw::font;
 use crate::draw::palette::{self, INK, MUTED};
 
 pub(super) const LEFT: f64 = 6.0;
-pub(super) const RIGHT: f64 = WIDTH - LEFT;
+/// The text of a paper's page: 6.5 inches.
+const USUAL_WIDTH: f64 = 468.0;
+const POINTS_PER_INCH: f64 = 72.0;
+/// How far a chart's usual height is squeezed or stretched to fit a size.
+const STRETCH: (f64, f64) = (0.25, 8.0);
 
 pub(super) const LABEL: Style = Style::new(7.0, INK);
 pub(super) const SMALL: Style = Style::new(6.5, MUTED);
@@ -21,15 +26,51 @@ pub struct Frame {
     pub title: String,
     /// Sentences for the foot of the figure.
     pub notes: Vec<String>,
+    pub style: FigureStyle,
+}
+
+pub(super) fn right(canvas: &Canvas) -> f64 {
+    canvas.width - LEFT
 }
 
 impl Frame {
-    /// A canvas that holds the title.
-    pub(super) fn open(&self) -> Canvas {
-        let mut canvas = Canvas::default();
+    /// Has `draw` go on from a canvas that holds the title, as often as it takes to fill the wanted size.
+    pub(super) fn fit(&self, draw: impl Fn(Canvas) -> Canvas) -> Canvas {
+        let attempt = |width, stretch| draw(self.open(width, stretch));
+        let Some((width, height)) =
+            self.style.inches.map(|(x, y)| (x * POINTS_PER_INCH, y * POINTS_PER_INCH))
+        else {
+            let mut canvas = attempt(USUAL_WIDTH, 1.0);
+            canvas.height = canvas.height.ceil();
+            return canvas;
+        };
+        // What does not fit is laid out larger, and printed smaller.
+        let zooms = (0..60)
+            .map(|step| 1.05_f64.powi(step))
+            .skip_while(|zoom| width * zoom < USUAL_WIDTH / 2.0);
+        let zoom =
+            zooms.clone().find(|zoom| attempt(width * zoom, STRETCH.0).height <= height * zoom);
+        let (zoom, (mut fits, mut overflows)) = (zoom.or(zooms.last()).unwrap_or(1.0), STRETCH);
+        for _ in 0..12 {
+            let middle = (fits + overflows) / 2.0;
+            *if attempt(width * zoom, middle).height <= height * zoom {
+                &mut fits
+            } else {
+                &mut overflows
+            } = middle;
+        }
+        let mut canvas = attempt(width * zoom, fits);
+        (canvas.height, canvas.scale) = (canvas.height.max(height * zoom), 1.0 / zoom);
+        canvas
+    }
+
+    fn open(&self, width: f64, stretch: f64) -> Canvas {
+        let mut canvas = Canvas::new(width, stretch);
         canvas.height = LEFT;
-        paragraph(&mut canvas, &self.title, TITLE, 3);
-        canvas.height += 4.0;
+        if !self.style.no_titles {
+            paragraph(&mut canvas, &self.title, TITLE, 3);
+            canvas.height += 4.0;
+        }
         canvas
     }
 
@@ -40,7 +81,7 @@ impl Frame {
         remarks: impl IntoIterator<Item = &'a str>,
     ) -> Canvas {
         let notes: Vec<&str> = self.notes.iter().map(String::as_str).chain(remarks).collect();
-        if !notes.is_empty() {
+        if !notes.is_empty() && !self.style.no_footnotes {
             canvas.height += 4.0;
             paragraph(&mut canvas, &notes.join(" "), SMALL, 12);
         }
@@ -49,8 +90,8 @@ impl Frame {
     }
 }
 
-fn paragraph(canvas: &mut Canvas, text: &str, style: Style, most_lines: usize) {
-    let lines = font::wrap(text, style.size, RIGHT - LEFT, most_lines);
+pub(super) fn paragraph(canvas: &mut Canvas, text: &str, style: Style, most_lines: usize) {
+    let lines = font::wrap(text, style.size, right(canvas) - LEFT, most_lines);
     let height = lines.len() as f64 * style.line_height();
     canvas.lines(&lines, (LEFT, canvas.height + height / 2.0), style);
     canvas.height += height;
@@ -58,7 +99,7 @@ fn paragraph(canvas: &mut Canvas, text: &str, style: Style, most_lines: usize) {
 
 /// Writes an axis's title under what is drawn, centred on `x`.
 pub(super) fn axis_title(canvas: &mut Canvas, title: &str, x: f64) {
-    let lines = font::wrap(title, LABEL.size, 2.0 * (RIGHT - x).min(x - LEFT), 2);
+    let lines = font::wrap(title, LABEL.size, 2.0 * (right(canvas) - x).min(x - LEFT), 2);
     let height = lines.len() as f64 * LABEL.line_height();
     canvas.lines(&lines, (x, canvas.height + height / 2.0), LABEL.centered());
     canvas.height += height;
@@ -80,9 +121,9 @@ pub(super) fn legend(
 ) {
     let mut x = LEFT;
     let mut place = |canvas: &mut Canvas, name: &str, key_width: f64| -> Point {
-        let name = font::wrap(name, LABEL.size, WIDTH / 2.0, 1).concat();
+        let name = font::wrap(name, LABEL.size, canvas.width / 2.0, 1).concat();
         let width = key_width + 3.0 + font::width(&name, LABEL.size);
-        if x + width > RIGHT {
+        if x + width > right(canvas) {
             x = LEFT;
             canvas.height += 10.0;
         }

@@ -1,6 +1,6 @@
 //! A table of models by columns, each cell shaded by its value.
 
-use super::frame::{Frame, LABEL, LEFT, LEFT_OUT, RIGHT, SMALL};
+use super::frame::{Frame, LABEL, LEFT, LEFT_OUT, SMALL, right};
 use super::model_rows::{self, ModelRows};
 use super::scale::PercentScale;
 use super::{Entry, ModelRow};
@@ -18,15 +18,22 @@ pub struct HeatMap {
 
 impl HeatMap {
     pub fn draw(&self) -> Canvas {
+        self.frame.fit(|canvas| self.draw_on(canvas))
+    }
+
+    fn draw_on(&self, mut canvas: Canvas) -> Canvas {
         let entries = || self.rows.iter().flat_map(|row| &row.entries);
         let scale = PercentScale::covering(entries().filter_map(|e| e.value).map(|v| v.mean));
-        let rows = ModelRows::new(&self.rows, if self.rows.len() > 15 { 13.0 } else { 18.0 });
+        let rows = ModelRows::new(
+            &self.rows,
+            canvas.stretch * if self.rows.len() > 15 { 13.0 } else { 18.0 },
+            &canvas,
+        );
         let narrowest = font::widest(entries().map(Entry::label), LABEL.size).max(30.0) + 6.0;
-        let most = ((RIGHT - rows.right) / narrowest) as usize;
+        let most = ((right(&canvas) - rows.right) / narrowest) as usize;
         let per_block = model_rows::columns_per_block(self.columns.len(), most);
-        let pitch = (RIGHT - rows.right) / per_block as f64;
+        let pitch = (right(&canvas) - rows.right) / per_block as f64;
 
-        let mut canvas = self.frame.open();
         for (block, titles) in self.columns.chunks(per_block).enumerate() {
             model_rows::column_titles(&mut canvas, titles, rows.right + 1.0, pitch, pitch - 2.0);
             let top = canvas.height;
@@ -49,7 +56,7 @@ impl HeatMap {
     fn draw_key(&self, canvas: &mut Canvas, scale: PercentScale) {
         const SHADES: u32 = 20;
         const KEY_WIDTH: f64 = 120.0;
-        let (left, top) = (RIGHT - KEY_WIDTH - 7.0, canvas.height);
+        let (left, top) = (right(canvas) - KEY_WIDTH - 7.0, canvas.height);
         let title = font::wrap(&self.key, LABEL.size, left - LEFT - 6.0, 1);
         canvas.lines(&title, (left - 6.0, top + 3.0), LABEL.right_aligned());
         // Each shade runs to the key's end, under the next, so that no seams show between them.

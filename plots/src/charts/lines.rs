@@ -1,6 +1,6 @@
 //! Small line charts on shared axes, so that no lines hide others.
 
-use super::frame::{self, Frame, LABEL, LEFT, RIGHT, Swatch};
+use super::frame::{self, Frame, LABEL, LEFT, Swatch, right};
 use super::model_rows::{column_titles, columns_per_block};
 use super::plane::{PLANE_LEFT, Plane, TICKS_HEIGHT};
 use super::scale::{NumberScale, PercentScale};
@@ -33,17 +33,23 @@ pub struct Line {
 
 impl LinePanels {
     pub fn draw(&self) -> Canvas {
+        self.frame.fit(|canvas| self.draw_on(canvas))
+    }
+
+    fn draw_on(&self, mut canvas: Canvas) -> Canvas {
+        let right = right(&canvas);
         let points = || self.panels.iter().flat_map(|p| &p.lines).flat_map(|line| &line.points);
         let reference = self.reference.as_ref();
         let y =
             PercentScale::covering(points().map(|p| p.1.upper()).chain(reference.map(|r| r.value)));
-        let columns =
-            columns_per_block(self.panels.len(), if self.panels.len() > 12 { 5 } else { 3 });
-        let pitch = (RIGHT - 4.0 + PANEL_GAP - PLANE_LEFT) / columns as f64;
+        let columns = columns_per_block(
+            self.panels.len(),
+            (canvas.width / if self.panels.len() > 12 { 90.0 } else { 150.0 }) as usize,
+        );
+        let pitch = (right - 4.0 + PANEL_GAP - PLANE_LEFT) / columns as f64;
         let width = pitch - PANEL_GAP;
-        let height = (width * 0.7).min(170.0);
+        let height = (width * 0.7).min(170.0) * canvas.stretch;
 
-        let mut canvas = self.frame.open();
         frame::legend(&mut canvas, &self.series, Swatch::Marker, reference);
         let top = canvas.height;
         for panels in self.panels.chunks(columns) {
@@ -58,7 +64,7 @@ impl LinePanels {
             canvas.height += height + TICKS_HEIGHT + 3.0;
         }
         canvas.text(&self.y_axis, (LEFT + 4.0, (top + canvas.height) / 2.0), LABEL.upright());
-        frame::axis_title(&mut canvas, &self.x_axis, (PLANE_LEFT + RIGHT) / 2.0);
+        frame::axis_title(&mut canvas, &self.x_axis, (PLANE_LEFT + right) / 2.0);
         self.frame.close(canvas, None)
     }
 }

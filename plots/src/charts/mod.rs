@@ -1,6 +1,7 @@
 //! The kinds of chart. Each takes plain labels and numbers, and lays itself out on a canvas.
 
 pub mod bars;
+mod columns;
 pub mod frame;
 pub mod heat_map;
 pub mod lines;
@@ -44,7 +45,6 @@ impl Entry {
 #[derive(Clone, Debug)]
 pub struct ModelRow {
     pub name: String,
-    /// Rows of one family are next to each other.
     pub family: String,
     /// Replaces the colour of the series.
     pub color: Option<Color>,

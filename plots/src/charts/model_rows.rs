@@ -1,7 +1,9 @@
 //! The column of model names, under family headings, that bar charts and heat maps share.
 
+use std::collections::BTreeSet;
+
 use super::ModelRow;
-use super::frame::{LABEL, LEFT, RIGHT, SMALL};
+use super::frame::{LABEL, LEFT, SMALL, right};
 use crate::draw::canvas::{Canvas, Rect, Style};
 use crate::draw::font;
 use crate::draw::palette::{GRID, INK, WASH};
@@ -30,12 +32,14 @@ struct Line<'a> {
 
 impl<'a> ModelRows<'a> {
     /// Gives each row `least_height`, or what its name needs.
-    pub fn new(rows: &'a [ModelRow], least_height: f64) -> Self {
+    pub fn new(rows: &'a [ModelRow], least_height: f64, canvas: &Canvas) -> Self {
         let families: Vec<_> = rows.chunk_by(|a, b| a.family == b.family).collect();
         // Headings help only where they gather some models and part them from others.
-        let headed = families.len() > 1 && families.len() < rows.len();
+        let distinct = BTreeSet::from_iter(rows.iter().map(|row| &row.family)).len();
+        let headed =
+            families.len() > 1 && families.len() < rows.len() && families.len() == distinct;
         let style = if rows.len() > 24 { SMALL_NAME } else { LABEL };
-        let name_width = name_width(rows, style);
+        let name_width = name_width(rows, style).min(0.4 * canvas.width);
         let mut lines = Vec::new();
         let mut top = 0.0;
         for (index, row) in families.into_iter().flat_map(|family| family.iter().enumerate()) {
@@ -56,8 +60,11 @@ impl<'a> ModelRows<'a> {
     pub fn draw_stripes(&self, canvas: &mut Canvas, top: f64) {
         if self.lines.iter().any(|line| line.name.len() > 1) {
             for line in self.lines.iter().step_by(2) {
-                let stripe =
-                    Rect::new((LEFT - 2.0, top + line.top), RIGHT - LEFT + 4.0, line.height);
+                let stripe = Rect::new(
+                    (LEFT - 2.0, top + line.top),
+                    right(canvas) - LEFT + 4.0,
+                    line.height,
+                );
                 canvas.rect(stripe, WASH);
             }
         }
@@ -72,7 +79,7 @@ impl<'a> ModelRows<'a> {
                 let y = top + line.top - HEADING_HEIGHT / 2.0 + 0.5;
                 canvas.text(heading, (LEFT, y), SMALL);
                 let after = LEFT + font::width(heading, SMALL.size) + 3.0;
-                canvas.line([(after, y), (RIGHT, y)], 0.5, GRID);
+                canvas.line([(after, y), (right(canvas), y)], 0.5, GRID);
             }
             canvas.lines(&line.name, (x, top + line.top + line.height / 2.0), self.style);
         }

@@ -1,6 +1,6 @@
 //! Values against a cost, with the frontier of points that nothing cheaper beats.
 
-use super::frame::{self, Frame, LABEL, LEFT, RIGHT, SMALL, Swatch};
+use super::frame::{self, Frame, LABEL, LEFT, SMALL, Swatch, right};
 use super::plane::{PLANE_LEFT, Plane, TICKS_HEIGHT};
 use super::scale::{NumberScale, PercentScale};
 use super::{Reference, Series, Value};
@@ -9,6 +9,8 @@ use crate::draw::font;
 use crate::draw::palette::{self, INK, NEUTRAL};
 
 const RADIUS: f64 = 2.4;
+/// How far a label may pass the plane's right edge.
+const OVERHANG: f64 = 8.0;
 const TAG: Style = Style::new(6.0, INK).centered();
 
 /// With more points than this, intervals would hide them.
@@ -35,13 +37,20 @@ pub struct Dot {
 
 impl Scatter {
     pub fn draw(&self) -> Canvas {
-        let mut canvas = self.frame.open();
+        self.frame.fit(|canvas| self.draw_on(canvas))
+    }
+
+    fn draw_on(&self, mut canvas: Canvas) -> Canvas {
         frame::legend(&mut canvas, &self.series, Swatch::Marker, self.reference.as_ref());
         let crowded = self.is_crowded();
         let uppers = self.dots.iter().map(|dot| dot.y.upper());
-        let height = if crowded { 330.0 } else { 210.0 };
+        let height = (canvas.stretch * if crowded { 330.0 } else { 210.0 }).max(100.0);
         let plane = Plane {
-            area: Rect::new((PLANE_LEFT, canvas.height + 3.0), RIGHT - 8.0 - PLANE_LEFT, height),
+            area: Rect::new(
+                (PLANE_LEFT, canvas.height + 3.0),
+                right(&canvas) - OVERHANG - PLANE_LEFT,
+                height,
+            ),
             x: NumberScale::logarithmic(self.dots.iter().map(|dot| dot.x)),
             y: PercentScale::covering(uppers.chain(self.reference.as_ref().map(|r| r.value))),
         };
@@ -63,16 +72,21 @@ impl Scatter {
         self.frame.close(canvas, remarks.into_iter().flatten())
     }
 
-    /// The steps that join the dots that score higher than all cheaper ones.
-    fn frontier(&self, plane: &Plane) -> Vec<Point> {
+    /// The dots that score higher than all cheaper ones, cheapest first.
+    fn best(&self) -> Vec<&Dot> {
         let mut dots: Vec<&Dot> = self.dots.iter().collect();
         dots.sort_by(|a, b| a.x.total_cmp(&b.x).then(b.y.mean.total_cmp(&a.y.mean)));
         dots.dedup_by(|next, best| next.y.mean <= best.y.mean);
+        dots
+    }
+
+    /// The steps that join them.
+    fn frontier(&self, plane: &Plane) -> Vec<Point> {
         let step = |pair: &[&Dot]| {
             let (from, to) = (pair[0], pair[1]);
             [(from.x, from.y.mean), (to.x, from.y.mean), (to.x, to.y.mean)]
         };
-        dots.windows(2).flat_map(step).map(|(x, y)| plane.at(x, y)).collect()
+        self.best().windows(2).flat_map(step).map(|(x, y)| plane.at(x, y)).collect()
     }
 
     fn is_crowded(&self) -> bool {
@@ -106,12 +120,28 @@ impl Scatter {
         }
     }
 
-    /// Names the dots if all names fit, else numbers them. Returns how many got neither.
+    /// Names the dots if all names fit, else only the frontier's, and numbers the rest. Returns how
+    /// many got neither.
     fn draw_labels(&self, canvas: &mut Canvas, plane: &Plane) -> usize {
-        let name = |dot: &Dot| self.models.get(dot.model).cloned().unwrap_or_default();
-        let mut labels = self.place_labels(plane, name);
+        let model = |dot: &Dot| self.models.get(dot.model).cloned().unwrap_or_default();
+        let number = |dot: &Dot| (dot.model + 1).to_string();
+        let mut labels = self.place_labels(plane, |dot| vec![model(dot)]);
         if labels.len() < self.dots.len() {
-            labels = self.place_labels(plane, |dot| (dot.model + 1).to_string());
+            let best = self.best();
+            let is_best = |dot: &Dot| best.iter().any(|it| std::ptr::eq(*it, dot));
+            labels = self.place_labels(plane, |dot| {
+                is_best(dot).then(|| model(dot)).into_iter().chain([number(dot)]).collect()
+            });
+            let in_full = |dot: &&Dot| match self.series.iter().find(|it| it.look == dot.look) {
+                Some(mode) if self.series.len() > 1 => format!("{} ({})", model(dot), mode.name),
+                _ => model(dot),
+            };
+            let frontier = format!(
+                "The frontier, cheapest first: {}.",
+                Vec::from_iter(best.iter().map(in_full)).join(", ")
+            );
+            canvas.height += 4.0;
+            frame::paragraph(canvas, &frontier, Style::new(SMALL.size, INK), 12);
             self.draw_key(canvas);
         }
         for (text, area) in &labels {
@@ -120,22 +150,29 @@ impl Scatter {
         self.dots.len() - labels.len()
     }
 
-    /// Finds a free spot beside each dot that has one, the highest dots first.
-    fn place_labels(&self, plane: &Plane, label: impl Fn(&Dot) -> String) -> Vec<(String, Rect)> {
+    /// Gives each dot the first of its `texts` that has a free spot beside it. The frontier
+    /// chooses first, and then the highest.
+    fn place_labels(
+        &self,
+        plane: &Plane,
+        texts: impl Fn(&Dot) -> Vec<String>,
+    ) -> Vec<(String, Rect)> {
         let mut taken = self.obstacles(plane);
-        let bounds = Rect { top: plane.area.top - 4.0, right: RIGHT, ..plane.area };
-        let mut dots: Vec<&Dot> = self.dots.iter().collect();
+        let bounds =
+            Rect { top: plane.area.top - 4.0, right: plane.area.right + OVERHANG, ..plane.area };
+        let (mut dots, best) = (Vec::from_iter(&self.dots), self.best());
         dots.sort_by(|a, b| b.y.mean.total_cmp(&a.y.mean));
+        dots.sort_by_key(|dot| !best.iter().any(|it| std::ptr::eq(*it, *dot)));
         let mut labels = Vec::new();
         for dot in dots {
-            let text = label(dot);
             let free =
                 |spot: &Rect| bounds.contains(spot) && !taken.iter().any(|t| t.overlaps(spot));
-            let width = font::width(&text, TAG.size) + 1.0;
-            if let Some(spot) = spots_beside(plane.at(dot.x, dot.y.mean), width).find(free) {
-                taken.push(spot);
-                labels.push((text, spot));
-            }
+            let placed = texts(dot).into_iter().find_map(|text| {
+                let width = font::width(&text, TAG.size) + 1.0;
+                Some((text, spots_beside(plane.at(dot.x, dot.y.mean), width).find(free)?))
+            });
+            taken.extend(placed.as_ref().map(|(_, spot)| *spot));
+            labels.extend(placed);
         }
         labels
     }
@@ -144,8 +181,8 @@ impl Scatter {
     fn draw_key(&self, canvas: &mut Canvas) {
         let indent = font::width(&self.models.len().to_string(), SMALL.size);
         let needed = font::widest(&self.models, SMALL.size) + indent + 12.0;
-        let columns = (((RIGHT - LEFT) / needed) as usize).clamp(2, 5);
-        let pitch = (RIGHT - LEFT) / columns as f64;
+        let columns = (((right(canvas) - LEFT) / needed) as usize).clamp(2, 8);
+        let pitch = (right(canvas) - LEFT) / columns as f64;
         let per_column = self.models.len().div_ceil(columns).max(1);
         let top = canvas.height + 5.0;
         for (column, models) in self.models.chunks(per_column).enumerate() {

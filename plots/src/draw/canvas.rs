@@ -12,9 +12,6 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::font;
 use super::palette::{self, Color};
 
-/// Every figure is as wide as the text of a paper's page: 6.5 inches.
-pub const WIDTH: f64 = 468.0;
-
 /// plotters draws on whole coordinates, so a point is cut into this many.
 const STEPS: f64 = 10.0;
 
@@ -64,18 +61,25 @@ impl Rect {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Turn {
+    Level,
+    Upright,
+    Slanted,
+}
+
 /// How a line of text is set. Its position is always the middle of its height.
 #[derive(Clone, Copy)]
 pub struct Style {
     pub size: f64,
     color: Color,
     anchor: HPos,
-    upright: bool,
+    turn: Turn,
 }
 
 impl Style {
     pub const fn new(size: f64, color: Color) -> Self {
-        Self { size, color, anchor: HPos::Left, upright: false }
+        Self { size, color, anchor: HPos::Left, turn: Turn::Level }
     }
 
     pub const fn centered(self) -> Self {
@@ -88,7 +92,12 @@ impl Style {
 
     /// Centred, and read from the bottom up.
     pub const fn upright(self) -> Self {
-        Self { upright: true, ..self.centered() }
+        Self { turn: Turn::Upright, ..self.centered() }
+    }
+
+    /// Rises at 45 degrees, and ends at its position.
+    pub const fn slanted(self) -> Self {
+        Self { turn: Turn::Slanted, ..self.right_aligned() }
     }
 
     pub fn line_height(&self) -> f64 {
@@ -103,14 +112,22 @@ enum Shape {
     Text(String, Point, Style),
 }
 
-#[derive(Default)]
 pub struct Canvas {
     shapes: Vec<Shape>,
+    pub width: f64,
+    /// What a chart multiplies its usual height by.
+    pub stretch: f64,
+    /// Below 1 for a figure that is laid out larger than it is printed.
+    pub scale: f64,
     /// The height used so far: the next part of the figure starts here.
     pub height: f64,
 }
 
 impl Canvas {
+    pub fn new(width: f64, stretch: f64) -> Self {
+        Self { shapes: Vec::new(), width, stretch, scale: 1.0, height: 0.0 }
+    }
+
     pub fn rect(&mut self, rect: Rect, color: Color) {
         self.shapes.push(Shape::Rect(rect, color));
     }
@@ -150,8 +167,7 @@ impl Canvas {
     }
 
     pub fn to_svg(&self) -> Result<String, DrawError> {
-        let height = self.height.ceil();
-        let size = ((WIDTH * STEPS) as u32, (height * STEPS) as u32);
+        let size = ((self.width * STEPS).round() as u32, (self.height * STEPS).round() as u32);
         let mut svg = String::new();
         {
             let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
@@ -161,7 +177,10 @@ impl Canvas {
         }
         // The view box stays in steps; the outer size is given as it is to be printed.
         let in_steps = format!(r#"width="{}" height="{}""#, size.0, size.1);
-        Ok(svg.replacen(&in_steps, &format!(r#"width="{WIDTH}pt" height="{height}pt""#), 1))
+        let [width, height] = [self.width, self.height].map(|it| (it * self.scale).round());
+        let svg = svg.replacen(&in_steps, &format!(r#"width="{width}pt" height="{height}pt""#), 1);
+        // plotters turns text only by right angles. Text itself can hold no bare quote.
+        Ok(svg.replace(r#"transform="rotate(90,"#, r#"transform="rotate(-45,"#))
     }
 }
 
@@ -183,8 +202,11 @@ impl Shape {
                 area.draw(&PathElement::new(path(points), stroke))
             }
             Self::Text(text, at, style) => {
-                let turn =
-                    if style.upright { FontTransform::Rotate270 } else { FontTransform::None };
+                let turn = match style.turn {
+                    Turn::Level => FontTransform::None,
+                    Turn::Upright => FontTransform::Rotate270,
+                    Turn::Slanted => FontTransform::Rotate90,
+                };
                 let size = style.size * STEPS * PLOTTERS_FONT_SCALE;
                 let font = (font::FAMILY, size).into_font().transform(turn);
                 let set = font.color(&style.color).pos(Pos::new(style.anchor, VPos::Center));

@@ -4,8 +4,9 @@ mod family;
 mod table;
 mod trends;
 
-use evalsweep_results::{Cell, DatasetInfo, Rate, Summary};
+use evalsweep_results::{Cell, DatasetInfo, Rate, Spending, Summary};
 
+use crate::FigureStyle;
 use crate::charts::bars::BarChart;
 use crate::charts::heat_map::HeatMap;
 use crate::charts::lines::{Line, LinePanels, Panel};
@@ -38,8 +39,8 @@ impl Figure {
     }
 }
 
-pub fn of_dataset(summary: &Summary, dataset: &DatasetInfo) -> Vec<Figure> {
-    let table = Table::new(summary, dataset);
+pub fn of_dataset(summary: &Summary, dataset: &DatasetInfo, style: FigureStyle) -> Vec<Figure> {
+    let table = Table::new(summary, dataset, style);
     let mut figures = vec![score(&table), contrast(&table), stages(&table)];
     figures.extend(dataset.view.rates.iter().map(|wanted| rate(&table, wanted)));
     figures.extend([heat_map(&table), cost(&table), length(&table)]);
@@ -136,7 +137,8 @@ fn cost(table: &Table) -> Option<Figure> {
         for (cell, mode) in model.cells.iter().zip(&table.modes) {
             let Some(cell) = cell else { continue };
             let Some(y) = cell.estimate().and_then(table::value) else { continue };
-            let x = cell.cost_usd.unwrap_or(0.0) / cell.scored as f64 * 1000.0;
+            let x =
+                cell.full_cost_usd.or(cell.cost_usd).unwrap_or(0.0) / cell.scored as f64 * 1000.0;
             if x.is_normal() && x > 0.0 {
                 dots.push(Dot { model: models.len(), look: mode.look, x, y });
             } else {
@@ -156,9 +158,21 @@ fn cost(table: &Table) -> Option<Figure> {
     if unpriced > 0 {
         frame.notes.push(format!("Cells not shown, being free or of unknown price: {unpriced}."));
     }
+    // Rows of format 1 do not say what their helpers cost.
+    let is_paid_helper = |it: &Spending| {
+        ![Spending::TESTED, Spending::REUSED].contains(&&*it.role) && it.cost_usd > Some(0.0)
+    };
+    let lacks_helpers = table.summary.info.spending.iter().any(is_paid_helper)
+        && table
+            .summary
+            .cells
+            .iter()
+            .all(|cell| cell.full_cost_usd.is_none_or(|full| Some(full) == cell.cost_usd));
+    let counted =
+        if lacks_helpers { "without helpers" } else { "with helpers and shared calls in full" };
     let chart = Scatter {
         frame,
-        x_axis: "USD per 1,000 scored units, without judge and summarizer (log scale)".to_owned(),
+        x_axis: format!("USD per 1,000 scored units, {counted} (log scale)"),
         y_axis: SCORE_AXIS.to_owned(),
         series: legend_of(table, |look| dots.iter().any(|dot| dot.look == look)),
         models,

@@ -6,15 +6,17 @@ use evalsweep_results::{Cell, DatasetInfo, Estimate, ModelInfo, Stop, Summary};
 use indexmap::{IndexMap, IndexSet};
 
 use super::family;
+use crate::FigureStyle;
 use crate::charts::frame::Frame;
 use crate::charts::{Entry, ModelRow, Reference, Series, Value};
 use crate::draw::palette;
 
 pub struct Table<'a> {
-    summary: &'a Summary,
+    pub summary: &'a Summary,
+    style: FigureStyle,
     pub dataset: &'a DatasetInfo,
     pub modes: Vec<Series>,
-    /// By family, the best first, with the baselines last.
+    /// By family, the best first, with the baselines last, unless the user chose an order.
     pub models: Vec<Model<'a>>,
 }
 
@@ -26,7 +28,7 @@ pub struct Model<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn new(summary: &'a Summary, dataset: &'a DatasetInfo) -> Self {
+    pub fn new(summary: &'a Summary, dataset: &'a DatasetInfo, style: FigureStyle) -> Self {
         let cells = || summary.cells.iter().filter(|cell| cell.dataset == dataset.name);
         // Looks are counted over the whole run, so that a mode keeps its colour across datasets.
         let modes: Vec<Series> =
@@ -36,7 +38,7 @@ impl<'a> Table<'a> {
                 .filter(|(_, mode)| cells().any(|cell| cell.context_mode == *mode))
                 .map(|(look, mode)| Series { name: mode.to_owned(), look })
                 .collect();
-        let mut table = Self { summary, dataset, modes, models: Vec::new() };
+        let mut table = Self { summary, style, dataset, modes, models: Vec::new() };
         let mut rows = IndexMap::new();
         for cell in cells() {
             let row = rows.entry((&cell.model, &cell.sweep)).or_insert_with(|| {
@@ -49,7 +51,9 @@ impl<'a> Table<'a> {
             }
         }
         table.models = rows.into_values().collect();
-        sort_by_family(&mut table.models);
+        if !summary.is_ordered {
+            sort_by_family(&mut table.models);
+        }
         table
     }
 
@@ -94,12 +98,14 @@ impl<'a> Table<'a> {
     /// With one mode, colour is free to show the family instead.
     pub fn colored_by_family(&self, mut rows: Vec<ModelRow>) -> Vec<ModelRow> {
         if self.modes.len() == 1 {
-            for (index, rows) in rows.chunk_by_mut(|a, b| a.family == b.family).enumerate() {
-                for row in rows {
-                    let baseline = row.family == family::BASELINES;
-                    row.color =
-                        Some(if baseline { palette::NEUTRAL } else { palette::series(index) });
-                }
+            let mut families = IndexSet::new();
+            for row in &mut rows {
+                let (index, _) = families.insert_full(row.family.clone());
+                row.color = Some(if row.family == family::BASELINES {
+                    palette::NEUTRAL
+                } else {
+                    palette::series(index)
+                });
             }
         }
         rows
@@ -120,7 +126,7 @@ impl<'a> Table<'a> {
         let stopped = stopped.map(|counts| {
             format!("Cells that stopped early: {counts}. Intervals are for new items like these.")
         });
-        Frame { title, notes: notes.map(str::to_owned).chain(stopped).collect() }
+        Frame { title, notes: notes.map(str::to_owned).chain(stopped).collect(), style: self.style }
     }
 
     pub fn chance(&self) -> Option<Reference> {

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use evalsweep_results::{BREAKDOWN_CSV, Cell, RESULTS_JSONL, RowSkimmer, SUMMARY_JSON, Summary};
+use evalsweep_results::{
+    BREAKDOWN_CSV, Cell, CellPair, Estimate, Questions, RESULTS_JSONL, RowSkimmer, SUMMARY_JSON,
+    Summary,
+};
 use serde::Serialize;
 
 use super::Illustration;
@@ -11,14 +14,16 @@ use super::embed::{self, Json, Omissions};
 use super::sample::Sample;
 use crate::PlotError;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 const ITEMS_ROOM: usize = 9_000_000;
-const FIGURES_ROOM: usize = 4_000_000;
+const FIGURES_ROOM: usize = 3_500_000;
+const PAIRS_ROOM: usize = 500_000;
 const CELLS_ROOM: usize = 3_000_000;
 const BREAKDOWNS_ROOM: usize = 2_000_000;
 /// For each of the name, grid, datasets, models, spending and warnings.
 const SETTINGS_ROOM: usize = 250_000;
+const WARNINGS_IN_A_GROUP: usize = 100;
 
 #[derive(Serialize)]
 struct Data {
@@ -32,7 +37,9 @@ struct Data {
     cells: Vec<Json>,
     breakdowns: Vec<Json>,
     figures: Vec<Json>,
+    pairs: Vec<Json>,
     items: Vec<Json>,
+    is_ordered: bool,
     omissions: Omissions,
 }
 
@@ -56,16 +63,65 @@ struct TagScores<'a> {
 /// A cell's id, its units, their mean, and the ends of the interval.
 type ShortScore = (usize, u64, f32, f32, f32);
 
-pub fn collect(dir: &Path, summary: &Summary, figures: &[Illustration]) -> Result<Json, PlotError> {
-    let mut sample = Sample::new(summary, ITEMS_ROOM);
+#[derive(Serialize)]
+struct Warning<'a> {
+    text: &'a str,
+    /// How many warnings it stands for, and the first of them.
+    count: usize,
+    lines: Vec<&'a str>,
+}
+
+/// Without `dir` the data has no items.
+pub fn collect(
+    dir: Option<&Path>,
+    summary: &Summary,
+    figures: &[Illustration],
+) -> Result<Json, PlotError> {
+    let mut omissions = Omissions::default();
+    let items = dir.map(|dir| items(dir, summary, &mut omissions)).transpose()?.unwrap_or_default();
+    let (info, room) = (&summary.info, SETTINGS_ROOM);
+    let warnings = summary.grouped_warnings().into_iter().map(|(text, lines)| Warning {
+        text,
+        count: lines.len(),
+        lines: lines.into_iter().take(WARNINGS_IN_A_GROUP).collect(),
+    });
+    let pairs = summary.pairs.iter().map(|CellPair { cells, paired }| {
+        let Estimate { n, mean, ci_low, ci_high, .. } = paired.difference;
+        (cells, n, [mean, ci_low, ci_high, paired.p_value].map(|it| it as f32))
+    });
+    let data = Data {
+        format: FORMAT,
+        name: omissions.fit([&info.name], room, "run names", SUMMARY_JSON)?.pop(),
+        grid: omissions.fit([&info.grid], room, "grids", SUMMARY_JSON)?.pop(),
+        datasets: omissions.fit(&info.datasets, room, "datasets", SUMMARY_JSON)?,
+        models: omissions.fit(&info.models, room, "models' settings", SUMMARY_JSON)?,
+        spending: omissions.fit(&info.spending, room, "lines of spending", SUMMARY_JSON)?,
+        warnings: omissions.fit(warnings, room, "warnings", SUMMARY_JSON)?,
+        cells: omissions.fit(numbered_cells(summary), CELLS_ROOM, "cells", SUMMARY_JSON)?,
+        breakdowns: omissions.fit(
+            tag_scores(summary),
+            BREAKDOWNS_ROOM,
+            "breakdowns",
+            BREAKDOWN_CSV,
+        )?,
+        figures: omissions.fit(figures, FIGURES_ROOM, "figures", "plots/")?,
+        // The page says so where one is missing.
+        pairs: Omissions::default().fit(pairs, PAIRS_ROOM, "", "")?,
+        is_ordered: summary.is_ordered,
+        items,
+        omissions,
+    };
+    Ok(embed::json(&data)?)
+}
+
+fn items(dir: &Path, summary: &Summary, omissions: &mut Omissions) -> Result<Vec<Json>, PlotError> {
+    let mut sample = Sample::new(summary, Questions::open(dir)?, ITEMS_ROOM);
     let mut rows = RowSkimmer::open(dir)?;
     while let Some(row) = rows.advance()? {
-        match sample.may_take(row) {
-            true => sample.offer(&rows.row()?)?,
-            false => sample.pass(),
+        if sample.may_take(row) {
+            sample.offer(&rows.row()?)?;
         }
     }
-    let mut omissions = Omissions::default();
     let (left_out, shortened) = (sample.units_left_out(), sample.units_shortened());
     if left_out > 0 {
         omissions.note(format!(
@@ -79,28 +135,7 @@ pub fn collect(dir: &Path, summary: &Summary, figures: &[Illustration]) -> Resul
              They are whole in {RESULTS_JSONL}."
         ));
     }
-    let info = &summary.info;
-    let room = SETTINGS_ROOM;
-    let data = Data {
-        format: FORMAT,
-        name: omissions.fit([&info.name], room, "run names", SUMMARY_JSON)?.pop(),
-        grid: omissions.fit([&info.grid], room, "grids", SUMMARY_JSON)?.pop(),
-        datasets: omissions.fit(&info.datasets, room, "datasets", SUMMARY_JSON)?,
-        models: omissions.fit(&info.models, room, "models' settings", SUMMARY_JSON)?,
-        spending: omissions.fit(&info.spending, room, "lines of spending", SUMMARY_JSON)?,
-        warnings: omissions.fit(&summary.warnings, room, "warnings", SUMMARY_JSON)?,
-        cells: omissions.fit(numbered_cells(summary), CELLS_ROOM, "cells", SUMMARY_JSON)?,
-        breakdowns: omissions.fit(
-            tag_scores(summary),
-            BREAKDOWNS_ROOM,
-            "breakdowns",
-            BREAKDOWN_CSV,
-        )?,
-        figures: omissions.fit(figures, FIGURES_ROOM, "figures", "plots/")?,
-        items: sample.into_items()?,
-        omissions,
-    };
-    Ok(embed::json(&data)?)
+    Ok(sample.into_items()?)
 }
 
 fn numbered_cells(summary: &Summary) -> impl Iterator<Item = NumberedCell> {

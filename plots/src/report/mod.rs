@@ -16,12 +16,20 @@ use ring::digest::{SHA256, digest};
 use serde::Serialize;
 
 use crate::PlotError;
+use crate::figures::{self, Figure};
+pub use sample::item_json;
 
 const STYLE: &str = include_str!("../../assets/report.css");
 const SCRIPT: &str = concat!(
     include_str!("../../assets/widgets.js"),
+    include_str!("../../assets/export.js"),
+    include_str!("../../assets/table.js"),
+    include_str!("../../assets/source.js"),
     include_str!("../../assets/items.js"),
-    include_str!("../../assets/report.js"),
+    include_str!("../../assets/live.js"),
+    include_str!("../../assets/overview.js"),
+    include_str!("../../assets/details.js"),
+    include_str!("../../assets/router.js"),
 );
 
 /// A figure, as the page shows it.
@@ -29,28 +37,47 @@ const SCRIPT: &str = concat!(
 pub struct Illustration {
     dataset: String,
     subject: String,
+    is_main: bool,
     /// The name of its files, without extension.
     stem: String,
     url: String,
 }
 
 impl Illustration {
-    pub fn new(dataset: &str, subject: String, stem: String, svg: &str) -> Self {
+    pub fn new(dataset: &str, figure: &Figure, stem: String, svg: &str) -> Self {
         let url = format!("data:image/svg+xml;base64,{}", BASE64.encode(svg));
-        Self { dataset: dataset.to_owned(), subject, stem, url }
+        Self {
+            dataset: dataset.to_owned(),
+            subject: figure.subject.clone(),
+            is_main: figure.kind == figures::MAIN,
+            stem,
+            url,
+        }
     }
 }
 
 pub fn page(dir: &Path, summary: &Summary, figures: &[Illustration]) -> Result<String, PlotError> {
-    let data = data::collect(dir, summary, figures)?;
+    Ok(html(data::collect(Some(dir), summary, figures)?.get(), "'none'"))
+}
+
+/// The same page with no data in it. It asks the server that it came from.
+pub fn live_page() -> String {
+    html("null", "'self'")
+}
+
+pub fn live_data(summary: &Summary, figures: &[Illustration]) -> Result<String, PlotError> {
+    Ok(data::collect(None, summary, figures)?.get().to_owned())
+}
+
+fn html(data: &str, connect: &str) -> String {
     // A browser hashes these after turning CRLF, which a checkout may have, into LF.
     let (style, script) = (STYLE.replace('\r', ""), SCRIPT.replace('\r', ""));
     let policy = format!(
-        "default-src 'none'; img-src data:; style-src {}; script-src {}; base-uri 'none'; form-action 'none'",
+        "default-src 'none'; connect-src {connect}; img-src data:; style-src {}; script-src {}; base-uri 'none'; form-action 'none'",
         allowed_by_hash(&style),
         allowed_by_hash(&script),
     );
-    Ok(format!(
+    format!(
         r#"<!doctype html>
 <html lang="en">
 <head>
@@ -67,7 +94,7 @@ pub fn page(dir: &Path, summary: &Summary, figures: &[Illustration]) -> Result<S
 </body>
 </html>
 "#
-    ))
+    )
 }
 
 fn allowed_by_hash(source: &str) -> String {

@@ -8,10 +8,12 @@ use std::borrow::Cow;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use evalsweep_results::{CellIndex, Row, Status, Step, Summary};
+use evalsweep_grid::text::shorten;
+use evalsweep_results::{CellIndex, Question, Questions, Row, Status, Step, Summary};
 use serde::Serialize;
 
 use super::embed::{self, Json};
+use crate::PlotError;
 
 /// A text may take a unit's even share of the room, within these numbers of bytes.
 const TEXT_LIMITS: (usize, usize) = (2_000, 20_000);
@@ -20,7 +22,7 @@ const TEXT_LIMITS: (usize, usize) = (2_000, 20_000);
 const SHORTEST_STEP_FIELD: usize = 300;
 
 /// The bytes that an item takes besides its head and its units.
-const ITEM_FRAME: usize = 32;
+const ITEM_FRAME: usize = 48;
 
 pub struct Sample {
     cells: CellIndex,
@@ -28,7 +30,8 @@ pub struct Sample {
     pools: Vec<usize>,
     datasets: Vec<Pool>,
     text_limit: usize,
-    offered: u64,
+    questions: Questions,
+    units: u64,
 }
 
 /// The items kept of one dataset, by ticket.
@@ -42,7 +45,11 @@ struct Pool {
 #[derive(Serialize)]
 struct Item {
     head: Json,
+    questions: Vec<Json>,
     units: Vec<Json>,
+    /// Those whose question has been looked for.
+    #[serde(skip)]
+    seeds: Vec<u64>,
     #[serde(skip)]
     shortened: u64,
 }
@@ -79,7 +86,7 @@ struct Unit<'a> {
 
 impl Sample {
     /// A sample that takes at most `room` bytes, shared evenly by the datasets.
-    pub fn new(summary: &Summary, room: usize) -> Self {
+    pub fn new(summary: &Summary, questions: Questions, room: usize) -> Self {
         let mut datasets = HashMap::new();
         let (mut cells, mut pools) = (CellIndex::default(), Vec::new());
         for cell in &summary.cells {
@@ -87,7 +94,8 @@ impl Sample {
             cells.id(cell.name());
             pools.push(*datasets.entry(&cell.dataset).or_insert(next));
         }
-        let units: u64 = summary.cells.iter().map(|c| c.scored + c.too_long + c.errors).sum();
+        let units: u64 =
+            summary.cells.iter().map(|c| c.scored + c.too_long + c.errors + c.half_done).sum();
         let pool = |_| Pool {
             items: BTreeMap::new(),
             room: room / datasets.len(),
@@ -99,7 +107,8 @@ impl Sample {
             pools,
             datasets: (0..datasets.len()).map(pool).collect(),
             text_limit: (room / units.max(1) as usize).clamp(TEXT_LIMITS.0, TEXT_LIMITS.1),
-            offered: 0,
+            questions,
+            units,
         }
     }
 
@@ -109,20 +118,14 @@ impl Sample {
         self.datasets.iter().any(has_room)
     }
 
-    /// Counts a unit that is not offered.
-    pub fn pass(&mut self) {
-        self.offered += 1;
-    }
-
-    pub fn offer(&mut self, row: &Row) -> serde_json::Result<()> {
-        self.offered += 1;
+    pub fn offer(&mut self, row: &Row) -> Result<(), PlotError> {
         let cell = self.cells.id(row.cell());
         let Some(&dataset) = self.pools.get(cell) else { return Ok(()) };
         let (pool, ticket) = (&mut self.datasets[dataset], ticket(row.row));
         if pool.lowest_refused.is_some_and(|refused| ticket >= refused) {
             return Ok(());
         }
-        pool.add(ticket, row, &Unit::new(row, cell, self.text_limit))?;
+        pool.add(ticket, row, &Unit::new(row, cell, self.text_limit), &mut self.questions)?;
         pool.shed();
         Ok(())
     }
@@ -132,7 +135,7 @@ impl Sample {
     }
 
     pub fn units_left_out(&self) -> u64 {
-        self.offered - self.items().map(|item| item.units.len() as u64).sum::<u64>()
+        self.units.saturating_sub(self.items().map(|item| item.units.len() as u64).sum())
     }
 
     pub fn units_shortened(&self) -> u64 {
@@ -146,16 +149,36 @@ impl Sample {
 }
 
 impl Pool {
-    fn add(&mut self, ticket: u64, row: &Row, unit: &Unit) -> serde_json::Result<()> {
+    fn add(
+        &mut self,
+        ticket: u64,
+        row: &Row,
+        unit: &Unit,
+        questions: &mut Questions,
+    ) -> Result<(), PlotError> {
         let item = match self.items.entry(ticket) {
             Entry::Occupied(item) => item.into_mut(),
             Entry::Vacant(place) => {
-                let Row { dataset, item_id: id, cluster, tags, .. } = row;
-                let head = embed::json(&Head { dataset, row: row.row, id, cluster, tags })?;
+                let head = embed::json(&Head::of(row))?;
                 self.used += ITEM_FRAME + embed::size(&head);
-                place.insert(Item { head, units: Vec::new(), shortened: 0 })
+                place.insert(Item {
+                    head,
+                    questions: Vec::new(),
+                    units: Vec::new(),
+                    seeds: Vec::new(),
+                    shortened: 0,
+                })
             }
         };
+        if !item.seeds.contains(&row.seed) {
+            item.seeds.push(row.seed);
+            if let Some(question) = questions.of(row)? {
+                let json = embed::json(&question)?;
+                self.used += embed::size(&json);
+                item.seeds.extend(question.seeds);
+                item.questions.push(json);
+            }
+        }
         let json = embed::json(unit)?;
         self.used += embed::size(&json);
         item.units.push(json);
@@ -167,10 +190,26 @@ impl Pool {
         while self.used > self.room
             && let Some((ticket, item)) = self.items.pop_last()
         {
-            let parts = item.units.iter().chain([&item.head]);
+            let parts = item.units.iter().chain(&item.questions).chain([&item.head]);
             self.used -= ITEM_FRAME + parts.map(embed::size).sum::<usize>();
             self.lowest_refused = Some(ticket);
         }
+    }
+}
+
+/// An item as the page reads it, with nothing shortened. Each row comes with its cell's place.
+pub fn item_json(rows: &[(usize, Row)], question: Option<Question>) -> serde_json::Value {
+    serde_json::json!({
+        "head": rows.first().map(|(_, row)| Head::of(row)),
+        "questions": Vec::from_iter(question),
+        "units": Vec::from_iter(rows.iter().map(|(cell, row)| Unit::new(row, *cell, usize::MAX))),
+    })
+}
+
+impl<'a> Head<'a> {
+    fn of(row: &'a Row) -> Self {
+        let Row { dataset, item_id: id, cluster, tags, .. } = row;
+        Self { dataset, row: row.row, id, cluster, tags }
     }
 }
 
@@ -202,16 +241,6 @@ impl<'a> Unit<'a> {
             .chain(self.trace.iter().flatten())
             .any(|text| matches!(text, Cow::Owned(_)))
     }
-}
-
-/// Keeps both ends of a text of over `limit` bytes: an answer is usually at one of them.
-fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit {
-        return Cow::Borrowed(text);
-    }
-    let (start, rest) = text.split_at(text.floor_char_boundary(limit / 2));
-    let (middle, end) = rest.split_at(rest.ceil_char_boundary(rest.len() - limit / 2));
-    Cow::Owned(format!("{start}\n[… {} characters left out …]\n{end}", middle.chars().count()))
 }
 
 /// SplitMix64's finaliser: it scatters row numbers, and never gives two the same ticket.

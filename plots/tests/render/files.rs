@@ -89,6 +89,8 @@ fn the_same_results_give_the_same_bytes() {
 fn a_folder_that_cannot_be_written_is_named() {
     let folder = one_cell().write("blocked", Some);
     fs::write(folder.dir.join("plots"), "a file in the way").unwrap();
-    let message = evalsweep_plots::render(&folder.dir, &folder.summary).unwrap_err().to_string();
+    let message = evalsweep_plots::render(&folder.dir, &folder.summary, folder.style)
+        .unwrap_err()
+        .to_string();
     assert!(message.contains(folder.dir.join("plots").to_str().unwrap()), "{message}");
 }

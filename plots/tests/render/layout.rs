@@ -1,5 +1,6 @@
 //! What the figures show, measured on their SVG as a renderer sets it.
 
+use evalsweep_plots::FigureStyle;
 use evalsweep_results::{Row, Status};
 use resvg::usvg::{self, Node, Rect};
 
@@ -71,6 +72,48 @@ fn two_models_are_legible() {
 #[test]
 fn thirty_long_names_by_five_modes_are_legible() {
     assert_legible(&Run::crowded().with_every_figure().write("crowded", with_gaps), 7);
+}
+
+#[test]
+fn one_mode_of_25_models_fits_a_wide_figure_without_words_around_it() {
+    let models = (0..25).map(|index| format!("claude-sonnet-4-5-{index}")).collect();
+    let mut folder = Run { models, modes: names(&["raw"]), ..Run::small() }.write("paper", Some);
+    folder.style = FigureStyle { inches: Some((10.0, 4.0)), no_titles: true, no_footnotes: true };
+    let shrunk = folder.render().shrunk;
+    assert!(!shrunk.contains(&"chat-score".to_owned()), "{shrunk:?}");
+    for figure in folder.figures("svg") {
+        assert!(
+            folder.read(&format!("plots/{figure}.svg")).contains(r#"width="720pt" height="288pt""#),
+            "{figure}"
+        );
+    }
+    let (texts, page) = texts(&folder.read("plots/chat-score.svg"));
+    assert_eq!(texts.iter().filter(|(text, _)| text.starts_with("claude")).count(), 25);
+    assert!(texts.iter().all(|(text, area)| !text.contains("chat")
+        && !text.contains("interval")
+        && area.left() > 0.0
+        && area.bottom() < page.bottom()));
+
+    folder.style.inches = Some((1.0, 1.0));
+    assert!(folder.render().shrunk.contains(&"chat-score".to_owned()));
+}
+
+#[test]
+fn the_cost_figure_counts_helpers_and_names_its_frontier() {
+    let folder = Run::crowded().write("frontier", |row| {
+        let is_best =
+            row.model.ends_with("-v7") && ["summary", "none"].contains(&&*row.context_mode);
+        let full_cost_usd = (row.context_mode == "summary").then_some(9.0);
+        Some(Row {
+            score: Some(f64::from(is_best)),
+            cost_usd: Some(if row.context_mode == "summary" { 0.001 } else { 0.01 }),
+            full_cost_usd,
+            ..row
+        })
+    });
+    folder.render();
+    let frontier = "The frontier, cheapest first: openai/gpt-4.1-mini-2025-04-14-v7 (none).";
+    assert!(labels(&folder, "chat-cost").contains(&frontier.to_owned()));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use evalsweep_plots::{Rendered, render};
+use evalsweep_plots::{FigureStyle, Rendered, render};
 use evalsweep_results::{
     DatasetInfo, FolderWriter, ModelInfo, PlannedCell, Row, RunInfo, Status, Summary,
 };
@@ -22,6 +22,7 @@ pub struct Run {
 pub struct Folder {
     pub dir: PathBuf,
     pub summary: Summary,
+    pub style: FigureStyle,
 }
 
 pub fn names(names: &[&str]) -> Vec<String> {
@@ -84,7 +85,7 @@ impl Run {
                 writer.push(row).unwrap();
             }
         }
-        Folder { summary: writer.finish().unwrap(), dir }
+        Folder { summary: writer.finish().unwrap(), dir, style: FigureStyle::default() }
     }
 
     fn info(&self) -> RunInfo {
@@ -171,7 +172,7 @@ pub fn failed(row: Row, status: Status, detail: &str) -> Row {
 
 impl Folder {
     pub fn render(&self) -> Rendered {
-        render(&self.dir, &self.summary).unwrap()
+        render(&self.dir, &self.summary, self.style).unwrap()
     }
 
     pub fn read(&self, path: &str) -> String {

@@ -1,6 +1,5 @@
 //! What tests and benchmarks share. A failure here is a panic, as in any test.
 
-mod browser;
 pub mod data;
 mod process;
 pub mod provider;
@@ -11,7 +10,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use browser::Browser;
 pub use process::Process;
 pub use redis::RedisServer;
 

@@ -148,6 +148,9 @@ fn when_the_budget_falls_short_models_advance_together() {
         .for_each(|model| model.price = Some(Price { input: 1000.0, ..Price::default() }));
     grid.budget_usd = Some(100.0);
     world.submit("run", grid.clone(), groups(200, 1));
+    world.run_for(2.0);
+    let waits = Vec::from_iter(world.status("run").models.iter().map(|model| model.hindrance()));
+    assert_eq!(waits, [Hindrance::None, Hindrance::Others]);
     world.run_out("run");
     let counts = done(&world, "run");
     assert!(

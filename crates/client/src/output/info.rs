@@ -27,6 +27,7 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
     let by_dataset = spec.cells.raw.chunk_by(|a, b| a.dataset.name == b.dataset.name);
     Ok(RunInfo {
         name: status.run.clone(),
+        is_under_way: false,
         grid: shown,
         datasets: by_dataset.map(dataset_info).collect::<Result<_>>()?,
         models: grid.models.chunk_by(|a, b| a.name == b.name).map(model_info).collect(),
@@ -37,6 +38,9 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
             })
             .collect(),
         spending: status.spending.iter().map(|spent| spending(grid, spent)).collect(),
+        stopped_by_budget_usd: status
+            .budget_usd
+            .filter(|_| status.models.iter().any(|it| it.hindrance() == v1::Hindrance::Budget)),
     })
 }
 

@@ -2,15 +2,16 @@
 
 mod calls;
 mod info;
+mod questions;
 mod rows;
 
 pub use calls::{StoredCall, read_calls};
 use evalsweep_grid::RunSpec;
 use evalsweep_proto::{
     RunsStub,
-    v1::{ExportPage, RunStatus},
+    v1::{ExportPage, RunState, RunStatus},
 };
-use evalsweep_results::{FolderWriter, Summary};
+use evalsweep_results::{FolderWriter, RunInfo, Summary};
 use tonic::{Status, Streaming};
 
 use crate::{ClientError, Folder, Remote, Result};
@@ -58,11 +59,20 @@ pub struct Download {
 
 /// Writes results, summaries and stored calls.
 pub async fn download(remote: &Remote, folder: &Folder) -> Result<Download> {
-    let results =
-        remote.retrying(|runs| async { retry_if_broken(results(runs, remote, folder).await) });
-    let written = results.await??;
+    let written = download_results(remote, folder, false).await?;
     download_calls(remote, folder).await?;
     Ok(written)
+}
+
+/// Writes all but the calls, for someone who is watching the run.
+pub async fn preview(remote: &Remote, folder: &Folder) -> Result<Summary> {
+    Ok(download_results(remote, folder, true).await?.summary)
+}
+
+async fn download_results(remote: &Remote, folder: &Folder, is_watched: bool) -> Result<Download> {
+    remote
+        .retrying(|runs| async { retry_if_broken(results(runs, remote, folder, is_watched).await) })
+        .await?
 }
 
 pub(crate) async fn download_calls(remote: &Remote, folder: &Folder) -> Result<()> {
@@ -71,11 +81,17 @@ pub(crate) async fn download_calls(remote: &Remote, folder: &Folder) -> Result<(
         .await?
 }
 
-async fn results(mut runs: RunsStub, remote: &Remote, folder: &Folder) -> Result<Download, Break> {
+async fn results(
+    mut runs: RunsStub,
+    remote: &Remote,
+    folder: &Folder,
+    is_watched: bool,
+) -> Result<Download, Break> {
     let mut pages = runs.export(remote.name()).await?.into_inner();
     let (spec, status) = heading(&mut pages).await?;
     remote.check_is_own(&status)?;
-    let info = info::run_info(&spec, &status)?;
+    let is_under_way = is_watched && status.state() == RunState::Running;
+    let info = RunInfo { is_under_way, ..info::run_info(&spec, &status)? };
     let (mut spending, mut lost) = (info.spending.clone(), crate::Counts::of(&status.models).done);
     let leaving = Summary::read(folder.path()).ok().and_then(|before| before.rows_outside(&info));
     let mut writer = FolderWriter::create(folder.path(), info)?;
@@ -91,18 +107,17 @@ async fn results(mut runs: RunsStub, remote: &Remote, folder: &Folder) -> Result
     writer.set_spending(spending);
     let mut summary = writer.finish()?;
     summary.warnings.extend(leaving);
-    let unfair = summary
-        .cells
-        .iter()
-        .zip(&status.cells)
-        .filter(|(cell, status)| cell.scored > 0 && cell.not_run > 0 && status.clusters == 0);
-    let unfair = Vec::from_iter(unfair.map(|(cell, _)| {
-        format!(
-            "{}: no cluster is whole yet, so its score may be that of the shortest histories",
-            cell.name()
-        )
-    }));
-    summary.warnings.extend(unfair);
+    let unfair = summary.cells.iter().zip(&status.cells);
+    let unfair =
+        unfair.filter(|(cell, status)| cell.scored > 0 && cell.not_run > 0 && status.clusters == 0);
+    let unfair = Vec::from_iter(unfair.map(|(cell, _)| cell.name().to_string()));
+    summary.warn_of_cells(
+        unfair,
+        "no cluster is whole yet, so the score may be that of the shortest histories",
+    );
+    if let Err(error) = questions::write(remote, folder, &spec).await {
+        tracing::warn!("the report will not show the questions: {error}");
+    }
     Ok(Download { summary, status, lost })
 }
 

@@ -14,6 +14,7 @@ use tally::{CellTally, MAX_TAG_VALUES, Vocabulary};
 
 use crate::{
     Cell, CellIndex, CellName, DatasetInfo, FORMAT, ModelInfo, Result, Row, RunInfo, Summary, axes,
+    stats::PairedDifference,
 };
 
 #[derive(Debug, Default)]
@@ -61,22 +62,40 @@ impl Analysis {
                 emit(&cell, &line)?;
                 cell.breakdowns.extend(line.for_summary());
             }
-            cell_warnings.extend(warnings::unanswered(&cell, tally.has_traces));
+            let so_far = info.is_under_way.then(|| Cell {
+                planned: cell.scored + cell.too_long + cell.errors,
+                skipped: 0,
+                not_run: 0,
+                half_done: 0,
+                ..cell.clone()
+            });
+            cell_warnings
+                .push(warnings::unanswered(so_far.as_ref().unwrap_or(&cell), tally.has_traces));
             cell_warnings.extend(warnings::several_snapshots(&cell));
             if view.choices && !info.is_baseline(&cell.model) {
                 cell_warnings.extend(warnings::favoured_letter(&cell, &tally.letters));
             }
             cells.push(cell);
         }
-        let mut warnings = Vec::new();
+        let (mut warnings, mut pairs) =
+            (Vec::from_iter(warnings::budget_stop(&info, &cells)), Vec::new());
         for dataset in &info.datasets {
-            ranking::rank(&dataset.name, &mut cells, &self.cells);
+            pairs.extend(ranking::rank(&dataset.name, &mut cells, &self.cells));
             warnings.extend(warnings::few_clusters(&dataset.name, &cells));
             warnings.extend(warnings::beaten_by_baseline(&dataset.name, &cells, &info));
         }
-        warnings.extend(cell_warnings);
+        let warning_groups = warnings::groups(&cell_warnings, warnings.len());
+        warnings.extend(cell_warnings.into_iter().filter_map(|warning| warning.text));
         warnings.extend(self.overgrown_tags());
-        Ok(Summary { format: FORMAT, info, cells, warnings })
+        Ok(Summary {
+            format: FORMAT,
+            info,
+            cells,
+            warnings,
+            warning_groups,
+            pairs,
+            is_ordered: false,
+        })
     }
 
     pub fn axes(&self) -> Vec<&str> {
@@ -102,6 +121,19 @@ impl Analysis {
             })
         })
     }
+}
+
+/// How the rows of one cell differ from those of another, on the items that both scored.
+pub fn paired<E>(
+    sides: [usize; 2],
+    mut rows_of: impl FnMut(usize, &mut dyn FnMut(Row)) -> Result<(), E>,
+) -> Result<Option<PairedDifference>, E> {
+    let (mut vocabulary, mut tallies) = (Vocabulary::default(), <[CellTally; 2]>::default());
+    for (side, tally) in sides.into_iter().zip(&mut tallies) {
+        rows_of(side, &mut |row| tally.add(&row, &mut vocabulary))?;
+        tally.sort_by_cluster();
+    }
+    Ok(ranking::difference(&tallies[0], &tallies[1]))
 }
 
 /// Makes sure that readers of the summary find every cell's dataset and model.

@@ -231,7 +231,7 @@ impl CellTally {
             cause = "other causes".to_owned();
             key.1.clone_from(&cause);
         }
-        let first = Failure { status: row.status, cause, count: 0 };
+        let first = Failure { status: row.status, cause, first_row: Some(row.row), count: 0 };
         self.failures.entry(key).or_insert(first).count += 1;
     }
 }

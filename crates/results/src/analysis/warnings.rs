@@ -2,9 +2,9 @@
 
 use super::tally::Letters;
 use crate::{
-    Cell, RunInfo, Status,
+    Cell, RunInfo, Status, WarningGroup,
     stats::binomial_upper_tail,
-    tables::{percent, printable},
+    tables::{dollars, percent, printable},
 };
 
 const MAX_UNANSWERED_SHARE: f64 = 0.05;
@@ -30,7 +30,72 @@ const NO_ANSWER: [(&str, &str, &str); 4] = [
 const MIN_LETTER_EXCESS: f64 = 0.15;
 const MAX_LETTER_P: f64 = 0.001;
 
-pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> Option<String> {
+pub(super) struct CellWarning {
+    /// Unset where a cell's causes are too few to warn of, and count only in the totals.
+    pub text: Option<String>,
+    causes: Vec<Cause>,
+}
+
+struct Cause {
+    /// 0 where it is about the cell as a whole.
+    units: u64,
+    what: String,
+    remedy: &'static str,
+}
+
+impl CellWarning {
+    fn whole(text: String, what: &str, remedy: &'static str) -> Self {
+        Self { text: Some(text), causes: vec![Cause { units: 0, what: what.to_owned(), remedy }] }
+    }
+}
+
+/// A group for each cause, unless no two cells have one in common. `first` is the place of the first warning.
+pub(super) fn groups(warnings: &[CellWarning], first: usize) -> Vec<WarningGroup> {
+    let (mut groups, mut place) = (Vec::<(&Cause, u64, u64, Vec<usize>)>::new(), first);
+    for warning in warnings {
+        for cause in &warning.causes {
+            let at = groups.iter().position(|(known, ..)| known.what == cause.what).unwrap_or_else(
+                || {
+                    groups.push((cause, 0, 0, Vec::new()));
+                    groups.len() - 1
+                },
+            );
+            let (_, units, cells, places) = &mut groups[at];
+            (*units, *cells) = (units.saturating_add(cause.units), *cells + 1);
+            places.extend(warning.text.as_ref().map(|_| place));
+        }
+        place += usize::from(warning.text.is_some());
+    }
+    if groups.iter().all(|(.., places)| places.len() <= 1) {
+        return Vec::new();
+    }
+    let group =
+        |(Cause { what, remedy, .. }, units, cells, places): (&Cause, u64, u64, Vec<usize>)| {
+            let cells = if cells == 1 { "1 cell".to_owned() } else { format!("{cells} cells") };
+            let problem = if units == 0 {
+                format!("in {cells}, {what}")
+            } else {
+                format!("in {cells}, {units} units {what}")
+            };
+            WarningGroup {
+                text: if remedy.is_empty() { problem } else { format!("{problem}; {remedy}") },
+                warnings: places,
+            }
+        };
+    groups.into_iter().filter(|(.., places)| !places.is_empty()).map(group).collect()
+}
+
+pub(super) fn budget_stop(info: &RunInfo, cells: &[Cell]) -> Option<String> {
+    let (budget, not_run) = (
+        info.stopped_by_budget_usd?,
+        cells.iter().map(|cell| cell.not_run).fold(0, u64::saturating_add),
+    );
+    (not_run > 0).then(|| {
+        format!("the budget of {} stopped the run, with {not_run} units not run; raise `budget_usd` or lower `max_tokens`, and run it again", dollars(budget))
+    })
+}
+
+pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> CellWarning {
     let count = |detail: &str| -> u64 {
         let failures = cell.failures.iter().filter(|it| it.status == Status::NoAnswer);
         failures.filter(|it| it.cause == detail).map(|it| it.count).sum()
@@ -38,9 +103,8 @@ pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> Option<String> {
     let due = cell.planned.saturating_sub(cell.skipped);
     let share = |units: u64| units as f64 / due as f64;
     let unanswered = share(cell.left_out() + cell.no_answer);
-    if !(unanswered > MAX_UNANSWERED_SHARE || share(count("truncated")) > MAX_CUT_OFF_SHARE) {
-        return None;
-    }
+    let is_grave =
+        unanswered > MAX_UNANSWERED_SHARE || share(count("truncated")) > MAX_CUT_OFF_SHARE;
     let known = NO_ANSWER.map(|(detail, what, remedy)| {
         let or_turns =
             if is_agent && detail == "truncated" { " or the limit of turns" } else { "" };
@@ -52,34 +116,44 @@ pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> Option<String> {
             "gave no answer (scored 0)",
             "",
         ),
-        (cell.too_long, "too long (left out)", "a mode such as `raw:32k` cuts histories to fit"),
-        (cell.errors, "ended in error (left out)", ""),
-        (cell.not_run, "not run (left out)", ""),
-        (cell.half_done, "of half-done histories (left out)", ""),
+        (
+            cell.too_long,
+            "were too long (left out)",
+            "a mode such as `raw:32k` cuts histories to fit",
+        ),
+        (cell.errors, "ended in error (left out)", "running it again tries them again"),
+        (cell.not_run, "were not run (left out)", ""),
+        (cell.half_done, "are of half-done histories (left out)", ""),
     ];
     let all = known
         .into_iter()
         .chain(others.map(|(units, what, remedy)| (units, what.to_owned(), remedy)));
-    let (causes, mut remedies): (Vec<_>, Vec<_>) = all
-        .filter(|it| it.0 > 0)
-        .map(|(units, what, remedy)| (format!("{units} {what}"), remedy))
-        .unzip();
-    remedies.retain(|remedy| !remedy.is_empty());
-    let (share, causes) = (percent(unanswered), causes.join(", "));
-    let problem = format!("{}: {share} of {} units have no answer: {causes}", place(cell), due);
-    Some([&[problem.as_str()], remedies.as_slice()].concat().join("; "))
+    let causes = Vec::from_iter(all.filter(|it| it.0 > 0).map(|(units, what, remedy)| Cause {
+        units,
+        what,
+        remedy,
+    }));
+    let listed =
+        Vec::from_iter(causes.iter().map(|it| format!("{} {}", it.units, it.what))).join(", ");
+    let problem =
+        format!("{}: {} of {due} units have no answer: {listed}", place(cell), percent(unanswered));
+    let remedies = causes.iter().map(|it| it.remedy).filter(|remedy| !remedy.is_empty());
+    let text = Vec::from_iter([problem.as_str()].into_iter().chain(remedies)).join("; ");
+    CellWarning { text: is_grave.then_some(text), causes }
 }
 
-pub(super) fn several_snapshots(cell: &Cell) -> Option<String> {
+pub(super) fn several_snapshots(cell: &Cell) -> Option<CellWarning> {
     let served = Vec::from_iter(
         cell.served_models.iter().map(|(name, rows)| format!("{name} ({rows} rows)")),
     );
     (served.len() > 1).then(|| {
-        printable(&format!(
-            "{}: its score blends several snapshots or hosts: {}; name one in the grid",
-            place(cell),
-            served.join(", ")
-        ))
+        let (what, remedy) =
+            ("the score blends several snapshots or hosts", "name one in the grid");
+        CellWarning::whole(
+            printable(&format!("{}: {what}: {}; {remedy}", place(cell), served.join(", "))),
+            what,
+            remedy,
+        )
     })
 }
 
@@ -89,14 +163,15 @@ pub(super) fn few_clusters(dataset: &str, cells: &[Cell]) -> Option<String> {
     // A handful of items is plainly a trial. Many items in a few clusters look like more than they are.
     let looks_large = scored.clone().any(|cell| cell.scored >= 10 * clusters);
     (clusters < FEWEST_CLUSTERS && looks_large && scored.count() > 1).then(|| {
-printable(&format!(
-"{dataset}: its items are of {clusters} clusters, and it takes {FEWEST_CLUSTERS} to tell \
-                 any two cells apart; one group does not mean that they are alike"
-))
-})
+let problem = format!(
+            "{dataset}: its items are of {clusters} clusters, and it takes {FEWEST_CLUSTERS} to tell \
+             any two cells apart; one group does not mean that they are alike"
+        );
+        printable(&problem)
+    })
 }
 
-pub(super) fn favoured_letter(cell: &Cell, letters: &Letters) -> Option<String> {
+pub(super) fn favoured_letter(cell: &Cell, letters: &Letters) -> Option<CellWarning> {
     let answers: u64 = letters.predicted.iter().sum();
     let counts = ('A'..='Z').zip(letters.predicted.into_iter().zip(letters.expected));
     let (letter, (picked, right)) =
@@ -106,12 +181,17 @@ pub(super) fn favoured_letter(cell: &Cell, letters: &Letters) -> Option<String> 
     // Smoothed, or in a handful of items a letter that is never right would be proof enough.
     let luck = binomial_upper_tail(picked, answers, (right + 1) as f64 / (answers + 2) as f64)?;
     (picked_share - right_share >= MIN_LETTER_EXCESS && luck < MAX_LETTER_P).then(|| {
-        format!(
+        let text = format!(
             "{}: the model favours the letter {letter}, which is {} of its answers and {} of the \
              right ones",
             place(cell),
             percent(picked_share),
             percent(right_share)
+        );
+        CellWarning::whole(
+            text,
+            "the model favours one letter",
+            "its score may depend on the order of the options",
         )
     })
 }

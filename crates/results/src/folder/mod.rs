@@ -4,11 +4,13 @@ mod atomic;
 mod csv_file;
 mod read;
 mod results_csv;
+mod row_index;
 mod summary_csv;
 mod writer;
 
 pub use atomic::{AtomicFile, Sealed};
 pub use csv_file::{CsvFile, Record};
-pub use read::{JsonLines, RowSkimmer, parse, read_rows, read_spec};
-pub(crate) use read::{Place, RowHead};
+pub(crate) use read::RowHead;
+pub use read::{JsonLines, Place, RowSkimmer, parse, read_rows, read_spec};
+pub use row_index::RowIndex;
 pub use writer::FolderWriter;

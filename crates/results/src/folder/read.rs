@@ -126,6 +126,15 @@ impl JsonLines {
         Ok(Self::new(path, file))
     }
 
+    /// Nothing if the folder has no such file.
+    pub fn optional(dir: &Path, name: &str) -> Result<Option<Self>> {
+        let path = dir.join(name);
+        match File::open(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => Ok(Some(Self::new(path.clone(), file.map_err(Error::reading(&path))?))),
+        }
+    }
+
     /// Reads again a line seen before. Quick if lines are asked for in about the file's order.
     pub fn value_at<T: DeserializeOwned>(&mut self, place: Place) -> Result<T> {
         let position = self.place.offset + self.text.len() as u64;

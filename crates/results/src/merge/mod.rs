@@ -3,7 +3,7 @@
 //! A first pass notes where each unit's row is; a second copies the rows that count. Only that
 //! index is held in memory.
 
-mod calls;
+mod companions;
 mod index;
 mod items;
 mod plan;
@@ -17,7 +17,7 @@ use index::Index;
 pub use source::Source;
 use spending::Ledger;
 
-use crate::{FolderWriter, Result, Row, RunInfo, Summary};
+use crate::{CALLS_JSONL, FolderWriter, QUESTIONS_JSONL, Result, Row, RunInfo, Summary};
 
 /// Writes the results of `sources` to `out`, which may be one of them, and summarizes them anew.
 ///
@@ -32,20 +32,26 @@ pub fn merge(mut sources: Vec<Source>, out: &Path) -> Result<Summary> {
     let mut ledger = Ledger::new(&sources);
 
     let mut writer = FolderWriter::create(out, RunInfo { planned, ..settings })?;
-    let call_files = calls::files(&sources);
-    let calls = thread::scope(|scope| {
-        let calls = scope.spawn(|| calls::merge(call_files, out));
+    let files =
+        [CALLS_JSONL, QUESTIONS_JSONL].map(|name| (name, companions::files(&sources, name)));
+    let companions = thread::scope(|scope| {
+        let merged = scope.spawn(|| {
+            files
+                .map(|(name, paths)| companions::merge(paths, out, name))
+                .into_iter()
+                .collect::<Result<Vec<_>>>()
+        });
         for entry in &index.entries {
             let row: Row = sources[entry.source()].rows.value_at(entry.place)?;
             ledger.keep(entry.source(), &row);
             writer.push(row)?;
         }
-        calls.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
+        merged.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
     })?;
     writer.set_spending(ledger.total(&sources, &index.shares));
     let mut summary = writer.finish()?;
-    if let Some(calls) = calls {
-        calls.publish()?;
+    for file in companions.into_iter().flatten() {
+        file.publish()?;
     }
     warnings.extend(index.warning());
     summary.warnings.extend(warnings);

@@ -43,6 +43,7 @@ pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
             |info| &info.models,
             |it| (&it.name, it.settings.clone()),
         )?,
+        stopped_by_budget_usd: infos().find_map(|info| info.stopped_by_budget_usd),
         ..RunInfo::default()
     })
 }

@@ -1,5 +1,7 @@
 //! Tables for people, laid out once and rendered as text, Markdown or LaTeX.
 
+mod latex;
+mod matrix;
 mod render;
 mod scores;
 mod spending;
@@ -11,7 +13,7 @@ use crate::{Estimate, Labels, Summary};
 /// Stands for a value that is undefined or unknown.
 pub(crate) const NONE: &str = "-";
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Table {
     pub title: String,
     pub header: Vec<String>,
@@ -45,9 +47,35 @@ impl Summary {
         self.tables().iter().map(Table::text).collect::<Vec<_>>().join("\n")
     }
 
+    /// One table for each dataset, and a few lines on the spending.
+    pub fn brief(&self) -> String {
+        let main = |dataset| {
+            matrix::table(self, dataset)
+                .unwrap_or_else(|| scores::leaderboard(dataset, &self.leaderboard(&dataset.name)))
+        };
+        let tables =
+            self.info.datasets.iter().map(main).chain(spending::brief(&self.info.spending));
+        Vec::from_iter(tables.map(|table| table.text())).join("\n")
+    }
+
+    /// Models by modes, for each dataset.
+    pub fn matrices(&self) -> String {
+        Vec::from_iter(self.matrix_tables().iter().map(Table::text)).join("\n")
+    }
+
+    pub(crate) fn matrix_tables(&self) -> Vec<Table> {
+        self.info.datasets.iter().map(|dataset| matrix::always(self, dataset)).collect()
+    }
+
     pub(crate) fn tables(&self) -> Vec<Table> {
-        let scores = self.info.datasets.iter().flat_map(|dataset| scores::tables(self, dataset));
-        scores.chain(spending::table(&self.info.spending)).collect()
+        let of_dataset =
+            |dataset| matrix::table(self, dataset).into_iter().chain(scores::tables(self, dataset));
+        self.info
+            .datasets
+            .iter()
+            .flat_map(of_dataset)
+            .chain(spending::table(&self.info.spending))
+            .collect()
     }
 }
 
@@ -77,7 +105,7 @@ pub(crate) fn p_value(p: f64) -> String {
     }
 }
 
-fn dollars(amount: f64) -> String {
+pub(crate) fn dollars(amount: f64) -> String {
     match amount.abs() {
         1.0.. | 0.0 => format!("${amount:.2}"),
         0.0001.. => format!("${amount:.4}"),

@@ -1,4 +1,4 @@
-//! A table as text, Markdown and LaTeX.
+//! A table as text and as Markdown.
 
 use super::{Table, printable};
 
@@ -23,33 +23,12 @@ impl Table {
         lines.join("\n") + "\n"
     }
 
-    /// Needs the `booktabs` package.
-    pub fn latex(&self) -> String {
-        let caption = escape_latex(&format!("{}. {}", self.title, self.notes.join(" ")));
-        let rows = self.aligned(escape_latex);
-        let Some((header, rows)) = rows.split_first() else { return format!("% {caption}\n") };
-        // The braces keep a leading `[` or `*` from being read as part of the line break before.
-        let line = |row: &Vec<String>| format!("{{}}{} \\\\", row.join(" & "));
-        let mut lines = vec![
-            r"\begin{table}".to_owned(),
-            r"\centering\small".to_owned(),
-            format!(r"\caption{{{}}}", caption.trim_end()),
-            format!(r"\begin{{tabular}}{{{}}}", self.alignments("l", "r")),
-            r"\toprule".to_owned(),
-            line(header),
-            r"\midrule".to_owned(),
-        ];
-        lines.extend(rows.iter().map(line));
-        lines.extend([r"\bottomrule", r"\end{tabular}", r"\end{table}"].map(str::to_owned));
-        lines.join("\n") + "\n"
-    }
-
-    fn alignments(&self, left: &str, right: &str) -> String {
+    pub(super) fn alignments(&self, left: &str, right: &str) -> String {
         left.repeat(self.labels) + &right.repeat(self.header.len() - self.labels)
     }
 
     /// The header and rows, escaped and padded to their columns' widths. Empty without rows.
-    fn aligned(&self, escape: fn(&str) -> String) -> Vec<Vec<String>> {
+    pub(super) fn aligned(&self, escape: fn(&str) -> String) -> Vec<Vec<String>> {
         if self.rows.is_empty() {
             return Vec::new();
         }
@@ -75,23 +54,6 @@ pub(crate) fn escape_markdown(text: &str) -> String {
             escaped.push('\\');
         }
         escaped.push(character);
-    }
-    escaped
-}
-
-fn escape_latex(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in printable(text).chars() {
-        match character {
-            '&' | '%' | '$' | '#' | '_' | '{' | '}' => escaped.extend(['\\', character]),
-            '\\' => escaped.push_str(r"\textbackslash{}"),
-            '~' => escaped.push_str(r"\textasciitilde{}"),
-            '^' => escaped.push_str(r"\textasciicircum{}"),
-            '<' => escaped.push_str(r"\textless{}"),
-            '>' => escaped.push_str(r"\textgreater{}"),
-            '|' => escaped.push_str(r"\textbar{}"),
-            _ => escaped.push(character),
-        }
     }
     escaped
 }

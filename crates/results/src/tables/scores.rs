@@ -23,7 +23,7 @@ pub(super) fn tables(summary: &Summary, dataset: &DatasetInfo) -> Vec<Table> {
     tables
 }
 
-fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
+pub(super) fn title(dataset: &DatasetInfo) -> String {
     let mut title = dataset.name.clone();
     if !dataset.title.is_empty() && dataset.title != dataset.name {
         title += &format!(" ({})", dataset.title);
@@ -31,8 +31,13 @@ fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
     if let Some(chance) = dataset.chance {
         title += &format!(", chance {}", percent(chance));
     }
+    title
+}
+
+pub(super) fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
     let axes = axes_of(cells);
-    let mut table = Table::new(title, &headings(&axes), &["score", "95% interval", "scored"]);
+    let mut table =
+        Table::new(title(dataset), &headings(&axes), &["score", "95% interval", "scored"]);
     for cell in cells {
         let score = cell.score.map_or(NONE.to_owned(), percent);
         let interval = cell.estimate().as_ref().map_or(NONE.to_owned(), interval);

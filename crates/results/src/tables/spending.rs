@@ -1,5 +1,7 @@
 //! What a run spent, each role apart.
 
+use std::collections::BTreeSet;
+
 use super::{NONE, Table, dollars, percent};
 use crate::Spending;
 
@@ -25,6 +27,22 @@ pub(super) fn table(spending: &[Spending]) -> Option<Table> {
     table.notes.extend(total(&lines));
     table.notes.extend(caching(&lines));
     Some(table)
+}
+
+/// The total, and what each role took of it.
+pub(super) fn brief(spending: &[Spending]) -> Option<Table> {
+    let lines = Vec::from_iter(spending.iter().filter(|line| line.calls > 0));
+    let roles =
+        BTreeSet::from_iter(lines.iter().map(|line| (line.role != Spending::TESTED, &line.role)));
+    let role = |(_, role): (bool, &String)| {
+        let lines = lines.iter().filter(|line| line.role == *role);
+        let calls = lines.clone().map(|line| line.calls).fold(0, u64::saturating_add);
+        let cost = lines.filter_map(|line| line.cost_usd).reduce(|a, b| a + b);
+        format!("{role} {calls} calls, {}", cost.map_or("price unknown".to_owned(), dollars))
+    };
+    let title = format!("Spending: {}", Vec::from_iter(roles.into_iter().map(role)).join("; "));
+    let notes = total(&lines).into_iter().chain(caching(&lines)).collect();
+    (!lines.is_empty()).then(|| Table { title, notes, ..Table::default() })
 }
 
 fn cached_share(lines: &[&Spending]) -> Option<f64> {

@@ -20,7 +20,10 @@ fn rows_and_summary_read_back_exactly() {
     ];
     let folder = Folder::write(info(&["m"], 3), written.clone());
     assert_eq!(folder.rows(), written);
-    assert_eq!(Summary::read(folder.path()).unwrap(), folder.summary);
+    assert_eq!(
+        Summary::read(folder.path()).unwrap(),
+        Summary { pairs: Vec::new(), ..folder.summary.clone() }
+    );
 
     let last: Value =
         serde_json::from_str(folder.text("results.jsonl").lines().last().unwrap()).unwrap();

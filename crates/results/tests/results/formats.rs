@@ -21,8 +21,8 @@ p,,,D,False,glazes,none,gpt-4.1,openai,3,6,4
 fn names_stay_text_in_markdown_and_latex() {
     let model = "a|b_c & <i>\\50%\n";
     let folder = Folder::write(info(&[model], 4), rows(model, 1, 2));
-    export(folder.path(), Format::Markdown).unwrap();
-    export(folder.path(), Format::Latex).unwrap();
+    export(folder.path(), &folder.summary, Format::Markdown).unwrap();
+    export(folder.path(), &folder.summary, Format::Latex).unwrap();
     let (markdown, latex) = (folder.text("summary.md"), folder.text("summary.tex"));
     println!("{markdown}\n{latex}");
     assert!(markdown.contains(r"| a\|b\_c \& \<i\>\\50%  | raw"), "{markdown}");
@@ -40,7 +40,9 @@ fn parquet_holds_typed_rows() {
         ..row("m", 1, 1.0)
     };
     let folder = Folder::write(info(&["m"], 2), [failed("m", 0, Status::Error), full]);
-    let file = File::open(export(folder.path(), Format::Parquet).unwrap()).unwrap();
+    let file =
+        File::open(export(folder.path(), &folder.summary, Format::Parquet).unwrap().remove(0))
+            .unwrap();
     let brief = |row: Value| {
         json!(["score", "reply", "seed", "metrics.f1", "tags.side"].map(|key| &row[key]))
     };
@@ -97,6 +99,19 @@ fn horizonbench_results_are_written_as_they_were_read() {
     assert_eq!(before.len(), after.len());
     for (before, after) in before.iter().zip(&after) {
         assert!(before.as_object().unwrap().iter().all(|(key, value)| after[key] == *value));
+    }
+}
+
+#[test]
+fn horizonbenchs_scripts_find_a_model_under_the_name_that_they_know() {
+    let mut info = info(&[], 4);
+    info.datasets[0].task = "horizon".into();
+    let models = ["bedrock/us.anthropic.claude-v1:0", "openai/gpt-4.1"];
+    let folder = Folder::write(info, models.into_iter().flat_map(|model| rows(model, 3, 4)));
+    evalsweep_originals::export(folder.path()).unwrap();
+    let dir = folder.path().join("original/data/raw_seed0/for-scripts");
+    for name in ["anthropic.claude-v1:0", "gpt-4.1", "gpt-4.1_nothink"] {
+        assert!(dir.join(format!("results_{name}.jsonl")).exists(), "{name}");
     }
 }
 

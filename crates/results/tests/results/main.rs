@@ -8,3 +8,4 @@ mod merging;
 mod study;
 mod summary;
 mod support;
+mod tables;

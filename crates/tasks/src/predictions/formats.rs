@@ -68,8 +68,10 @@ pub fn unpacked(
     for (column, ours) in [(&columns.id, "item_id"), (&columns.reply, "reply")] {
         let Some(column) = column else { continue };
         let known = || Vec::from_iter(row.keys().map(String::as_str)).join(", ");
+        let alike = || row.iter().find(|(name, _)| plain_name(name) == plain_name(column));
         let value = row
             .get(column)
+            .or_else(|| Some(alike()?.1))
             .ok_or_else(|| format!("it has no column `{column}`, only {}", known()))?;
         named.push((ours.to_owned(), value.clone()));
     }

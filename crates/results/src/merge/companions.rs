@@ -1,4 +1,4 @@
-//! Carrying the calls' replies along with the rows that refer to them.
+//! Carrying replies and questions along with the rows that refer to them.
 
 use std::{
     collections::HashSet,
@@ -8,22 +8,22 @@ use std::{
 
 use super::source::Source;
 use crate::{
-    CALLS_JSONL, Error, Result,
+    Error, Result,
     folder::{AtomicFile, JsonLines, Sealed},
 };
 
-pub(super) fn files(sources: &[Source]) -> Vec<PathBuf> {
-    let paths = sources.iter().map(|source| source.path.join(CALLS_JSONL));
+pub(super) fn files(sources: &[Source], name: &str) -> Vec<PathBuf> {
+    let paths = sources.iter().map(|source| source.path.join(name));
     paths.filter_map(|path| fs::canonicalize(path).ok()).collect()
 }
 
-/// The distinct lines of the call files; `None` if `out` has nothing to gain.
-pub(super) fn merge(paths: Vec<PathBuf>, out: &Path) -> Result<Option<Sealed>> {
-    let own = fs::canonicalize(out.join(CALLS_JSONL)).ok();
+/// The distinct lines of the files; `None` if `out` has nothing to gain.
+pub(super) fn merge(paths: Vec<PathBuf>, out: &Path, name: &str) -> Result<Option<Sealed>> {
+    let own = fs::canonicalize(out.join(name)).ok();
     if paths.iter().all(|path| Some(path) == own.as_ref()) {
         return Ok(None);
     }
-    let mut merged = AtomicFile::create(out, CALLS_JSONL)?;
+    let mut merged = AtomicFile::create(out, name)?;
     let mut seen = HashSet::new();
     for path in paths {
         let file = File::open(&path).map_err(Error::reading(&path))?;

@@ -1,0 +1,80 @@
+//! A part of a run, in an order of the user's choosing.
+
+use std::path::Path;
+
+use evalsweep_grid::text::suggestion;
+
+use crate::{
+    CellIndex, Error, PlannedCell, Result, Spending, Summary, analysis::Analysis, read_rows,
+};
+
+/// An empty list stands for all.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    pub datasets: Vec<String>,
+    pub models: Vec<String>,
+    pub context_modes: Vec<String>,
+}
+
+impl Selection {
+    /// Summarizes the chosen cells of the folder anew, so that ranks and warnings are among them alone.
+    pub fn apply(&self, dir: &Path, whole: Summary) -> Result<Summary> {
+        let lists = [&self.datasets, &self.models, &self.context_modes];
+        if lists.iter().all(|list| list.is_empty()) {
+            return Ok(whole);
+        }
+        let mut info = whole.info;
+        let names = |cell: &PlannedCell| {
+            [cell.dataset.clone(), cell.model.clone(), cell.context_mode.clone()]
+        };
+        for (part, kind) in ["dataset", "model", "context mode"].into_iter().enumerate() {
+            let known = Vec::from_iter(info.planned.iter().map(|cell| names(cell)[part].clone()));
+            if let Some(unknown) = lists[part].iter().find(|name| !known.contains(name)) {
+                let hint = suggestion(unknown, known.iter().map(String::as_str));
+                return Err(Error::Unfit(format!(
+                    "{} has no {kind} `{unknown}`{hint}",
+                    dir.display()
+                )));
+            }
+        }
+        let place = |list: &[String], name: &String| {
+            if list.is_empty() { Some(0) } else { list.iter().position(|it| it == name) }
+        };
+        let places = |cell: &PlannedCell| -> Option<Vec<usize>> {
+            lists.iter().zip(names(cell)).map(|(list, name)| place(list, &name)).collect()
+        };
+        info.planned.retain(|cell| places(cell).is_some());
+        if info.planned.is_empty() {
+            return Err(Error::Unfit(format!(
+                "no cell of {} has those names together",
+                dir.display()
+            )));
+        }
+        info.planned.sort_by_cached_key(places);
+        info.datasets.retain(|it| info.planned.iter().any(|cell| cell.dataset == it.name));
+        info.datasets.sort_by_key(|it| place(&self.datasets, &it.name));
+        info.models.retain(|it| info.planned.iter().any(|cell| cell.model == it.name));
+        info.spending
+            .retain(|it| it.role != Spending::TESTED || place(&self.models, &it.model).is_some());
+
+        let (mut analysis, mut chosen) = (Analysis::new(&info), CellIndex::default());
+        for cell in &info.planned {
+            chosen.id(cell.name());
+        }
+        for row in read_rows(dir)? {
+            let row = row?;
+            if chosen.id(row.cell()) < info.planned.len() {
+                analysis.add(&row);
+            }
+        }
+        let mut summary = Summary {
+            is_ordered: !self.models.is_empty(),
+            ..analysis.finish(info, |_, _| Ok(()))?
+        };
+        // Those of the merging are not stored, and still hold.
+        summary
+            .warnings
+            .extend(whole.warnings.into_iter().skip(Summary::read(dir)?.warnings.len()));
+        Ok(summary)
+    }
+}
