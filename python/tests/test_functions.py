@@ -132,7 +132,10 @@ def test_a_function_can_be_the_summarizer():
 
 
 SCRIPT = f"""
-import evalsweep, time
+import evalsweep, signal, time
+
+# Started as a background job, the tests would hand down an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def slow(call):
     with open("calls", "a") as calls:
