@@ -1,7 +1,7 @@
 //! Runs the engine: feeds it, stores what it writes, and only then sends what it says.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -15,6 +15,7 @@ use evalsweep_proto::backoff;
 use evalsweep_proto::v1::{
     Hindrance, Order, Orders, Replay, Reports, RunState, StatusResponse, order,
 };
+use foldhash::HashMap;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep, sleep_until},
@@ -127,7 +128,7 @@ impl Driver {
             ready: Arc::new(AtomicBool::new(true)),
             warnings,
             outage: None,
-            sessions: HashMap::new(),
+            sessions: HashMap::default(),
             answers: Vec::new(),
             held: Vec::new(),
             watchers: Vec::new(),

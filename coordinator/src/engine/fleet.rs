@@ -1,14 +1,16 @@
 //! The workers: what each can reach, and how busy it is.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use evalsweep_grid::{Digest, Model, Settings};
+use foldhash::{HashMap, fast::RandomState};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{SessionId, gpus::Server, leases::LeaseId};
 use crate::{RunId, Time, ledger::Permit, limiter::Ticket};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WorkerId(pub u64);
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -24,7 +26,8 @@ pub enum Connection {
 #[derive(Default)]
 pub struct Fleet {
     pub lease_seconds: f64,
-    workers: BTreeMap<WorkerId, Worker>,
+    /// In the order of their ids.
+    workers: IndexMap<WorkerId, Worker, RandomState>,
     sessions: HashMap<SessionId, WorkerId>,
     /// Those with a free slot, least busy first.
     free: BTreeSet<(u32, WorkerId)>,
@@ -267,14 +270,16 @@ impl Fleet {
     }
 
     pub fn add(&mut self, id: WorkerId) {
-        self.roster_changed |= !self.workers.contains_key(&id);
-        self.workers.entry(id).or_default();
+        if !self.workers.contains_key(&id) {
+            self.workers.insert_sorted(id, Worker::default());
+            self.roster_changed = true;
+        }
         self.awaited.remove(&id);
     }
 
     pub fn remove(&mut self, id: WorkerId) {
         self.update(id, |worker| worker.connection = Connection::Lost);
-        self.workers.remove(&id);
+        self.workers.shift_remove(&id);
         self.roster_changed = true;
     }
 

@@ -1,6 +1,8 @@
 //! Units that are with a worker, and the counts that follow from what each is doing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::{fleet::WorkerId, queue::Origin};
 use crate::{
@@ -9,7 +11,7 @@ use crate::{
 };
 
 /// A lease is void once its coordinator, known by its epoch, has been replaced.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LeaseId {
     pub epoch: u64,
     pub sequence: u64,
@@ -68,7 +70,7 @@ impl Load {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Holder {
     Run(RunId),
     Lane(RunId, LaneId),
@@ -78,9 +80,9 @@ pub enum Holder {
 
 pub struct Leases {
     last: LeaseId,
-    by_id: BTreeMap<LeaseId, Lease>,
-    by_worker: BTreeMap<WorkerId, BTreeSet<LeaseId>>,
-    loads: BTreeMap<Holder, Load>,
+    by_id: HashMap<LeaseId, Lease>,
+    by_worker: HashMap<WorkerId, BTreeSet<LeaseId>>,
+    loads: HashMap<Holder, Load>,
     /// How many have ended because their worker fell silent.
     pub expired: u64,
 }
@@ -104,7 +106,8 @@ impl Leases {
         self.by_worker.get(&worker).into_iter().flatten().map(|id| (*id, &self.by_id[id]))
     }
 
-    pub fn of_run(&self, run: RunId) -> Vec<LeaseId> {
+    /// Oldest first.
+    pub fn of_run(&self, run: RunId) -> BTreeSet<LeaseId> {
         self.by_id.iter().filter(|(_, lease)| lease.run == run).map(|(id, _)| *id).collect()
     }
 
@@ -146,7 +149,7 @@ impl Leases {
     }
 }
 
-fn count(loads: &mut BTreeMap<Holder, Load>, lease: &Lease, by: i32) {
+fn count(loads: &mut HashMap<Holder, Load>, lease: &Lease, by: i32) {
     let server = (lease.server != 0).then_some(Holder::Server(lease.worker, lease.server));
     for holder in
         [Holder::Run(lease.run), Holder::Lane(lease.run, lease.lane), Holder::Worker(lease.worker)]

@@ -1,8 +1,9 @@
 //! The state of each call of a run, and the units that wait for one.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 
 use evalsweep_grid::Digest;
+use foldhash::{HashMap, HashSet};
 
 use super::leases::LeaseId;
 use crate::{

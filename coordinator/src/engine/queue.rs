@@ -1,12 +1,13 @@
 //! The state of each unit of a run, and each model's way through them.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, VecDeque},
     ops::Range,
     sync::Arc,
 };
 
 use evalsweep_grid::{Role, Status};
+use foldhash::HashMap;
 use index_vec::IndexVec;
 
 use super::{
@@ -147,7 +148,7 @@ impl Queue {
         });
         let (lanes, states) =
             (lanes.collect(), plan.units.iter().map(|_| UnitState::Fresh).collect());
-        Self { plan, states, lanes, losses: HashMap::new() }
+        Self { plan, states, lanes, losses: HashMap::default() }
     }
 
     pub fn state(&self, unit: UnitId) -> UnitState {

@@ -1,12 +1,13 @@
 //! One run: its stored facts, and its own machines.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use bytes::Bytes;
 use evalsweep_grid::{Digest, Model, Reply, Status};
+use foldhash::HashMap;
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

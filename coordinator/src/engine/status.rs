@@ -1,7 +1,7 @@
 //! What clients and metrics are told: how far each run is, and what it is waiting for.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -10,6 +10,7 @@ use evalsweep_proto::v1::{
     CellStatus, GpuNode, Hindrance, LimitStatus, ModelStatus, Overlap, RunState, RunStatus,
     Spending,
 };
+use foldhash::HashSet;
 
 use super::{
     CommandError, View,
@@ -93,10 +94,14 @@ impl<'a> View<'a> {
                     run.plan.units[*next].seed > 0 || run.plan.entry(*next).shared_blocks > 0
                 })
             };
-            let open = histories().filter(|history| !history.iter().all(|unit| has_row(*unit)));
+            let lacks_row = |unit: &UnitId| rows[unit.index()] == UnitRow::None;
+            let open = histories().filter(|history| history.iter().any(lacks_row));
             let open = BTreeSet::from_iter(open.flatten().map(cluster));
+            if open.is_empty() {
+                continue;
+            }
             let is_scored = |unit: &&UnitId| {
-                has_row(**unit)
+                !lacks_row(unit)
                     && run
                         .results
                         .get(&run.plan.units[**unit].key)

@@ -1,8 +1,7 @@
 //! Notices a unit that asks for other calls each time it is run. Left alone, it would buy for ever.
 
-use std::collections::HashMap;
-
 use evalsweep_grid::Digest;
+use foldhash::HashMap;
 
 use super::leases::LeaseId;
 use crate::plan::UnitId;

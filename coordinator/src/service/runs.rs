@@ -1,6 +1,6 @@
 //! The service for clients.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use evalsweep_grid::{Digest, SCORING_VERSION, SPEC_FORMAT, format1};
@@ -12,6 +12,7 @@ use evalsweep_proto::{
         runs_server::Runs,
     },
 };
+use foldhash::HashSet;
 use tokio::{sync::oneshot, time::Instant};
 use tonic::{Request, Response, Status};
 

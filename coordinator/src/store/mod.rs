@@ -5,14 +5,11 @@ mod sqlite;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
 use evalsweep_grid::{Digest, Status};
+use foldhash::{HashMap, HashSet};
 
 pub use self::sqlite::is_corrupt;
 use crate::RunId;

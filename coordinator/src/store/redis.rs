@@ -5,13 +5,14 @@
 //! of the last two in fixed-size records, so that a restart reads a few bytes for each.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use evalsweep_grid::Digest;
+use foldhash::{HashMap, HashSet};
 use redis::{
     AsyncConnectionConfig, Client, FromRedisValue, RedisError, Script, aio::MultiplexedConnection,
     cmd,

@@ -4,7 +4,7 @@
 //! hashes, so an index on disk would rewrite a random page for each: it is kept in memory instead.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     path::Path,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -15,6 +15,7 @@ use std::{
 
 use bytes::Bytes;
 use evalsweep_grid::Digest;
+use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
 use super::{FORMAT, ResultMeta, Snapshot, Store, StoreError, Table, Write};

@@ -1,11 +1,9 @@
 //! The names of cells, and small numbers in place of repeated text.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    fmt,
-};
+use std::{collections::BTreeSet, fmt};
 
 use evalsweep_grid::{Labels, labelled};
+use foldhash::HashMap;
 
 use crate::PlannedCell;
 
