@@ -95,6 +95,8 @@ fn schedule(seed: u64, budget_usd: Option<f64>) -> (World, BTreeSet<Named>) {
     }
     RUNS.iter().for_each(|run| _ = world.run_out(run));
     world.run_for(3.0 * LEASE);
+    // A worker that returns may bring the result that its run had stopped for, and so restart it.
+    RUNS.iter().for_each(|run| _ = world.run_out(run));
     forfeit
         .extend(world.purchases.iter().filter(|it| taken_for_dead.contains(&it.worker)).map(named));
     (world, forfeit)
