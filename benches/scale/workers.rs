@@ -99,8 +99,7 @@ async fn session(link: &Link, worker: u64) -> Option<()> {
 
 /// A result of the size that a HorizonBench unit has.
 fn finished(assign: Assign) -> Kind {
-    let (key, item) =
-        (Digest(assign.key[..].try_into().unwrap()), Digest::of(&assign.item).number());
+    let (key, item) = (Digest::from_bytes(&assign.key).unwrap(), Digest::of(&assign.item).number());
     let right = key.number() % 100 < 30 + u64::from(assign.cell);
     let preference = if item % 2 == 0 { "evolved" } else { "static" };
     let tags = [("preference", preference), ("generator", "synthetic"), ("domain", "tone")];
