@@ -6,7 +6,7 @@
 use std::{fs, path::PathBuf};
 
 use evalsweep_testkit::{RedisServer, provider::Provider};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::lab::Lab;
 
@@ -15,6 +15,19 @@ fn releases() -> Vec<PathBuf> {
     let releases: Vec<PathBuf> = stored.map(|entry| entry.unwrap().path()).collect();
     assert!(!releases.is_empty());
     releases
+}
+
+/// The program that a stored grid may name. It notes in `asked.txt` each line that it is sent.
+const PROGRAM: &str = "--endpoint mine=exec:./program.py";
+
+fn scores(lab: &Lab, folder: &str) -> Vec<Value> {
+    lab.rows_of(folder).iter().map(|row| json!([row["score"], row["metrics"]])).collect()
+}
+
+#[track_caller]
+fn assert_nothing_was_bought(lab: &Lab, provider: &Provider) {
+    assert_eq!(provider.count(), 0);
+    assert!(!lab.path("asked.txt").exists(), "the program was asked again");
 }
 
 /// Later releases may add columns.
@@ -33,7 +46,7 @@ fn a_stored_sqlite_checkpoint_resumes_with_no_call() {
     for release in releases() {
         let (lab, provider) = (Lab::copy_of(&release), Provider::start());
         let stored = lab.rows_of("folder");
-        lab.start_with(&provider, "run grid.toml --out folder").exits(0);
+        lab.start_with(&provider, &format!("run grid.toml --out folder {PROGRAM}")).exits(0);
         assert_holds(&lab.rows_of("folder"), &stored);
 
         // Another id makes each result anew, which only the stored calls can pay for.
@@ -41,9 +54,20 @@ fn a_stored_sqlite_checkpoint_resumes_with_no_call() {
             "horizon.jsonl",
             &lab.read("horizon.jsonl").replace("{\"id\": \"", "{\"id\": \"new-"),
         );
-        lab.start_with(&provider, "run grid.toml --out folder").exits(0);
+        lab.start_with(&provider, &format!("run grid.toml --out folder {PROGRAM}")).exits(0);
         assert!(lab.read("folder/results.csv").contains("new-"));
-        assert_eq!(provider.count(), 0);
+        assert_nothing_was_bought(&lab, &provider);
+    }
+}
+
+/// A new run has no results, so every request must hash to the key that its reply was stored under.
+#[test]
+fn stored_replies_give_the_same_scores_in_a_new_run() {
+    for release in releases() {
+        let (lab, provider) = (Lab::copy_of(&release), Provider::start());
+        lab.run(&provider, &format!("--reuse folder {PROGRAM}")).exits(0);
+        assert_eq!(scores(&lab, "out"), scores(&lab, "folder"));
+        assert_nothing_was_bought(&lab, &provider);
     }
 }
 
@@ -53,10 +77,9 @@ fn a_stored_redis_checkpoint_resumes_with_no_call() {
         let (lab, provider) = (Lab::copy_of(&release), Provider::start());
         let redis =
             RedisServer::start(&["--appendonly", "no", "--dir", lab.path("").to_str().unwrap()]);
-        lab.run(&provider, &format!("--redis {}", redis.url())).exits(0);
-        let scores =
-            |folder| Vec::from_iter(lab.rows_of(folder).iter().map(|row| row["score"].clone()));
-        assert_eq!((scores("out"), provider.count()), (scores("folder"), 0));
+        lab.run(&provider, &format!("--redis {} {PROGRAM}", redis.url())).exits(0);
+        assert_eq!(scores(&lab, "out"), scores(&lab, "folder"));
+        assert_nothing_was_bought(&lab, &provider);
     }
 }
 
@@ -66,7 +89,7 @@ fn a_stored_output_folder_is_read_and_a_newer_one_is_refused() {
         let lab = Lab::copy_of(&release);
         lab.start("report folder --out out").exits(0);
         assert_holds(&lab.rows(), &lab.rows_of("folder"));
-        lab.start("compare folder none raw").exits(0);
+        lab.start("compare folder retrieve:2 raw").exits(0);
 
         let mut summary: Value = serde_json::from_str(&lab.read("folder/summary.json")).unwrap();
         summary["format"] = 999.into();
