@@ -13,7 +13,7 @@ use backon::Retryable;
 use evalsweep_grid::SPEC_FORMAT;
 use evalsweep_proto::backoff;
 use evalsweep_proto::v1::{
-    Hindrance, Order, Orders, Replay, Reports, RunState, StatusResponse, order,
+    Order, Orders, Replay, Reports, RunState, StatusResponse, WaitReason, order,
 };
 use foldhash::HashMap;
 use tokio::{
@@ -303,8 +303,11 @@ impl Driver {
             // A run is not over until its last results are stored.
             for run in runs.iter_mut().filter(|status| status.run == run) {
                 run.set_state(RunState::Running);
+                for cell in &mut run.cells {
+                    (cell.wait_reason, cell.reason) = (WaitReason::Store.into(), outage.clone());
+                }
                 for model in &mut run.models {
-                    (model.hindrance, model.reason) = (Hindrance::Store.into(), outage.clone());
+                    (model.wait_reason, model.reason) = (WaitReason::Store.into(), outage.clone());
                 }
             }
         }

@@ -9,6 +9,7 @@ use evalsweep_grid::{
 use evalsweep_proto::MAX_UNITS;
 use evalsweep_stats::stopping::{Rule, looks};
 use index_vec::{IndexVec, define_index_type};
+use indexmap::IndexMap;
 
 /// A larger group is cut up, so that context modes and datasets still advance together.
 const MAX_SHARD_ITEMS: usize = 256;
@@ -41,17 +42,19 @@ pub struct Unit {
     pub seed: u32,
 }
 
-/// The cells of one model's name.
+/// The cells of one model's name. They share the model's part of the workers' slots, but each has
+/// its own settings and helpers, so one may wait while the others go on.
 #[derive(Clone)]
 pub struct Lane {
-    /// Stands for the model in all that does not depend on its settings.
+    /// The model under its first settings. It stands for the name, id and price, which are the
+    /// same under all.
     pub target: TargetId,
-    pub units: Range<UnitId>,
-    /// Units of one cell whose items share a prefix, in walking order.
+    pub cells: Vec<CellId>,
+    /// Each is a run of one cell's units whose items share a prefix. They start in this order.
     pub shards: IndexVec<ShardId, Range<UnitId>>,
 }
 
-/// A model that the run calls.
+/// A model that the run calls, with one combination of settings and in one role.
 #[derive(Clone)]
 pub struct Target {
     pub role: Role,
@@ -62,6 +65,7 @@ pub struct Target {
 struct CellUnits {
     lane: usize,
     units: Range<usize>,
+    shards: Vec<ShardId>,
     manifest: Arc<Manifest>,
     keys: Vec<CellKey>,
 }
@@ -116,19 +120,30 @@ impl Plan {
             cells: spec.cells.iter().map(|_| CellUnits::default()).collect(),
             ..Self::default()
         };
+        let mut by_name = IndexMap::<&str, (usize, Vec<CellId>)>::new();
         for (index, model) in spec.grid.models.iter().enumerate() {
-            if plan.lanes.iter().all(|lane| plan.model(lane.target).name != model.name) {
-                plan.add_lane(index.into(), &spec, manifests);
-            }
+            by_name.entry(&model.name).or_insert((index, Vec::new()));
+        }
+        for (id, cell) in spec.cells.iter_enumerated() {
+            by_name[&*cell.model.name].1.push(id);
+        }
+        for (target, cells) in by_name.into_values() {
+            plan.add_lane(target.into(), cells, &spec, manifests);
         }
         Ok(Self { spec, ..plan })
     }
 
     /// Interleaves the model's cells by how far along its dataset each group is.
-    fn add_lane(&mut self, target: TargetId, spec: &RunSpec, manifests: &[Arc<Manifest>]) {
-        let (name, grid) = (self.model(target).name.clone(), &spec.grid);
-        let (first, mut shards) = (self.units.next_idx(), Vec::new());
-        for (id, cell) in spec.cells.iter_enumerated().filter(|(_, cell)| cell.model.name == name) {
+    fn add_lane(
+        &mut self,
+        target: TargetId,
+        cells: Vec<CellId>,
+        spec: &RunSpec,
+        manifests: &[Arc<Manifest>],
+    ) {
+        let (grid, mut shards) = (&spec.grid, Vec::new());
+        for &id in &cells {
+            let cell = &spec.cells[id];
             let (manifest, keys) = (&manifests[cell.position.dataset], cell.keys(spec.scoring));
             let groups = manifest.entries.chunk_by(|_, next| next.shared_blocks > 0);
             let size = if grid.no_prefix_order { 1 } else { MAX_SHARD_ITEMS };
@@ -156,11 +171,15 @@ impl Plan {
                 ));
             }
             let (lane, units) = (self.lanes.len(), cell_start..self.units.len());
-            self.cells[id] = CellUnits { lane, units, manifest: Arc::clone(manifest), keys };
+            self.cells[id] =
+                CellUnits { lane, units, shards: Vec::new(), manifest: Arc::clone(manifest), keys };
         }
         shards.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let shards = shards.into_iter().map(|(_, units)| units).collect();
-        self.lanes.push(Lane { target, units: first..self.units.next_idx(), shards });
+        let shards = IndexVec::from_iter(shards.into_iter().map(|(_, units)| units));
+        for (shard, units) in shards.iter_enumerated() {
+            self.cells[self.units[units.start].cell].shards.push(shard);
+        }
+        self.lanes.push(Lane { target, cells, shards });
     }
 
     /// The same plan, with results kept under another scoring version.
@@ -201,8 +220,26 @@ impl Plan {
         &self.spec.cells[self.units[unit].cell]
     }
 
-    pub fn lane(&self, unit: UnitId) -> LaneId {
-        self.cells[self.units[unit].cell].lane.into()
+    pub fn lane(&self, cell: CellId) -> LaneId {
+        self.cells[cell].lane.into()
+    }
+
+    /// The cell's shards in its lane, in the order in which they start.
+    pub fn shards_of(&self, cell: CellId) -> &[ShardId] {
+        &self.cells[cell].shards
+    }
+
+    /// The cell's own model, with its settings.
+    pub fn tested(&self, cell: CellId) -> TargetId {
+        self.spec.cells[cell].position.model.into()
+    }
+
+    pub fn tested_by(&self, unit: UnitId) -> TargetId {
+        self.tested(self.units[unit].cell)
+    }
+
+    pub fn helper(&self, role: &Role) -> Option<TargetId> {
+        self.targets.rposition(|target| target.role == *role)
     }
 
     pub fn entry(&self, unit: UnitId) -> &ManifestEntry {
@@ -220,16 +257,11 @@ impl Plan {
         keys.map(move |key| key.of_unit(self.entry(unit), self.seed(unit)))
     }
 
-    /// Whether any cell calls such a helper.
-    pub fn uses(&self, role: &Role) -> bool {
-        self.spec.cells.iter().any(|cell| cell.helpers.contains_key(role))
-    }
-
     /// The model that a unit reaches under this role.
     pub fn target(&self, unit: UnitId, role: &Role) -> Option<TargetId> {
         match role {
-            Role::Tested => Some(self.cell(unit).position.model.into()),
-            helper => self.targets.position(|target| target.role == *helper),
+            Role::Tested => Some(self.tested_by(unit)),
+            helper => self.helper(helper),
         }
     }
 

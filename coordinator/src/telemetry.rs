@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use evalsweep_grid::Status;
-use evalsweep_proto::v1::{Hindrance, RunState};
+use evalsweep_proto::v1::{RunState, WaitReason};
 use metrics::{counter, gauge, histogram};
 
 use crate::{
@@ -57,7 +57,7 @@ fn publish_progress(RunReading { status, totals }: &RunReading) {
         let left = model.planned - model.ok - model.no_answer - model.too_long - model.errors;
         // Units that nobody may run must not make an autoscaler add workers.
         let pending =
-            if status.state() == RunState::Running && model.hindrance() != Hindrance::Paused {
+            if status.state() == RunState::Running && model.wait_reason() != WaitReason::Paused {
                 left
             } else {
                 0
@@ -65,20 +65,21 @@ fn publish_progress(RunReading { status, totals }: &RunReading) {
         gauge!("evalsweep_units_pending", &labels).set(pending as f64);
         gauge!("evalsweep_units_running", &labels).set(model.running as f64);
         gauge!("evalsweep_seconds_left", &labels).set(model.seconds_left.unwrap_or(0.0));
-        for (hindrance, name) in [
-            (Hindrance::NoWorker, "no_worker"),
-            (Hindrance::Limit, "limit"),
-            (Hindrance::Batch, "batch"),
-            (Hindrance::Budget, "budget"),
-            (Hindrance::Refused, "refused"),
-            (Hindrance::Gpu, "gpu"),
-            (Hindrance::Look, "look"),
-            (Hindrance::Paused, "paused"),
-            (Hindrance::Others, "others"),
+        for (wait_reason, name) in [
+            (WaitReason::NoWorker, "no_worker"),
+            (WaitReason::Limit, "limit"),
+            (WaitReason::Batch, "batch"),
+            (WaitReason::Budget, "budget"),
+            (WaitReason::Refused, "refused"),
+            (WaitReason::Gpu, "gpu"),
+            (WaitReason::Look, "look"),
+            (WaitReason::Paused, "paused"),
+            (WaitReason::Others, "others"),
+            (WaitReason::Turn, "turn"),
         ] {
             let labels = [labels[0].clone(), labels[1].clone(), ("reason", name.to_owned())];
             gauge!("evalsweep_model_waiting", &labels)
-                .set(u8::from(model.hindrance() == hindrance));
+                .set(u8::from(model.wait_reason() == wait_reason));
         }
     }
 }

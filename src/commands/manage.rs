@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use evalsweep_client::{Beacon, Counts, Folder, Home, Remote, status};
-use evalsweep_proto::v1::{Hindrance, StatusResponse};
+use evalsweep_proto::v1::{StatusResponse, WaitReason};
 use evalsweep_results::{SUMMARY_JSON, Summary};
 use evalsweep_view::Subject;
 
@@ -65,12 +65,14 @@ pub async fn pause(args: PauseArgs, resume: bool) -> Result<()> {
     };
     let run = remote.pause(args.model, resume).await?;
     let (name, all) = (&run.run, run.models.len());
-    note(match run.models.iter().filter(|model| model.hindrance() == Hindrance::Paused).count() {
-        0 => format!("No model of `{name}` is paused."),
-        paused => format!(
-            "{paused} of the {all} models of `{name}` are paused. Calls in flight are kept."
-        ),
-    });
+    note(
+        match run.models.iter().filter(|model| model.wait_reason() == WaitReason::Paused).count() {
+            0 => format!("No model of `{name}` is paused."),
+            paused => format!(
+                "{paused} of the {all} models of `{name}` are paused. Calls in flight are kept."
+            ),
+        },
+    );
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use evalsweep_client::{
     Counts,
     status::{spent, waiting_for},
 };
-use evalsweep_proto::v1::{Hindrance, RunState, RunStatus};
+use evalsweep_proto::v1::{RunState, RunStatus, WaitReason};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
@@ -40,11 +40,11 @@ impl Progress {
 
     pub fn update(&mut self, status: &RunStatus, warnings: &[String]) {
         let needs_the_user =
-            [Hindrance::NoWorker, Hindrance::Budget, Hindrance::Refused, Hindrance::Paused];
-        let hindered = status.models.iter().filter(|m| needs_the_user.contains(&m.hindrance()));
+            [WaitReason::NoWorker, WaitReason::Budget, WaitReason::Refused, WaitReason::Paused];
+        let hindered = status.models.iter().filter(|m| needs_the_user.contains(&m.wait_reason()));
         let reasons = hindered.map(|model| {
             // The budget is the run's, so it is named once however many models reach it in turn.
-            let whose = if model.hindrance() == Hindrance::Budget { "" } else { &model.name };
+            let whose = if model.wait_reason() == WaitReason::Budget { "" } else { &model.name };
             let kind = format!("{whose} {}", kind_of(&model.reason, &model.name));
             (kind, (Some(&*model.name), model.reason.clone()))
         });
@@ -97,7 +97,8 @@ fn line(status: &RunStatus) -> String {
         let left = status.models.iter().filter_map(|model| model.seconds_left).reduce(f64::max);
         parts.extend(left.map(|seconds| format!("{} left", duration(Some(seconds)))));
         let slowest = status.models.iter().max_by_key(|model| Counts::of([*model]).left());
-        parts.extend(slowest.and_then(waiting_for).map(|what| format!("waiting for {what}")));
+        let reason = slowest.map(|model| model.wait_reason()).filter(|it| *it != WaitReason::Turn);
+        parts.extend(reason.and_then(waiting_for).map(|what| format!("waiting for {what}")));
     }
     parts.join(", ")
 }

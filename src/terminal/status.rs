@@ -1,10 +1,12 @@
 //! What a coordinator says of its runs, for people.
 
+use std::collections::BTreeMap;
+
 use evalsweep_client::{
     Counts,
     status::{spent, spent_on, state, to_summary},
 };
-use evalsweep_proto::v1::{CellStatus, GpuNode, Hindrance, RunStatus, StatusResponse};
+use evalsweep_proto::v1::{CellStatus, GpuNode, RunStatus, StatusResponse, WaitReason};
 
 use super::{
     fold,
@@ -24,12 +26,20 @@ pub fn shortfalls(run: &RunStatus) -> Vec<String> {
                 format!("{name}: {errors} units ended in error, the last with: {last}"),
             ));
         }
-        let is_stopped =
-            matches!(model.hindrance(), Hindrance::Budget | Hindrance::Refused | Hindrance::Look);
-        if counts.left() > 0 && is_stopped {
+        // Cells of one model may have stopped for different reasons.
+        let mut stopped = BTreeMap::<&str, u64>::new();
+        for cell in run.cells.iter().filter(|cell| cell.model == *name && cell.remaining > 0) {
+            if matches!(
+                cell.wait_reason(),
+                WaitReason::Budget | WaitReason::Refused | WaitReason::Look
+            ) {
+                *stopped.entry(&cell.reason).or_default() += cell.remaining;
+            }
+        }
+        for (reason, units) in stopped {
             lines.push((
                 Some(name.as_str()),
-                format!("{name}: {} units were not run: {}", counts.left(), model.reason),
+                format!("{name}: {units} units were not run: {reason}"),
             ));
         }
     }

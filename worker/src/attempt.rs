@@ -59,7 +59,7 @@ pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit, weigh
     };
     let started = Instant::now();
     let mut response = shared.endpoints.call(attempt).await;
-    shared.records.of(&callee.model.id, |record| match &mut response.result {
+    shared.records.of(callee.identity, |record| match &mut response.result {
         Ok(_) => record.note_answer(request.bytes()),
         Err(error) if error.kind == ErrorKind::Forbidden => {
             if record.note_forbidden(Digest::of(&permit.key)) {

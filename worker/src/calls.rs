@@ -92,7 +92,7 @@ impl<'a> LiveCalls<'a> {
             .build();
         let mut pauses = pauses.with_jitter().with_max_times(retries_left as usize).build();
         let (mut never_connected, mut was_forbidden) = (true, false);
-        let model_id = &call.callee.model.id;
+
         let mut throttled: Option<(Instant, u64, u32)> = None;
         loop {
             let error = match self.ask(call, keys, never_connected && retries_left == 0).await {
@@ -120,8 +120,10 @@ impl<'a> LiveCalls<'a> {
                 }
                 Recovery::Fail => return Err(CallError::Failed(error.to_string())),
                 Recovery::Wait(hint) => {
-                    let (answered, longest) =
-                        self.shared.records.of(model_id, |it| (it.answered, it.longest_answered));
+                    let (answered, longest) = self
+                        .shared
+                        .records
+                        .of(call.callee.identity, |it| (it.answered, it.longest_answered));
                     let (since, answered_before, times) =
                         throttled.get_or_insert((Instant::now(), answered, 0));
                     *times += 1;

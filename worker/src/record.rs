@@ -14,8 +14,9 @@ const MOST_ALIKE: (usize, usize) = (8, 4);
 /// Of a model that has never answered, this many are enough whatever their histories.
 const MOST_ALIKE_AT_FIRST: usize = 24;
 
+/// By the hash of a model and its settings, since a server may refuse one swept value alone.
 #[derive(Default)]
-pub struct Records(Mutex<HashMap<String, Record>>);
+pub struct Records(Mutex<HashMap<Digest, Record>>);
 
 #[derive(Default)]
 pub struct Record {
@@ -28,14 +29,8 @@ pub struct Record {
 }
 
 impl Records {
-    pub fn of<T>(&self, model_id: &str, use_it: impl FnOnce(&mut Record) -> T) -> T {
-        use_it(
-            self.0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(model_id.to_owned())
-                .or_default(),
-        )
+    pub fn of<T>(&self, model: Digest, use_it: impl FnOnce(&mut Record) -> T) -> T {
+        use_it(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(model).or_default())
     }
 }
 

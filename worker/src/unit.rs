@@ -25,7 +25,7 @@ pub struct LoadedRun {
 
 pub struct Callee {
     pub model: Model,
-    identity: Digest,
+    pub identity: Digest,
     /// See [`Callee::keys`].
     trusts_plain_keys: bool,
 }

@@ -24,7 +24,7 @@ pub enum Decision {
     Unreplayable,
     /// Another unit is buying it.
     Park,
-    /// Only another worker can make the call, or can make it soon.
+    /// This worker cannot make the call, or not soon, so the unit goes back to its queue.
     Move,
     Unaffordable,
     /// These two come with the most that the call can cost.
@@ -50,7 +50,9 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
             return Decision::Unreplayable;
         }
         (CallState::Buying, _) => return Decision::Park,
-        (CallState::Unbought, _) if !worker.serves(run.callee(ask.target), view.now) => {
+        (CallState::Unbought, _)
+            if run.is_paused(ask.target) || !worker.serves(run.callee(ask.target), view.now) =>
+        {
             return Decision::Move;
         }
         (CallState::Unbought, _) => {}

@@ -162,6 +162,11 @@ impl Batches {
         self.gathering.is_empty() && self.open.is_empty()
     }
 
+    /// The model of each batch, gathered or open.
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.gathering.values().chain(self.open.values()).map(|batch| &batch.model)
+    }
+
     pub fn gather(
         &mut self,
         ask: &Ask,

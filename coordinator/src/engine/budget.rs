@@ -81,17 +81,14 @@ pub fn covers_another(view: View, run: &Run, lane: LaneId, new: &Shard) -> bool 
         };
         shard.units_left().filter(|unit| run.queue.state(*unit) == UnitState::Fresh).map(cost).sum()
     };
-    let lanes = run.queue.lanes.iter_enumerated().filter(|(id, it)| {
-        it.has_fresh()
-            && !run.is_paused(*id)
-            && view.fleet.serves(run.callee(run.plan.lanes[*id].target), view.now)
-    });
-    let open = Vec::from_iter(lanes.flat_map(|(id, lane)| {
-        lane.open
-            .values()
-            .filter(|it| it.units_left().next().is_some())
-            .map(move |shard| (id, shard))
-    }));
+    let goes_on = |shard: &&Shard| {
+        shard.units_left().next().is_some() && view.can_call(run, shard.target(&run.plan))
+    };
+    let lanes = run.queue.lanes.iter_enumerated().filter(|(_, lane)| lane.has_fresh());
+    let open =
+        Vec::from_iter(lanes.flat_map(|(id, lane)| {
+            lane.open.values().filter(goes_on).map(move |shard| (id, shard))
+        }));
     let is_alone = open.is_empty() && view.leases.load(Holder::Run(run.id)).total() == 0;
     if is_alone || (open.is_empty() && new.units_left().nth(1).is_none()) {
         return true;

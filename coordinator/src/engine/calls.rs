@@ -145,7 +145,7 @@ impl Engine {
                     run.purchases.claim(ask.key);
                 }
                 // With the reply stored, the best guess at what it needs next is its own model.
-                let own = Some(run.plan.lanes[lease.lane].target);
+                let own = Some(run.plan.tested_by(unit));
                 let own = own.filter(|own| self.fleet.serves(run.callee(*own), now));
                 let if_stored = own.unwrap_or(ask.target);
                 run.purchases.park(ask.key, Parked { unit, if_stored, otherwise: ask.target });

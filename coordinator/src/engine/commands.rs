@@ -1,9 +1,9 @@
-//! What clients ask for: submitting, pausing, cancelling and deleting runs.
+//! What clients ask for: submitting, cancelling and deleting runs.
 
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, SCORING_VERSION, text::suggestion};
+use evalsweep_grid::{Digest, SCORING_VERSION};
 
 use super::{
     Engine,
@@ -24,7 +24,7 @@ pub enum CommandError {
     Running(String),
     #[error("run `{0}` is not running; `evalsweep run` resumes it")]
     NotRunning(String),
-    #[error("the run tests no model `{name}`{suggestion}")]
+    #[error("the run has no model `{name}`{suggestion}")]
     NoSuchModel { name: String, suggestion: String },
     #[error(transparent)]
     NoPlan(#[from] crate::chunks::ChunkStoreError),
@@ -87,6 +87,7 @@ impl Engine {
             cancelled: hold,
             submission,
             paused: BTreeSet::new(),
+            all_paused: false,
             spec,
         };
         let is_repeat = |run: &Run| submission != 0 && run.record.submission == submission;
@@ -97,9 +98,10 @@ impl Engine {
             earlier.filter(|_| fresh).and((1..).map(|n| format!("{name}~{n}")).find(is_free));
         let mut run = match earlier.filter(|_| !fresh).and_then(|id| self.take_run(id)) {
             Some(run) => {
-                // A client that restarts submits again, and must not undo a pause.
+                // Neither an edit nor a client that restarts must undo a pause.
                 if run.is_active() {
-                    record.paused = run.record.paused;
+                    (record.paused, record.all_paused) =
+                        (run.paused_in(&plan), run.record.all_paused);
                 }
                 Run { record, dormant: false, ..run }
             }
@@ -156,7 +158,7 @@ impl Engine {
     }
 
     /// Takes a run out of the engine with nothing leased and no batch half made.
-    fn take_run(&mut self, id: RunId) -> Option<Run> {
+    pub(super) fn take_run(&mut self, id: RunId) -> Option<Run> {
         self.requeue(self.leases.of_run(id));
         let mut run = self.runs.remove(&id)?;
         run.batches.close_unsent(&mut self.out.writes).iter().for_each(|batch| run.free(batch));
@@ -169,39 +171,6 @@ impl Engine {
             run.save_record(&mut self.out.writes);
             self.runs.insert(id, run);
         }
-    }
-
-    /// Holds or releases these models, or all if none is named.
-    pub fn pause(
-        &mut self,
-        name: &str,
-        models: &[String],
-        resume: bool,
-        now: Time,
-    ) -> Result<(), CommandError> {
-        let run = self.view(now).find(name)?;
-        if !self.view(now).is_running(name) {
-            return Err(CommandError::NotRunning(name.to_owned()));
-        }
-        let tested = || run.plan.lanes.iter().map(|lane| run.plan.model(lane.target));
-        if let Some(unknown) =
-            models.iter().find(|it| !tested().any(|model| [&model.name, &model.id].contains(it)))
-        {
-            let suggestion = suggestion(unknown, tested().map(|model| &*model.name));
-            return Err(CommandError::NoSuchModel { name: unknown.clone(), suggestion });
-        }
-        let chosen = tested()
-            .filter(|it| models.is_empty() || models.contains(&it.name) || models.contains(&it.id));
-        let chosen = BTreeSet::from_iter(chosen.map(|model| model.name.clone()));
-        let paused =
-            if resume { &run.record.paused - &chosen } else { &run.record.paused | &chosen };
-        // Units are recalled, since one of an agent or a generator would go on calling.
-        if let Some(mut run) = self.take_run(run.id) {
-            run.record.paused = paused;
-            run.save_record(&mut self.out.writes);
-            self.runs.insert(run.id, run);
-        }
-        Ok(())
     }
 
     pub fn cancel(&mut self, name: &str, now: Time) -> Result<(), CommandError> {

@@ -8,8 +8,8 @@
 //! | Module | Is |
 //! |---|---|
 //! | `queue`, `leases`, `purchases`, `batches`, `fleet`, `trails`, `stopping` | State machines, each with its own data |
-//! | `placement`, `admission`, `budget`, `gpus`, `status` | Pure functions of a [`View`] of them |
-//! | `units`, `calls`, `sessions`, `serving`, `commands` | The [`Engine`], passing events between them |
+//! | `placement`, `admission`, `budget`, `gpus`, `waiting`, `status` | Pure functions of a [`View`] of them |
+//! | `units`, `calls`, `sessions`, `serving`, `commands`, `pauses` | The [`Engine`], passing events between them |
 //! | `wire` | Protobuf, to and from those events |
 
 mod admission;
@@ -20,6 +20,7 @@ mod commands;
 mod fleet;
 mod gpus;
 mod leases;
+mod pauses;
 mod placement;
 mod purchases;
 mod queue;
@@ -33,6 +34,7 @@ mod stopping;
 mod tests;
 mod trails;
 mod units;
+mod waiting;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -47,6 +49,7 @@ use self::{fleet::Fleet, leases::Leases, run::Run};
 use crate::{
     RunId, Time,
     limiter::Limiter,
+    plan::TargetId,
     store::{StoreError, StoredRun, Write, parse_document},
 };
 
@@ -78,6 +81,13 @@ pub struct View<'a> {
     leases: &'a Leases,
     pub limiter: &'a Limiter,
     now: Time,
+}
+
+impl View<'_> {
+    /// Whether some worker may call the target now, limits aside.
+    fn can_call(self, run: &Run, target: TargetId) -> bool {
+        !run.is_paused(target) && self.fleet.serves(run.callee(target), self.now)
+    }
 }
 
 impl Engine {
@@ -120,6 +130,7 @@ impl Engine {
         }
         for run in self.runs.values_mut() {
             run.save_ledger(&mut self.out.writes);
+            run.queue.tidy();
             if run.is_active() {
                 run.active_at = now;
                 run.queue.sample_progress(now);

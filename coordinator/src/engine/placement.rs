@@ -11,7 +11,7 @@ use super::{
     View, budget,
     fleet::{Callee, Worker, WorkerId},
     leases::{Holder, Phase},
-    queue::{Lane, Origin, UnitState},
+    queue::{LaneQueue, Origin, UnitState},
     run::Run,
     shard::{self, Shard},
 };
@@ -99,25 +99,16 @@ pub fn next_lane(view: View, lanes: &[(RunId, LaneId)]) -> Option<usize> {
 
 /// Whether a short budget keeps the lane from its next shard until other models have gone on.
 pub fn waits_for_others(view: View, run: &Run, id: LaneId) -> bool {
-    let (lane, planned) = (&run.queue.lanes[id], &run.plan.lanes[id]);
-    let placer = Placer { view, run, id, lane, own: planned.target };
-    let upcoming = planned.shards.get(lane.cursor).filter(|_| lane.has_fresh());
-    upcoming.is_some_and(|units| placer.must_spare_budget(&Shard::new(units.clone(), &run.plan)))
+    let placer = Placer::new(view, run, id);
+    placer
+        .upcoming()
+        .is_some_and(|shard| placer.must_spare_budget(shard, &run.queue.unopened(id, shard)))
 }
 
-/// One lane's next unit, and the shards that were ready but found no worker. The lane is tidy, and
-/// `upcoming` is the shard that it would open.
-pub fn place(
-    view: View,
-    run: &Run,
-    id: LaneId,
-    upcoming: Option<&Shard>,
-) -> (Option<Pick>, Vec<ShardId>) {
-    let placer =
-        Placer { view, run, id, lane: &run.queue.lanes[id], own: run.plan.lanes[id].target };
-    let mut stuck = Vec::new();
-    let pick =
-        placer.again().or_else(|| placer.fresh(upcoming, &mut stuck)).or_else(|| placer.replay());
+/// One lane's next unit, and the shards that were ready but found no worker. The queue is tidy.
+pub fn place(view: View, run: &Run, id: LaneId) -> (Option<Pick>, Vec<ShardId>) {
+    let (placer, mut stuck) = (Placer::new(view, run, id), Vec::new());
+    let pick = placer.again().or_else(|| placer.fresh(&mut stuck)).or_else(|| placer.replay());
     (pick, stuck)
 }
 
@@ -137,19 +128,18 @@ fn cache_in_use(view: View, worker: WorkerId, server: u64) -> u64 {
         Origin::Again(_) | Origin::Replay => None,
     }));
     for run in view.runs.values().filter(|run| run.is_active()) {
-        for (id, lane) in run
-            .queue
-            .lanes
-            .iter_enumerated()
-            .filter(|(id, lane)| lane.has_fresh() && !run.is_paused(*id))
-        {
-            let model = run.plan.model(run.plan.lanes[id].target);
-            if view.fleet.get(worker).is_some_and(|it| {
-                it.offer(model).is_some_and(|offer| offer.server == server)
-                    && it.serves(model.into(), view.now)
-            }) {
-                let at_home = lane.open.iter().filter(|(_, shard)| shard.home == Some(worker));
-                shards.extend(at_home.map(|(shard, _)| (run.id, id, *shard)));
+        for (id, lane) in run.queue.lanes.iter_enumerated().filter(|(_, lane)| lane.has_fresh()) {
+            for (number, shard) in lane.open.iter().filter(|(_, shard)| shard.home == Some(worker))
+            {
+                let target = shard.target(&run.plan);
+                let model = run.plan.model(target);
+                let goes_on_there = |home: &Worker| {
+                    home.offer(model).is_some_and(|offer| offer.server == server)
+                        && home.serves(model.into(), view.now)
+                };
+                if !run.is_paused(target) && view.fleet.get(worker).is_some_and(goes_on_there) {
+                    shards.insert((run.id, id, *number));
+                }
             }
         }
     }
@@ -163,11 +153,31 @@ struct Placer<'a> {
     view: View<'a>,
     run: &'a Run,
     id: LaneId,
-    lane: &'a Lane,
+    lane: &'a LaneQueue,
+    /// The lane's model, for all that does not depend on its settings.
     own: TargetId,
 }
 
-impl Placer<'_> {
+impl<'a> Placer<'a> {
+    fn new(view: View<'a>, run: &'a Run, id: LaneId) -> Self {
+        Self { view, run, id, lane: &run.queue.lanes[id], own: run.plan.lanes[id].target }
+    }
+
+    /// The next shard to open: the earliest of any cell whose model can be called with its settings.
+    fn upcoming(&self) -> Option<ShardId> {
+        let model = self.run.plan.model(self.own);
+        let is_offered = || {
+            model.is_built_in() || self.view.fleet.iter().any(|(_, it)| it.offer(model).is_some())
+        };
+        if !self.lane.has_fresh() || !is_offered() {
+            return None;
+        }
+        let mut upcoming = self.lane.upcoming.iter();
+        let callable =
+            upcoming.find(|(_, cell)| self.view.can_call(self.run, self.run.plan.tested(**cell)));
+        callable.map(|(shard, _)| *shard)
+    }
+
     /// How many calls to the target could start now, or `None` if the lane has units enough on
     /// their way to it. One more than fits is let through, to be ready when a limit lifts.
     fn room(&self, target: TargetId) -> Option<u32> {
@@ -182,8 +192,8 @@ impl Placer<'_> {
     }
 
     fn again(&self) -> Option<Pick> {
-        self.lane.again.iter().find_map(|(&target, units)| {
-            let unit = *units.front()?;
+        self.lane.again.iter().find_map(|(&(_, target), units)| {
+            let unit = *units.front().filter(|_| !self.run.is_paused(target))?;
             self.room(target)?;
             let worker = Need::of(self.run, unit, Some(target)).free_worker(self.view)?;
             Some(Pick { unit, worker, origin: Origin::Again(target) })
@@ -192,19 +202,19 @@ impl Placer<'_> {
 
     /// A model that cannot be called may have been paid for all the same.
     fn replay(&self) -> Option<Pick> {
-        let unit = Some(self.lane.unreplayed.start).filter(|_| !self.lane.unreplayed.is_empty())?;
-        if !self.lane.is_out_of_budget()
-            && self.view.fleet.serves(self.run.callee(self.own), self.view.now)
-        {
-            return None;
-        }
+        let is_uncallable = |cell| {
+            self.lane.is_out_of_budget()
+                || !self.view.can_call(self.run, self.run.plan.tested(cell))
+        };
+        let (_, &unit) = self.lane.unreplayed.iter().find(|(cell, _)| is_uncallable(**cell))?;
         let worker = Need::of(self.run, unit, None).free_worker(self.view)?;
         Some(Pick { unit, worker, origin: Origin::Replay })
     }
 
     /// Open shards go first, so that each is finished while its prefix is still cached.
-    fn fresh(&self, upcoming: Option<&Shard>, stuck: &mut Vec<ShardId>) -> Option<Pick> {
+    fn fresh(&self, stuck: &mut Vec<ShardId>) -> Option<Pick> {
         let room = self.room(self.own).filter(|_| self.lane.has_fresh())?;
+        let upcoming = self.upcoming();
         let patience = if upcoming.is_some() { PATIENCE } else { PATIENCE_AT_END };
         let is_ready = |shard: &Shard| {
             self.run.queue.state(shard.next) == UnitState::Fresh
@@ -218,9 +228,10 @@ impl Placer<'_> {
                 None => stuck.push(id),
             }
         }
-        let shard = upcoming.filter(|shard| is_ready(shard))?;
-        let worker = self.worker_to_open(shard, room)?;
-        Some(Pick { unit: shard.next, worker, origin: Origin::Shard(self.lane.cursor) })
+        let id = upcoming?;
+        let shard = Some(self.run.queue.unopened(self.id, id)).filter(is_ready)?;
+        let worker = self.worker_to_open(id, &shard, room)?;
+        Some(Pick { unit: shard.next, worker, origin: Origin::Shard(id) })
     }
 
     /// Whether a reply need not end before the next call can share its prefix, or never will.
@@ -233,23 +244,26 @@ impl Placer<'_> {
     }
 
     fn worker_for(&self, shard: &Shard, patience: f64) -> Option<WorkerId> {
-        let (view, need) = (self.view, Need::of(self.run, shard.next, Some(self.own)));
+        let (view, target) = (self.view, shard.target(&self.run.plan));
+        let need = Need::of(self.run, shard.next, Some(target));
         let home = shard.home.and_then(|id| Some((id, view.fleet.get(id)?)));
         // Without a cache at stake, moving costs only the transfer of its text.
         let patience = if shard.cacheable || patience == PATIENCE { patience } else { 0.0 };
         let patient = view.now - shard.stuck_since.unwrap_or(view.now) < patience;
-        match home.filter(|(_, worker)| worker.serves(self.run.callee(self.own), view.now)) {
+        match home.filter(|(_, worker)| worker.serves(self.run.callee(target), view.now)) {
             Some((id, worker)) if need.fits(id, worker, view) => Some(id),
             Some(_) if patient && shard.is_attached(&self.run.plan) => None,
             _ => need.free_worker(view),
         }
     }
 
-    fn worker_to_open(&self, shard: &Shard, room: u32) -> Option<WorkerId> {
+    fn worker_to_open(&self, number: ShardId, shard: &Shard, room: u32) -> Option<WorkerId> {
         let (plan, view) = (&self.run.plan, self.view);
-        let cached = || self.lane.open.values().filter(|open| open.cacheable);
+        let is_cached = |open: &Shard| open.cacheable && view.can_call(self.run, open.target(plan));
         // A new group that merely queues for the limit would delay those whose cache is running out.
-        if (room == 0 && cached().next().is_some()) || self.must_spare_budget(shard) {
+        if (room == 0 && self.lane.open.values().any(is_cached))
+            || self.must_spare_budget(number, shard)
+        {
             return None;
         }
         let cache_has_room = |id, worker: &Worker| {
@@ -260,38 +274,30 @@ impl Placer<'_> {
                 return true;
             };
             let used = cache_in_use(view, id, offer.server);
-            used == 0
-                || used + cache_tokens(view, self.run, self.id, self.lane.cursor)
-                    <= offer.cache_tokens
+            used == 0 || used + cache_tokens(view, self.run, self.id, number) <= offer.cache_tokens
         };
-        let need = Need::of(self.run, shard.next, Some(self.own));
+        let need = Need::of(self.run, shard.next, Some(shard.target(plan)));
         let mut free = view.fleet.free();
         free.find(|(id, it)| need.fits(*id, it, view) && cache_has_room(*id, it)).map(|(id, _)| id)
     }
 
-    fn must_spare_budget(&self, shard: &Shard) -> bool {
-        self.is_ahead() || !budget::covers_another(self.view, self.run, self.id, shard)
+    fn must_spare_budget(&self, number: ShardId, shard: &Shard) -> bool {
+        self.is_ahead(number) || !budget::covers_another(self.view, self.run, self.id, shard)
     }
 
-    /// Whether the model would take budget that a slower one needs for the same items.
-    fn is_ahead(&self) -> bool {
-        let plan = &self.run.plan;
+    /// Whether opening this shard would take budget that a slower model needs for earlier items.
+    fn is_ahead(&self, number: ShardId) -> bool {
+        let (view, run, plan) = (self.view, self.run, &self.run.plan);
         let share = |id: LaneId, opened: usize| opened as f64 / plan.lanes[id].shards.len() as f64;
-        let behind = |(id, other): (LaneId, &Lane)| {
-            let (model, lead) = (
-                plan.model(plan.lanes[id].target),
-                self.lane.cursor.index().checked_sub(LEAD_SHARDS),
-            );
-            lead.is_some_and(|lead| share(id, other.cursor.index()) <= share(self.id, lead))
-                && model.price.is_some()
-                && other.has_fresh()
-                && !self.run.is_paused(id)
-                && self.view.limiter.free_at(self.run.routes[plan.lanes[id].target])
-                    < self.view.now + LONGEST_HOLD_UP
-                && self.view.fleet.serves(self.run.callee(plan.lanes[id].target), self.view.now)
+        let Some(lead) = number.index().checked_sub(LEAD_SHARDS) else { return false };
+        let is_behind = |id: LaneId| {
+            let other = Placer::new(view, run, id);
+            plan.model(other.own).price.is_some()
+                && view.limiter.free_at(run.routes[other.own]) < view.now + LONGEST_HOLD_UP
+                && other
+                    .upcoming()
+                    .is_some_and(|next| share(id, next.index()) <= share(self.id, lead))
         };
-        self.run.in_step
-            && plan.model(self.own).price.is_some()
-            && self.run.queue.lanes.iter_enumerated().any(behind)
+        run.in_step && plan.model(self.own).price.is_some() && plan.lanes.indices().any(is_behind)
     }
 }

@@ -1,4 +1,8 @@
-//! The state of each unit of a run, and each model's way through them.
+//! The state of each unit of a run, and which units are next.
+//!
+//! Every cell keeps its own place among its shards. A cell that must wait, for a stopping rule, a
+//! helper or a refused setting, therefore neither blocks the other cells of its model nor is
+//! passed over by them.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -6,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use evalsweep_grid::{Role, Status};
+use evalsweep_grid::{CellId, Role, Status};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
@@ -44,6 +48,11 @@ pub enum UnitState {
 }
 
 impl UnitState {
+    /// Whether its shard may still have to lease it.
+    pub fn is_unstarted(self) -> bool {
+        matches!(self, Self::Fresh | Self::Replaying)
+    }
+
     fn index(self) -> usize {
         match self {
             Self::Done(status) => status as usize,
@@ -59,6 +68,33 @@ impl UnitState {
     }
 }
 
+/// How many units of a cell or a lane are in each state.
+#[derive(Clone, Copy, Default)]
+pub struct StateCounts([u32; 12]);
+
+impl StateCounts {
+    pub fn of(&self, state: UnitState) -> u32 {
+        self.0[state.index()]
+    }
+
+    pub fn planned(&self) -> u32 {
+        self.0.iter().sum::<u32>() - self.of(UnitState::Skipped)
+    }
+
+    fn done(&self) -> u32 {
+        Status::ALL.into_iter().map(|status| self.of(UnitState::Done(status))).sum()
+    }
+
+    pub fn remaining(&self) -> u32 {
+        self.planned() - self.done()
+    }
+
+    /// Those that are with a worker.
+    pub fn running(&self) -> u32 {
+        self.of(UnitState::Leased) + self.of(UnitState::Replaying)
+    }
+}
+
 /// Where a unit that is to be leased comes from.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Origin {
@@ -71,88 +107,121 @@ pub enum Origin {
 pub struct Queue {
     plan: Arc<Plan>,
     states: IndexVec<UnitId, UnitState>,
-    pub lanes: IndexVec<LaneId, Lane>,
+    cells: IndexVec<CellId, CellQueue>,
+    pub lanes: IndexVec<LaneId, LaneQueue>,
+    /// Cells with a unit that has changed its state since the last [`Self::tidy`].
+    changed: Vec<CellId>,
     /// How many workers each unit has died with.
     pub losses: HashMap<UnitId, u32>,
 }
 
-pub struct Lane {
-    /// The next of the plan's shards to open.
-    pub cursor: ShardId,
+#[derive(Default)]
+struct CellQueue {
+    counts: StateCounts,
+    /// So many of its shards, from the first, are open or have no unit to start.
+    cursor: usize,
+    /// The shard under which its lane lists it as upcoming.
+    upcoming: Option<ShardId>,
+    /// The run had replies of its model when the plan was set.
+    has_replies: bool,
+    is_changed: bool,
+}
+
+/// What one model's cells have to offer. The lists are exact after [`Queue::tidy`].
+#[derive(Default)]
+pub struct LaneQueue {
+    pub counts: StateCounts,
+    /// The next shard to open of each cell that has one.
+    pub upcoming: BTreeMap<ShardId, CellId>,
     /// Shards that have been started and have units left to lease.
     pub open: BTreeMap<ShardId, Shard>,
-    /// Queued units, by the target that they need next.
-    pub again: BTreeMap<TargetId, VecDeque<UnitId>>,
-    /// Those that stored replies may yet finish without the model.
-    pub unreplayed: Range<UnitId>,
+    /// Queued units, by their cell and the target that they need next.
+    pub again: BTreeMap<(CellId, TargetId), VecDeque<UnitId>>,
+    /// By cell, the next unit that stored replies may finish without the model.
+    pub unreplayed: BTreeMap<CellId, UnitId>,
     pub turn: u64,
     pub last_error: String,
-    counts: [u32; 12],
     /// How many units were done at each of the last minute's seconds.
     samples: VecDeque<(Time, u32)>,
 }
 
-impl Lane {
-    pub fn count(&self, state: UnitState) -> u32 {
-        self.counts[state.index()]
-    }
-
-    pub fn planned(&self) -> u32 {
-        self.counts.iter().sum::<u32>() - self.count(UnitState::Skipped)
-    }
-
-    fn done(&self) -> u32 {
-        Status::ALL.into_iter().map(|status| self.count(UnitState::Done(status))).sum()
-    }
-
-    pub fn remaining(&self) -> u32 {
-        self.planned() - self.done()
-    }
-
+impl LaneQueue {
+    /// All of a model's cells stop together, so that they are left with the same items.
     pub fn is_out_of_budget(&self) -> bool {
-        self.count(UnitState::Unaffordable) > 0
+        self.counts.of(UnitState::Unaffordable) > 0
     }
 
     pub fn has_fresh(&self) -> bool {
-        self.count(UnitState::Fresh) > 0 && !self.is_out_of_budget()
-    }
-
-    pub fn is_replaying(&self) -> bool {
-        self.count(UnitState::Replaying) > 0
-            || (!self.unreplayed.is_empty() && self.count(UnitState::Fresh) > 0)
+        self.counts.of(UnitState::Fresh) > 0 && !self.is_out_of_budget()
     }
 
     pub fn units_per_second(&self, now: Time) -> f64 {
         let since = self.samples.front().filter(|(at, _)| now > *at);
-        since.map_or(0.0, |(at, done)| f64::from(self.done().saturating_sub(*done)) / (now - at))
+        since.map_or(0.0, |(at, done)| {
+            f64::from(self.counts.done().saturating_sub(*done)) / (now - at)
+        })
     }
 }
 
 impl Queue {
     /// All units are fresh. `has_replies` tells of which models the run has stored any.
     pub fn new(plan: Arc<Plan>, has_replies: impl Fn(TargetId) -> bool) -> Self {
-        let lanes = plan.lanes.iter().map(|lane| {
-            let Range { start, end } = lane.units;
-            let mut counts = [0; 12];
-            counts[UnitState::Fresh.index()] = end.raw() - start.raw();
-            Lane {
-                cursor: ShardId::new(0),
-                open: BTreeMap::new(),
-                again: BTreeMap::new(),
-                unreplayed: start..if has_replies(lane.target) { end } else { start },
-                turn: 0,
-                last_error: String::new(),
-                counts,
-                samples: VecDeque::new(),
+        let mut queue = Self {
+            states: plan.units.iter().map(|_| UnitState::Fresh).collect(),
+            lanes: plan.lanes.iter().map(|_| LaneQueue::default()).collect(),
+            plan: Arc::clone(&plan),
+            ..Self::default()
+        };
+        for cell in plan.spec.cells.indices() {
+            let units = plan.units_of(cell);
+            queue.cells.push(CellQueue {
+                has_replies: has_replies(plan.tested(cell)),
+                ..CellQueue::default()
+            });
+            for counts in queue.counts_mut(cell) {
+                counts.0[UnitState::Fresh.index()] += units.end.raw() - units.start.raw();
             }
-        });
-        let (lanes, states) =
-            (lanes.collect(), plan.units.iter().map(|_| UnitState::Fresh).collect());
-        Self { plan, states, lanes, losses: HashMap::default() }
+            queue.rewind(cell, units.start);
+        }
+        queue
     }
 
     pub fn state(&self, unit: UnitId) -> UnitState {
         self.states[unit]
+    }
+
+    pub fn counts(&self, cell: CellId) -> &StateCounts {
+        &self.cells[cell].counts
+    }
+
+    pub fn lane_of(&self, cell: CellId) -> &LaneQueue {
+        &self.lanes[self.plan.lane(cell)]
+    }
+
+    pub fn has_fresh(&self, cell: CellId) -> bool {
+        self.counts(cell).of(UnitState::Fresh) > 0 && !self.lane_of(cell).is_out_of_budget()
+    }
+
+    /// Whether stored replies may yet finish some of the cell's units.
+    pub fn is_replaying(&self, cell: CellId) -> bool {
+        self.counts(cell).of(UnitState::Replaying) > 0
+            || self.lane_of(cell).unreplayed.contains_key(&cell)
+    }
+
+    /// The targets that the cell's queued units need, each with the number of those units.
+    pub fn queued(&self, cell: CellId) -> impl Iterator<Item = (TargetId, usize)> {
+        let from_cell = self.lane_of(cell).again.range((cell, TargetId::new(0))..);
+        let own = from_cell.take_while(move |((owner, _), _)| *owner == cell);
+        own.map(|((_, target), units)| (*target, units.len()))
+    }
+
+    /// The cell's counts and its lane's, for a change that the next tidying must look at.
+    fn counts_mut(&mut self, id: CellId) -> [&mut StateCounts; 2] {
+        let cell = &mut self.cells[id];
+        if !std::mem::replace(&mut cell.is_changed, true) {
+            self.changed.push(id);
+        }
+        [&mut cell.counts, &mut self.lanes[self.plan.lane(id)].counts]
     }
 
     /// The only way to change a state. Returns whether it did: nothing but a result follows one.
@@ -163,50 +232,92 @@ impl Queue {
         if before == next || is_final {
             return false;
         }
-        let counts = &mut self.lanes[self.plan.lane(unit)].counts;
-        counts[before.index()] -= 1;
-        counts[next.index()] += 1;
+        for counts in self.counts_mut(self.plan.units[unit].cell) {
+            counts.0[before.index()] -= 1;
+            counts.0[next.index()] += 1;
+        }
         self.states[unit] = next;
         true
     }
 
-    /// Makes the held ones among these units fresh. They are of one lane.
-    pub fn release(&mut self, units: Range<UnitId>) {
+    /// Makes the held ones among these units of a cell fresh.
+    pub fn release(&mut self, cell: CellId, units: Range<UnitId>) {
         for unit in each(&units) {
             if self.states[unit] == UnitState::Held {
                 self.set(unit, UnitState::Fresh);
             }
         }
         if !units.is_empty() {
-            let lane = &mut self.lanes[self.plan.lane(units.start)];
-            (lane.cursor, lane.unreplayed.start) =
-                (ShardId::new(0), lane.unreplayed.start.min(units.start));
+            self.rewind(cell, units.start);
         }
     }
 
-    /// Moves past units that no longer wait where they are listed, and returns the next shard to open.
-    pub fn tidy(&mut self, id: LaneId) -> Option<Shard> {
-        let (lane, states) = (&mut self.lanes[id], &self.states);
-        lane.again.retain(|_, units| {
-            while units.pop_front_if(|unit| states[*unit] != UnitState::Queued).is_some() {}
-            !units.is_empty()
-        });
-        let fresh = each(&lane.unreplayed).find(|unit| states[*unit] == UnitState::Fresh);
-        lane.unreplayed.start = fresh.unwrap_or(lane.unreplayed.end);
-        lane.open.retain(|_, shard| shard.skip(states));
-        if lane.count(UnitState::Fresh) + lane.count(UnitState::Replaying) == 0 {
-            return None;
+    /// Has the cell look again at shards and units that it has passed, from this unit on.
+    fn rewind(&mut self, cell: CellId, unit: UnitId) {
+        self.cells[cell].cursor = 0;
+        self.replay_from(cell, unit);
+    }
+
+    fn replay_from(&mut self, cell: CellId, unit: UnitId) {
+        if self.cells[cell].has_replies {
+            let next = self.lanes[self.plan.lane(cell)].unreplayed.entry(cell).or_insert(unit);
+            *next = unit.min(*next);
         }
-        while let Some(units) = self.plan.lanes[id].shards.get(lane.cursor) {
-            let is_left = |unit| matches!(states[unit], UnitState::Fresh | UnitState::Replaying);
-            if each(units).any(is_left) && !lane.open.contains_key(&lane.cursor) {
-                let mut shard = Shard::new(units.clone(), &self.plan);
-                shard.skip(states);
-                return Some(shard);
+    }
+
+    /// Moves every list past the units that no longer wait in it.
+    pub fn tidy(&mut self) {
+        let mut tidied = None;
+        while let Some(cell) = self.changed.pop() {
+            let id = self.plan.lane(cell);
+            if tidied.replace(id) != Some(id) {
+                let (lane, states) = (&mut self.lanes[id], &self.states);
+                lane.open.retain(|_, shard| shard.skip(states));
+                lane.again.retain(|_, units| {
+                    while units.pop_front_if(|unit| states[*unit] != UnitState::Queued).is_some() {}
+                    !units.is_empty()
+                });
             }
-            lane.cursor += 1;
+            self.tidy_cell(cell);
         }
-        None
+    }
+
+    fn tidy_cell(&mut self, id: CellId) {
+        let (plan, states, cell) = (&self.plan, &self.states, &mut self.cells[id]);
+        let (lane, planned) = (&mut self.lanes[plan.lane(id)], &plan.lanes[plan.lane(id)]);
+        let fresh = cell.counts.of(UnitState::Fresh);
+        cell.is_changed = false;
+
+        if let Some(next) = lane.unreplayed.get_mut(&id) {
+            let end = if fresh > 0 { plan.units_of(id).end } else { *next };
+            match each(&(*next..end)).find(|unit| states[*unit] == UnitState::Fresh) {
+                Some(unit) => *next = unit,
+                None => drop(lane.unreplayed.remove(&id)),
+            }
+        }
+
+        let shards = plan.shards_of(id);
+        let can_open = |shard: &ShardId| {
+            !lane.open.contains_key(shard)
+                && each(&planned.shards[*shard]).any(|unit| states[unit].is_unstarted())
+        };
+        let has_unstarted = fresh + cell.counts.of(UnitState::Replaying) > 0;
+        let passed =
+            has_unstarted.then(|| shards[cell.cursor..].iter().position(can_open)).flatten();
+        cell.cursor = passed.map_or(shards.len(), |passed| cell.cursor + passed);
+        let upcoming = shards.get(cell.cursor).copied();
+        if upcoming != cell.upcoming {
+            std::mem::replace(&mut cell.upcoming, upcoming)
+                .map(|shard| lane.upcoming.remove(&shard));
+            lane.upcoming.extend(upcoming.map(|shard| (shard, id)));
+        }
+    }
+
+    /// A shard as it would be if it were opened now.
+    pub fn unopened(&self, lane: LaneId, shard: ShardId) -> Shard {
+        let mut shard = Shard::new(self.plan.lanes[lane].shards[shard].clone(), &self.plan);
+        shard.skip(&self.states);
+        shard
     }
 
     pub fn lease(&mut self, unit: UnitId, origin: Origin, worker: WorkerId) -> CacheHint {
@@ -214,14 +325,13 @@ impl Queue {
             unit,
             if origin == Origin::Replay { UnitState::Replaying } else { UnitState::Leased },
         );
-        let (plan, id) = (&self.plan, self.plan.lane(unit));
-        let lane = &mut self.lanes[id];
+        let (plan, cell) = (&self.plan, self.plan.units[unit].cell);
+        let lane = &mut self.lanes[plan.lane(cell)];
         match origin {
             Origin::Again(_) => {}
-            Origin::Replay => lane.unreplayed.start = unit + 1,
+            Origin::Replay => drop(lane.unreplayed.insert(cell, unit + 1)),
             Origin::Shard(shard) => {
-                lane.cursor = lane.cursor.max(shard + 1);
-                let new = || Shard::new(plan.lanes[id].shards[shard].clone(), plan);
+                let new = || Shard::new(plan.lanes[plan.lane(cell)].shards[shard].clone(), plan);
                 return lane.open.entry(shard).or_insert_with(new).lease(
                     unit,
                     worker,
@@ -240,21 +350,24 @@ impl Queue {
 
     /// Sends a unit back to wait for a worker with `target`.
     pub fn requeue(&mut self, unit: UnitId, target: TargetId) {
-        let (lane, is_own) = (self.plan.lane(unit), self.plan.targets[target].role == Role::Tested);
+        let (cell, is_own) =
+            (self.plan.units[unit].cell, self.plan.targets[target].role == Role::Tested);
         if is_own && self.states[unit] == UnitState::Replaying {
             self.set(unit, UnitState::Fresh);
-            let unreplayed = &mut self.lanes[lane].unreplayed;
-            unreplayed.start = unreplayed.start.min(unit);
+            self.replay_from(cell, unit);
         } else if self.set(unit, UnitState::Queued) {
-            let target = if is_own { self.plan.lanes[lane].target } else { target };
-            self.lanes[lane].again.entry(target).or_default().push_back(unit);
+            self.lanes[self.plan.lane(cell)]
+                .again
+                .entry((cell, target))
+                .or_default()
+                .push_back(unit);
         }
     }
 
     pub fn sample_progress(&mut self, now: Time) {
         for lane in &mut self.lanes {
             if lane.samples.back().is_none_or(|(at, _)| now - at >= 1.0) {
-                lane.samples.push_back((now, lane.done()));
+                lane.samples.push_back((now, lane.counts.done()));
                 while lane.samples.pop_front_if(|(at, _)| now - *at > RATE_SECONDS).is_some() {}
             }
         }

@@ -25,7 +25,7 @@ use crate::{
     RunId, Time,
     ledger::{Ledger, Payee},
     limiter::{Limiter, Route},
-    plan::{LaneId, Plan, TargetId, UnitId},
+    plan::{Plan, TargetId, UnitId},
     store::{ResultMeta, StoreError, StoredRun, Write, parse_document},
 };
 
@@ -50,6 +50,9 @@ pub struct Record {
     /// The names of the models that are held.
     #[serde(default)]
     pub paused: BTreeSet<String>,
+    /// The whole run was paused, so models that an edit adds are held too.
+    #[serde(default)]
+    pub all_paused: bool,
     pub spec: Box<RawValue>,
 }
 
@@ -202,9 +205,10 @@ impl Run {
             let totals =
                 self.totals.entry(self.plan.model(planned.target).name.clone()).or_default();
             for (total, status) in totals.iter_mut().zip(Status::ALL) {
-                *total = u64::from(lane.count(UnitState::Done(status))).max(*total);
+                *total = u64::from(lane.counts.of(UnitState::Done(status))).max(*total);
             }
         }
+        self.queue.tidy();
         self.outset = (self.ledger.spent(), self.priced_units_left());
         let is_short = |budget| GUESS_DOUBT * rough_cost(self) > budget - self.ledger.spent();
         self.in_step = self.plan.spec.grid.budget_usd.is_some_and(is_short);
@@ -214,7 +218,7 @@ impl Run {
         let lanes = self.queue.lanes.iter().zip(&self.plan.lanes);
         lanes
             .filter(|(_, it)| self.plan.model(it.target).price.is_some())
-            .map(|(lane, _)| lane.remaining())
+            .map(|(lane, _)| lane.counts.remaining())
             .sum()
     }
 
@@ -233,12 +237,8 @@ impl Run {
         !self.record.cancelled && !self.dormant && !self.is_finished()
     }
 
-    pub fn is_paused(&self, lane: LaneId) -> bool {
-        self.record.paused.contains(&self.plan.model(self.plan.lanes[lane].target).name)
-    }
-
     pub fn is_finished(&self) -> bool {
-        self.queue.lanes.iter().all(|lane| lane.remaining() == 0)
+        self.queue.lanes.iter().all(|lane| lane.counts.remaining() == 0)
     }
 
     /// Ends one purchase. Parked units run again and find out what came of it.

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evalsweep_grid::Role;
-
 use super::{
     Engine, View,
     gpus::{self, Demand, Node, USUAL_LOAD_SECONDS},
@@ -86,33 +84,34 @@ impl Engine {
 fn waiting_units(view: View, run: &Run) -> BTreeMap<TargetId, (u64, f64)> {
     let mut waiting = BTreeMap::<_, (u64, f64)>::new();
     let mut add = |target, units: u64, pace| {
-        if units > 0 {
+        if units > 0 && !run.is_paused(target) {
             let sum = waiting.entry(target).or_default();
             *sum = (sum.0 + units, sum.1 + pace);
         }
     };
-    for id in run.plan.lanes.indices().filter(|id| !run.is_paused(*id)) {
-        let (lane, planned) = (&run.queue.lanes[id], &run.plan.lanes[id]);
-        let is_served = view.fleet.serves(run.callee(planned.target), view.now);
-        // Stored replies may yet finish them with no model.
-        let is_due = lane.has_fresh() && (is_served || !lane.is_replaying());
-        let fresh = if is_due { lane.count(UnitState::Fresh) } else { 0 };
-        let under_way = if is_served {
-            lane.count(UnitState::Leased) + lane.count(UnitState::Parked)
-        } else {
-            0
-        };
-        add(planned.target, (fresh + under_way).into(), lane.units_per_second(view.now));
-        lane.again.iter().for_each(|(target, units)| add(*target, units.len() as u64, 0.0));
-        // A helper is needed ahead of time only by a model that can run.
-        for (helper, _) in run
-            .plan
-            .targets
-            .iter_enumerated()
-            .filter(|(_, it)| it.role != Role::Tested && run.plan.uses(&it.role))
-        {
-            let coming = if is_served { fresh } else { 0 };
-            add(helper, (coming + lane.count(UnitState::Leased)).into(), 0.0);
+    for (lane, planned) in
+        run.queue.lanes.iter().zip(&run.plan.lanes).filter(|(_, it)| !run.is_paused(it.target))
+    {
+        let mut tested = Vec::new();
+        for &cell in &planned.cells {
+            let (own, counts) = (run.plan.tested(cell), run.queue.counts(cell));
+            let is_served = view.can_call(run, own);
+            // Stored replies may yet finish them with no model.
+            let is_due = run.queue.has_fresh(cell) && (is_served || !run.queue.is_replaying(cell));
+            let fresh = if is_due { counts.of(UnitState::Fresh) } else { 0 };
+            let under_way = counts.of(UnitState::Leased) + counts.of(UnitState::Parked);
+            tested.push((own, u64::from(fresh + if is_served { under_way } else { 0 })));
+            run.queue.queued(cell).for_each(|(target, units)| add(target, units as u64, 0.0));
+            // A helper is needed ahead of time only by a model that can run.
+            let coming = counts.of(UnitState::Leased) + if is_served { fresh } else { 0 };
+            let helpers =
+                run.plan.spec.cells[cell].helpers.keys().filter_map(|role| run.plan.helper(role));
+            helpers.for_each(|helper| add(helper, coming.into(), 0.0));
+        }
+        // The pace is the whole model's, so each cell has the part of it that its units make up.
+        let all: u64 = tested.iter().map(|(_, units)| units).sum();
+        for (own, units) in tested {
+            add(own, units, lane.units_per_second(view.now) * units as f64 / all as f64);
         }
     }
     waiting

@@ -7,7 +7,7 @@ use index_vec::IndexVec;
 use super::{fleet::WorkerId, queue::UnitState};
 use crate::{
     Time,
-    plan::{Plan, Prefix, UnitId, each},
+    plan::{Plan, Prefix, TargetId, UnitId, each},
 };
 
 /// No provider caches a shorter prefix, and no server gains from one.
@@ -74,10 +74,13 @@ impl Shard {
 
     /// Moves past the units that it will never lease, and says whether any is left.
     pub fn skip(&mut self, states: &IndexVec<UnitId, UnitState>) -> bool {
-        let is_left =
-            |unit: &UnitId| matches!(states[*unit], UnitState::Fresh | UnitState::Replaying);
-        self.next = each(&(self.next..self.end)).find(is_left).unwrap_or(self.end);
+        self.next = self.units_left().find(|unit| states[*unit].is_unstarted()).unwrap_or(self.end);
         self.next < self.end
+    }
+
+    /// The model and settings that its units call.
+    pub fn target(&self, plan: &Plan) -> TargetId {
+        plan.tested_by(self.end - 1)
     }
 
     pub fn units_left(&self) -> impl Iterator<Item = UnitId> + use<> {

@@ -7,25 +7,20 @@ use std::{
 
 use evalsweep_grid::{CellId, Digest, Status, text::suggestion};
 use evalsweep_proto::v1::{
-    CellStatus, GpuNode, Hindrance, LimitStatus, ModelStatus, Overlap, RunState, RunStatus,
-    Spending,
+    CellStatus, GpuNode, LimitStatus, ModelStatus, Overlap, RunState, RunStatus, Spending,
 };
 use foldhash::HashSet;
 
+use index_vec::IndexVec;
+
 use super::{
-    CommandError, View,
-    fleet::{Loadable, Reach},
-    leases::{Holder, Phase},
-    placement,
-    queue::UnitState,
-    run::Run,
+    CommandError, View, fleet::Loadable, leases::Holder, queue::UnitState, run::Run, waiting::Wait,
 };
 use crate::{
     RunId, Time,
     chunks::ChunkStoreError,
     ledger::Account,
-    limiter::LONG_PAUSE,
-    plan::{LaneId, Plan, TargetId, UnitId, each},
+    plan::{LaneId, Plan, UnitId, each},
 };
 
 /// A run as it stands, for metrics.
@@ -224,53 +219,28 @@ impl<'a> View<'a> {
         self.leases.expired
     }
 
-    fn state(self, run: &Run) -> RunState {
-        let is_idle = self.leases.load(Holder::Run(run.id)).total() == 0;
-        if run.is_finished() && !run.plan.lanes.is_empty() {
-            RunState::Finished
-        } else if run.record.cancelled {
-            RunState::Cancelled
-        } else if run.dormant
-            || (is_idle && run.plan.lanes.indices().all(|it| self.is_stuck(run, it)))
-        {
-            RunState::Stopped
-        } else {
-            RunState::Running
-        }
-    }
-
-    /// The targets that a lane's waiting units need. While it replays, it may not need its own.
-    fn needs(self, run: &Run, id: LaneId) -> impl Iterator<Item = TargetId> {
-        let lane = &run.queue.lanes[id];
-        let needs_own = lane.has_fresh() && !(lane.is_replaying() && self.workers_up() > 0);
-        needs_own.then_some(run.plan.lanes[id].target).into_iter().chain(lane.again.keys().copied())
-    }
-
-    /// Whether nothing more can come of the model until the run is submitted again.
-    fn is_stuck(self, run: &Run, id: LaneId) -> bool {
-        let lane = &run.queue.lanes[id];
-        let refused =
-            |target| matches!(self.fleet.reach(run.callee(target), self.now), Reach::Refused(_));
-        // Parked units wake when their call ends, unless it is in a batch that nobody may collect.
-        let will_wake = lane.count(UnitState::Parked) > 0
-            && (run.batches.is_empty() || !refused(run.plan.lanes[id].target));
-        lane.remaining() == 0
-            || (!will_wake && !lane.is_replaying() && self.needs(run, id).all(refused))
-    }
-
     fn run_status(self, run: &Run) -> RunStatus {
+        let waits = self.waits(run);
         let mut spending = Vec::from_iter(run.ledger.accounts().iter().map(spending));
         spending.sort_by(|a, b| (&a.role, &a.model).cmp(&(&b.role, &b.model)));
         RunStatus {
             run: run.record.name.clone(),
             state: self.state(run).into(),
-            models: run.plan.lanes.indices().map(|lane| self.model_status(run, lane)).collect(),
+            models: run
+                .plan
+                .lanes
+                .indices()
+                .map(|lane| self.model_status(run, lane, &waits))
+                .collect(),
             spending,
             budget_usd: run.plan.spec.grid.budget_usd,
             in_doubt_usd: run.ledger.in_doubt(),
             grid_hash: run.plan.grid_hash,
             reused_calls: run.ledger.reused(),
-            cells: run.plan.spec.cells.indices().map(|cell| cell_status(run, cell)).collect(),
+            cells: waits
+                .iter_enumerated()
+                .map(|(cell, wait)| cell_status(run, cell, wait))
+                .collect(),
             other_weights: BTreeSet::from_iter(
                 run.plan
                     .targets
@@ -283,105 +253,36 @@ impl<'a> View<'a> {
         }
     }
 
-    fn model_status(self, run: &Run, id: LaneId) -> ModelStatus {
+    fn model_status(self, run: &Run, id: LaneId, waits: &IndexVec<CellId, Wait>) -> ModelStatus {
         let (lane, model) = (&run.queue.lanes[id], run.plan.model(run.plan.lanes[id].target));
-        let working = run.is_active() && lane.remaining() > 0;
-        let (hindrance, reason) =
-            working.then(|| self.hindrance(run, id)).flatten().unwrap_or_default();
-        let rate =
-            if working && !run.is_paused(id) { lane.units_per_second(self.now) } else { 0.0 };
+        let unfinished =
+            run.plan.lanes[id].cells.iter().filter(|cell| run.queue.counts(**cell).remaining() > 0);
+        let wait = Wait::most_pressing(unfinished.map(|cell| &waits[*cell]));
+        let is_working = run.is_active()
+            && lane.counts.remaining() > 0
+            && !run.is_paused(run.plan.lanes[id].target);
+        let rate = if is_working { lane.units_per_second(self.now) } else { 0.0 };
         let [ok, no_answer, too_long, errors] =
-            Status::ALL.map(|it| lane.count(UnitState::Done(it)).into());
+            Status::ALL.map(|it| lane.counts.of(UnitState::Done(it)).into());
         ModelStatus {
             name: model.name.clone(),
             id: model.id.clone(),
-            planned: lane.planned().into(),
+            planned: lane.counts.planned().into(),
             ok,
             no_answer,
             too_long,
             errors,
             running: self.leases.load(Holder::Lane(run.id, id)).total().into(),
             units_per_second: rate,
-            seconds_left: (rate > 0.0).then(|| f64::from(lane.remaining()) / rate),
-            hindrance: hindrance.into(),
-            reason,
+            seconds_left: (rate > 0.0).then(|| f64::from(lane.counts.remaining()) / rate),
+            wait_reason: wait.reason.into(),
+            reason: wait.sentence,
             last_error: lane.last_error.clone(),
-        }
-    }
-
-    fn hindrance(self, run: &Run, id: LaneId) -> Option<(Hindrance, String)> {
-        let (lane, own) = (&run.queue.lanes[id], run.plan.lanes[id].target);
-        let (name, is_parked) = (&run.plan.model(own).name, lane.count(UnitState::Parked) > 0);
-        let mut needs =
-            self.needs(run, id).chain((is_parked && !lane.is_replaying()).then_some(own));
-        let unreached = needs.find_map(|target| {
-            let model = run.plan.model(target);
-            match (self.fleet.reach(run.callee(target), self.now), &model.id) {
-                (Reach::Loadable(true), id) => Some((Hindrance::Gpu, format!("{id} is loading"))),
-                (Reach::Loadable(false), id) => {
-                    Some((Hindrance::Gpu, format!("{id} is waiting for a GPU")))
-                }
-                (Reach::Served, _) => None,
-                (Reach::Refused(reason), id) => {
-                    Some((Hindrance::Refused, format!("{id} is stopped: {reason}")))
-                }
-                (Reach::Nobody(reason), id) => {
-                    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-                    Some((Hindrance::NoWorker, format!("no worker serves {id}{reason}")))
-                }
-            }
-        });
-        let load = self.leases.load(Holder::Lane(run.id, id));
-        let is_asking = load.of(Phase::Asking) > 0;
-        let wait = self.limiter.free_at(run.routes[own]) - self.now;
-        if run.is_paused(id) {
-            Some((Hindrance::Paused, format!("{name} is paused; `evalsweep resume` releases it")))
-        } else if unreached.is_some() {
-            unreached
-        } else if is_parked && !run.batches.is_empty() {
-            Some((Hindrance::Batch, format!("{name} is waiting for a provider batch")))
-        } else if lane.is_out_of_budget() {
-            let budget = run.plan.spec.grid.budget_usd.unwrap_or_default();
-            let reason = format!(
-                "{name} is stopped: what is left of the budget of ${budget} might not cover its \
-                 next call; raise `budget_usd` or lower `max_tokens`, and run again"
-            );
-            Some((Hindrance::Budget, reason))
-        } else if lane.count(UnitState::Held) == lane.remaining() {
-            let awaited = BTreeSet::from_iter(
-                run.stopping.awaited().map(|cell| &*run.plan.spec.cells[cell].model.name),
-            );
-            let awaited = Vec::from_iter(awaited.into_iter().take(3)).join(", ");
-            Some((
-                Hindrance::Look,
-                format!("{name} is waiting for the race's next look, which needs {awaited}"),
-            ))
-        } else if wait > LONG_PAUSE {
-            let left = if wait < 5400.0 {
-                format!("{:.0} min", (wait / 60.0).ceil())
-            } else {
-                format!("{:.1} h", wait / 3600.0)
-            };
-            Some((
-                Hindrance::Limit,
-                format!(
-                    "{name} is waiting for its rate limit, for up to {left} more; running it again tries a call now"
-                ),
-            ))
-        } else if is_asking && wait > 0.0 {
-            Some((Hindrance::Limit, format!("{name} is waiting for its rate limit")))
-        } else if load.total() == 0 && placement::waits_for_others(self, run, id) {
-            Some((
-                Hindrance::Others,
-                format!("{name} is waiting for slower models, since the budget is short"),
-            ))
-        } else {
-            None
         }
     }
 }
 
-fn cell_status(run: &Run, id: CellId) -> CellStatus {
+fn cell_status(run: &Run, id: CellId, wait: &Wait) -> CellStatus {
     let (cell, (study, number)) = (&run.plan.spec.cells[id], run.stopping.of(id));
     let state = &study.cells()[number];
     // Results of format 1 hold no score for the coordinator to read.
@@ -404,6 +305,10 @@ fn cell_status(run: &Run, id: CellId) -> CellStatus {
         best: state.is_best,
         skipped: run.stopping.skipped(id).into(),
         looks: study.looks_to_allow(number),
+        remaining: run.queue.counts(id).remaining().into(),
+        running: run.queue.counts(id).running().into(),
+        wait_reason: wait.reason.into(),
+        reason: wait.sentence.clone(),
         planned: cell.dataset.items.saturating_mul(run.plan.spec.grid.seeds.len() as u64),
     }
 }

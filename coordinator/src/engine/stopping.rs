@@ -62,9 +62,10 @@ impl Stopping {
         (&self.studies[self.cells[cell].study].0, self.cells[cell].cell)
     }
 
-    /// The cells that a race's next look waits for.
-    pub fn awaited(&self) -> impl Iterator<Item = CellId> {
-        self.studies.iter().flat_map(|(study, cells)| study.awaited().map(|cell| cells[cell]))
+    /// The cells that the next look of this cell's race waits for.
+    pub fn awaited(&self, cell: CellId) -> impl Iterator<Item = CellId> {
+        let (study, cells) = &self.studies[self.cells[cell].study];
+        study.awaited().map(|cell| cells[cell])
     }
 
     pub fn skipped(&self, cell: CellId) -> u32 {
@@ -94,7 +95,7 @@ impl Stopping {
         if std::mem::replace(&mut place.is_closed, has_stopped) {
             return false;
         }
-        queue.release(before..allowed);
+        queue.release(cell, before..allowed);
         match has_stopped {
             true => {
                 each(&(allowed..units.end)).for_each(|unit| _ = queue.set(unit, UnitState::Skipped))

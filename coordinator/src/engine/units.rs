@@ -31,20 +31,16 @@ pub struct Finished {
 
 impl Engine {
     pub(super) fn dispatch(&mut self, now: Time) {
-        let active = self.runs.values().filter(|run| run.is_active());
-        let lanes = active.flat_map(|run| {
-            run.queue
-                .lanes
-                .indices()
-                .filter(|lane| !run.is_paused(*lane))
-                .map(|lane| (run.id, lane))
-        });
-        let mut lanes: Vec<(RunId, LaneId)> = lanes.collect();
+        let mut lanes: Vec<(RunId, LaneId)> = Vec::new();
+        for run in self.runs.values_mut().filter(|run| run.is_active()) {
+            run.queue.tidy();
+            let unpaused =
+                run.plan.lanes.iter_enumerated().filter(|(_, it)| !run.is_paused(it.target));
+            lanes.extend(unpaused.map(|(lane, _)| (run.id, lane)));
+        }
         while let Some(index) = placement::next_lane(self.view(now), &lanes) {
             let (id, lane) = lanes[index];
-            let upcoming = self.runs.get_mut(&id).and_then(|run| run.queue.tidy(lane));
-            let (pick, stuck) =
-                placement::place(self.view(now), &self.runs[&id], lane, upcoming.as_ref());
+            let (pick, stuck) = placement::place(self.view(now), &self.runs[&id], lane);
             for shard in stuck {
                 let shard = self
                     .runs
@@ -64,8 +60,9 @@ impl Engine {
         let Some(run) = self.runs.get_mut(&id) else { return };
         (run.turn, run.queue.lanes[lane].turn) = (turn, turn);
         let cache = run.queue.lease(unit, origin, worker);
+        run.queue.tidy();
         let target =
-            if let Origin::Again(target) = origin { target } else { run.plan.lanes[lane].target };
+            if let Origin::Again(target) = origin { target } else { run.plan.tested_by(unit) };
         let (Need { bytes, suspect, .. }, cached_bytes) =
             (Need::of(run, unit, None), cache.cached_bytes);
         let offer = self.fleet.get(worker).and_then(|it| it.offer(run.plan.model(target)));
@@ -161,7 +158,7 @@ impl Engine {
                 totals[status as usize] += 1;
             }
             if status == Status::Error {
-                run.queue.lanes[run.plan.lane(unit)].last_error = error;
+                run.queue.lanes[run.plan.lane(run.plan.units[unit].cell)].last_error = error;
             }
             if run.is_finished() {
                 self.restate_limits(now);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use evalsweep_proto::v1::{Hindrance, ModelStatus, RunState, RunStatus};
+use evalsweep_proto::v1::{ModelStatus, RunState, RunStatus, WaitReason};
 
 use crate::{ClientError, Remote, Result};
 
@@ -66,7 +66,8 @@ pub async fn follow(
         }
         unserved_since =
             only_lacks_workers(status).then(|| unserved_since.unwrap_or(Instant::now()));
-        let mut unserved = status.models.iter().filter(|it| it.hindrance() == Hindrance::NoWorker);
+        let mut unserved =
+            status.models.iter().filter(|it| it.wait_reason() == WaitReason::NoWorker);
         let is_hopeless = unserved.all(|model| hopeless.contains(&model.id));
         let wait = if is_hopeless { Some(Duration::ZERO) } else { wait_for_worker };
         if unserved_since.zip(wait).is_some_and(|(since, most)| since.elapsed() >= most) {
@@ -76,37 +77,33 @@ pub async fn follow(
 }
 
 fn only_lacks_workers(status: &RunStatus) -> bool {
-    let unfinished = || status.models.iter().filter(|model| Counts::of([*model]).left() > 0);
-    let is_stuck = |model: &ModelStatus| {
-        let hindrance = model.hindrance();
-        model.running == 0
-            && matches!(
-                hindrance,
-                Hindrance::NoWorker | Hindrance::Budget | Hindrance::Refused | Hindrance::Look
-            )
-    };
-    unfinished().all(is_stuck) && unfinished().any(|model| model.hindrance() == Hindrance::NoWorker)
+    use WaitReason::{Budget, Look, NoWorker, Refused};
+    let unfinished = || status.cells.iter().filter(|cell| cell.remaining > 0);
+    unfinished().all(|cell| {
+        cell.running == 0 && matches!(cell.wait_reason(), NoWorker | Budget | Refused | Look)
+    }) && unfinished().any(|cell| cell.wait_reason() == NoWorker)
 }
 
 #[cfg(test)]
 mod tests {
+    use evalsweep_proto::v1::CellStatus;
+
     use super::*;
 
     #[test]
     fn the_wait_for_a_worker_starts_only_when_nothing_else_can_run() {
-        let model = |ok, hindrance: Hindrance| ModelStatus {
-            planned: 2,
-            ok,
-            hindrance: hindrance.into(),
-            ..ModelStatus::default()
+        let cell = |remaining, reason: WaitReason| CellStatus {
+            remaining,
+            wait_reason: reason.into(),
+            ..CellStatus::default()
         };
         let beside_unserved = |other| {
-            let models = vec![model(0, Hindrance::NoWorker), other];
-            only_lacks_workers(&RunStatus { models, ..RunStatus::default() })
+            let cells = vec![cell(2, WaitReason::NoWorker), other];
+            only_lacks_workers(&RunStatus { cells, ..RunStatus::default() })
         };
-        assert!(beside_unserved(model(2, Hindrance::None)));
-        assert!(beside_unserved(model(1, Hindrance::Refused)));
-        assert!(!beside_unserved(model(1, Hindrance::None)));
-        assert!(!beside_unserved(model(1, Hindrance::Batch)));
+        assert!(beside_unserved(cell(0, WaitReason::None)));
+        assert!(beside_unserved(cell(1, WaitReason::Refused)));
+        assert!(!beside_unserved(cell(1, WaitReason::None)));
+        assert!(!beside_unserved(cell(1, WaitReason::Batch)));
     }
 }

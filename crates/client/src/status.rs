@@ -2,7 +2,7 @@
 
 use evalsweep_grid::{Label, Role};
 use evalsweep_proto::v1::{
-    CellStatus, Hindrance, ModelStatus, RunState, RunStatus, Spending, StatusResponse,
+    CellStatus, ModelStatus, RunState, RunStatus, Spending, StatusResponse, WaitReason,
 };
 use evalsweep_results::{Cell, DatasetInfo, RunInfo, Stop, Summary};
 use serde_json::{Value, json};
@@ -19,19 +19,20 @@ pub fn spent_on(run: &RunStatus, model: &ModelStatus) -> Option<f64> {
     spent(run.spending.iter().filter(|spent| spent.role == tested && spent.model == model.name))
 }
 
-pub fn waiting_for(model: &ModelStatus) -> Option<&'static str> {
-    match model.hindrance() {
-        Hindrance::None => None,
-        Hindrance::NoWorker => Some("worker"),
-        Hindrance::Limit => Some("limit"),
-        Hindrance::Batch => Some("batch"),
-        Hindrance::Store => Some("store"),
-        Hindrance::Budget => Some("budget"),
-        Hindrance::Refused => Some("key"),
-        Hindrance::Gpu => Some("gpu"),
-        Hindrance::Look => Some("look"),
-        Hindrance::Paused => Some("resume"),
-        Hindrance::Others => Some("others"),
+pub fn waiting_for(reason: WaitReason) -> Option<&'static str> {
+    match reason {
+        WaitReason::None => None,
+        WaitReason::Turn => Some("turn"),
+        WaitReason::NoWorker => Some("worker"),
+        WaitReason::Limit => Some("limit"),
+        WaitReason::Batch => Some("batch"),
+        WaitReason::Store => Some("store"),
+        WaitReason::Budget => Some("budget"),
+        WaitReason::Refused => Some("key"),
+        WaitReason::Gpu => Some("gpu"),
+        WaitReason::Look => Some("look"),
+        WaitReason::Paused => Some("resume"),
+        WaitReason::Others => Some("others"),
     }
 }
 
@@ -121,7 +122,8 @@ pub fn from_summary(summary: &Summary) -> RunStatus {
         full_ci_high: cell.full_ci_high,
         stopped: cell.stopped.map_or("", Stop::name).to_owned(),
         best: cell.best,
-        looks: 0,
+        remaining: cell.not_run,
+        ..CellStatus::default()
     };
     let paid =
         summary.info.spending.iter().filter(|it| it.role != evalsweep_results::Spending::REUSED);
@@ -165,6 +167,8 @@ fn cell_json(cell: &CellStatus) -> Value {
         "stopped": Some(&cell.stopped).filter(|it| !it.is_empty()),
         "best": cell.best,
         "skipped": cell.skipped,
+    "waiting_for": waiting_for(cell.wait_reason()),
+    "reason": Some(&cell.reason).filter(|it| !it.is_empty()),
     })
 }
 
@@ -246,7 +250,7 @@ fn model_json(run: &RunStatus, model: &ModelStatus) -> Value {
         "units_per_second": model.units_per_second,
         "seconds_left": model.seconds_left,
         "cost_usd": spent_on(run, model),
-        "waiting_for": waiting_for(model),
+        "waiting_for": waiting_for(model.wait_reason()),
         "reason": text(&model.reason),
         "last_error": text(&model.last_error),
     })

@@ -12,8 +12,6 @@ use super::{
     world::{LEASE, World, grid, groups, model},
 };
 
-/// `scripts/simulate.sh` asks for more.
-const SCHEDULES: u64 = 600;
 const RUNS: [&str; 2] = ["live", "batched"];
 const BUDGET_USD: f64 = 20.0;
 
@@ -150,9 +148,8 @@ fn check(seed: u64) -> usize {
 
 #[test]
 fn in_every_schedule_runs_end_within_budget_and_only_lost_calls_are_paid_twice() {
-    let schedules = std::env::var("SCHEDULES").map_or(SCHEDULES, |count| count.parse().unwrap());
-    let repeated: usize = (0..schedules).map(check).sum();
-    println!("{schedules} schedules, {repeated} calls bought again after a loss");
+    let repeated: usize = super::schedules(600).map(check).sum();
+    println!("{repeated} calls bought again after a loss");
     assert!(repeated > 0, "the faults never struck a call");
 }
 

@@ -1,7 +1,7 @@
 //! Who gets which slot, with no faults.
 
 use evalsweep_grid::{Limit, Price};
-use evalsweep_proto::v1::{FailureKind, Hindrance, RunState};
+use evalsweep_proto::v1::{FailureKind, RunState, WaitReason};
 
 use super::{
     worker::{Purchase, Worker},
@@ -25,13 +25,13 @@ fn done(world: &World, run: &str) -> Vec<u64> {
 #[test]
 fn slow_and_throttled_models_do_not_hold_back_another() {
     let mut world = fleet(1, 8);
-    world.latency = |model| if model == "api/slow" { 100.0 } else { 0.3 };
+    world.latency = |call| if call.permit.model_id == "api/slow" { 100.0 } else { 0.3 };
     let mut grid = grid(&["api/slow", "api/throttled", "api/quick"]);
     grid.limits = vec![per_minute("api/throttled", 1.0)];
     world.submit("run", grid, groups(100, 1));
     world.run_for(20.0);
     assert_eq!(done(&world, "run"), [0, 1, 100]);
-    assert_eq!(world.status("run").models[1].hindrance(), Hindrance::Limit);
+    assert_eq!(world.status("run").models[1].wait_reason(), WaitReason::Limit);
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn an_idle_worker_takes_over_the_rest_of_a_slow_workers_group() {
 #[test]
 fn when_the_budget_falls_short_models_advance_together() {
     let mut world = fleet(1, 16);
-    world.latency = |model| if model == "api/slow" { 3.0 } else { 0.1 };
+    world.latency = |call| if call.permit.model_id == "api/slow" { 3.0 } else { 0.1 };
     let mut grid = grid(&["api/slow", "api/quick"]);
     grid.models
         .iter_mut()
@@ -149,15 +149,15 @@ fn when_the_budget_falls_short_models_advance_together() {
     grid.budget_usd = Some(100.0);
     world.submit("run", grid.clone(), groups(200, 1));
     world.run_for(2.0);
-    let waits = Vec::from_iter(world.status("run").models.iter().map(|model| model.hindrance()));
-    assert_eq!(waits, [Hindrance::None, Hindrance::Others]);
+    let waits = Vec::from_iter(world.status("run").models.iter().map(|model| model.wait_reason()));
+    assert_eq!(waits, [WaitReason::None, WaitReason::Others]);
     world.run_out("run");
     let counts = done(&world, "run");
     assert!(
         counts[0].abs_diff(counts[1]) <= 3 && (96..=100).contains(&(counts[0] + counts[1])),
         "{counts:?}"
     );
-    assert_eq!(world.status("run").models[0].hindrance(), Hindrance::Budget);
+    assert_eq!(world.status("run").models[0].wait_reason(), WaitReason::Budget);
 
     grid.budget_usd = Some(1000.0);
     world.submit("run", grid, groups(200, 1));
@@ -183,8 +183,8 @@ fn an_empty_account_stops_its_model_until_the_run_is_submitted_again() {
     world.run_out("run");
     let status = world.status("run");
     assert_eq!(
-        (status.state(), status.models[0].hindrance()),
-        (RunState::Stopped, Hindrance::Refused)
+        (status.state(), status.models[0].wait_reason()),
+        (RunState::Stopped, WaitReason::Refused)
     );
     assert_eq!(done(&world, "run"), [0, 30]);
 
@@ -208,4 +208,28 @@ fn a_cancelled_run_keeps_its_calls_in_flight_and_resumes() {
     world.submit("run", grid(&["api/a"]), groups(30, 1));
     world.run_out("run");
     assert_eq!((done(&world, "run"), world.purchases.len()), (vec![30], 30));
+}
+
+#[test]
+fn a_pause_holds_a_judge_and_follows_its_model_through_an_edit() {
+    let (mut world, mut grid) = (fleet(1, 4), grid(&["api/a", "api/b"]));
+    grid.models[0].name = "first".into();
+    grid.helpers.insert(evalsweep_grid::Role::Judge, super::world::model("api/a"));
+    world.submit("run", grid.clone(), groups(10, 1));
+    world.engine.pause("run", &["first".into()], false, world.now).unwrap();
+    world.run_for(10.0);
+    grid.models[0].name = "renamed".into();
+    world.submit("run", grid.clone(), groups(10, 1));
+    world.run_for(10.0);
+    assert!(world.purchases.iter().map(|call| &*call.permit.model_id).eq(["api/b"; 10]));
+    assert!(world.status("run").cells.iter().all(|it| it.wait_reason() == WaitReason::Paused));
+
+    world.engine.pause("run", &[], false, world.now).unwrap();
+    grid.models.push(super::world::model("api/added"));
+    world.submit("run", grid, groups(10, 1));
+    world.run_for(10.0);
+    assert_eq!(world.purchases.len(), 10);
+    world.engine.pause("run", &[], true, world.now).unwrap();
+    world.run_out("run");
+    assert_eq!((done(&world, "run"), world.purchases.len()), (vec![10; 3], 60));
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Hasher, Reply, Role, RunSpec, Usage};
+use evalsweep_grid::{Cell, Digest, Hasher, Reply, Role, RunSpec, Usage};
 use evalsweep_proto::v1::{report::Kind, *};
 
 use evalsweep_worker::outbox::Outbox;
@@ -29,6 +29,8 @@ pub struct Purchase {
     pub worker: u64,
     pub permit: Permit,
     pub assign: Assign,
+    /// The temperature of its unit's tested model.
+    pub temperature: Option<f64>,
     pub started: Time,
     pub ends: Time,
 }
@@ -55,6 +57,7 @@ pub struct Worker {
     /// By lease, each with the calls that it has yet to make.
     pub units: BTreeMap<u64, (Assign, VecDeque<(Role, Digest)>)>,
     session: u64,
+    score: Option<fn(&Cell, &[u8]) -> f32>,
     specs: BTreeMap<u64, RunSpec>,
 }
 
@@ -63,8 +66,8 @@ impl Worker {
         Self { slots, scopes: scopes.to_vec(), slowness: 1.0, ..Self::default() }
     }
 
-    pub fn numbered_as(self, id: u64) -> Self {
-        Self { id, ..self }
+    pub fn numbered_as(self, id: u64, score: fn(&Cell, &[u8]) -> f32) -> Self {
+        Self { id, score: Some(score), ..self }
     }
 
     fn report(&mut self, kind: Kind) {
@@ -112,7 +115,7 @@ impl Worker {
         &mut self,
         order: order::Kind,
         now: Time,
-        latency: impl Fn(&str) -> f64,
+        latency: impl Fn(&Purchase) -> f64,
     ) -> Option<Purchase> {
         match order {
             order::Kind::Spec(spec) => {
@@ -142,9 +145,17 @@ impl Worker {
                     self.scopes.iter().any(|scope| permit.model_id.starts_with(scope)),
                     "misrouted"
                 );
-                let ends = now + latency(&permit.model_id) * self.slowness;
                 self.outbox.call_started(&permit);
-                self.calls.push(Purchase { worker: self.id, permit, assign, started: now, ends });
+                let temperature = self.cell(&assign).model.settings.temperature;
+                let call = Purchase {
+                    worker: self.id,
+                    permit,
+                    assign,
+                    temperature,
+                    started: now,
+                    ends: now,
+                };
+                self.calls.push(Purchase { ends: now + latency(&call) * self.slowness, ..call });
                 assert!(self.calls.len() <= self.slots as usize, "more calls than slots");
                 return self.calls.last().cloned();
             }
@@ -159,9 +170,13 @@ impl Worker {
         None
     }
 
+    fn cell(&self, assign: &Assign) -> &Cell {
+        &self.specs[&assign.run].cells[assign.cell as usize]
+    }
+
     /// A summary that all models share, the tested call, and a verdict: as far as the grid has them.
     fn program(&self, assign: &Assign) -> VecDeque<(Role, Digest)> {
-        let helpers = &self.specs[&assign.run].grid.helpers;
+        let helpers = &self.cell(assign).helpers;
         let key = |role: &Role, of: &Bytes| {
             Hasher::new(&role.to_string()).digest(Digest::of(of)).finish()
         };
@@ -184,6 +199,7 @@ impl Worker {
         let Some((role, key)) = calls.front() else {
             self.units.remove(&lease);
             let status = if assign.give_up.is_empty() { UnitStatus::Ok } else { UnitStatus::Error };
+            let score = self.score.map_or(0.0, |score| score(self.cell(&assign), &assign.item));
             let Assign { lease, run, unit, key, give_up: error, .. } = assign;
             let finished = Finished {
                 lease,
@@ -192,6 +208,7 @@ impl Worker {
                 key,
                 error,
                 status: status.into(),
+                score,
                 ..Default::default()
             };
             return self.report(Kind::Finished(finished));

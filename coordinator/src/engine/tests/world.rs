@@ -1,11 +1,14 @@
 //! The engine among simulated workers, with a slow network and a store in memory, on a simulated
 //! clock. Faults are methods; the invariants that hold at every moment are checked here.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use evalsweep_grid::{
-    Dataset, Digest, Grid, HistoryUse, Manifest, ManifestEntry, ModeFit, Model, RunSpec,
+    Cell, Dataset, Digest, Grid, HistoryUse, Manifest, ManifestEntry, ModeFit, Model, RunSpec,
     SCORING_VERSION,
 };
 use evalsweep_proto::v1::{report::Kind, *};
@@ -43,7 +46,9 @@ pub struct World {
     pub nodes: Vec<Node>,
     pub purchases: Vec<Purchase>,
     pub batch_api: BatchApi,
-    pub latency: fn(&str) -> f64,
+    pub latency: fn(&Purchase) -> f64,
+    /// What a unit scores, by its cell and its item.
+    pub score: fn(&Cell, &[u8]) -> f32,
     pub failure: fn(&Purchase) -> Option<FailureKind>,
     /// The chance that a message or a commit takes another step.
     pub lag: f64,
@@ -69,9 +74,14 @@ pub fn grid(models: &[&str]) -> Grid {
 
 /// Each item of a group is the one before it and 10 blocks, or 10 KB, more.
 pub fn groups(count: u32, size: u32) -> Manifest {
+    salted_groups(count, size, 0)
+}
+
+/// Datasets with different salts have no item in common.
+pub fn salted_groups(count: u32, size: u32, salt: u8) -> Manifest {
     let entry = |row: u32| ManifestEntry {
         row,
-        item: Digest::of(&row.to_le_bytes()),
+        item: Digest::of(&[&row.to_le_bytes()[..], &[salt]].concat()),
         history_bytes: (row % size + 1) * 10_000,
         blocks: (row % size + 1) * 10,
         shared_bytes: row % size * 10_000,
@@ -95,6 +105,7 @@ impl World {
             purchases: Vec::new(),
             batch_api: BatchApi::default(),
             latency: |_| 0.3,
+            score: |_, _| 0.0,
             failure: |_| None,
             lag: 0.0,
             committing: None,
@@ -107,13 +118,14 @@ impl World {
     pub fn add_worker(&mut self, worker: Worker) {
         self.counter += 1;
         let (worker, up, down) =
-            (worker.numbered_as(self.counter), VecDeque::new(), VecDeque::new());
+            (worker.numbered_as(self.counter, self.score), VecDeque::new(), VecDeque::new());
         self.nodes.push(Node { worker, session: None, away_until: 0.0, up, down });
     }
 
     fn plan(&self, spec: RunSpec) -> Plan {
-        let manifest = self.manifests[&spec.datasets[0].manifest].clone();
-        Plan::new(spec, &[manifest.into()]).unwrap()
+        let manifest = |dataset: &Arc<Dataset>| self.manifests[&dataset.manifest].clone().into();
+        let manifests = Vec::from_iter(spec.datasets.iter().map(manifest));
+        Plan::new(spec, &manifests).unwrap()
     }
 
     /// Returns once the run is stored, as the real request does.
@@ -122,15 +134,22 @@ impl World {
     }
 
     pub fn submit_scored(&mut self, name: &str, grid: Grid, manifest: Manifest, scoring: u32) {
-        let digest = Digest::of(&manifest.encode().unwrap());
-        self.manifests.insert(digest, manifest);
         let fit = ModeFit {
             helpers: grid.helpers.keys().cloned().collect(),
             history: HistoryUse::Prefix,
         };
-        let datasets = vec![(Dataset { manifest: digest, ..Dataset::default() }, vec![fit])];
-        let plan = self.plan(RunSpec { scoring, ..RunSpec::new(grid, datasets).unwrap() });
-        self.engine.submit(name, plan, Default::default(), self.now).unwrap();
+        let datasets = vec![(self.upload("data", manifest), vec![fit])];
+        self.submit_spec(name, RunSpec { scoring, ..RunSpec::new(grid, datasets).unwrap() });
+    }
+
+    pub fn upload(&mut self, name: &str, manifest: Manifest) -> Dataset {
+        let (digest, items) = (Digest::of(&manifest.encode().unwrap()), manifest.entries.len());
+        self.manifests.insert(digest, manifest);
+        Dataset { name: name.into(), manifest: digest, items: items as u64, ..Dataset::default() }
+    }
+
+    pub fn submit_spec(&mut self, name: &str, spec: RunSpec) {
+        self.engine.submit(name, self.plan(spec), Default::default(), self.now).unwrap();
         self.flush();
     }
 

@@ -40,7 +40,7 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
         spending: status.spending.iter().map(|spent| spending(grid, spent)).collect(),
         stopped_by_budget_usd: status
             .budget_usd
-            .filter(|_| status.models.iter().any(|it| it.hindrance() == v1::Hindrance::Budget)),
+            .filter(|_| status.cells.iter().any(|it| it.wait_reason() == v1::WaitReason::Budget)),
     })
 }
 
