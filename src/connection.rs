@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use evalsweep_client::{Counts, Ending, Folder, Remote, ReplySource, Start, follow};
-use evalsweep_grid::{Model, RunSpec};
+use evalsweep_core::{Model, RunSpec};
 use tokio_util::sync::CancellationToken;
 
 use crate::{

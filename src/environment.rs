@@ -3,7 +3,7 @@
 use std::{collections::HashMap, env, path::Path};
 
 use anyhow::Result;
-use evalsweep_grid::text;
+use evalsweep_core::text;
 
 use crate::exit::bad_input;
 

@@ -9,8 +9,8 @@ use std::{
 use anyhow::{Result, anyhow};
 use evalsweep_client::{Beacon, Folder, Remote};
 use evalsweep_coordinator::{Config, Coordinator, StartError, StoreError};
+use evalsweep_core::{Model, text::suggestion};
 use evalsweep_endpoints::{Endpoints, Survey};
-use evalsweep_grid::{Model, text::suggestion};
 use evalsweep_proto::{Link, LinkOptions};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use evalsweep_grid::{Charge, Digest, Outcome, Reply, Status, Usage, Verdict};
+use evalsweep_core::{Charge, Digest, Outcome, Reply, Status, Usage, Verdict};
 use evalsweep_proto::{
     Link, PROTOCOL,
     v1::{report::Kind, *},

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use evalsweep_proto::PAGE_BYTES;
 use rusqlite::{Connection, OptionalExtension, params};
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use backon::Retryable;
-use evalsweep_grid::SPEC_FORMAT;
+use evalsweep_core::SPEC_FORMAT;
 use evalsweep_proto::backoff;
 use evalsweep_proto::v1::{
     Order, Orders, Replay, Reports, RunState, StatusResponse, WaitReason, order,

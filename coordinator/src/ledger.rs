@@ -1,6 +1,6 @@
 //! What a run has spent and what it may still spend.
 
-use evalsweep_grid::{Digest, Model, Price, Reply, Role, Tier, Usage};
+use evalsweep_core::{Digest, Model, Price, Reply, Role, Tier, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::RunId;

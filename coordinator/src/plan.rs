@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use evalsweep_grid::{
+use evalsweep_core::{
     Cell, CellId, CellKey, Digest, HistoryUse, Manifest, ManifestEntry, Model, Role, RunSpec,
 };
 use evalsweep_proto::MAX_UNITS;
@@ -112,7 +112,7 @@ impl Plan {
             |(role, model): (&Role, &Model)| Target { role: role.clone(), model: model.clone() };
         let mut plan = Self {
             spec_json: spec.to_json().to_string().into(),
-            grid_hash: evalsweep_grid::Hasher::new("grid")
+            grid_hash: evalsweep_core::Hasher::new("grid")
                 .json(&RunSpec { scoring: 0, ..spec.clone() }.to_json())
                 .finish()
                 .number(),
@@ -304,7 +304,7 @@ fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<(), PlanError> {
     let items =
         spec.cells.iter().map(|cell| manifests[cell.position.dataset].entries.len() as u128);
     let units = items.sum::<u128>() * grid.seeds.len() as u128;
-    let positive = |limit: &evalsweep_grid::Limit| {
+    let positive = |limit: &evalsweep_core::Limit| {
         [limit.requests_per_minute, limit.tokens_per_minute, limit.concurrency.map(f64::from)]
             .into_iter()
             .flatten()

@@ -11,7 +11,7 @@ use std::{
 
 use backon::Retryable;
 
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use evalsweep_proto::{
     DESCRIPTOR, MAX_MESSAGE_BYTES, backoff,
     v1::{runs_server::RunsServer, work_server::WorkServer},

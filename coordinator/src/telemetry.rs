@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use evalsweep_grid::Status;
+use evalsweep_core::Status;
 use evalsweep_proto::v1::{RunState, WaitReason};
 use metrics::{counter, gauge, histogram};
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, value_parser};
-use evalsweep_grid::{DatasetSource, Selection};
+use evalsweep_core::{DatasetSource, Selection};
 
 use super::ExecutionArgs;
 

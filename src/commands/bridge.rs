@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Error, Result};
-use evalsweep_grid::{Block, DatasetSource};
+use evalsweep_core::{Block, DatasetSource};
 use evalsweep_results::{
     Summary,
     stats::{ClusterId, Mean},

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use evalsweep_client::{Folder, Remote, ReplySource, ingest::Source, plan::Experience};
 use evalsweep_coordinator::finished_units;
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 
 use crate::{
     args::{PlaceArgs, PlanArgs},

@@ -7,7 +7,7 @@ use evalsweep_client::{
     Counts, Download, Ending, Folder, Prepared, Remote, download, ingest::Source, needed_helpers,
     prepare,
 };
-use evalsweep_grid::Grid;
+use evalsweep_core::Grid;
 use evalsweep_plots::FigureStyle;
 use tokio_util::sync::CancellationToken;
 

@@ -1,7 +1,7 @@
 //! A plan as a table.
 
 use evalsweep_client::plan::{Forecast, GridForecast};
-use evalsweep_grid::{Role, labelled};
+use evalsweep_core::{Role, labelled};
 
 use super::format::{duration, money, table, tokens};
 

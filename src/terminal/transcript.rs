@@ -1,7 +1,7 @@
 //! One unit, in full.
 
 use evalsweep_client::{Exchange, Transcript};
-use evalsweep_grid::{Reply, Role};
+use evalsweep_core::{Reply, Role};
 use evalsweep_results::Row;
 
 pub fn transcript_text(transcript: &Transcript) -> String {

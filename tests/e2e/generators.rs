@@ -10,7 +10,7 @@ use std::{
     },
 };
 
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use evalsweep_testkit::{
     provider::{Answer, Call, Provider},
     wait_until,

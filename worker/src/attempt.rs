@@ -6,8 +6,8 @@ use std::{
 };
 
 use bytes::Bytes;
+use evalsweep_core::{Digest, Reply, Request};
 use evalsweep_endpoints::{Attempt, ErrorKind, Fault, ProviderError, Recovery};
-use evalsweep_grid::{Digest, Reply, Request};
 use evalsweep_proto::v1::{
     Answered, Deny, Failed, Failure, FailureKind, ObservedLimits, Permit, Replay, report::Kind,
 };

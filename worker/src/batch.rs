@@ -3,8 +3,8 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use evalsweep_core::{CallError, Calls, Digest, Model, Reply, Request};
 use evalsweep_endpoints::{Endpoints, ErrorKind, Fault, ProviderError, Recovery};
-use evalsweep_grid::{CallError, Calls, Digest, Model, Reply, Request};
 use evalsweep_proto::{
     PAGE_BYTES, WorkStub,
     v1::{

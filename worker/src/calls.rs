@@ -7,8 +7,8 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use bytes::Bytes;
+use evalsweep_core::{CallError, Calls, Charge, Digest, Reply, Request, Role};
 use evalsweep_endpoints::{ErrorKind, Fault, Recovery};
-use evalsweep_grid::{CallError, Calls, Charge, Digest, Reply, Request, Role};
 use evalsweep_proto::{
     WorkStub, backoff, is_transient,
     v1::{Ask, Assign, CallName, report::Kind},
@@ -183,7 +183,7 @@ impl<'a> LiveCalls<'a> {
             prompt_bytes: call.request.bytes(),
             max_tokens: call.request.max_tokens,
             live: call.request.live
-                || matches!(call.request.want, evalsweep_grid::Want::Embeddings),
+                || matches!(call.request.want, evalsweep_core::Want::Embeddings),
         }));
         answered.await.unwrap_or(Answer::Unused)
     }

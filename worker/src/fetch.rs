@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use backon::Retryable;
 use bytes::Bytes;
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use evalsweep_proto::{RunsStub, backoff, describe, is_transient, v1::ChunkNames};
 use tokio::sync::{mpsc, oneshot};
 use tonic::Status;

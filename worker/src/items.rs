@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use evalsweep_grid::{Block, ChunkError, Digest, Item, ItemRecord};
+use evalsweep_core::{Block, ChunkError, Digest, Item, ItemRecord};
 use evalsweep_proto::RunsStub;
 use lru::LruCache;
 use tokio::sync::{mpsc, oneshot};

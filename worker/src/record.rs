@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 
 /// So many prompts forbidden in a row are a refused key.
 const MOST_FORBIDDEN: usize = 8;

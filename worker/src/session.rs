@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use evalsweep_grid::SpecError;
+use evalsweep_core::SpecError;
 use evalsweep_proto::{
     PROTOCOL, describe, is_transient,
     v1::{Assign, Draining, Grant, Hello, Orders, Reports, Returned, order, report::Kind},

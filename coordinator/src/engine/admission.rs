@@ -1,6 +1,6 @@
 //! Which call may be made: not stored, not being bought, within the budget, and on this worker.
 
-use evalsweep_grid::{Digest, Role};
+use evalsweep_core::{Digest, Role};
 
 use super::{
     View,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Hasher, Model, Role};
+use evalsweep_core::{Digest, Hasher, Model, Role};
 use serde::{Deserialize, Serialize};
 
 use super::{fleet::WorkerId, purchases::Ask};

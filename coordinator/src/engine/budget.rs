@@ -1,6 +1,6 @@
 //! What a run's plan is likely to cost, so that a budget that falls short leaves a fair sample.
 
-use evalsweep_grid::{Usage, tokens};
+use evalsweep_core::{Usage, tokens};
 
 use super::{
     View,

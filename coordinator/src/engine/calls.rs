@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Model, Reply, Role, Usage, provider::ObservedLimits};
+use evalsweep_core::{Digest, Model, Reply, Role, Usage, provider::ObservedLimits};
 
 use super::{
     Engine,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, SCORING_VERSION};
+use evalsweep_core::{Digest, SCORING_VERSION};
 
 use super::{
     Engine,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evalsweep_grid::{Digest, Model, Settings};
+use evalsweep_core::{Digest, Model, Settings};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};

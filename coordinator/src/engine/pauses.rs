@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use evalsweep_grid::{Role, text::suggestion};
+use evalsweep_core::{Role, text::suggestion};
 
 use super::{CommandError, Engine, run::Run};
 use crate::{

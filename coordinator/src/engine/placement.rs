@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use evalsweep_grid::provider::PromptCache;
+use evalsweep_core::provider::PromptCache;
 
 use super::{
     View, budget,

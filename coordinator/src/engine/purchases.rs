@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use foldhash::{HashMap, HashSet};
 
 use super::leases::LeaseId;

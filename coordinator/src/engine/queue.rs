@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use evalsweep_grid::{CellId, Role, Status};
+use evalsweep_core::{CellId, Role, Status};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 

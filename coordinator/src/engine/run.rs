@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Model, Reply, Status};
+use evalsweep_core::{Digest, Model, Reply, Status};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use evalsweep_grid::{CellId, Digest, Status, text::suggestion};
+use evalsweep_core::{CellId, Digest, Status, text::suggestion};
 use evalsweep_proto::v1::{
     CellStatus, GpuNode, LimitStatus, ModelStatus, Overlap, RunState, RunStatus, Spending,
 };
@@ -327,7 +327,7 @@ fn spending(account: &Account) -> Spending {
         cost_usd: account.cost,
         list_cost_usd: account.list_cost(),
         cache_unreported: usage.cached == 0
-            && !evalsweep_grid::provider::Provider::of(&account.payee.id).hosted,
+            && !evalsweep_core::provider::Provider::of(&account.payee.id).hosted,
         server_cache_share: account.server_cache_share,
     }
 }

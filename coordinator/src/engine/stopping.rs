@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evalsweep_grid::CellId;
+use evalsweep_core::CellId;
 use evalsweep_stats::stopping::Study;
 use index_vec::IndexVec;
 

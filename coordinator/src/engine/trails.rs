@@ -1,6 +1,6 @@
 //! Notices a unit that asks for other calls each time it is run. Left alone, it would buy for ever.
 
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use foldhash::HashMap;
 
 use super::leases::LeaseId;

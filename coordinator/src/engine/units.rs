@@ -1,7 +1,7 @@
 //! A unit's way between its queue and a lease.
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Status};
+use evalsweep_core::{Digest, Status};
 
 use super::{
     Engine,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evalsweep_grid::{CellId, labelled};
+use evalsweep_core::{CellId, labelled};
 use evalsweep_proto::v1::{RunState, WaitReason};
 use index_vec::IndexVec;
 

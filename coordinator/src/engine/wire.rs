@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Reply, provider::ObservedLimits};
+use evalsweep_core::{Digest, Reply, provider::ObservedLimits};
 use evalsweep_proto::v1::{
     self, BatchState, FailureKind, Orders, UnitStatus, batch_job::Step, order, report::Kind,
 };

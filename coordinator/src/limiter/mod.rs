@@ -12,7 +12,7 @@ mod window;
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::{
+use evalsweep_core::{
     Limit, Usage,
     provider::{ObservedLimits, Provider},
 };

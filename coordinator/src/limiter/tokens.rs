@@ -1,6 +1,6 @@
 //! How many tokens a call will count for.
 
-use evalsweep_grid::{Usage, tokens};
+use evalsweep_core::{Usage, tokens};
 
 /// The share of an average that each reply replaces.
 const LEARNING_RATE: f64 = 0.2;

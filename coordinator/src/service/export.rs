@@ -3,7 +3,7 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use bytes::Bytes;
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use evalsweep_proto::{
     PAGE_BYTES,
     v1::{CallsPage, ExportPage, ExportedResult, StoredCall},

@@ -9,7 +9,7 @@ use std::sync::{
     atomic::{AtomicBool, AtomicU64},
 };
 
-use evalsweep_grid::{Digest, Manifest, RunSpec};
+use evalsweep_core::{Digest, Manifest, RunSpec};
 use subtle::ConstantTimeEq;
 use tokio::sync::{mpsc, oneshot};
 use tonic::{Request, Status, service::Interceptor};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, SCORING_VERSION, SPEC_FORMAT, format1};
+use evalsweep_core::{Digest, SCORING_VERSION, SPEC_FORMAT, format1};
 use evalsweep_proto::{
     MAX_CHUNK_BYTES, MAX_RUN_NAME_BYTES, MAX_SPEC_BYTES, PAGE_BYTES,
     v1::{
@@ -173,7 +173,7 @@ impl Runs for Service {
     async fn import_calls(&self, request: Request<ImportRequest>) -> Answer<Nothing> {
         let ImportRequest { run, calls } = request.into_inner();
         let checked = calls.into_iter().map(|call| {
-            serde_json::from_slice::<evalsweep_grid::Reply>(&call.reply_json).ok()?;
+            serde_json::from_slice::<evalsweep_core::Reply>(&call.reply_json).ok()?;
             Some((Digest::from_bytes(&call.key)?, call.reply_json))
                 .filter(|(_, json)| !json.contains(&b'\n'))
         });

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use evalsweep_proto::{
     PROTOCOL,
     v1::{CallName, CallReply, Orders, Reports, report::Kind, work_server::Work},

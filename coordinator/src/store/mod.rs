@@ -8,7 +8,7 @@ mod tests;
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Status};
+use evalsweep_core::{Digest, Status};
 use foldhash::{HashMap, HashSet};
 
 pub use self::sqlite::is_corrupt;

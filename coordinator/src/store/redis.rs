@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use foldhash::{HashMap, HashSet};
 use redis::{
     AsyncConnectionConfig, Client, FromRedisValue, RedisError, Script, aio::MultiplexedConnection,

@@ -14,7 +14,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 

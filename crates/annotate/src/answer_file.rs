@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{Digest, Labels, text::decoded};
+use evalsweep_core::{Digest, Labels, text::decoded};
 use evalsweep_results::AtomicFile;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

@@ -1,7 +1,7 @@
 //! The exercise of answering a dataset's items.
 
 use evalsweep_client::ingest::SpooledDataset;
-use evalsweep_grid::DatasetSource;
+use evalsweep_core::DatasetSource;
 use evalsweep_tasks::Sheet;
 use serde_json::{Map, Value};
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use evalsweep_grid::Hasher;
+use evalsweep_core::Hasher;
 use evalsweep_tasks::{Form, Sheet};
 use serde_json::{Map, Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use evalsweep_grid::Hasher;
+use evalsweep_core::Hasher;
 use evalsweep_results::{Row, stats::fleiss};
 use evalsweep_tasks::{Form, Ruling, Section, Sheet};
 use serde_json::{Map, Value, json};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use evalsweep_grid::{Block, Dataset, Digest, Item, ItemRecord, Manifest};
+use evalsweep_core::{Block, Dataset, Digest, Item, ItemRecord, Manifest};
 use evalsweep_proto::v1::ChunkNames;
 
 use crate::{ClientError, Remote, Result, folder::stem};

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{RunSpec, text};
+use evalsweep_core::{RunSpec, text};
 use evalsweep_proto::MAX_RUN_NAME_BYTES;
 use evalsweep_results::{AtomicFile, SPEC_JSON};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use evalsweep_core::{CallError, Calls, Dataset, Digest, ModeFit, Reply, Request, RunSpec, Unit};
 use evalsweep_generators::{Generation, Report};
-use evalsweep_grid::{CallError, Calls, Dataset, Digest, ModeFit, Reply, Request, RunSpec, Unit};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::Hasher;
+use evalsweep_core::Hasher;
 use evalsweep_results::{Row, Status, read_rows};
 use evalsweep_tasks::{Graded, Ruling, Task};
 

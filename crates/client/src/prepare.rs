@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use evalsweep_grid::{
+use evalsweep_core::{
     Dataset, Digest, Grid, Hasher, ModeFit, Model, RunSpec, SPEC_FORMAT, labelled,
 };
 use evalsweep_proto::MAX_UNITS;
@@ -115,7 +115,7 @@ pub(crate) fn resolve_cells(
         .iter()
         .flat_map(|(_, fits)| fits)
         .flat_map(|fit| &fit.helpers)
-        .for_each(|role| grid.add_program(role));
+        .for_each(|role| evalsweep_grid::add_program(&mut grid, role));
     let spec = RunSpec::new(grid, datasets).map_err(ClientError::bad_input)?;
     let units = spec.units();
     if units > MAX_UNITS {

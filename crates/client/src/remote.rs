@@ -11,7 +11,7 @@ use std::{
 
 use backon::Retryable;
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Reply, RunSpec, SPEC_FORMAT};
+use evalsweep_core::{Digest, Reply, RunSpec, SPEC_FORMAT};
 use evalsweep_proto::{Link, MAX_SPEC_BYTES, RunsStub, backoff, describe, is_transient, v1};
 use tonic::{Code, Status};
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_grid::{CallError, Calls, Digest, Reply, Request, Unit};
+use evalsweep_core::{CallError, Calls, Digest, Reply, Request, Unit};
 
 /// Answers one unit's calls from stored replies, and records what it was asked.
 pub struct Replay<'a> {
@@ -58,7 +58,7 @@ impl Calls for Replay<'_> {
 
 #[cfg(test)]
 mod tests {
-    use evalsweep_grid::{Message, Model, Role};
+    use evalsweep_core::{Message, Model, Role};
     use futures::executor::block_on;
 
     use super::*;

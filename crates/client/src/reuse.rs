@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Reply, text::suggestion};
+use evalsweep_core::{Digest, Reply, text::suggestion};
 use evalsweep_proto::{PAGE_BYTES, v1};
 use evalsweep_results::CALLS_JSONL;
 use tokio::sync::mpsc;

@@ -1,6 +1,6 @@
 //! A run's status as words and as JSON, and how it stands to a summary.
 
-use evalsweep_grid::{Label, Role};
+use evalsweep_core::{Label, Role};
 use evalsweep_proto::v1::{
     CellStatus, ModelStatus, RunState, RunStatus, Spending, StatusResponse, WaitReason,
 };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalsweep_grid::{
+use evalsweep_core::{
     Tier,
     provider::{ErrorWords, error_words},
     tokens,
@@ -47,7 +47,7 @@ pub(crate) fn in_view_of(error: ProviderError, call: &Call<'_>) -> ProviderError
     let message = error.message.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let size = tokens::in_bytes(call.request.bytes()) as f64;
-    let is_one_prompt = !matches!(call.request.want, evalsweep_grid::Want::Embeddings);
+    let is_one_prompt = !matches!(call.request.want, evalsweep_core::Want::Embeddings);
     let is_over = |factor: f64| {
         is_one_prompt && call.window.is_some_and(|window| size > factor * f64::from(window))
     };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use evalsweep_grid::{
+use evalsweep_core::{
     Digest, Model,
     provider::{PROVIDERS, canonical_scope},
     text::suggestion,

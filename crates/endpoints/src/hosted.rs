@@ -1,6 +1,6 @@
 //! A provider's account, set up from its usual variables.
 
-use evalsweep_grid::provider::Provider;
+use evalsweep_core::provider::Provider;
 use reqwest::Url;
 
 use crate::{

@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, error::Error, net::IpAddr, sync::OnceLock, time::Duration};
 
-use evalsweep_grid::provider::{KeyHeader, Provider};
+use evalsweep_core::provider::{KeyHeader, Provider};
 use reqwest::{
     Client, Method, NoProxy, Proxy, Request, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},

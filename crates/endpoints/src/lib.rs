@@ -21,12 +21,12 @@ mod wire;
 
 use std::time::Duration;
 
-use evalsweep_grid::{Model, Reply, Request};
+use evalsweep_core::{Model, Reply, Request};
 
 pub use batch::{Batch, BatchResults};
 pub use endpoints::Endpoints;
 pub use error::{ErrorKind, Fault, ProviderError, Recovery, SetupError};
-pub use evalsweep_grid::provider::ObservedLimits;
+pub use evalsweep_core::provider::ObservedLimits;
 pub use saved::read_saved_reply;
 pub use serve::{Gpus, Loadable, ServeFile};
 pub use spec::EndpointSpec;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalsweep_grid::provider::{LimitHeaders, ObservedLimits};
+use evalsweep_core::provider::{LimitHeaders, ObservedLimits};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use reqwest::header::HeaderMap;
 

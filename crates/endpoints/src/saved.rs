@@ -1,6 +1,6 @@
 //! Providers' replies as other tools save them: lines of batch results, often pruned or rewrapped.
 
-use evalsweep_grid::{Finish, Reply};
+use evalsweep_core::{Finish, Reply};
 use serde_json::Value;
 
 /// Where the text and the reason for its end are: OpenAI's, Anthropic's as PROBE saves it and as

@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_grid::{CallError, Calls, Finish, Message, Reply, Request, Role, Schema, Want};
+use evalsweep_core::{CallError, Calls, Finish, Message, Reply, Request, Role, Schema, Want};
 use futures::{FutureExt, future::join_all};
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use evalsweep_grid::{ContextMode, DatasetSource, Model, Role, Unit};
+use evalsweep_core::{ContextMode, DatasetSource, Model, Role, Unit};
 use evalsweep_tasks::{OpenDataset, Task};
 use futures::executor::block_on;
 use serde_json::json;
@@ -65,7 +65,7 @@ pub fn text(generation: &Generation, report: &Report) -> String {
         let role = if *role == Role::Tested { "writer".to_owned() } else { role.to_string() };
         // `extra` is whatever the user sends to a server, and is not for publishing.
         let settings =
-            evalsweep_grid::Settings { extra: Default::default(), ..model.settings.clone() };
+            evalsweep_core::Settings { extra: Default::default(), ..model.settings.clone() };
         format!("| {role} | {} | {} |", cell(&model.id), cell(&json!(settings).to_string()))
     });
     let counts = report.tally().map(|(what, count)| format!("| {what} | {count} |"));

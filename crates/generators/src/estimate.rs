@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_grid::{CallError, Calls, Reply, Request, Role, Usage, tokens};
+use evalsweep_core::{CallError, Calls, Reply, Request, Role, Usage, tokens};
 use futures::executor::block_on;
 
 use crate::{Generation, StandIn, run_job};

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use evalsweep_grid::text;
+use evalsweep_core::text;
 
 use crate::{Error, Result};
 

@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use evalsweep_grid::{
-    Calls, GeneratorConfig, GeneratorSettings, Grid, Item, Model, Role, Status, TaskSpec, Verdict,
-    text::suggestion,
-};
+use evalsweep_core::{Calls, Grid, Item, Model, Role, Status, TaskSpec, Verdict, text::suggestion};
+use evalsweep_grid::{GeneratorConfig, GeneratorSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! The programs that build new datasets, written against [`evalsweep_grid::Calls`].
+//! The programs that build new datasets, written against [`evalsweep_core::Calls`].
 //!
 //! A [`Generation`] is a run whose items are jobs: one snippet, one user or one persona. A worker
 //! runs a job with [`run_job`] only so that its replies are bought and stored. The client then

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use evalsweep_grid::{CallError, Calls, GeneratorSettings, Grid};
+use evalsweep_core::{CallError, Calls, Grid};
+use evalsweep_grid::GeneratorSettings;
 use futures::{executor::block_on, future::BoxFuture};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
-use evalsweep_grid::{Digest, Hasher};
+use evalsweep_core::{Digest, Hasher};
 
 /// Each step of a job forks its own, so that no step's draws depend on another's.
 #[derive(Clone)]

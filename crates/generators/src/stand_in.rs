@@ -1,6 +1,6 @@
 //! A model that fills any schema with nonsense of the length asked for.
 
-use evalsweep_grid::{CallError, Calls, Hasher, Reply, Request, Want};
+use evalsweep_core::{CallError, Calls, Hasher, Reply, Request, Want};
 use serde_json::Value;
 
 use crate::{rng::SeededRng, schema::words_of};

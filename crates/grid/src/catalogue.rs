@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use serde::Deserialize;
 
-use crate::{Price, Quirks, Tier, provider::Provider};
+use evalsweep_core::{Price, Quirks, Tier, provider::Provider};
 
 #[derive(Deserialize)]
 struct Catalogue {
@@ -60,7 +60,7 @@ pub fn has_tier(id: &str, tier: Tier) -> bool {
 }
 
 /// Whether a model is expected to spend output tokens on thinking.
-pub fn reasons(id: &str, settings: &crate::Settings) -> bool {
+pub fn reasons(id: &str, settings: &evalsweep_core::Settings) -> bool {
     match (settings.reasoning_effort.as_deref(), settings.thinking_budget) {
         (Some("none"), _) | (None, Some(0)) => false,
         (None, None) => listing(id).reasons,

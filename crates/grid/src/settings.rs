@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Number, Value};
 use serde_path_to_error::Segment;
 
-use crate::text;
+use evalsweep_core::text;
 
 const MAX_YAML_DEPTH: usize = 64;
 const MAX_YAML_BYTES: usize = 1 << 20;

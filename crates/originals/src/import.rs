@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::text::decoded;
+use evalsweep_core::text::decoded;
 
 use super::{Tool, horizon, next_message};
 use evalsweep_results::{

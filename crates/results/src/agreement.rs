@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use evalsweep_grid::BY_PERSON;
+use evalsweep_core::BY_PERSON;
 use serde::Serialize;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::{Cell, Hasher, Label, Labels, RunSpec};
+use evalsweep_core::{Cell, Hasher, Label, Labels, RunSpec};
 use serde::{Deserialize, Serialize};
 
 use crate::CellName;

@@ -24,7 +24,7 @@ pub use agreement::{Agreement, agreement};
 pub use analysis::paired;
 pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, SweptValue, compare};
 pub use error::{Error, Result};
-pub use evalsweep_grid::{Label, Labels, Status, Step};
+pub use evalsweep_core::{Label, Labels, Status, Step};
 pub use evalsweep_stats::{self as stats, Alternative, Estimate, stopping::Stop};
 pub use export::{Format, export};
 pub use folder::{

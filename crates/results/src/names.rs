@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use evalsweep_grid::{Labels, labelled};
+use evalsweep_core::{Labels, labelled};
 use foldhash::HashMap;
 
 use crate::PlannedCell;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::{Digest, Status, Step};
+use evalsweep_core::{Digest, Status, Step};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use evalsweep_grid::text::suggestion;
+use evalsweep_core::text::suggestion;
 
 use crate::{
     CellIndex, Error, PlannedCell, Result, Spending, Summary, analysis::Analysis, read_rows,

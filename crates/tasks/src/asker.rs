@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use evalsweep_grid::{
+use evalsweep_core::{
     CallError, Calls, Finish, History, Material, Message, Reply, Request, Role, Schema, Status,
     Step, Unit, Verdict, Want,
 };

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use evalsweep_grid::{Hasher, History, Model, text::suggestion};
+use evalsweep_core::{Hasher, History, Model, text::suggestion};
 
 use crate::{
     ModelError,

@@ -2,7 +2,7 @@
 
 use std::{iter, path::Path};
 
-use evalsweep_grid::{DatasetSource, Digest, Hasher, Item, TaskSpec, text};
+use evalsweep_core::{DatasetSource, Digest, Hasher, Item, TaskSpec, text};
 use serde_json::Value;
 
 use crate::{DatasetError, Task, benchmarks::Recipe, prompt::Prompt};

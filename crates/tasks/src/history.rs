@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use evalsweep_grid::{Block, BlockKind, Entry, Extent, History, Message, Speaker, tokens};
+use evalsweep_core::{Block, BlockKind, Entry, Extent, History, Message, Speaker, tokens};
 
 /// A session of `Author: text` lines.
 pub fn session<'a>(messages: impl IntoIterator<Item = (&'a str, &'a str)>) -> Block {

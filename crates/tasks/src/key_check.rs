@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use evalsweep_grid::{Digest, Item};
+use evalsweep_core::{Digest, Item};
 
 use crate::asker::shortened;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evalsweep_grid::{History, Message, Part, Speaker};
+use evalsweep_core::{History, Message, Part, Speaker};
 use minijinja::{Value, context};
 
 use crate::{

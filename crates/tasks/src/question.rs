@@ -1,6 +1,6 @@
 //! What a benchmark hands to a context mode. Modes read no label from it.
 
-use evalsweep_grid::{Digest, Hasher, History, Speaker};
+use evalsweep_core::{Digest, Hasher, History, Speaker};
 
 /// Options are lettered from A to Z.
 pub const MAX_OPTIONS: usize = 26;

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use evalsweep_grid::{Block, CallError, Calls, Grid, History, Message, Request, Role, Want};
+use evalsweep_core::{Block, CallError, Calls, Grid, History, Message, Request, Role, Want};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{asker::Asker, history, words::words};

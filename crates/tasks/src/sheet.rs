@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::{Block, Digest, Hasher, Item};
+use evalsweep_core::{Block, Digest, Hasher, Item};
 use serde::Serialize;
 use serde_json::Value;
 

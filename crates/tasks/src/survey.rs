@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use evalsweep_grid::{ContextMode, Extent, Grid, Hasher, HistoryUse, Item, ModeFit, Role, tokens};
+use evalsweep_core::{ContextMode, Extent, Grid, Hasher, HistoryUse, Item, ModeFit, Role, tokens};
 
 use crate::{
     Task, UnfitError,

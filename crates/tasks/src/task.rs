@@ -1,6 +1,6 @@
 //! A unit's program: pose the item, get it answered, score the reply.
 
-use evalsweep_grid::{
+use evalsweep_core::{
     BY_PERSON, CallError, Calls, Finish, Grid, History, HistoryUse, Item, Reply, Role, Status,
     TaskSpec, Unit, Verdict,
 };

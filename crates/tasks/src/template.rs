@@ -2,7 +2,7 @@
 
 use std::io;
 
-use evalsweep_grid::text::suggestion;
+use evalsweep_core::text::suggestion;
 use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value, value::Serde,
 };

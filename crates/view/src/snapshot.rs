@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_grid::RunSpec;
+use evalsweep_core::RunSpec;
 use evalsweep_results::{
     JsonLines, Questions, Row, RowIndex, Summary, paired, read_spec, stats::PairedDifference,
 };

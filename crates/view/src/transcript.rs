@@ -5,7 +5,7 @@ use std::path::Path;
 use bytes::Bytes;
 use evalsweep_client::{Chunks, ClientError, Exchange, Folder, Remote, Transcript, stored_calls};
 use evalsweep_coordinator::ChunkStore;
-use evalsweep_grid::{Digest, Role, RunSpec};
+use evalsweep_core::{Digest, Role, RunSpec};
 use evalsweep_results::Row;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;

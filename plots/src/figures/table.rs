@@ -1,7 +1,7 @@
 //! One dataset's cells as rows by context modes, in the order that all its figures share. A row
 //! is a model under one combination of swept values.
 
-use evalsweep_grid::labelled;
+use evalsweep_core::labelled;
 use evalsweep_results::{Cell, DatasetInfo, Estimate, ModelInfo, Stop, Summary};
 use indexmap::{IndexMap, IndexSet};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use evalsweep_grid::{ContextMode, Extent, Label, labelled};
+use evalsweep_core::{ContextMode, Extent, Label, labelled};
 use evalsweep_results::{Cell, axes};
 use indexmap::{IndexMap, IndexSet};
 

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use evalsweep_grid::text::shorten;
+use evalsweep_core::text::shorten;
 use evalsweep_results::{CellIndex, Question, Questions, Row, Status, Step, Summary};
 use serde::Serialize;
 

@@ -7,12 +7,10 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
+use evalsweep_core::{CallError, Calls, DatasetSource, Model, Reply, Request, Role, Status, Unit};
 use evalsweep_endpoints::read_saved_reply;
 use evalsweep_generators::Generation;
-use evalsweep_grid::{
-    CallError, Calls, DatasetSource, GeneratorConfig, GridConfig, Model, Overrides, Reply, Request,
-    Role, Status, Unit,
-};
+use evalsweep_grid::{GeneratorConfig, GridConfig, Overrides};
 use evalsweep_tasks::{OpenDataset, Task, attach_predictions, open};
 use tempfile::TempDir;
 

@@ -1,7 +1,7 @@
 //! A provider's batch API that lists late, loses answers, stumbles, fills up and deletes results.
 
 use bytes::Bytes;
-use evalsweep_grid::Reply;
+use evalsweep_core::Reply;
 use evalsweep_proto::v1::{batch_job::Step, *};
 use rand::{Rng, RngExt};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use evalsweep_grid::{Digest, Price, Role};
+use evalsweep_core::{Digest, Price, Role};
 use evalsweep_proto::v1::{FailureKind, RunState, report::Kind};
 use rand::RngExt;
 
@@ -183,7 +183,7 @@ fn one_runs_bad_setting_stops_no_other_run_of_the_model() {
     let mut world = World::new(0);
     world.add_worker(Worker::new(4, &["api"]));
     world.failure = |call| (call.assign.seed == 1).then_some(FailureKind::Refused);
-    let mut bad = evalsweep_grid::Grid { seeds: vec![1], ..grid(&["api/a"]) };
+    let mut bad = evalsweep_core::Grid { seeds: vec![1], ..grid(&["api/a"]) };
     bad.models[0].settings.thinking_budget = Some(2000);
     world.submit("good", grid(&["api/a"]), groups(40, 1));
     world.submit("bad", bad, groups(40, 1));

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evalsweep_grid::{
+use evalsweep_core::{
     Cell, Digest, Grid, Hasher, HistoryUse, Label, Limit, ModeFit, Model, Price, Role, RunSpec,
     Stopping,
 };
@@ -107,7 +107,7 @@ fn draw_spec(world: &mut World) -> RunSpec {
         let (size, is_judged) = (*[1, 4, 8].choose(rng).unwrap(), rng.random_bool(0.25));
         // A stopping rule first looks after 100 items. Without a rule, few items show as much.
         let items = if grid.stopping.is_set() { rng.random_range(130..300) } else { 24 };
-        let fit = |mode: &evalsweep_grid::ContextMode| {
+        let fit = |mode: &evalsweep_core::ContextMode| {
             let (helper, history) = match &*mode.to_string() {
                 "raw" => (None, HistoryUse::Prefix),
                 "none" => (None, HistoryUse::Unseen),

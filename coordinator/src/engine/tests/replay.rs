@@ -1,6 +1,6 @@
 //! Results that are made again from stored replies.
 
-use evalsweep_grid::SCORING_VERSION;
+use evalsweep_core::SCORING_VERSION;
 
 use super::{
     worker::Worker,

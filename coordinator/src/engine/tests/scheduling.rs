@@ -1,6 +1,6 @@
 //! Who gets which slot, with no faults.
 
-use evalsweep_grid::{Limit, Price};
+use evalsweep_core::{Limit, Price};
 use evalsweep_proto::v1::{FailureKind, RunState, WaitReason};
 
 use super::{
@@ -57,7 +57,7 @@ fn gpus_load_each_model_and_its_judge_about_once_through_a_crash() {
             (World::new(0), Worker::new(8, &models), grid(&models[..4]));
         worker.gpus = gpus;
         world.add_worker(worker);
-        grid.helpers.insert(evalsweep_grid::Role::Judge, super::world::model("gpu/judge"));
+        grid.helpers.insert(evalsweep_core::Role::Judge, super::world::model("gpu/judge"));
         world.submit("run", grid, groups(40, 2));
         world.run_for(7.0);
         world.crash_coordinator();
@@ -214,7 +214,7 @@ fn a_cancelled_run_keeps_its_calls_in_flight_and_resumes() {
 fn a_pause_holds_a_judge_and_follows_its_model_through_an_edit() {
     let (mut world, mut grid) = (fleet(1, 4), grid(&["api/a", "api/b"]));
     grid.models[0].name = "first".into();
-    grid.helpers.insert(evalsweep_grid::Role::Judge, super::world::model("api/a"));
+    grid.helpers.insert(evalsweep_core::Role::Judge, super::world::model("api/a"));
     world.submit("run", grid.clone(), groups(10, 1));
     world.engine.pause("run", &["first".into()], false, world.now).unwrap();
     world.run_for(10.0);

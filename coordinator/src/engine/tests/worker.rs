@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use evalsweep_grid::{Cell, Digest, Hasher, Reply, Role, RunSpec, Usage};
+use evalsweep_core::{Cell, Digest, Hasher, Reply, Role, RunSpec, Usage};
 use evalsweep_proto::v1::{report::Kind, *};
 
 use evalsweep_worker::outbox::Outbox;

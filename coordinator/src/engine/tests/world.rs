@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_grid::{
+use evalsweep_core::{
     Cell, Dataset, Digest, Grid, HistoryUse, Manifest, ManifestEntry, ModeFit, Model, RunSpec,
     SCORING_VERSION,
 };

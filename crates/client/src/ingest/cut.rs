@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use evalsweep_grid::{
+use evalsweep_core::{
     Block, Digest, Entry, Hasher, Item, ItemRecord, Manifest, ManifestEntry, Selection,
 };
 use evalsweep_proto::MAX_CHUNK_BYTES;

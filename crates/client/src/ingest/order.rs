@@ -1,6 +1,6 @@
 //! The order in which every cell walks a dataset. It depends on content, never on row order.
 
-use evalsweep_grid::{Digest, Hasher, Manifest, ManifestEntry};
+use evalsweep_core::{Digest, Hasher, Manifest, ManifestEntry};
 
 /// Less than this, or than a tenth of the shorter history, is a common heading and not a common
 /// history: grouping by it would put a whole dataset on one worker.

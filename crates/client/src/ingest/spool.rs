@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use evalsweep_grid::{Block, Digest, Item, ItemRecord, ManifestEntry};
+use evalsweep_core::{Block, Digest, Item, ItemRecord, ManifestEntry};
 use evalsweep_tasks::{OpenDataset, Task};
 
 use super::{Cutter, Sink, Source};

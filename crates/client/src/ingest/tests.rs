@@ -1,6 +1,6 @@
 use std::{collections::BTreeSet, sync::Arc};
 
-use evalsweep_grid::{Block, Digest, ItemRecord, ManifestEntry};
+use evalsweep_core::{Block, Digest, ItemRecord, ManifestEntry};
 
 use super::*;
 
@@ -30,7 +30,7 @@ fn users() -> Vec<Item> {
 fn cut(items: Vec<Item>, sample: Option<u32>, by_prefix: bool) -> (Cut, Vec<(Digest, Vec<u8>)>) {
     let mut chunks = Vec::new();
     let mut cutter =
-        Cutter::new(evalsweep_grid::Selection { sample, ..Default::default() }, &mut chunks);
+        Cutter::new(evalsweep_core::Selection { sample, ..Default::default() }, &mut chunks);
     items.into_iter().for_each(|item| cutter.add(item).unwrap());
     (cutter.finish(by_prefix).unwrap(), chunks)
 }

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use evalsweep_grid::{Digest, Item};
+use evalsweep_core::{Digest, Item};
 use evalsweep_proto::PAGE_BYTES;
 use tokio::sync::mpsc;
 

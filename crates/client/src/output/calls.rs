@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use evalsweep_grid::{Digest, Reply};
+use evalsweep_core::{Digest, Reply};
 use evalsweep_proto::{RunsStub, v1};
 use evalsweep_results::{AtomicFile, CALLS_JSONL};
 use serde::Deserialize;
@@ -69,7 +69,7 @@ fn write_line(lines: &mut impl Write, call: &v1::StoredCall) -> std::io::Result<
 pub fn read_calls(dir: &Path) -> Result<impl Iterator<Item = Result<StoredCall>> + use<>> {
     let path = dir.join(CALLS_JSONL);
     let file = File::open(&path).map_err(ClientError::file(&path))?;
-    let lines = (1..).zip(BufReader::new(evalsweep_grid::text::decoded(file)).split(b'\n'));
+    let lines = (1..).zip(BufReader::new(evalsweep_core::text::decoded(file)).split(b'\n'));
     Ok(lines.filter_map(move |(number, line)| match line {
         Err(cause) => Some(Err(ClientError::file(&path)(cause))),
         Ok(line) if line.trim_ascii().is_empty() => None,

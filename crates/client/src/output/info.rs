@@ -1,6 +1,6 @@
 //! What the summaries and the report are told about a run.
 
-use evalsweep_grid::{Cell, Grid, Model, Price, Role, RunSpec, Usage};
+use evalsweep_core::{Cell, Grid, Model, Price, Role, RunSpec, Usage};
 use evalsweep_proto::v1;
 use evalsweep_results::{
     DatasetInfo, ModelInfo, PlannedCell, Ruling, RunInfo, Spending, Stop, View,

@@ -6,7 +6,7 @@ mod questions;
 mod rows;
 
 pub use calls::{StoredCall, read_calls};
-use evalsweep_grid::RunSpec;
+use evalsweep_core::RunSpec;
 use evalsweep_proto::{
     RunsStub,
     v1::{ExportPage, RunState, RunStatus},

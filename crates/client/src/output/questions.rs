@@ -1,6 +1,6 @@
 //! `questions.jsonl`: what each item asks, for the report. Histories are not fetched.
 
-use evalsweep_grid::{Digest, Hasher, ItemRecord, RunSpec, text::shorten};
+use evalsweep_core::{Digest, Hasher, ItemRecord, RunSpec, text::shorten};
 use evalsweep_results::{AtomicFile, QUESTIONS_JSONL, Question};
 use evalsweep_tasks::Task;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use evalsweep_grid::{Cell, Charge, Digest, Model, Outcome, Position, Role, RunSpec, Usage};
+use evalsweep_core::{Cell, Charge, Digest, Model, Outcome, Position, Role, RunSpec, Usage};
 use evalsweep_proto::v1::ExportedResult;
 use evalsweep_results::{Row, Spending};
 
@@ -135,7 +135,7 @@ impl<'a> Rows<'a> {
 
 #[cfg(test)]
 mod tests {
-    use evalsweep_grid::{Dataset, Grid, Price};
+    use evalsweep_core::{Dataset, Grid, Price};
 
     use super::*;
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_grid::{
+use evalsweep_core::{
     CallError, Calls, Digest, Grid, Item, Model, Reply, Request, Role, Unit, Want,
 };
 use evalsweep_tasks::Task;

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use evalsweep_grid::{Cell, CellKey, Digest, ManifestEntry, RunSpec, Status};
+use evalsweep_core::{Cell, CellKey, Digest, ManifestEntry, RunSpec, Status};
 use evalsweep_results::{CellName, Names, RESULTS_JSONL, SPEC_JSON, read_rows, stats::Mean};
 
 use crate::{ClientError, Result};
@@ -101,7 +101,7 @@ impl Experience {
 }
 
 fn subjects(cell: &Cell) -> [Digest; 2] {
-    let mut alike = evalsweep_grid::Hasher::new("alike");
+    let mut alike = evalsweep_core::Hasher::new("alike");
     [
         alike
             .digest(cell.model.identity())

@@ -7,7 +7,8 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-use evalsweep_grid::{Digest, Grid, Labels, Limit, Model, Role, catalogue, labelled};
+use evalsweep_core::{Digest, Grid, Labels, Limit, Model, Role, labelled};
+use evalsweep_grid::catalogue;
 use serde::Serialize;
 
 use crate::{

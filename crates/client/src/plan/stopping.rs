@@ -1,6 +1,6 @@
 //! What a grid is likely to buy under its rule for stopping early.
 
-use evalsweep_grid::RunSpec;
+use evalsweep_core::RunSpec;
 use evalsweep_results::stats::stopping::{Rule, likely_shares};
 use serde::Serialize;
 

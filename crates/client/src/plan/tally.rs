@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::{
+use evalsweep_core::{
     Cell, Digest, HistoryUse, Labels, Manifest, ManifestEntry, Model, Role, RunSpec, Tier, Usage,
-    catalogue, provider::PromptCache, tokens,
+    provider::PromptCache, tokens,
 };
+use evalsweep_grid::catalogue;
 
 use super::{
     Experience, Forecast,
@@ -271,7 +272,7 @@ fn judging(calls: &[Measured], entry: &ManifestEntry) -> Vec<Measured> {
 
 #[cfg(test)]
 mod tests {
-    use evalsweep_grid::Price;
+    use evalsweep_core::Price;
 
     use super::*;
 

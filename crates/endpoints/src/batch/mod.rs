@@ -7,7 +7,7 @@ mod spool;
 
 use std::time::Duration;
 
-use evalsweep_grid::{Digest, Model, Reply, Request, Want, provider::BatchApi};
+use evalsweep_core::{Digest, Model, Reply, Request, Want, provider::BatchApi};
 use reqwest::Url;
 
 pub use self::spool::Batch;

@@ -5,7 +5,7 @@ use std::{
     io::{self, BufWriter, Seek, Write},
 };
 
-use evalsweep_grid::{Digest, Model, Request, Want};
+use evalsweep_core::{Digest, Model, Request, Want};
 use reqwest::{Body, Url, header::CONTENT_LENGTH};
 use tokio_util::io::ReaderStream;
 

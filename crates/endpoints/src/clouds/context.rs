@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use bytes::Bytes;
-use evalsweep_grid::provider::KeyHeader;
+use evalsweep_core::provider::KeyHeader;
 use reqsign_core::{Context, Error, HttpSend, Result, StaticEnv, crypto::CryptoProvider};
 use ring::{digest, hmac, rand::SystemRandom, signature};
 use rustls::pki_types::{PrivatePkcs8KeyDer, pem::PemObject};

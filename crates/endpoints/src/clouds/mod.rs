@@ -5,7 +5,7 @@ mod context;
 
 use std::sync::{Mutex, PoisonError};
 
-use evalsweep_grid::provider::Provider;
+use evalsweep_core::provider::Provider;
 use reqsign_aws_v4 as aws;
 use reqsign_core::{Context, ProvideCredential, Signer};
 use reqsign_google as google;

@@ -13,7 +13,7 @@ use std::{
     time::Instant,
 };
 
-use evalsweep_grid::{Digest, Reply};
+use evalsweep_core::{Digest, Reply};
 use tokio::sync::RwLock;
 
 use self::process::Process;

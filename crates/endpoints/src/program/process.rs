@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use evalsweep_grid::Reply;
+use evalsweep_core::Reply;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},

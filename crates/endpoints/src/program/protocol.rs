@@ -1,6 +1,6 @@
 //! The lines that a program reads and writes.
 
-use evalsweep_grid::{Block, BlockKind, Message, Reply, Speaker, Usage, Want};
+use evalsweep_core::{Block, BlockKind, Message, Reply, Speaker, Usage, Want};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

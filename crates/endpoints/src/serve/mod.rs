@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use evalsweep_grid::provider::KeyHeader;
+use evalsweep_core::provider::KeyHeader;
 use serde_json::json;
 
 pub use self::file::ServeFile;

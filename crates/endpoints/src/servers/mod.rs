@@ -14,7 +14,7 @@ use std::{
     },
 };
 
-use evalsweep_grid::{
+use evalsweep_core::{
     provider::{KeyHeader, Provider},
     text::suggestion,
 };

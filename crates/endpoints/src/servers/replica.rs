@@ -182,7 +182,7 @@ impl Replica {
 
 /// Even if its text were as thrifty of tokens as any is.
 fn may_fit(call: &Call<'_>) -> bool {
-    let least_tokens = evalsweep_grid::tokens::in_bytes(call.request.bytes()) / 2;
+    let least_tokens = evalsweep_core::tokens::in_bytes(call.request.bytes()) / 2;
     call.window.is_none_or(|window| least_tokens < window.into())
-        && !matches!(call.request.want, evalsweep_grid::Want::Embeddings)
+        && !matches!(call.request.want, evalsweep_core::Want::Embeddings)
 }

@@ -1,6 +1,6 @@
 //! Keeps a server's window from deciding a score: by a cap that does not fit, or by a cut.
 
-use evalsweep_grid::{CallError, Finish, Message, Reply, Want, tokens};
+use evalsweep_core::{CallError, Finish, Message, Reply, Want, tokens};
 
 use crate::{Attempt, ErrorKind, ProviderError, wire::Call};
 

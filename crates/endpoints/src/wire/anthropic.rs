@@ -1,6 +1,6 @@
 //! Anthropic's Messages API.
 
-use evalsweep_grid::{Model, Reply, Usage};
+use evalsweep_core::{Model, Reply, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

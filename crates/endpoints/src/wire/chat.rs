@@ -1,6 +1,6 @@
 //! OpenAI's chat completions, which most providers and servers speak.
 
-use evalsweep_grid::{Finish, Reply, Tier};
+use evalsweep_core::{Finish, Reply, Tier};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

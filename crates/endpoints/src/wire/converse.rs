@@ -1,6 +1,6 @@
 //! Bedrock's Converse API.
 
-use evalsweep_grid::{Reply, Tier, Usage};
+use evalsweep_core::{Reply, Tier, Usage};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};

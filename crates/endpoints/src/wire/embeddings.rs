@@ -1,7 +1,7 @@
 //! Embeddings: one vector for each message.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use evalsweep_grid::{Reply, Usage};
+use evalsweep_core::{Reply, Usage};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;

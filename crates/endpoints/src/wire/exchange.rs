@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use evalsweep_grid::{Tier, provider::ObservedLimits};
+use evalsweep_core::{Tier, provider::ObservedLimits};
 use reqwest::header::HeaderValue;
 
 use super::{Call, Format, settle};

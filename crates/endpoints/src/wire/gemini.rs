@@ -1,6 +1,6 @@
 //! Gemini's `generateContent`.
 
-use evalsweep_grid::{Finish, Reply, Speaker, Tier, Usage};
+use evalsweep_core::{Finish, Reply, Speaker, Tier, Usage};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};

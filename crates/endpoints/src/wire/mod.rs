@@ -14,8 +14,8 @@ mod responses;
 mod settings;
 mod usage;
 
-pub(crate) use evalsweep_grid::provider::{Dialect, Vendor};
-use evalsweep_grid::{Finish, Model, Reply, Request, Want};
+pub(crate) use evalsweep_core::provider::{Dialect, Vendor};
+use evalsweep_core::{Finish, Model, Reply, Request, Want};
 use reqwest::Url;
 
 pub(crate) use self::{

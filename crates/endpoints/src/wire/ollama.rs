@@ -1,6 +1,6 @@
 //! Ollama's own chat API. Its OpenAI-compatible one cuts a long prompt and answers anyway.
 
-use evalsweep_grid::{Finish, Message, Reply, Usage};
+use evalsweep_core::{Finish, Message, Reply, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 

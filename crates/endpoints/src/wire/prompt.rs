@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use evalsweep_grid::{Message, Part, Speaker, Want};
+use evalsweep_core::{Message, Part, Speaker, Want};
 
 use super::{Call, json::Body};
 

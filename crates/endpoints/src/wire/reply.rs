@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalsweep_grid::{Finish, Reply, Request, Want, reasoning, tokens};
+use evalsweep_core::{Finish, Reply, Request, Want, reasoning, tokens};
 
 use crate::{ErrorKind, ProviderError};
 

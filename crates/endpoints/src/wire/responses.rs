@@ -1,6 +1,6 @@
 //! OpenAI's Responses API, for the models that have no other.
 
-use evalsweep_grid::{Finish, Reply, Tier, Usage};
+use evalsweep_core::{Finish, Reply, Tier, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

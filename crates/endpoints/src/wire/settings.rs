@@ -1,6 +1,6 @@
 //! A model's settings as fields of a request, and those that no request may carry.
 
-use evalsweep_grid::{Model, Schema, Tier, Want};
+use evalsweep_core::{Model, Schema, Tier, Want};
 use serde_json::Value;
 
 use super::{Call, Dialect, Vendor, anthropic};

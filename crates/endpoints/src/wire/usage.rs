@@ -1,6 +1,6 @@
 //! Token counts in the many spellings of OpenAI's `usage`.
 
-use evalsweep_grid::Usage;
+use evalsweep_core::Usage;
 use serde_json::Value;
 
 /// Of each list, the first that a reply has.

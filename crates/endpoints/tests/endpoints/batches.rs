@@ -1,5 +1,5 @@
+use evalsweep_core::Digest;
 use evalsweep_endpoints::{Endpoints, Fault, ProviderError, Recovery};
-use evalsweep_grid::Digest;
 use serde_json::{Value, json};
 
 use crate::support::*;

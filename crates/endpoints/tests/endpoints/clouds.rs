@@ -1,7 +1,7 @@
 //! Bedrock and Vertex AI. Every address, the token service's too, is a stand-in on loopback.
 
+use evalsweep_core::{Finish, Message, Part, Request, Role, Speaker, Tier};
 use evalsweep_endpoints::{Attempt, Endpoints, ErrorKind, Recovery};
-use evalsweep_grid::{Finish, Message, Part, Request, Role, Speaker, Tier};
 use serde_json::{Value, json};
 
 use crate::support::*;

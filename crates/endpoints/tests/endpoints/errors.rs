@@ -1,10 +1,10 @@
 use std::time::Duration;
 
+use evalsweep_core::Finish;
 use evalsweep_endpoints::{
     Attempt, Fault, ObservedLimits,
     Recovery::{self, *},
 };
-use evalsweep_grid::Finish;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, net::TcpListener};
 

@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
+use evalsweep_core::{Block, BlockKind, Entry, Material, Request};
 use evalsweep_endpoints::{Attempt, Endpoints, Fault, Recovery};
-use evalsweep_grid::{Block, BlockKind, Entry, Material, Request};
 use serde_json::{Value, json};
 
 use crate::support::*;

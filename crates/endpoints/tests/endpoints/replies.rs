@@ -1,4 +1,4 @@
-use evalsweep_grid::{
+use evalsweep_core::{
     Finish::{self, *},
     Message, Reply, Request, Role, Want,
 };

@@ -1,5 +1,5 @@
+use evalsweep_core::{Message, Model, Part, Request, Role, Schema, Speaker, Want};
 use evalsweep_endpoints::Attempt;
-use evalsweep_grid::{Message, Model, Part, Request, Role, Schema, Speaker, Want};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -9,8 +9,8 @@ use axum::{
     body::{Body, to_bytes},
     http::HeaderMap,
 };
+use evalsweep_core::{Message, Model, Reply, Request, Role};
 use evalsweep_endpoints::{Attempt, Endpoints, ProviderError, Response};
-use evalsweep_grid::{Message, Model, Reply, Request, Role};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
 

@@ -1,7 +1,7 @@
 //! Where vendors and gateways depart from the formats that they speak. The sentences are made up.
 
+use evalsweep_core::{Price, Request, Schema, Want};
 use evalsweep_endpoints::ErrorKind::{self, *};
-use evalsweep_grid::{Price, Request, Schema, Want};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -20,7 +20,7 @@ async fn the_bill_follows_the_reply() {
         cache_write: Some(1.25e6),
         ..Price::default()
     };
-    let model = evalsweep_grid::Model { price: Some(price), ..model("openai/m") };
+    let model = evalsweep_core::Model { price: Some(price), ..model("openai/m") };
     for (usage, more, usd) in [
         (json!({}), json!({"service_tier": "flex"}), 100.0),
         (json!({}), json!({"service_tier": "priority"}), 400.0),

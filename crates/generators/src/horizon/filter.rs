@@ -1,6 +1,6 @@
 //! The history filter: an item that validators can answer from its last chat alone is left out.
 
-use evalsweep_grid::Role;
+use evalsweep_core::Role;
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -15,7 +15,8 @@ mod user;
 
 use std::path::Path;
 
-use evalsweep_grid::{GeneratorSettings, Grid, Role};
+use evalsweep_core::{Grid, Role};
+use evalsweep_grid::GeneratorSettings;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

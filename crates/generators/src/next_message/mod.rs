@@ -8,7 +8,8 @@ mod snippets;
 
 use std::path::{Path, PathBuf};
 
-use evalsweep_grid::{GeneratorSettings, Grid};
+use evalsweep_core::Grid;
+use evalsweep_grid::GeneratorSettings;
 use evalsweep_results::AtomicFile;
 use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};

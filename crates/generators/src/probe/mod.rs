@@ -13,7 +13,8 @@ mod world;
 
 use std::path::{Path, PathBuf};
 
-use evalsweep_grid::{GeneratorSettings, Grid};
+use evalsweep_core::Grid;
+use evalsweep_grid::GeneratorSettings;
 use jiff::civil::{Date, date};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use evalsweep_core::Role;
 use evalsweep_generators::{Generation, StandIn};
-use evalsweep_grid::Role;
 use jiff::civil::DateTime;
 use serde_json::{Value, json};
 

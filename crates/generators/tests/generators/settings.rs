@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
+use evalsweep_core::{CallError, Calls, Reply, Request, Status};
 use evalsweep_generators::run_job;
-use evalsweep_grid::{CallError, Calls, Reply, Request, Status};
 use futures::executor::block_on;
 use serde_json::json;
 

@@ -6,8 +6,9 @@ use std::{
     task::Poll,
 };
 
+use evalsweep_core::{CallError, Calls, Digest, Reply, Request, Want};
 use evalsweep_generators::{Generation, Report, Result, StandIn};
-use evalsweep_grid::{CallError, Calls, Digest, GeneratorConfig, Overrides, Reply, Request, Want};
+use evalsweep_grid::{GeneratorConfig, Overrides};
 use serde_json::Value;
 use tempfile::TempDir;
 

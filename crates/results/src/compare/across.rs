@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::labelled;
+use evalsweep_core::labelled;
 use serde::Serialize;
 
 use super::{Axis, Pair};

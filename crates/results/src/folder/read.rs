@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{Labels, RunSpec};
+use evalsweep_core::{Labels, RunSpec};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{Error, FORMAT, RESULTS_JSONL, Result, Row, SPEC_JSON, SUMMARY_JSON, Status, Summary};

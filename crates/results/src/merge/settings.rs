@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use evalsweep_grid::DATASET_SETTINGS;
+use evalsweep_core::DATASET_SETTINGS;
 use serde_json::Value;
 
 use super::source::Source;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evalsweep_grid::labelled;
+use evalsweep_core::labelled;
 
 use super::{NONE, Table, dollars, interval, labels, p_value, percent, points};
 use crate::{Breakdown, Cell, Contrast, DatasetInfo, Estimate, Rate, Summary, axes};

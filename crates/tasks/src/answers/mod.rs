@@ -6,7 +6,7 @@ mod letter;
 mod number;
 mod typography;
 
-pub use evalsweep_grid::reasoning::without_reasoning;
+pub use evalsweep_core::reasoning::without_reasoning;
 
 pub use self::{
     json::{json_values, read_json},

@@ -9,7 +9,7 @@ mod task_file;
 use std::{collections::BTreeMap, path::PathBuf};
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, DatasetSource, Digest, Item, Reply, Role, TaskSpec};
+use evalsweep_core::{CallError, DatasetSource, Digest, Item, Reply, Role, TaskSpec};
 use serde::Serialize;
 use serde_json::json;
 

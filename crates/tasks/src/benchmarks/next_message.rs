@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Hasher, Item, Reply};
+use evalsweep_core::{CallError, Hasher, Item, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -7,7 +7,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use evalsweep_grid::{DatasetSource, Hasher};
+use evalsweep_core::{DatasetSource, Hasher};
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -19,8 +19,8 @@ use std::{
     sync::Arc,
 };
 
-use evalsweep_grid::text::decoded;
-pub use evalsweep_grid::text::extension;
+use evalsweep_core::text::decoded;
+pub use evalsweep_core::text::extension;
 
 pub use self::{
     fields::{Fields, as_list, as_text, plain_name, with_plain_names},
@@ -157,7 +157,7 @@ pub fn file_name(path: &Path) -> String {
 }
 
 fn stem(path: &Path) -> String {
-    evalsweep_grid::text::unzipped(path).with_extension("").to_string_lossy().into_owned()
+    evalsweep_core::text::unzipped(path).with_extension("").to_string_lossy().into_owned()
 }
 
 fn too_large() -> String {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use evalsweep_grid::text::{extension, unzipped};
+use evalsweep_core::text::{extension, unzipped};
 
 use crate::answers::pattern;
 

@@ -8,7 +8,7 @@ mod summary;
 mod via;
 
 use async_trait::async_trait;
-use evalsweep_grid::{
+use evalsweep_core::{
     CallError, ContextMode, Extent, Grid, HistoryUse, Material, Reply, Request, Role,
     text::suggestion,
 };

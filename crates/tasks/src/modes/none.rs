@@ -1,7 +1,7 @@
 //! `none`: the question alone.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Extent, Grid};
+use evalsweep_core::{CallError, Extent, Grid};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, prompt::Context, question::Question};

@@ -1,7 +1,7 @@
 //! `raw`, `raw:N` and `raw:32k`: the history, or its end.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Extent, Grid, HistoryUse};
+use evalsweep_core::{CallError, Extent, Grid, HistoryUse};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, history, prompt::Context, question::Question};

@@ -1,7 +1,7 @@
 //! `retrieve:K`: the K passages that best match the question, in their original order.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Extent, Grid};
+use evalsweep_core::{CallError, Extent, Grid};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, history, prompt::Context, question::Question, search};

@@ -6,7 +6,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use async_trait::async_trait;
-use evalsweep_grid::{
+use evalsweep_core::{
     CallError, Extent, Finish, Grid, HistoryUse, Message, Model, Part, Reply, Role, Speaker, Want,
     tokens,
 };

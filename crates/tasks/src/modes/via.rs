@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Extent, Grid, Hasher, Role};
+use evalsweep_core::{CallError, Extent, Grid, Hasher, Role};
 use serde_json::json;
 
 use super::{Census, Mode, Needs};

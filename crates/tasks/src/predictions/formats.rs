@@ -2,7 +2,7 @@
 
 use std::{fmt, io, path::Path};
 
-use evalsweep_grid::{Digest, Finish, text::read_settings};
+use evalsweep_core::{Digest, Finish, text::read_settings};
 use serde_json::Value;
 
 use super::{Recorded, SavedReplyReader};

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{CallError, Digest, Finish, Item, Model, Reply};
+use evalsweep_core::{CallError, Digest, Finish, Item, Model, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

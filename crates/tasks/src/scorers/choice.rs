@@ -1,7 +1,7 @@
 //! `choice`: the letter of the right option.
 
 use async_trait::async_trait;
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 
 use super::{Case, Scorer};
 use crate::{

@@ -1,7 +1,7 @@
 //! `judge`: another model's verdict, by the task's rubric.
 
 use async_trait::async_trait;
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 use serde_json::{Value, json};
 
 use super::{Case, Scorer};

@@ -8,7 +8,7 @@ mod text;
 mod via;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Role, text::suggestion};
+use evalsweep_core::{CallError, Role, text::suggestion};
 use serde_json::Value;
 
 pub use self::{choice::grade_choice, judge::RUBRIC};

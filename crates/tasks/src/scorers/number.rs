@@ -1,7 +1,7 @@
 //! `number`: the same value, however it is written.
 
 use async_trait::async_trait;
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 
 use super::{Case, Scorer};
 use crate::{

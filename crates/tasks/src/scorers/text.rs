@@ -1,7 +1,7 @@
 //! `exact`, `contains` and `f1`: comparisons of text.
 
 use async_trait::async_trait;
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 
 use super::{Case, Scorer};
 use crate::{

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Role};
+use evalsweep_core::{CallError, Role};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use evalsweep_grid::{CallError, Role, Status, Verdict};
+use evalsweep_core::{CallError, Role, Status, Verdict};
 
 use crate::support::*;
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use evalsweep_grid::DatasetSource;
+use evalsweep_core::DatasetSource;
 use evalsweep_tasks::open;
 use serde_json::{Value, json};
 

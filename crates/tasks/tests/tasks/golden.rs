@@ -2,7 +2,7 @@
 
 use std::{env, fs};
 
-use evalsweep_grid::{Digest, Role};
+use evalsweep_core::{Digest, Role};
 use serde_json::json;
 
 use crate::support::*;

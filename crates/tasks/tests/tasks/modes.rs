@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use evalsweep_grid::{CallError, DatasetSource, Role, Status};
+use evalsweep_core::{CallError, DatasetSource, Role, Status};
 use evalsweep_tasks::{check_mode, open};
 
 use crate::support::*;
@@ -96,7 +96,7 @@ fn retrieval_gives_the_best_passages_of_the_items_own_cut_in_order() {
 fn an_embedder_ranks_by_meaning_and_embeds_each_passage_once() {
     let lab = two_cuts().with(Role::Embedder);
     let script = Script::new(|request, _| {
-        let vector = |message: &evalsweep_grid::Message| {
+        let vector = |message: &evalsweep_core::Message| {
             let is_near = message.text().contains('?') || message.text().contains("topic3x");
             BASE64_STANDARD
                 .encode([1.0, if is_near { 1.0f32 } else { 0.0 }].map(f32::to_le_bytes).concat())

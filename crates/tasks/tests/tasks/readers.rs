@@ -1,6 +1,6 @@
 use std::{fs, io::Write};
 
-use evalsweep_grid::DatasetSource;
+use evalsweep_core::DatasetSource;
 use evalsweep_tasks::fingerprint;
 use serde_json::json;
 use zip::{ZipWriter, write::SimpleFileOptions};

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use evalsweep_grid::{CallError, Calls, Digest, Reply, Request, Role};
+use evalsweep_core::{CallError, Calls, Digest, Reply, Request, Role};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::support::*;

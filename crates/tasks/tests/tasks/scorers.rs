@@ -1,6 +1,6 @@
 //! The answer that a reply gave, and no other.
 
-use evalsweep_grid::{Finish, Reply, Role, Status};
+use evalsweep_core::{Finish, Reply, Role, Status};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 

@@ -5,7 +5,7 @@ use std::{
     sync::Mutex,
 };
 
-use evalsweep_grid::{
+use evalsweep_core::{
     CallError, Calls, DatasetSource, Digest, Grid, Item, Message, Model, Reply, Request, Role,
     Unit, Verdict,
 };

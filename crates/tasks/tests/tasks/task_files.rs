@@ -1,4 +1,4 @@
-use evalsweep_grid::{DatasetSource, Role, Status};
+use evalsweep_core::{DatasetSource, Role, Status};
 use evalsweep_tasks::open;
 use serde_json::{Value, json};
 
@@ -80,7 +80,7 @@ fn a_column_of_numbers_is_read_one_way_or_refused() {
         let usual = "question = '?'\noptions = ['{{ A }}', '{{ B }}']\nexpected = '{{ answer }}'";
         let task = keys.map(|keys| folder.write("task.toml", format!("{usual}\n{keys}")));
         let path = folder.write("rows.csv", format!("question,A,B,answer\n{rows}"));
-        let items = items(&evalsweep_grid::DatasetSource { task, ..source(path) })?;
+        let items = items(&evalsweep_core::DatasetSource { task, ..source(path) })?;
         Ok::<_, String>(String::from_iter(items.iter().map(|it| it.body["correct"].to_string())))
     };
     assert_eq!(letters("?,7,8,1\n?,1,0,0", None).unwrap(), "10");

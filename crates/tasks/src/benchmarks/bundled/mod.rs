@@ -1,6 +1,7 @@
 //! Published benchmarks that a task file is enough for.
 
-use evalsweep_grid::{settings, text::suggestion};
+use evalsweep_core::text::suggestion;
+use evalsweep_grid::settings;
 
 use crate::files::Row;
 

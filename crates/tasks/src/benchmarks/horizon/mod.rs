@@ -4,7 +4,7 @@ pub mod parts;
 mod sessions;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Item, Reply};
+use evalsweep_core::{CallError, Item, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

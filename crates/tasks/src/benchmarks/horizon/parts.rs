@@ -1,6 +1,6 @@
 //! HorizonBench piece by piece, for callers who run their own loop. No label is needed.
 
-use evalsweep_grid::{DatasetSource, History, Item};
+use evalsweep_core::{DatasetSource, History, Item};
 use serde_json::json;
 
 pub use super::sessions::all as sessions;

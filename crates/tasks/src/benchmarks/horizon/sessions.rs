@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, iter, sync::Arc};
 
-use evalsweep_grid::{Block, BlockKind, Entry, History};
+use evalsweep_core::{Block, BlockKind, Entry, History};
 use memchr::memchr_iter;
 
 const TITLE: &str = "Conversation History:";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 use serde_json::{Value, json};
 
 use super::{Body, prediction::Prediction};

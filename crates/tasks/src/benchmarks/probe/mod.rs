@@ -7,7 +7,7 @@ mod sample;
 use std::collections::{BTreeMap, HashSet};
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Hasher, Item, Reply, Role};
+use evalsweep_core::{CallError, Hasher, Item, Reply, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use evalsweep_grid::{Block, Hasher, Item};
+use evalsweep_core::{Block, Hasher, Item};
 use serde_json::{Map, Value, json};
 
 use super::Body;

@@ -5,7 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_grid::{DatasetSource, settings, text::suggestion};
+use evalsweep_core::{DatasetSource, text::suggestion};
+use evalsweep_grid::settings;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Settings, key::Reading};

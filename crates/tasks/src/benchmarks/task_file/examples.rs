@@ -1,6 +1,6 @@
 //! A task's introduction and worked examples.
 
-use evalsweep_grid::History;
+use evalsweep_core::History;
 
 use super::{Body, definition::Definition, rows::Expander, templates::Templates};
 use crate::question::{Question, letter, paragraphs};

@@ -13,7 +13,7 @@ mod shapes;
 mod templates;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Hasher, Item, Reply, Role, Speaker};
+use evalsweep_core::{CallError, Hasher, Item, Reply, Role, Speaker};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

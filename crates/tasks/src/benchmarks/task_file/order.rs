@@ -1,6 +1,6 @@
 //! The order in which options are shown, where a task shuffles them.
 
-use evalsweep_grid::Digest;
+use evalsweep_core::Digest;
 
 use crate::{answers::pattern, question::shuffled};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evalsweep_grid::TaskSpec;
+use evalsweep_core::TaskSpec;
 use serde_json::json;
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evalsweep_grid::{Block, Entry, History, Speaker};
+use evalsweep_core::{Block, Entry, History, Speaker};
 use serde_json::Value;
 
 use crate::{

@@ -1,6 +1,6 @@
 //! A task file's templates, which make an item of a row's variables.
 
-use evalsweep_grid::{History, Item, Speaker};
+use evalsweep_core::{History, Item, Speaker};
 use serde_json::{Value, json};
 
 use super::{

@@ -10,7 +10,7 @@ use std::{
     thread,
 };
 
-use evalsweep_grid::Hasher;
+use evalsweep_core::Hasher;
 
 use self::api::{Api, ApiError};
 use super::{DataFile, layout::Layout, shards};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evalsweep_grid::text::suggestion;
+use evalsweep_core::text::suggestion;
 use glob::{MatchOptions, Pattern};
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use evalsweep_grid::{Block, BlockKind, CallError, History};
+use evalsweep_core::{Block, BlockKind, CallError, History};
 use serde_json::{Value, json};
 
 use super::sql;

@@ -10,7 +10,7 @@ pub mod rewoo;
 mod sql;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Extent, Grid, Material, Message, Reply, Request, Step};
+use evalsweep_core::{CallError, Extent, Grid, Material, Message, Reply, Request, Step};
 
 use self::corpus::Corpus;
 use super::{Census, Mode, Needs};

@@ -1,7 +1,7 @@
 //! `react`: think, use a tool, see what it gave, and again.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Finish, Message, Reply, Speaker};
+use evalsweep_core::{CallError, Finish, Message, Reply, Speaker};
 use serde_json::Value;
 
 use super::{AgentContext, Strategy, corpus::SQL_HELP};

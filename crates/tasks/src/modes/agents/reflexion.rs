@@ -1,7 +1,7 @@
 //! `reflexion`: try, rate the try, and if it is poor, reflect on it and try once more.
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Reply};
+use evalsweep_core::{CallError, Reply};
 
 use super::{AgentContext, Strategy, corpus::in_full};
 use crate::answers::pattern;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use evalsweep_grid::{CallError, Reply};
+use evalsweep_core::{CallError, Reply};
 use regex::Captures;
 
 use super::{

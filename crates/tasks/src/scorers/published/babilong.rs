@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 use serde_json::Value;
 
 use super::{Case, Scorer};

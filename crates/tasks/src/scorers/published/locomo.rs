@@ -1,7 +1,7 @@
 //! LoCoMo: F1 over stemmed words, with a rule for each category of question.
 
 use async_trait::async_trait;
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 
 use super::{Case, Scorer, porter::stem};
 use crate::{answers::pattern, asker::Asker, benchmarks::Grade, scorers::text::overlap};

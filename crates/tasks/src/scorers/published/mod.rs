@@ -6,7 +6,7 @@ mod mrcr;
 mod porter;
 
 use async_trait::async_trait;
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 
 pub use self::{babilong::Babilong, locomo::Locomo, mrcr::Mrcr};
 use super::{Case, Scorer, grade_choice};

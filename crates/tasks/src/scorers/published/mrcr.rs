@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ops::Range};
 
 use async_trait::async_trait;
-use evalsweep_grid::CallError;
+use evalsweep_core::CallError;
 
 use super::{Case, Scorer};
 use crate::{asker::Asker, benchmarks::Grade};

@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::*;
-use crate::Role;
+use evalsweep_core::Role;
 
 const LEAST: &str = "models = ['openai/m1']\ndatasets = ['items.jsonl']\n";
 
@@ -22,7 +22,7 @@ fn load(toml: &str) -> Result<GridConfig, GridError> {
     load_with("grid.toml", toml, &[], Overrides::default())
 }
 
-fn model(table: &str) -> crate::Model {
+fn model(table: &str) -> evalsweep_core::Model {
     load(&format!("models = [{table}]\ndatasets = 'a.json'")).unwrap().grid.models.remove(0)
 }
 

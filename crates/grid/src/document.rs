@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use serde_json::{Map, Value};
 
-use crate::{DatasetSource, Labels, Limit, Price, Selection, Settings, Stopping, Tier};
+use evalsweep_core::{DatasetSource, Labels, Limit, Price, Selection, Settings, Stopping, Tier};
 
 /// Models, context modes, datasets and seeds. Flags may supply any key that is left out.
 #[derive(Debug, Default, Deserialize, JsonSchema)]

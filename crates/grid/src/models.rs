@@ -4,7 +4,8 @@ use super::{
     BadKey,
     document::{ModelEntry, QuirksEntry},
 };
-use crate::{Label, Model, Price, Quirks, Tier, catalogue, provider};
+use crate::catalogue;
+use evalsweep_core::{Label, Model, Price, Quirks, Tier, provider};
 
 const HOSTED_CAP: u32 = 4096;
 const SELF_HOSTED_CAP: u32 = 1024;

@@ -10,7 +10,7 @@ use super::{
     document::DatasetEntry,
     schema::{conform, swept_setting},
 };
-use crate::{DATASET_SETTINGS, Label, Labels, Settings};
+use evalsweep_core::{DATASET_SETTINGS, Label, Labels, Settings};
 
 /// Far more than anyone can pay for, and few enough to list at once.
 const MAX_COMBINATIONS: usize = 4096;

@@ -15,7 +15,7 @@ use super::{
     schema::{SCHEMA, conform},
     typed,
 };
-use crate::{Grid, Role};
+use evalsweep_core::{Grid, Role};
 
 /// The grid's keys that a generator takes too.
 const GRID_KEYS: [&str; 9] = [
@@ -132,7 +132,7 @@ fn grid(
     writer.settings.temperature.get_or_insert(WRITER_TEMPERATURE);
     let mut writer = model(writer, "model")?;
     writer.default_max_tokens = writer.default_max_tokens.max(LEAST_DEFAULT_CAP);
-    let context_modes = vec![crate::ContextMode::named("none")];
+    let context_modes = vec![evalsweep_core::ContextMode::named("none")];
     let mut grid = Grid { models: vec![writer], context_modes, ..resolve::bare_grid(document)? };
     for (index, mut entry) in validators.into_iter().enumerate() {
         let key = format!("validators[{index}]");

@@ -13,7 +13,8 @@ use schemars::{
 use serde_json::{Value, json};
 
 use super::{BadKey, document::Document};
-use crate::{DATASET_SETTINGS, Settings, settings::as_number, text::suggestion};
+use crate::settings::as_number;
+use evalsweep_core::{DATASET_SETTINGS, Settings, text::suggestion};
 
 pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let tidy = |schema: &mut Schema| {

@@ -58,12 +58,6 @@ impl Stopping {
 }
 
 impl Grid {
-    /// Gives a program that the grid does not list its usual settings.
-    pub fn add_program(&mut self, role: &Role) {
-        if let Some(id) = role.program() {
-            self.helpers.entry(role.clone()).or_insert_with(|| crate::file::unlisted_program(id));
-        }
-    }
     /// The time allowed for one attempt at a call.
     pub fn timeout_for(&self, model: &Model) -> f64 {
         model.timeout_seconds.unwrap_or(self.timeout_seconds)

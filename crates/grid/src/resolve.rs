@@ -8,7 +8,7 @@ use super::{
     models,
     sweep::{Combination, Sweep},
 };
-use crate::{
+use evalsweep_core::{
     ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection, Tier, labelled,
     provider::{self, Provider},
     text::suggestion,
@@ -55,7 +55,7 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
         grid.helpers.insert(Role::via(entry.id.trim()), program);
     }
     for role in grid.context_modes.clone().iter().filter_map(ContextMode::program) {
-        grid.add_program(&role);
+        super::add_program(&mut grid, &role);
     }
     for model in grid
         .models
