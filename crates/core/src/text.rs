@@ -8,6 +8,7 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+pub use regex::Regex;
 
 /// The most that a grid, task file or template may hold.
 const MAX_SETTINGS_BYTES: u64 = 4 << 20;
@@ -71,4 +72,14 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     let (start, rest) = text.split_at(text.floor_char_boundary(limit / 2));
     let (middle, end) = rest.split_at(rest.ceil_char_boundary(rest.len() - limit / 2));
     Cow::Owned(format!("{start}\n[… {} characters left out …]\n{end}", middle.chars().count()))
+}
+
+/// Declares a regular expression, given in pieces, that is compiled when it is first used.
+#[macro_export]
+macro_rules! pattern {
+    ($name:ident, $($piece:expr),+) => {
+        static $name: std::sync::LazyLock<$crate::text::Regex> = std::sync::LazyLock::new(|| {
+            $crate::text::Regex::new(concat!($($piece),+)).expect("a fixed pattern, which tests compile")
+        });
+    };
 }

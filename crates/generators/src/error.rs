@@ -15,7 +15,7 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] GridError),
     #[error(transparent)]
-    Rows(#[from] evalsweep_tasks::DatasetError),
+    Rows(#[from] evalsweep_datasets::DatasetError),
     #[error(transparent)]
     Output(#[from] evalsweep_results::Error),
     #[error("`{key}`: {problem}")]

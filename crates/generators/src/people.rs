@@ -74,7 +74,7 @@ pub fn choose(file: Option<&Path>, skip: usize, count: usize) -> Result<Vec<Opti
 fn read(path: &Path) -> Result<Vec<Facts>> {
     let mut people = Vec::new();
     if ["csv", "tsv", "json", "jsonl", "parquet"].iter().any(|kind| has_extension(path, kind)) {
-        let rows = evalsweep_tasks::read_rows(path)?;
+        let rows = evalsweep_datasets::read_rows(path)?;
         people
             .extend(rows.iter().map(|row| facts(row.iter().map(|(key, it)| (&**key, plain(it))))));
     } else {

@@ -5,7 +5,8 @@ use std::{iter, path::Path};
 use evalsweep_core::{DatasetSource, Digest, Hasher, Item, TaskSpec, text};
 use serde_json::Value;
 
-use crate::{DatasetError, Task, benchmarks::Recipe, prompt::Prompt};
+use crate::{Task, benchmarks::Recipe, prompt::Prompt};
+use evalsweep_datasets::DatasetError;
 
 /// Raised whenever the same files would be read as other items.
 const READER_VERSION: u64 = 3;

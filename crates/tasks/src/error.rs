@@ -1,26 +1,5 @@
 //! What can be wrong with a dataset or a grid. All of it is found before any call.
 
-use std::fmt::Display;
-
-/// A dataset, task file, prompt or prediction that cannot be read.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-#[error("{place}: {problem}")]
-pub struct DatasetError {
-    /// The file, with the line and row where they are known.
-    pub place: String,
-    pub problem: String,
-}
-
-impl DatasetError {
-    pub(crate) fn new(place: impl Display, problem: impl Display) -> Self {
-        Self { place: place.to_string(), problem: problem.to_string() }
-    }
-
-    pub(crate) fn unreadable(place: impl Display, cause: impl Display) -> Self {
-        Self::new(place, format!("cannot be read: {cause}"))
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum TaskError {
     #[error("this evalsweep does not know the task `{0}`; use the same version everywhere")]

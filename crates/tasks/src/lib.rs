@@ -1,4 +1,4 @@
-//! Dataset readers, tasks, context modes and scorers. Nothing here knows a provider or gRPC.
+//! Benchmarks, context modes and scorers. Nothing here knows a provider or gRPC.
 //!
 //! On the client, [`open`] streams a dataset as items. On a worker, [`Task::run`] is a unit's
 //! program: a benchmark poses the item as a question, a context mode gets it answered, and the
@@ -10,7 +10,7 @@ mod baselines;
 mod benchmarks;
 mod dataset;
 mod error;
-mod files;
+
 mod history;
 mod key_check;
 mod modes;
@@ -29,8 +29,8 @@ pub use answers::{read_json, read_letter};
 pub use baselines::check_model;
 pub use benchmarks::horizon::parts as horizon;
 pub use dataset::{OpenDataset, fingerprint, open};
-pub use error::{DatasetError, ModeError, ModelError, TaskError, UnfitError};
-pub use files::read_rows;
+pub use error::{ModeError, ModelError, TaskError, UnfitError};
+
 pub use modes::{check_mode, mode_names};
 pub use predictions::{PredictionColumns, attach_predictions, detach_predictions, recorded_models};
 pub use sheet::{Form, Graded, Ruling, Section, Sheet};

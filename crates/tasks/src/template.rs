@@ -7,10 +7,8 @@ use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value, value::Serde,
 };
 
-use crate::{
-    answers::pattern,
-    files::{Row, plain_name},
-};
+use crate::answers::pattern;
+use evalsweep_datasets::{Row, plain_name};
 
 pattern!(COLUMN, r#"\brow\[(?:"([^"]*)"|'([^']*)')\](\s*\|\s*d(?:efault)?\b)?"#);
 
@@ -43,7 +41,10 @@ impl Template {
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_fuel(Some(FUEL));
         environment.add_filter("parsed", |value: Value| {
-            value.as_str().and_then(crate::files::literal).map_or(value, |it| Serde(it).into())
+            value
+                .as_str()
+                .and_then(evalsweep_datasets::literal)
+                .map_or(value, |it| Serde(it).into())
         });
         environment.set_formatter(|out, state, value| match value.is_none() {
             true => {

@@ -16,12 +16,4 @@ pub use self::{
     typography::folded,
 };
 
-/// Declares a regular expression, given in pieces, that is compiled when it is first used.
-macro_rules! pattern {
-    ($name:ident, $($piece:expr),+) => {
-        static $name: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-            regex::Regex::new(concat!($($piece),+)).expect("a fixed pattern, which tests compile")
-        });
-    };
-}
-pub(crate) use pattern;
+pub(crate) use evalsweep_core::pattern;

@@ -14,12 +14,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    DatasetError, Graded, OpenDataset, Ruling, Sheet, TaskError, TaskInfo,
+    Graded, OpenDataset, Ruling, Sheet, TaskError, TaskInfo,
     answers::opening_choice,
     asker::{Asker, shortened},
-    files::{self, Layout, Record, Row, file_name, with_plain_names},
     question::Question,
 };
+use evalsweep_datasets::{DatasetError, Layout, Record, Row, file_name, with_plain_names};
 
 /// How much of a free-text answer is repeated beside the whole reply.
 const PREDICTED_CHARS: usize = 300;
@@ -178,13 +178,13 @@ impl Recipe {
 
     pub fn locate(&self, source: &DatasetSource) -> Result<Layout, DatasetError> {
         let hints = match self {
-            Self::File(_, task) => files::Hints {
+            Self::File(_, task) => evalsweep_datasets::Hints {
                 columns: task.columns.clone(),
                 takes_variants: task.takes_variants(),
             },
-            _ => files::Hints::default(),
+            _ => evalsweep_datasets::Hints::default(),
         };
-        files::locate(source, &hints)
+        evalsweep_datasets::locate(source, &hints)
     }
 
     /// The other files that the task reads rows from.

@@ -11,11 +11,11 @@ use super::{Benchmark, BuiltIn, Grade, Posed, tags};
 use crate::{
     TaskInfo,
     asker::Asker,
-    files::{Fields, Row, as_text},
     history,
     question::{LETTER_ONLY, MAX_OPTIONS, Question, letter, shuffled},
     scorers::grade_choice,
 };
+use evalsweep_datasets::{Fields, Row, as_text};
 
 pub(super) const KIND: BuiltIn =
     BuiltIn { name: "next-message", recognises, read, build: || Box::new(NextMessage) };

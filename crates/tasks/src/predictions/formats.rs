@@ -6,11 +6,8 @@ use evalsweep_core::{Digest, Finish, text::read_settings};
 use serde_json::Value;
 
 use super::{Recorded, SavedReplyReader};
-use crate::{
-    asker::shortened,
-    files::{Row, as_text, extension, plain_name, with_plain_names},
-    question::letter_index,
-};
+use crate::{asker::shortened, question::letter_index};
+use evalsweep_datasets::{Row, as_text, extension, plain_name, with_plain_names};
 
 /// Where a row keeps its text: ours, HorizonBench's two, next-message's CSV, LongMemEval's,
 /// LongBench's, RULER's and BABILong's.

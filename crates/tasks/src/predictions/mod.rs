@@ -14,10 +14,8 @@ use serde_json::{Value, json};
 
 use self::formats::Key;
 pub use self::formats::PredictionColumns;
-use crate::{
-    DatasetError, OpenDataset,
-    files::{DataFile, extension, file_name},
-};
+use crate::OpenDataset;
+use evalsweep_datasets::{DataFile, DatasetError, extension, file_name};
 
 /// Finds a reply or an error in a line that is in a provider's format.
 pub type SavedReplyReader = fn(&Value) -> Option<Result<Reply, &Value>>;
@@ -204,7 +202,7 @@ impl Predictions {
         Ok(())
     }
 
-    fn add(&mut self, row: crate::files::Row) -> Result<(), String> {
+    fn add(&mut self, row: evalsweep_datasets::Row) -> Result<(), String> {
         let (key, recorded) = formats::row(row, self.read_saved)?;
         let answers = self.answers.entry(key.clone()).or_default();
         // A retry that worked takes the place of the failure.

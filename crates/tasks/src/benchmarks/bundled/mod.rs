@@ -3,7 +3,7 @@
 use evalsweep_core::text::suggestion;
 use evalsweep_grid::settings;
 
-use crate::files::Row;
+use evalsweep_datasets::Row;
 
 pub struct Bundled {
     pub name: &'static str,

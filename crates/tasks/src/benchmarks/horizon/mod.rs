@@ -12,10 +12,10 @@ use super::{Benchmark, BuiltIn, Grade, Posed, tags};
 use crate::{
     TaskInfo,
     asker::Asker,
-    files::{Fields, Row},
     question::{LETTER_ONLY, MAX_OPTIONS, Question, letter, letter_index},
     scorers::grade_choice,
 };
+use evalsweep_datasets::{Fields, Row};
 
 pub(super) const KIND: BuiltIn =
     BuiltIn { name: "horizon", recognises, read, build: || Box::new(Horizon) };

@@ -6,18 +6,17 @@ use serde_json::json;
 pub use super::sessions::all as sessions;
 use super::{Body, Horizon, options, sessions::split};
 use crate::{
-    DatasetError,
     benchmarks::Benchmark,
-    files::{self, Fields, Row},
     prompt::{Context, Prompt},
     question::Question,
 };
+use evalsweep_datasets::{DatasetError, Fields, Row};
 
 /// A dataset's rows as they are stored, in file order.
 pub fn rows(
     source: &DatasetSource,
 ) -> Result<impl Iterator<Item = Result<Row, DatasetError>>, DatasetError> {
-    Ok(files::locate(source, &files::Hints::default())?
+    Ok(evalsweep_datasets::locate(source, &evalsweep_datasets::Hints::default())?
         .records()?
         .map(|record| record.map(|record| record.row)))
 }

@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    answers::{json_values, read_json},
-    files::as_text,
-};
+use crate::answers::{json_values, read_json};
+use evalsweep_datasets::as_text;
 
 /// Each part's name, and its name in the benchmark's annotation files.
 const PARTS: [[&str; 2]; 3] = [

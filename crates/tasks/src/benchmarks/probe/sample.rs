@@ -9,11 +9,8 @@ use evalsweep_core::{Block, Hasher, Item};
 use serde_json::{Map, Value, json};
 
 use super::Body;
-use crate::{
-    benchmarks::tags,
-    files::{Fields, Row, as_text},
-    history,
-};
+use crate::{benchmarks::tags, history};
+use evalsweep_datasets::{Fields, Row, as_text};
 
 const PERSON: &[&str] = &["persona_full_name", "persona_occupation", "persona_about"];
 const RELATIONSHIP: &[&str] = &["name", "type", "department", "relationship_context"];

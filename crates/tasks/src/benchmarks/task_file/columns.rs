@@ -9,10 +9,8 @@ use super::{
     Settings,
     definition::{Definition, Options},
 };
-use crate::{
-    answers::pattern,
-    files::{Row, plain_name},
-};
+use crate::answers::pattern;
+use evalsweep_datasets::{Row, plain_name};
 
 const QUESTION: &[&str] = &["question", "prompt", "problem", "query", "input"];
 const ANSWER: &[&str] = &[

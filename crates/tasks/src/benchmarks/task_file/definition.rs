@@ -10,11 +10,8 @@ use evalsweep_grid::settings;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Settings, key::Reading};
-use crate::{
-    DatasetError,
-    benchmarks::bundled,
-    files::{DataFile, Layout, Row, locate},
-};
+use crate::benchmarks::bundled;
+use evalsweep_datasets::{DataFile, DatasetError, Layout, Row, locate};
 
 const KEYS: [&str; 30] = [
     "base",

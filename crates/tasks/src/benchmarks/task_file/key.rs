@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::shapes::Options;
 use crate::{
     asker::shortened,
-    files::{as_text, literal},
     question::{letter, letter_index},
 };
+use evalsweep_datasets::{as_text, literal};
 
 /// Indexes from 0 would lack a 0 by a smaller chance than this only in a hundredth of datasets.
 const UNLIKELY: f64 = 0.01;

@@ -14,7 +14,8 @@ use super::{
     rows::{Expander, Source},
     templates::Templates,
 };
-use crate::{DatasetError, OpenDataset, files::Layout};
+use crate::OpenDataset;
+use evalsweep_datasets::{DatasetError, Layout};
 
 /// With no `definition`, the columns must be obvious. `blame` says where a fault of the task lies.
 pub fn open(

@@ -12,11 +12,8 @@ use minijinja::{
 };
 
 use super::definition::{Definition, Lookup};
-use crate::{
-    DatasetError,
-    files::{Layout, Place, Record, Row, as_list, as_text},
-    template::{Template, variables, with_variables},
-};
+use crate::template::{Template, variables, with_variables};
+use evalsweep_datasets::{DatasetError, Layout, Place, Record, Row, as_list, as_text};
 
 /// One row may not make more items than this, so that a mistake is refused quickly.
 const MAX_ITEMS_OF_ROW: usize = 100_000;

@@ -6,11 +6,11 @@ use evalsweep_core::{Block, Entry, History, Speaker};
 use serde_json::Value;
 
 use crate::{
-    files::{as_list, as_text, literal},
     history,
     question::{MAX_OPTIONS, letter},
     scorers::Scorer,
 };
+use evalsweep_datasets::{as_list, as_text, literal};
 
 /// A history with no sessions of its own is cut from its start into blocks of about this size, so
 /// that items which share a start share blocks.

@@ -11,10 +11,10 @@ use super::{
     shapes,
 };
 use crate::{
-    files::as_text,
     scorers::{self, Scorer},
     template::Template,
 };
+use evalsweep_datasets::as_text;
 
 /// A program that scores gets a larger row without its long fields, which would be stored with each item.
 const MAX_ROW_BYTES: usize = 64 << 10;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use evalsweep_core::text::{extension, unzipped};
 
-use crate::answers::pattern;
+use evalsweep_core::pattern;
 
 /// Of several formats side by side, the first is read.
 const FORMATS: [&str; 7] = ["parquet", "jsonl", "ndjson", "json", "csv", "tsv", "xlsx"];

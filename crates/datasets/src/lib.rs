@@ -1,6 +1,7 @@
 //! Turns files of any supported format into a stream of rows. Knows no benchmark.
 
 mod csv;
+mod error;
 mod fields;
 mod gzip;
 mod hub;
@@ -23,11 +24,11 @@ use evalsweep_core::text::decoded;
 pub use evalsweep_core::text::extension;
 
 pub use self::{
+    error::DatasetError,
     fields::{Fields, as_list, as_text, plain_name, with_plain_names},
     layout::{Hints, Layout, locate},
     literal::literal,
 };
-use crate::DatasetError;
 
 pub type Row = serde_json::Map<String, serde_json::Value>;
 pub type Records = Box<dyn Iterator<Item = Result<Record, DatasetError>> + Send>;

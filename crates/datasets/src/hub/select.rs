@@ -6,7 +6,7 @@ use evalsweep_core::text::suggestion;
 use glob::{MatchOptions, Pattern};
 use serde_json::Value;
 
-use crate::files::shards::{SPLITS, is_data, listed, one_table, split_of};
+use crate::shards::{SPLITS, is_data, listed, one_table, split_of};
 
 /// Files by their split, where they have one.
 type Splits<'a> = BTreeMap<Option<&'a str>, Vec<&'a str>>;
