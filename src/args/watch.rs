@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use evalsweep_client::{Folder, Remote};
-use evalsweep_view::Subject;
+use evalsweep_web::view::Subject;
 
 use super::fleet::link;
 use crate::{environment, exit::bad_input};

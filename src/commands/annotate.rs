@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use evalsweep_annotate::{Items, Page, Session, Verdicts};
+use evalsweep_web::annotate::{Items, Page, Session, Verdicts};
 
 use crate::{
     args::AnnotateArgs,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use evalsweep_client::{Beacon, Counts, Folder, Home, Remote, status};
 use evalsweep_proto::v1::{StatusResponse, WaitReason};
 use evalsweep_results::{SUMMARY_JSON, Summary};
-use evalsweep_view::Subject;
+use evalsweep_web::view::Subject;
 
 use super::run::write_output;
 use crate::{

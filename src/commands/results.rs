@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use evalsweep_client::{Folder, UnitFilter};
-use evalsweep_originals::open_inputs;
 use evalsweep_plots::FigureStyle;
+use evalsweep_results::originals::open_inputs;
 use evalsweep_results::{CompareOptions, Selection, Summary, export, merge};
 use tokio::task::spawn_blocking;
 
@@ -89,7 +89,7 @@ pub async fn report(args: ReportArgs) -> Result<()> {
             Format::Markdown => export(&out, &summary, evalsweep_results::Format::Markdown)?,
             Format::Latex => export(&out, &summary, evalsweep_results::Format::Latex)?,
             Format::Parquet => export(&out, &summary, evalsweep_results::Format::Parquet)?,
-            Format::Original => evalsweep_originals::export(&out)?,
+            Format::Original => evalsweep_results::originals::export(&out)?,
         };
         for path in written {
             note(format_args!("Wrote {}", path.display()));

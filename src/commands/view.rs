@@ -1,7 +1,7 @@
 //! `view`: the report, live.
 
 use anyhow::Result;
-use evalsweep_view::{Error, Page, Subject};
+use evalsweep_web::view::{Error, Page, Subject};
 
 use crate::{
     args::ViewArgs,

@@ -13,6 +13,7 @@ mod folder;
 mod info;
 mod merge;
 mod names;
+pub mod originals;
 mod parquet;
 mod question;
 mod row;

@@ -90,7 +90,7 @@ fn repeated_horizonbench_lines_count_once_and_missing_ones_show() {
 fn horizonbench_results_are_written_as_they_were_read() {
     let original = fixture("results_demo_model.jsonl");
     let folder = Folder::merge(&[&original]).unwrap();
-    let written = evalsweep_originals::export(folder.path()).unwrap().remove(0);
+    let written = evalsweep_results::originals::export(folder.path()).unwrap().remove(0);
     assert!(written.ends_with("raw_seed0/results_demo_model.jsonl"));
     let [before, after] = [original, written].map(|path| -> Vec<Value> {
         let text = fs::read_to_string(path).unwrap();
@@ -108,7 +108,7 @@ fn horizonbenchs_scripts_find_a_model_under_the_name_that_they_know() {
     info.datasets[0].task = "horizon".into();
     let models = ["bedrock/us.anthropic.claude-v1:0", "openai/gpt-4.1"];
     let folder = Folder::write(info, models.into_iter().flat_map(|model| rows(model, 3, 4)));
-    evalsweep_originals::export(folder.path()).unwrap();
+    evalsweep_results::originals::export(folder.path()).unwrap();
     let dir = folder.path().join("original/data/raw_seed0/for-scripts");
     for name in ["anthropic.claude-v1:0", "gpt-4.1", "gpt-4.1_nothink"] {
         assert!(dir.join(format!("results_{name}.jsonl")).exists(), "{name}");
@@ -142,10 +142,10 @@ fn next_message_results_survive_a_round_trip() {
     let all = rows("../gpt-4.1", 3, 4).into_iter().map(answered);
     let mut info = viewed(json!({ "tags": ["channel"] }));
     let own_task = Folder::write(info.clone(), all.clone());
-    assert!(evalsweep_originals::export(own_task.path()).unwrap_err().is_bad_input());
+    assert!(evalsweep_results::originals::export(own_task.path()).unwrap_err().is_bad_input());
     info.datasets[0].task = "next-message".into();
     let folder = Folder::write(info, all);
-    let written = evalsweep_originals::export(folder.path()).unwrap();
+    let written = evalsweep_results::originals::export(folder.path()).unwrap();
     let dir = folder.path().join("original/data");
     assert_eq!(written[0], dir.join("---gpt-4-1_raw_seed42.csv"));
     let metadata: Value = serde_json::from_slice(&fs::read(&written[1]).unwrap()).unwrap();
@@ -162,5 +162,5 @@ fn next_message_results_survive_a_round_trip() {
 #[test]
 fn other_benchmarks_have_no_original_format() {
     let folder = Folder::write(info(&["m"], 1), rows("m", 1, 1));
-    assert!(evalsweep_originals::export(folder.path()).unwrap_err().is_bad_input());
+    assert!(evalsweep_results::originals::export(folder.path()).unwrap_err().is_bad_input());
 }

@@ -97,7 +97,7 @@ impl Folder {
         let dir = temp_dir();
         let inputs: Vec<_> = inputs.iter().map(|&input| input.to_owned()).collect();
         let mut warnings = Vec::new();
-        let sources = evalsweep_originals::open_inputs(&inputs, &mut warnings)?;
+        let sources = evalsweep_results::originals::open_inputs(&inputs, &mut warnings)?;
         let mut summary = evalsweep_results::merge(sources, dir.path())?;
         summary.warnings.extend(warnings);
         Ok(Self { summary, dir })

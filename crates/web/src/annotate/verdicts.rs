@@ -7,7 +7,7 @@ use evalsweep_results::{Row, stats::fleiss};
 use evalsweep_tasks::{Form, Ruling, Section, Sheet};
 use serde_json::{Map, Value, json};
 
-use crate::{
+use super::{
     Error, Exercise, Result,
     answer_file::{Subject, VerdictOn},
     session::picked,

@@ -6,7 +6,7 @@ use evalsweep_core::Hasher;
 use evalsweep_tasks::{Form, Sheet};
 use serde_json::{Map, Value, json};
 
-use crate::{
+use super::{
     Error, Result,
     answer_file::{AnswerFile, Subject},
 };

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_results::{DatasetInfo, Error, Result, Row, Summary, read_rows};
+use crate::{DatasetInfo, Error, Result, Row, Summary, read_rows};
 pub use import::open_inputs;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use evalsweep_results::AtomicFile;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Error, Result};
+use super::{Error, Result};
 
 const FORMAT: u32 = 1;
 

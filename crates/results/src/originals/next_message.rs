@@ -13,7 +13,7 @@ use super::{
     RunFile, file_name,
     import::{Imported, open_text},
 };
-use evalsweep_results::{
+use crate::{
     AtomicFile, CsvFile, DatasetInfo, Error, Record, Result, Row, Status, Summary, View, parse,
 };
 

@@ -10,7 +10,7 @@ use evalsweep_results::Row;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use crate::Result;
+use super::Result;
 
 /// The text that a local run left in its folder.
 struct LocalChunks {

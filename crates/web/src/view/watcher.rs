@@ -15,7 +15,7 @@ use tokio::{
     task::{JoinHandle, spawn_blocking},
 };
 
-use crate::{Error, Result, snapshot::Snapshot};
+use super::{Error, Result, snapshot::Snapshot};
 
 const POLL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(5);

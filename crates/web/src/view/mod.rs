@@ -19,7 +19,7 @@ pub enum Error {
     #[error(transparent)]
     Plots(#[from] evalsweep_plots::PlotError),
     #[error(transparent)]
-    Listen(#[from] evalsweep_loopback::ListenError),
+    Listen(#[from] crate::loopback::ListenError),
     #[error("cannot make a temporary folder: {0}; set TMPDIR to one that can be written")]
     Scratch(std::io::Error),
     #[error("the results have changed, and no longer hold this; load the page again")]

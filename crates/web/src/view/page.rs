@@ -2,6 +2,7 @@
 
 use std::{io, time::Instant};
 
+use crate::loopback::Server;
 use axum::{
     Json, Router,
     extract::State,
@@ -10,13 +11,12 @@ use axum::{
     routing::{get, post},
 };
 use evalsweep_client::status;
-use evalsweep_loopback::Server;
 use evalsweep_results::{CellName, Labels};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use crate::{
+use super::{
     Error, Result, Subject, transcript,
     watcher::{Latest, Shared, Watcher},
 };

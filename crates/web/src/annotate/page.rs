@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use crate::loopback::Server;
 use axum::{
     Router,
     extract::{DefaultBodyLimit, Path, State},
@@ -12,18 +13,17 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use evalsweep_loopback::Server;
 use serde_json::Value;
 
-use crate::{Error, Result, Session};
+use super::{Error, Result, Session};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const FILES: [(&str, &str, &str); 5] = [
-    ("/", "text/html", include_str!("../assets/page.html")),
-    ("/page.css", "text/css", include_str!("../assets/page.css")),
-    ("/page.js", "text/javascript", include_str!("../assets/page.js")),
-    ("/forms.js", "text/javascript", include_str!("../assets/forms.js")),
-    ("/reader.js", "text/javascript", include_str!("../assets/reader.js")),
+    ("/", "text/html", include_str!("../../assets/page.html")),
+    ("/page.css", "text/css", include_str!("../../assets/page.css")),
+    ("/page.js", "text/javascript", include_str!("../../assets/page.js")),
+    ("/forms.js", "text/javascript", include_str!("../../assets/forms.js")),
+    ("/reader.js", "text/javascript", include_str!("../../assets/reader.js")),
 ];
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
                       form-action 'none'; frame-ancestors 'none'";

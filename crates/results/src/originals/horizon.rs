@@ -13,7 +13,7 @@ use super::{
     RunFile, file_name,
     import::{Imported, open_text},
 };
-use evalsweep_results::{
+use crate::{
     AtomicFile, Contrast, DatasetInfo, Error, JsonLines, Names, Result, Row, Status, View,
 };
 

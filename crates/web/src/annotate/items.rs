@@ -5,7 +5,7 @@ use evalsweep_core::DatasetSource;
 use evalsweep_tasks::Sheet;
 use serde_json::{Map, Value};
 
-use crate::{Exercise, Result, answer_file::Subject};
+use super::{Exercise, Result, answer_file::Subject};
 
 /// Of items that share a history the shortest comes first, since a longer one holds its answer.
 pub struct Items(SpooledDataset);

@@ -11,7 +11,7 @@ use std::{
 use evalsweep_core::text::decoded;
 
 use super::{Tool, horizon, next_message};
-use evalsweep_results::{
+use crate::{
     CellIndex, DatasetInfo, Error, JsonLines, ModelInfo, PlannedCell, RESULTS_JSONL, Result, Row,
     RunInfo, SUMMARY_JSON, Source, Summary,
 };

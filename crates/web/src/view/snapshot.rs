@@ -11,7 +11,7 @@ use evalsweep_results::{
 };
 use serde_json::{Value, json};
 
-use crate::{Error, Result};
+use super::{Error, Result};
 
 pub struct Snapshot {
     pub summary: Summary,

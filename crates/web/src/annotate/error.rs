@@ -36,5 +36,5 @@ pub enum Error {
     )]
     OtherSheet,
     #[error(transparent)]
-    Listen(#[from] evalsweep_loopback::ListenError),
+    Listen(#[from] crate::loopback::ListenError),
 }

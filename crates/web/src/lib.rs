@@ -1,0 +1,5 @@
+//! The pages that evalsweep serves to one person on this machine.
+
+pub mod annotate;
+mod loopback;
+pub mod view;
