@@ -15,7 +15,7 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use evalsweep_endpoints::Endpoints;
+use evalsweep_worker::Endpoints;
 use tokio::net::TcpListener;
 
 use crate::{

@@ -10,8 +10,9 @@ use anyhow::{Result, anyhow};
 use evalsweep_client::{Beacon, Folder, Remote};
 use evalsweep_coordinator::{Config, Coordinator, StartError, StoreError};
 use evalsweep_core::{Model, text::suggestion};
-use evalsweep_endpoints::{Endpoints, Survey};
 use evalsweep_proto::{Link, LinkOptions};
+use evalsweep_providers::Survey;
+use evalsweep_worker::Endpoints;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 

@@ -6,8 +6,9 @@ use anyhow::Result;
 use clap::{Args, value_parser};
 use evalsweep_client::{Folder, Home};
 use evalsweep_coordinator::StoreLocation;
-use evalsweep_endpoints::{EndpointSpec, Endpoints, ServeFile};
 use evalsweep_proto::Link;
+use evalsweep_serving::ServeFile;
+use evalsweep_worker::{EndpointSpec, Endpoints};
 
 use super::{fleet::link, grid::GridArgs, socket_address};
 use crate::{environment, exit::bad_input};

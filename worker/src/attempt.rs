@@ -7,10 +7,10 @@ use std::{
 
 use bytes::Bytes;
 use evalsweep_core::{Digest, Reply, Request};
-use evalsweep_endpoints::{Attempt, ErrorKind, Fault, ProviderError, Recovery};
 use evalsweep_proto::v1::{
     Answered, Deny, Failed, Failure, FailureKind, ObservedLimits, Permit, Replay, report::Kind,
 };
+use evalsweep_providers::{Attempt, ErrorKind, Fault, ProviderError, Recovery};
 use tokio::sync::oneshot;
 
 use crate::{Shared, unit::Callee};

@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use crate::Endpoints;
 use bytes::Bytes;
 use evalsweep_core::{CallError, Calls, Digest, Model, Reply, Request};
-use evalsweep_endpoints::{Endpoints, ErrorKind, Fault, ProviderError, Recovery};
 use evalsweep_proto::{
     PAGE_BYTES, WorkStub,
     v1::{
@@ -12,6 +12,7 @@ use evalsweep_proto::{
         report::Kind,
     },
 };
+use evalsweep_providers::{ErrorKind, Fault, ProviderError, Recovery};
 use prost::Message;
 use tokio::sync::mpsc;
 

@@ -8,11 +8,11 @@ use std::{
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use evalsweep_core::{CallError, Calls, Charge, Digest, Reply, Request, Role};
-use evalsweep_endpoints::{ErrorKind, Fault, Recovery};
 use evalsweep_proto::{
     WorkStub, backoff, is_transient,
     v1::{Ask, Assign, CallName, report::Kind},
 };
+use evalsweep_providers::{ErrorKind, Fault, Recovery};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{

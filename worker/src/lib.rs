@@ -6,6 +6,7 @@
 mod attempt;
 mod batch;
 mod calls;
+mod endpoints;
 mod fetch;
 mod items;
 mod offers;
@@ -19,11 +20,11 @@ use std::{
     time::Duration,
 };
 
-use evalsweep_endpoints::Endpoints;
 use evalsweep_proto::Link;
 use tokio::{runtime, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 
+pub use crate::endpoints::{EndpointSpec, Endpoints};
 use crate::{items::Items, offers::Offering, outbox::Outbox, session::Sessions};
 
 pub struct Config {

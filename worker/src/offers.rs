@@ -7,8 +7,8 @@ use std::{
     time::Duration,
 };
 
-use evalsweep_endpoints::Survey;
 use evalsweep_proto::v1::{Loadable, Offer, Offers, report::Kind};
+use evalsweep_providers::Survey;
 
 use crate::Shared;
 
@@ -71,7 +71,7 @@ pub async fn refresh(shared: &Shared) -> bool {
     problems.iter().filter(|new| !logged.contains(new)).for_each(|new| tracing::warn!("{new}"));
     *logged = problems;
 
-    let offer = |offer: evalsweep_endpoints::Offer| Offer {
+    let offer = |offer: evalsweep_providers::Offer| Offer {
         scope: offer.scope,
         window: offer.window.unwrap_or(0),
         capacity: offer.capacity.unwrap_or(0),
@@ -81,7 +81,7 @@ pub async fn refresh(shared: &Shared) -> bool {
         weights: offer.weights,
         cache_hit_share: offer.cache_hit_share,
     };
-    let loadable = |model: evalsweep_endpoints::Loadable| Loadable {
+    let loadable = |model: evalsweep_providers::Loadable| Loadable {
         id: model.id,
         weights: model.weights,
         gpus: model.gpus,

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
+use crate::Endpoints;
 use evalsweep_core::{
     CallError, Calls, Cell, Digest, ItemRecord, Model, Outcome, Request, Role, RunSpec, SpecError,
     Status, Unit, Verdict,
 };
-use evalsweep_endpoints::Endpoints;
 use evalsweep_proto::v1::{self, Assign, Finished, UnitStatus, report::Kind};
 use evalsweep_tasks::Task;
 use futures::FutureExt;

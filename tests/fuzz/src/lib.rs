@@ -8,9 +8,9 @@ use std::{
 };
 
 use evalsweep_core::{CallError, Calls, DatasetSource, Model, Reply, Request, Role, Status, Unit};
-use evalsweep_endpoints::read_saved_reply;
 use evalsweep_generators::Generation;
 use evalsweep_grid::{GeneratorConfig, GridConfig, Overrides};
+use evalsweep_providers::read_saved_reply;
 use evalsweep_tasks::{OpenDataset, Task, attach_predictions, open};
 use tempfile::TempDir;
 

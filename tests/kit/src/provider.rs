@@ -1,7 +1,7 @@
 //! A simulated model provider on loopback, which keeps its own books.
 //!
 //! It speaks OpenAI's chat format and Anthropic's messages and batches. The other wire formats are
-//! tested in `evalsweep-endpoints`.
+//! tested in `evalsweep-providers`.
 
 use std::{
     net::SocketAddr,

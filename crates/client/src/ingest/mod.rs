@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
 use evalsweep_core::{Dataset, DatasetSource, Grid, Item, labelled};
-use evalsweep_endpoints::read_saved_reply;
+use evalsweep_providers::read_saved_reply;
 use evalsweep_tasks::{Findings, OpenDataset, PredictionColumns, Task};
 use serde::{Deserialize, Serialize};
 pub use spool::SpooledDataset;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use evalsweep_core::{CallError, Finish, Reply, Status};
-use evalsweep_endpoints::read_saved_reply;
+use evalsweep_providers::read_saved_reply;
 use evalsweep_tasks::{attach_predictions, check_model, open, recorded_models};
 use serde_json::{Value, json};
 

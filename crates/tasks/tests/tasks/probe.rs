@@ -1,7 +1,7 @@
 use std::fs;
 
 use evalsweep_core::{CallError, Role, Status, Verdict};
-use evalsweep_endpoints::read_saved_reply;
+use evalsweep_providers::read_saved_reply;
 use evalsweep_tasks::{attach_predictions, open, recorded_models};
 use serde_json::{Value, json};
 

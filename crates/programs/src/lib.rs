@@ -1,0 +1,113 @@
+//! A user's own program as a model: JSON lines in, JSON lines out, several calls in flight.
+
+mod process;
+mod protocol;
+
+use std::{
+    collections::HashSet,
+    path::Path,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use evalsweep_core::{Digest, Reply};
+use tokio::sync::RwLock;
+
+use self::process::Process;
+use evalsweep_providers::{Attempt, ErrorKind, ProviderError, http::Env, settle};
+
+#[derive(Clone, PartialEq)]
+pub struct CommandLine {
+    pub program: String,
+    pub arguments: Vec<String>,
+}
+
+/// The programs of one endpoint. A name given several times runs several, which share the calls.
+pub struct Programs {
+    programs: Vec<Program>,
+    env: Env,
+    next_id: AtomicU64,
+}
+
+struct Program {
+    command: CommandLine,
+    /// Started by the first call, and again by the first after it has ended.
+    process: Mutex<Option<Arc<Process>>>,
+    /// Calls that were in flight when the program ended. Each is tried again alone, so that one
+    /// item that crashes it does not use up the retries of all the others.
+    suspects: Mutex<HashSet<Digest>>,
+    company: RwLock<()>,
+}
+
+impl Programs {
+    pub fn new(commands: Vec<CommandLine>, env: &Env) -> Self {
+        let program = |command| Program {
+            command,
+            process: Mutex::default(),
+            suspects: Mutex::default(),
+            company: RwLock::default(),
+        };
+        let programs = commands.into_iter().map(program).collect();
+        Self { programs, env: env.clone(), next_id: AtomicU64::new(1) }
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        let path = self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        let folders: Vec<_> = std::env::split_paths(&path.unwrap_or_default()).collect();
+        let exists = |name: &str| {
+            let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+            Path::new(name).is_file() || folders.iter().any(|folder| folder.join(&file).is_file())
+        };
+        match self.programs.iter().map(|p| &p.command.program).find(|name| !exists(name)) {
+            Some(name) => Err(format!("its program `{name}` is neither a file nor on the PATH")),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn call(&self, attempt: Attempt<'_>) -> Result<Reply, ProviderError> {
+        let id = self.next_id.fetch_add(1, Relaxed);
+        let choice = if attempt.affinity == 0 { id } else { attempt.affinity };
+        let program = &self.programs[(choice % self.programs.len() as u64) as usize];
+        program.call(id, attempt, &self.env).await.map_err(|mut error| {
+            error.message = format!("program `{}`: {}", program.command.program, error.message);
+            error
+        })
+    }
+}
+
+impl Program {
+    async fn call(&self, id: u64, attempt: Attempt<'_>, env: &Env) -> Result<Reply, ProviderError> {
+        let key = attempt.request.key(attempt.model.identity());
+        let is_suspect = lock(&self.suspects).remove(&key);
+        let _turn = match is_suspect {
+            true => (Some(self.company.write().await), None),
+            false => (None, Some(self.company.read().await)),
+        };
+        let process = self.running(env)?;
+        let started = Instant::now();
+        let result = process.ask(id, protocol::request(id, attempt), attempt.timeout).await;
+        // An item that is only stuck, while the program answers others, harms none of them.
+        if result.is_err() && !process.is_running() {
+            lock(&self.suspects).insert(key);
+        }
+        settle(result, Some(attempt.request), started.elapsed())
+    }
+
+    fn running(&self, env: &Env) -> Result<Arc<Process>, ProviderError> {
+        let mut current = lock(&self.process);
+        if let Some(process) = current.as_ref().filter(|process| process.is_running()) {
+            return Ok(process.clone());
+        }
+        let process = Process::start(&self.command, env).map_err(|error| {
+            ProviderError::new(ErrorKind::Misconfigured, format!("cannot start it: {error}"))
+        })?;
+        Ok(current.insert(Arc::new(process)).clone())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,188 @@
+//! One self-hosted server, and what was last known of its health.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use super::{
+    probe::{self, Inventory, Served},
+    window,
+};
+use crate::{
+    Attempt, ErrorKind, ProviderError, Recovery, Response,
+    http::Remote,
+    wire::{self, Call, Dialect},
+};
+
+/// A server at full load may be slow to answer a probe, so one silence is not yet death.
+const SILENCES_ALLOWED: u32 = 2;
+
+/// A server's queue may grow as long as its running requests are many, and at least this long.
+const LEAST_QUEUE: u32 = 64;
+const MOST_IN_FLIGHT: u32 = 1024;
+
+pub type Health = Result<Arc<Inventory>, ProviderError>;
+
+pub struct Replica {
+    /// Its number in this process, from 1.
+    pub id: u64,
+    /// Each call in flight holds a clone.
+    calls: Arc<()>,
+    pub remote: Remote,
+    ollama_slots: u32,
+    state: Mutex<State>,
+    probing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    /// `None` until the first probe.
+    health: Option<Health>,
+    probes: u64,
+    silences: u32,
+    /// The weights that we started it with, by name.
+    declared: HashMap<String, String>,
+    /// Its cache's counters when they were first read.
+    first_cache_use: Option<(f64, f64)>,
+}
+
+impl Replica {
+    pub fn new(remote: Remote, ollama_slots: u32) -> Self {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let id = LAST_ID.fetch_add(1, Relaxed) + 1;
+        Self {
+            id,
+            calls: Arc::default(),
+            remote,
+            ollama_slots,
+            state: Mutex::default(),
+            probing: Default::default(),
+        }
+    }
+
+    pub fn in_flight(&self) -> u32 {
+        Arc::strong_count(&self.calls) as u32 - 1
+    }
+
+    pub fn declare(&self, name: &str, weights: String) {
+        self.state().declared.insert(name.to_owned(), weights);
+    }
+
+    pub fn weights(&self, served: &Served) -> Option<String> {
+        self.state().declared.get(&served.id).or(served.weights.as_ref()).cloned()
+    }
+
+    /// How many calls it should have in flight: those that it runs, and a queue of a bounded length.
+    pub fn queue_room(&self, inventory: &Inventory) -> Option<u32> {
+        let (running, waiting) = inventory.metrics.queue?;
+        let room =
+            self.in_flight().saturating_add(running.max(LEAST_QUEUE)).saturating_sub(waiting);
+        Some(room.clamp(8, MOST_IN_FLIGHT).next_multiple_of(8))
+    }
+
+    /// Hits and queries since its counters were first read, or since it restarted.
+    pub fn cache_use(&self, inventory: &Inventory) -> (f64, f64) {
+        let (now, mut state) = (inventory.metrics.cache_use, self.state());
+        let first = state.first_cache_use.get_or_insert(now);
+        if now.1 < first.1 {
+            *first = (0.0, 0.0);
+        }
+        (now.0 - first.0, now.1 - first.1)
+    }
+
+    pub fn health(&self) -> Option<Health> {
+        self.state().health.clone()
+    }
+
+    /// Probes the server. The many calls that fail together when it dies share a probe.
+    pub async fn refresh(&self) -> Health {
+        let asked_at = self.state().probes;
+        let _turn = self.probing.lock().await;
+        let known = self.health();
+        // Only a probe that began after this was asked for is recent enough.
+        if let Some(health) = known.as_ref().filter(|_| self.state().probes > asked_at) {
+            return health.clone();
+        }
+        self.state().probes += 1;
+        let known = known.and_then(Result::ok);
+        let found = probe::probe(&self.remote, known.clone(), self.ollama_slots).await;
+        let mut state = self.state();
+        let silent = found.as_ref().is_err_and(|error| error.kind == ErrorKind::TimedOut);
+        state.silences = if silent { state.silences.saturating_add(1) } else { 0 };
+        let health = match known {
+            Some(known) if silent && state.silences <= SILENCES_ALLOWED => Ok(known),
+            _ => found.map_err(|error| self.remote.explain(error)),
+        };
+        state.health.insert(health).clone()
+    }
+
+    pub async fn call(
+        &self,
+        inventory: &Inventory,
+        served: &Served,
+        rank: u32,
+        attempt: Attempt<'_>,
+    ) -> Response {
+        let _in_flight = Arc::clone(&self.calls);
+        let window = served.window.or(attempt.model.window);
+        let (max_tokens, rank) = (
+            window::fitted_cap(attempt, window),
+            Some(rank).filter(|_| inventory.metrics.engines > 1),
+        );
+        let call = Call { name: &served.id, max_tokens, window, rank, ..Call::of(attempt) };
+        let format = wire::Format::of(inventory.dialect, attempt.model, &attempt.request.want);
+        let mut response = wire::exchange(&self.remote, format, call, attempt.timeout).await;
+        let is_our_cap =
+            attempt.model.settings.max_tokens.is_none() && attempt.request.max_tokens.is_none();
+        // Some servers refuse a prompt that fits if the cap does not fit beside it.
+        if is_our_cap
+            && inventory.dialect != Dialect::Ollama
+            && response.result.as_ref().is_err_and(|it| it.kind == ErrorKind::TooLong)
+            && may_fit(&call)
+        {
+            response = wire::exchange(
+                &self.remote,
+                format,
+                Call { is_uncapped: true, ..call },
+                attempt.timeout,
+            )
+            .await;
+        }
+        response.result = response.result.and_then(|mut reply| {
+            reply.served_model = self.weights(served).unwrap_or(reply.served_model);
+            window::check(reply, &call)
+        });
+        if let Err(error) = &mut response.result {
+            if self.is_down_after(error).await {
+                error.kind = ErrorKind::ReplicaDown;
+            } else if error.kind == ErrorKind::TooLong && inventory.dialect == Dialect::Ollama {
+                error.message.push_str(" (the model's `window` sets Ollama's context length)");
+            }
+        }
+        response
+    }
+
+    /// Tells a server that died from a call that failed.
+    async fn is_down_after(&self, error: &ProviderError) -> bool {
+        if error.kind == ErrorKind::Unreachable {
+            self.state().health = Some(Err(error.clone()));
+            return true;
+        }
+        matches!(error.recovery(), Recovery::Retry(_)) && self.refresh().await.is_err()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Even if its text were as thrifty of tokens as any is.
+fn may_fit(call: &Call<'_>) -> bool {
+    let least_tokens = evalsweep_core::tokens::in_bytes(call.request.bytes()) / 2;
+    call.window.is_none_or(|window| least_tokens < window.into())
+        && !matches!(call.request.want, evalsweep_core::Want::Embeddings)
+}
