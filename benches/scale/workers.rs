@@ -124,7 +124,7 @@ fn finished(assign: Assign) -> Kind {
         unit: assign.unit,
         key: assign.key,
         outcome_json: serde_json::to_vec(&outcome).unwrap().into(),
-        status: UnitStatus::Ok.into(),
+        status: Status::Ok.name().into(),
         ..Finished::default()
     })
 }

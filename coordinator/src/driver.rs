@@ -10,10 +10,9 @@ use std::{
 };
 
 use backon::Retryable;
-use evalsweep_core::SPEC_FORMAT;
-use evalsweep_proto::backoff;
-use evalsweep_proto::v1::{
-    Order, Orders, Replay, Reports, RunState, StatusResponse, WaitReason, order,
+use evalsweep_proto::{
+    PROTOCOL, backoff,
+    v1::{Order, Orders, Replay, Reports, RunState, StatusResponse, WaitReason, order},
 };
 use foldhash::HashMap;
 use tokio::{
@@ -316,7 +315,7 @@ impl Driver {
             runs,
             workers: view.workers_up(),
             warnings,
-            spec_format: SPEC_FORMAT,
+            protocol: PROTOCOL,
             nodes: view.gpu_nodes(),
             limits: view.limits(),
         })

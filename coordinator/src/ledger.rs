@@ -28,14 +28,14 @@ pub struct Ledger {
 /// A model in one role.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Payee {
-    pub role: String,
+    pub role: Role,
     pub name: String,
     pub id: String,
 }
 
 impl Payee {
     pub fn new(role: &Role, model: &Model) -> Self {
-        Self { role: role.to_string(), name: model.name.clone(), id: model.id.clone() }
+        Self { role: role.clone(), name: model.name.clone(), id: model.id.clone() }
     }
 }
 

@@ -53,7 +53,7 @@ function traceView(trace) {
 function callView({ title, messages, reply }) {
   const message = ([speaker, text]) => el("details", { open: text.length <= LONGEST_OPEN_PROMPT },
     el("summary", {}, speaker, " ", text.length > LONGEST_OPEN_PROMPT && aside(`${count(text.length)} characters`)), el("pre", { tabIndex: 0 }, text));
-  const replies = reply ? [["reasoning", reply.reasoning], ["reply", reply.text]].filter(([, text]) => text) : [];
+  const replies = (reply ?? []).filter(([, text]) => text);
   return el("li", {}, el("b", {}, title), [...messages, ...replies].map(message), !reply && note("No reply is stored."));
 }
 

@@ -1,5 +1,6 @@
 //! The gRPC services of evalsweep, and how to connect to them.
 
+mod convert;
 mod link;
 
 pub use link::{Link, LinkError, LinkOptions, RunsStub, WorkStub, backoff, describe, is_transient};
@@ -13,7 +14,7 @@ pub mod v1 {
 pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
 
 /// See [`v1::Hello::protocol`]. It rises with the scoring version too.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 
 /// The largest message that either side accepts.
 pub const MAX_MESSAGE_BYTES: usize = 128 << 20;

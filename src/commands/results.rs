@@ -5,8 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use evalsweep_client::{Folder, UnitFilter};
 use evalsweep_plots::FigureStyle;
-use evalsweep_results::originals::open_inputs;
-use evalsweep_results::{CompareOptions, Selection, Summary, export, merge};
+use evalsweep_results::{
+    CompareOptions, Selection, Summary, export, merge, originals::open_inputs,
+};
 use tokio::task::spawn_blocking;
 
 use crate::{

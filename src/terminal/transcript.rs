@@ -12,7 +12,7 @@ pub fn transcript_text(transcript: &Transcript) -> String {
         let system =
             transcript.model.settings.system.as_ref().filter(|_| request.role == Role::Tested);
         sections.extend(system.map(|text| section("system", text)));
-        sections.extend(request.messages.iter().map(|m| section(m.speaker.name(), &m.text())));
+        sections.extend(request.sections().iter().map(|(title, text)| section(title, text)));
         sections.push(reply.as_ref().map_or("--- no reply is stored ---".to_owned(), reply_text));
     }
     for call in unexplained {
@@ -63,10 +63,8 @@ fn reply_text(reply: &Reply) -> String {
         usage.output,
         format!("{finish:?}").to_lowercase()
     );
-    match reply.reasoning.is_empty() {
-        true => section(&title, &reply.text),
-        false => {
-            [section("reasoning", &reply.reasoning), section(&title, &reply.text)].join("\n\n")
-        }
-    }
+    let titled = |(heading, text): (&str, String)| {
+        section(if heading == "reply" { &title } else { heading }, &text)
+    };
+    Vec::from_iter(reply.sections().into_iter().map(titled)).join("\n\n")
 }

@@ -6,11 +6,9 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, Reply, Request};
-use evalsweep_proto::v1::{
-    Answered, Deny, Failed, Failure, FailureKind, ObservedLimits, Permit, Replay, report::Kind,
-};
-use evalsweep_providers::{Attempt, ErrorKind, Fault, ProviderError, Recovery};
+use evalsweep_core::{Digest, Failure, FailureKind, Recovery, Reply, Request};
+use evalsweep_proto::v1::{Answered, Failed, ObservedLimits, Permit, Replay, report::Kind};
+use evalsweep_providers::Attempt;
 use tokio::sync::oneshot;
 
 use crate::{Shared, unit::Callee};
@@ -33,9 +31,9 @@ pub struct Prepared {
 }
 
 pub enum Answer {
-    Made(Result<Reply, ProviderError>),
+    Made(Result<Reply, Failure>),
     Stored(Replay),
-    Denied(Deny),
+    Denied(Failure),
     /// It was granted to a worker that is draining.
     Unused,
 }
@@ -61,19 +59,19 @@ pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit, weigh
     let mut response = shared.endpoints.call(attempt).await;
     shared.records.of(callee.identity, |record| match &mut response.result {
         Ok(_) => record.note_answer(request.bytes()),
-        Err(error) if error.kind == ErrorKind::Forbidden => {
+        Err(error) if error.kind == FailureKind::Forbidden => {
             if record.note_forbidden(Digest::of(&permit.key)) {
-                error.kind = ErrorKind::Unauthorized;
+                error.kind = FailureKind::Unauthorized;
             }
         }
-        Err(error) if error.kind == ErrorKind::Rejected && !failed_before => {
+        Err(error) if error.kind == FailureKind::Rejected && !failed_before => {
             let is_program = shared.endpoints.is_program(&callee.model) == Some(true);
             let is_outsized = record.answered > 0 && request.bytes() > 2 * record.longest_answered;
             if !is_program
                 && !is_outsized
                 && record.note_rejected(Digest::of(&permit.key), *affinity, &error.message)
             {
-                error.kind = ErrorKind::Misconfigured;
+                error.kind = FailureKind::Misconfigured;
                 error.message.insert_str(0, "every call is refused alike: ");
             }
         }
@@ -91,15 +89,14 @@ pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit, weigh
         }
         Err(error) => {
             tracing::debug!(model = callee.model.id, "{error}");
-            let mut failure = failure(error);
-            if matches!(failure.kind(), FailureKind::Refused | FailureKind::NoCredit) {
-                shared.offering.note_refusal(&callee.model.id, &failure.reason);
+            if matches!(error.recovery(), Recovery::StopModel | Recovery::StopAccount) {
+                shared.offering.note_refusal(&callee.model.id, &error.message);
             }
-            let outcome = outcome(failure.kind());
-            if failure.kind() == FailureKind::Unreachable && !prepared.last_attempt {
-                failure.set_kind(FailureKind::Other);
-            }
-            (outcome, Kind::Failed(Failed { permit, failure: Some(failure), limits }))
+            // One failed connection is no reason for the coordinator to give the address up.
+            let is_early = error.kind == FailureKind::Unreachable && !prepared.last_attempt;
+            let kind = if is_early { FailureKind::Other } else { error.kind };
+            let failure = Some(Failure { kind, ..error.clone() }.into());
+            (outcome(error), Kind::Failed(Failed { permit, failure, limits }))
         }
     };
     shared.outbox.report(report);
@@ -120,36 +117,13 @@ pub fn reply_json(reply: &Reply) -> Bytes {
     serde_json::to_vec(reply).expect("a reply is a plain struct").into()
 }
 
-pub fn failure(error: &ProviderError) -> Failure {
-    let (kind, wait) = match error.recovery() {
-        Recovery::Wait(hint) => (FailureKind::Throttled, hint),
-        Recovery::Retry(Fault::Overloaded) => (FailureKind::Overloaded, None),
-        Recovery::Retry(Fault::TimedOut) => (FailureKind::TimedOut, None),
-        Recovery::Retry(Fault::Lost) => (FailureKind::Lost, None),
-        Recovery::Retry(Fault::Unreachable) => (FailureKind::Unreachable, None),
-        Recovery::Retry(Fault::Other) => (FailureKind::Unavailable, None),
-        Recovery::Fail if error.kind == ErrorKind::QueueFull => (FailureKind::QueueFull, None),
-        Recovery::Later | Recovery::Move | Recovery::Fail => (FailureKind::Other, None),
-        Recovery::TooLong => (FailureKind::TooLong, None),
-        Recovery::StopModel => (FailureKind::Refused, None),
-        Recovery::StopAccount => (FailureKind::NoCredit, None),
-    };
-    let wait_ms = wait.map_or(0, |wait| wait.as_millis().try_into().unwrap_or(u64::MAX));
-    Failure { kind: kind.into(), reason: error.to_string(), wait_ms }
-}
-
 /// The `outcome` label of `evalsweep_calls_total`.
-fn outcome(kind: FailureKind) -> &'static str {
-    match kind {
-        FailureKind::Throttled => "throttled",
-        FailureKind::TimedOut => "timeout",
-        FailureKind::TooLong => "too_long",
-        FailureKind::Refused | FailureKind::NoCredit => "refused",
-        FailureKind::Other
-        | FailureKind::Unavailable
-        | FailureKind::QueueFull
-        | FailureKind::Overloaded
-        | FailureKind::Lost
-        | FailureKind::Unreachable => "error",
+fn outcome(failure: &Failure) -> &'static str {
+    match failure.recovery() {
+        Recovery::Wait(_) => "throttled",
+        Recovery::Retry(FailureKind::TimedOut) => "timeout",
+        Recovery::TooLong => "too_long",
+        Recovery::StopModel | Recovery::StopAccount => "refused",
+        Recovery::Retry(_) | Recovery::Later | Recovery::Move | Recovery::Fail => "error",
     }
 }

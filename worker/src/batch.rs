@@ -4,21 +4,17 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use crate::Endpoints;
 use bytes::Bytes;
-use evalsweep_core::{CallError, Calls, Digest, Model, Reply, Request};
+use evalsweep_core::{Calls, Digest, Failure, FailureKind, Model, Recovery, Reply, Request};
 use evalsweep_proto::{
     PAGE_BYTES, WorkStub,
-    v1::{
-        Assign, BatchJob, BatchNews, BatchReply, BatchState, Failure, FailureKind, batch_job::Step,
-        report::Kind,
-    },
+    v1::{Assign, BatchJob, BatchNews, BatchReply, BatchState, batch_job::Step, report::Kind},
 };
-use evalsweep_providers::{ErrorKind, Fault, ProviderError, Recovery};
 use prost::Message;
 use tokio::sync::mpsc;
 
 use crate::{
     Shared,
-    attempt::{failure, reply_json},
+    attempt::reply_json,
     calls::look_up,
     unit::{self, LoadedRun},
 };
@@ -36,8 +32,7 @@ struct Job<'a> {
 
 pub async fn run(shared: Arc<Shared>, loaded: Option<Arc<LoadedRun>>, order: BatchJob) {
     let Ok(model) = serde_json::from_slice(&order.model_json) else {
-        let failure =
-            Failure { reason: "the batch's model cannot be read".into(), ..Failure::default() };
+        let failure = Failure::other("the batch's model cannot be read").into();
         let news = BatchNews {
             run: order.run,
             tag: order.tag,
@@ -76,8 +71,8 @@ impl Job<'_> {
         BatchNews { provider_id, ..self.news(BatchState::Pending) }
     }
 
-    fn failed(&self, state: BatchState, error: &ProviderError) -> BatchNews {
-        BatchNews { failure: Some(failure(error)), ..self.news(state) }
+    fn failed(&self, state: BatchState, error: &Failure) -> BatchNews {
+        BatchNews { failure: Some(error.clone().into()), ..self.news(state) }
     }
 
     async fn submit(&self, loaded: &LoadedRun, units: &[Assign]) -> BatchNews {
@@ -97,7 +92,7 @@ impl Job<'_> {
         };
         match error.recovery() {
             // The provider may have taken it all the same.
-            Recovery::Retry(Fault::Lost | Fault::TimedOut | Fault::Overloaded | Fault::Other) => {
+            Recovery::Retry(kind) if kind != FailureKind::Unreachable => {
                 return self.failed(BatchState::Unknown, &error);
             }
             Recovery::Wait(hint) => {
@@ -143,19 +138,21 @@ impl Job<'_> {
         {
             Ok(None) => return self.pending(id.to_owned()),
             // It may have been answered and billed, and its result deleted since.
-            Ok(Some(results)) => {
-                (results, format!("batch {id} ended without this request"), FailureKind::Lost)
-            }
+            Ok(Some(results)) => (
+                results,
+                format!("batch {id} ended without this request"),
+                FailureKind::Disconnected,
+            ),
             // Only the provider's word on the batch ends it, never a failure to ask.
             Err(error) => match error.kind {
-                ErrorKind::BatchFailed => (Vec::new(), error.to_string(), FailureKind::Other),
-                ErrorKind::QueueFull => return self.failed(BatchState::Ended, &error),
-                ErrorKind::NotFound => {
+                FailureKind::BatchFailed => (Vec::new(), error.to_string(), FailureKind::Other),
+                FailureKind::QueueFull => return self.failed(BatchState::Ended, &error),
+                FailureKind::NotFound => {
                     let message = format!(
                         "this key's account has no batch {id}; if that is so again on the next run, its \
                          requests are bought anew ({error})"
                     );
-                    return self.failed(BatchState::Absent, &ProviderError { message, ..error });
+                    return self.failed(BatchState::Absent, &Failure { message, ..error });
                 }
                 _ => return self.failed(BatchState::Unknown, &error),
             },
@@ -164,11 +161,7 @@ impl Job<'_> {
         let missing =
             self.keys.iter().filter(|key| !answered.contains(key)).map(|key| BatchReply {
                 key: Bytes::copy_from_slice(&key.0),
-                failure: Some(Failure {
-                    kind: kind.into(),
-                    reason: why_missing.clone(),
-                    ..Failure::default()
-                }),
+                failure: Some(Failure::new(kind, &*why_missing).into()),
                 retry: true,
                 ..BatchReply::default()
             });
@@ -185,7 +178,7 @@ impl Job<'_> {
     }
 }
 
-fn line(key: Digest, result: Result<Reply, ProviderError>) -> BatchReply {
+fn line(key: Digest, result: Result<Reply, Failure>) -> BatchReply {
     let key = Bytes::copy_from_slice(&key.0);
     match result {
         Ok(reply) => BatchReply {
@@ -195,7 +188,7 @@ fn line(key: Digest, result: Result<Reply, ProviderError>) -> BatchReply {
         },
         Err(error) => {
             let retry = matches!(error.recovery(), Recovery::Retry(_) | Recovery::Wait(_));
-            BatchReply { key, failure: Some(failure(&error)), retry, ..Default::default() }
+            BatchReply { key, failure: Some(error.into()), retry, ..Default::default() }
         }
     }
 }
@@ -212,7 +205,7 @@ struct Rewrite<'a> {
 
 #[async_trait::async_trait]
 impl Calls for Rewrite<'_> {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
         let callee = self.loaded.callee(self.assign, &request.role)?;
         let (key, fallback) = callee.keys(&request, self.endpoints);
         if key == self.key {
@@ -225,7 +218,7 @@ impl Calls for Rewrite<'_> {
             }
         }
         // The unit went on past this call with no reply, which only a refusal for length allows.
-        Err(CallError::TooLong(String::new()))
+        Err(Failure::too_long(String::new()))
     }
 
     async fn stored(&self, request: Request) -> Option<Reply> {

@@ -7,12 +7,11 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use bytes::Bytes;
-use evalsweep_core::{CallError, Calls, Charge, Digest, Reply, Request, Role};
+use evalsweep_core::{Calls, Charge, Digest, Failure, FailureKind, Recovery, Reply, Request, Role};
 use evalsweep_proto::{
     WorkStub, backoff, is_transient,
     v1::{Ask, Assign, CallName, report::Kind},
 };
-use evalsweep_providers::{ErrorKind, Fault, Recovery};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
@@ -80,7 +79,7 @@ impl<'a> LiveCalls<'a> {
     }
 
     /// The reply, after the key that it is stored under.
-    async fn reply(&self, call: &Arc<Call>) -> Result<(Digest, Reply), CallError> {
+    async fn reply(&self, call: &Arc<Call>) -> Result<(Digest, Reply), Failure> {
         let keys = call.callee.keys(&call.request, &self.shared.endpoints);
         let (mut retries_left, mut moves) = (self.loaded.spec.grid.retries, 0);
         let pauses =
@@ -104,21 +103,17 @@ impl<'a> LiveCalls<'a> {
                         read_stored(&replay.reply_json)?,
                     ));
                 }
-                Answer::Denied(deny) if deny.too_long => {
-                    return Err(CallError::TooLong(deny.reason));
-                }
-                Answer::Denied(deny) => return Err(CallError::Failed(deny.reason)),
+                Answer::Denied(failure) => return Err(failure),
                 Answer::Unused => continue,
             };
             match error.recovery() {
-                Recovery::TooLong => return Err(CallError::TooLong(error.to_string())),
                 // If it is the key, other calls will have shown that by the second try.
-                Recovery::Fail if error.kind == ErrorKind::Forbidden && !was_forbidden => {
+                Recovery::Fail if error.kind == FailureKind::Forbidden && !was_forbidden => {
                     was_forbidden = true;
                     self.pause(4 * FIRST_BACKOFF).await;
                     continue;
                 }
-                Recovery::Fail => return Err(CallError::Failed(error.to_string())),
+                Recovery::TooLong | Recovery::Fail => return Err(error),
                 Recovery::Wait(hint) => {
                     let (answered, longest) = self
                         .shared
@@ -129,7 +124,7 @@ impl<'a> LiveCalls<'a> {
                     *times += 1;
                     let is_outsized = answered > *answered_before && call.request.bytes() > longest;
                     if is_outsized && *times >= HOPELESS.0 && since.elapsed() >= HOPELESS.1 {
-                        return Err(CallError::Failed(format!(
+                        return Err(Failure::other(format!(
                             "the prompt never fits the rate limit, as shorter ones do: {error}"
                         )));
                     }
@@ -140,8 +135,7 @@ impl<'a> LiveCalls<'a> {
                     continue;
                 }
                 Recovery::Later => {
-                    self.pause(waits.next().ok_or_else(|| CallError::Failed(error.to_string()))?)
-                        .await;
+                    self.pause(waits.next().ok_or(error)?).await;
                     continue;
                 }
                 // The coordinator holds the next ask back, or takes the unit elsewhere.
@@ -151,10 +145,10 @@ impl<'a> LiveCalls<'a> {
                     offers::refresh(self.shared).await;
                     continue;
                 }
-                Recovery::Retry(Fault::Unreachable) => {}
+                Recovery::Retry(FailureKind::Unreachable) => {}
                 Recovery::Retry(_) | Recovery::Move => never_connected = false,
             }
-            let pause = pauses.next().ok_or_else(|| CallError::Failed(error.to_string()))?;
+            let pause = pauses.next().ok_or(error)?;
             self.pause(pause).await;
             retries_left -= 1;
         }
@@ -181,9 +175,10 @@ impl<'a> LiveCalls<'a> {
             fallback_key: fallback.map_or_else(Bytes::new, |key| Bytes::copy_from_slice(&key.0)),
             role: call.request.role.to_string(),
             prompt_bytes: call.request.bytes(),
-            max_tokens: call.request.max_tokens,
-            live: call.request.live
-                || matches!(call.request.want, evalsweep_core::Want::Embeddings),
+            max_tokens: call.request.max_tokens(),
+            live: call.request.live,
+            grades: call.request.is_grading(),
+            in_place: self.loaded.waits_in_place(self.assign),
         }));
         answered.await.unwrap_or(Answer::Unused)
     }
@@ -198,9 +193,9 @@ impl Drop for Withdraw<'_> {
     }
 }
 
-fn read_stored(json: &[u8]) -> Result<Reply, CallError> {
+fn read_stored(json: &[u8]) -> Result<Reply, Failure> {
     serde_json::from_slice(json)
-        .map_err(|_| CallError::Failed("the checkpoint has lost this call's reply".into()))
+        .map_err(|_| Failure::other("the checkpoint has lost this call's reply"))
 }
 
 /// Reads the checkpoint directly, which needs no lease.
@@ -208,20 +203,17 @@ pub async fn look_up(
     coordinator: &WorkStub,
     run: u64,
     key: Digest,
-) -> Result<Option<Reply>, CallError> {
+) -> Result<Option<Reply>, Failure> {
     let name = CallName { run, key: Bytes::copy_from_slice(&key.0) };
     let request = || async { coordinator.clone().stored_reply(name.clone()).await };
     let answer = request.retry(backoff()).when(is_transient).await;
-    let json = answer
-        .map_err(|status| CallError::Failed(status.message().into()))?
-        .into_inner()
-        .reply_json;
+    let json = answer.map_err(|status| Failure::other(status.message()))?.into_inner().reply_json;
     (!json.is_empty()).then(|| read_stored(&json)).transpose()
 }
 
 #[async_trait::async_trait]
 impl Calls for LiveCalls<'_> {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
         let role = request.role.clone();
         let callee = self.loaded.callee(self.assign, &role)?;
         let _turn = self.asks.acquire().await;

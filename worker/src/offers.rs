@@ -85,11 +85,11 @@ pub async fn refresh(shared: &Shared) -> bool {
         id: model.id,
         weights: model.weights,
         gpus: model.gpus,
-        adapter_of: model.adapter_of.unwrap_or_default(),
+        adapter_of: model.adapter_of,
         ready: model.ready,
         loading: model.loading,
-        load_seconds: model.load_seconds.unwrap_or(0),
-        failure: model.failure.unwrap_or_default(),
+        load_seconds: model.load_seconds.filter(|seconds| *seconds > 0),
+        failure: model.failure,
     };
     let offers = Offers {
         offers: offers.into_iter().map(offer).collect(),

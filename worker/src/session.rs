@@ -228,7 +228,9 @@ impl Sessions {
                 }
                 order::Kind::Grant(grant) => self.start_call(grant),
                 order::Kind::Replay(replay) => answer(replay.ask, Answer::Stored(replay)),
-                order::Kind::Deny(deny) => answer(deny.ask, Answer::Denied(deny)),
+                order::Kind::Deny(deny) => {
+                    answer(deny.ask, Answer::Denied(deny.failure.unwrap_or_default().into()))
+                }
                 order::Kind::BatchJob(job) => {
                     outbox.batch_job_started(&job.tag);
                     let run = session.runs.get(&job.run).cloned();

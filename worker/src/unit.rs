@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
 use crate::Endpoints;
 use evalsweep_core::{
-    CallError, Calls, Cell, Digest, ItemRecord, Model, Outcome, Request, Role, RunSpec, SpecError,
-    Status, Unit, Verdict,
+    Calls, Cell, Digest, Failure, ItemRecord, Model, Outcome, Procedure, Request, Role, RunSpec,
+    SpecError, Status, TaskSpec, Unit, Verdict,
 };
-use evalsweep_proto::v1::{self, Assign, Finished, UnitStatus, report::Kind};
+use evalsweep_generators::Jobs;
+use evalsweep_proto::v1::{self, Assign, Finished, report::Kind};
 use evalsweep_tasks::Task;
 use futures::FutureExt;
 
@@ -18,7 +19,7 @@ pub struct LoadedRun {
     namespace: String,
     pub spec: RunSpec,
     /// By dataset. An error ends each of its units, with that as the detail.
-    tasks: Vec<Result<Task, String>>,
+    procedures: Vec<Result<Box<dyn Procedure>, String>>,
     /// By cell.
     callees: Vec<BTreeMap<Role, Arc<Callee>>>,
 }
@@ -39,12 +40,19 @@ impl Callee {
     pub fn keys(&self, request: &Request, endpoints: &Endpoints) -> (Digest, Option<Digest>) {
         let plain = request.key(self.identity);
         let is_program =
-            request.material.as_ref().map_or(Some(false), |_| endpoints.is_program(&self.model));
+            request.material().map_or(Some(false), |_| endpoints.is_program(&self.model));
         match (is_program != Some(false)).then(|| request.program_key(plain)).flatten() {
             Some(own) => (own, (self.trusts_plain_keys || is_program.is_none()).then_some(plain)),
             None => (plain, None),
         }
     }
+}
+
+fn procedure(task: &TaskSpec) -> Result<Box<dyn Procedure>, String> {
+    Ok(match Jobs::of(task) {
+        Some(jobs) => Box::new(jobs?),
+        None => Box::new(Task::new(task).map_err(|error| error.to_string())?),
+    })
 }
 
 impl LoadedRun {
@@ -62,18 +70,23 @@ impl LoadedRun {
             };
             [(&Role::Tested, &cell.model)].into_iter().chain(&cell.helpers).map(callee).collect()
         };
-        let tasks = spec.datasets.iter().map(|it| Task::new(&it.task).map_err(|e| e.to_string()));
-        let (tasks, callees) = (tasks.collect(), spec.cells.iter().map(callees).collect());
-        Ok(Self { namespace: order.namespace, tasks, callees, spec })
+        let procedures = spec.datasets.iter().map(|dataset| procedure(&dataset.task)).collect();
+        let callees = spec.cells.iter().map(callees).collect();
+        Ok(Self { namespace: order.namespace, procedures, callees, spec })
+    }
+
+    pub fn waits_in_place(&self, assign: &Assign) -> bool {
+        let procedure = self.cell(assign).map(|cell| &self.procedures[cell.position.dataset]);
+        matches!(procedure, Some(Ok(procedure)) if procedure.waits_in_place())
     }
 
     fn cell(&self, assign: &Assign) -> Option<&Cell> {
         self.spec.cells.get(assign.cell as usize)
     }
 
-    pub fn callee(&self, assign: &Assign, role: &Role) -> Result<&Arc<Callee>, CallError> {
+    pub fn callee(&self, assign: &Assign, role: &Role) -> Result<&Arc<Callee>, Failure> {
         let callee = self.callees.get(assign.cell as usize).and_then(|callees| callees.get(role));
-        callee.ok_or_else(|| CallError::Failed(format!("the grid has no {role}")))
+        callee.ok_or_else(|| Failure::other(format!("the grid has no {role}")))
     }
 }
 
@@ -84,20 +97,14 @@ pub async fn run(shared: Arc<Shared>, loaded: Arc<LoadedRun>, assign: Assign) {
     let verdict = &outcome.verdict;
     let model = loaded.cell(&assign).map(|cell| &cell.model);
     let window = model.and_then(|model| model.window.max(offers::window(&shared, &model.id)));
-    let status = match verdict.status {
-        Status::Ok => UnitStatus::Ok,
-        Status::NoAnswer => UnitStatus::NoAnswer,
-        Status::TooLong => UnitStatus::TooLong,
-        Status::Error => UnitStatus::Error,
-    };
     shared.outbox.report(Kind::Finished(Finished {
         lease: assign.lease,
         run: assign.run,
         unit: assign.unit,
         key: assign.key,
         outcome_json: serde_json::to_vec(&outcome).expect("an outcome is a plain struct").into(),
-        status: status.into(),
-        error: if status == UnitStatus::Error { verdict.detail.clone() } else { String::new() },
+        status: verdict.status.name().into(),
+        error: if verdict.status == Status::Error { verdict.detail.clone() } else { String::new() },
         next_attempt: verdict.next_attempt,
         window: window.unwrap_or(0),
         score: verdict.score.unwrap_or(0.0) as f32,
@@ -143,12 +150,9 @@ async fn program(
         return Err(assign.give_up.clone());
     }
     let cell = loaded.cell(assign).ok_or("the unit's cell is not in the grid")?;
-    if evalsweep_generators::is_job(&cell.dataset.task) {
-        return Ok(evalsweep_generators::run_job(&cell.dataset.task, &record.body, calls).await);
-    }
-    let task = &loaded.tasks[cell.position.dataset];
+    let procedure = loaded.procedures[cell.position.dataset].as_ref()?;
     let unit = Unit { first_attempt: assign.first_attempt, ..cell.unit(assign.seed, assign.copy) };
     let item =
         shared.items.item(&loaded.namespace, record).await.map_err(|error| error.to_string())?;
-    Ok(task.as_ref()?.run(&unit, &item, calls).await)
+    Ok(procedure.run(&unit, &item, calls).await)
 }

@@ -1,11 +1,11 @@
 //! Which call may be made: not stored, not being bought, within the budget, and on this worker.
 
-use evalsweep_core::{Digest, Role};
+use evalsweep_core::{Digest, Failure};
 
 use super::{
     View,
     placement::Need,
-    purchases::{Ask, CallState, Denial},
+    purchases::{Ask, CallState},
     queue::Origin,
     run::Run,
 };
@@ -19,7 +19,7 @@ const STATED_COST_DOUBT: f64 = 2.0;
 
 pub enum Decision {
     Replay(Digest),
-    Deny(Denial),
+    Deny(Failure),
     /// Stored replies do not finish a unit that was leased to find that out.
     Unreplayable,
     /// Another unit is buying it.
@@ -44,11 +44,12 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
     match (run.purchases.state(ask.key), ask.fallback.filter(|key| stored.contains(key))) {
         (CallState::Stored, _) => return Decision::Replay(ask.key),
         (_, Some(fallback)) => return Decision::Replay(fallback),
-        (CallState::Denied(denial), _) => return Decision::Deny(denial.clone()),
-        // Only a judge is asked after the model, so only its reply is worth buying without one.
-        _ if lease.origin == Origin::Replay && target.role != Role::Judge => {
+        (CallState::Denied(failure), _) => return Decision::Deny(failure.clone()),
+        // The model cannot be called, so only a call that comes after its answer is worth buying.
+        _ if lease.origin == Origin::Replay && !ask.grades => {
             return Decision::Unreplayable;
         }
+        (CallState::Buying, _) if ask.in_place => return Decision::Wait,
         (CallState::Buying, _) => return Decision::Park,
         (CallState::Unbought, _)
             if run.is_paused(ask.target) || !worker.serves(run.callee(ask.target), view.now) =>
@@ -69,7 +70,7 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
             .max(run.ledger.dearest(&model.id)),
         None => STATED_COST_DOUBT * run.ledger.dearest(&model.id),
     };
-    let is_idle = lease.calls == 0 && view.now - ask.since > TAKEOVER_SECONDS;
+    let is_idle = !ask.in_place && lease.calls == 0 && view.now - ask.since > TAKEOVER_SECONDS;
     let can_move = || Need::of(run, lease.unit, Some(ask.target)).free_worker(view).is_some();
     match run.ledger.affordable(run.plan.spec.grid.budget_usd, worst) {
         Affordable::Never => Decision::Unaffordable,

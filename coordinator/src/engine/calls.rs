@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, Model, Reply, Role, Usage, provider::ObservedLimits};
+use evalsweep_core::{
+    Digest, Failure, FailureKind, Model, Recovery, Reply, Role, Usage, provider::ObservedLimits,
+};
+use evalsweep_proto::v1;
 
 use super::{
     Engine,
@@ -11,7 +14,7 @@ use super::{
     batches::{News, Stage},
     fleet::{Ban, Call, WorkerId},
     leases::{Holder, LeaseId, Phase},
-    purchases::{Ask, Denial, Parked},
+    purchases::{Ask, Parked},
     queue::UnitState,
 };
 use crate::{
@@ -28,75 +31,46 @@ const SICK_FAULTS: u32 = 3;
 const SICK_PAUSE_SECONDS: f64 = 10.0;
 const BATCH_JOBS_PER_WORKER: usize = 2;
 
-/// An ask as a worker words it.
-pub struct Wish {
-    pub number: u64,
-    pub lease: LeaseId,
-    pub key: Digest,
-    pub fallback: Option<Digest>,
-    pub role: Role,
-    pub prompt_bytes: u64,
-    pub max_tokens: Option<u32>,
-    pub live: bool,
-}
-
-pub struct Failure {
-    pub ending: Ending,
-    /// It may have been billed, with nothing to show.
-    pub in_doubt: bool,
-    pub scope: Scope,
-    pub denial: Denial,
-}
-
-/// What a failure speaks of.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
-    Call,
-    /// The server that this worker reaches.
-    Server,
-    /// The provider's queue of batches is full.
-    Queue,
-    /// This worker cannot reach the provider.
-    Address,
-    /// This worker may not use the model.
-    Model,
-    /// No worker may.
-    Account,
-}
-
 pub enum BatchLine {
     Reply(Reply, Bytes),
     Failed { failure: Failure, retry: bool },
 }
 
 impl Engine {
-    pub(super) fn ask(&mut self, worker: WorkerId, wish: Wish, now: Time) {
-        let Wish { number, lease: id, key, fallback, role, prompt_bytes, max_tokens, live } = wish;
+    pub(super) fn ask(
+        &mut self,
+        worker: WorkerId,
+        id: LeaseId,
+        key: Digest,
+        asked: v1::Ask,
+        now: Time,
+    ) {
         // The worker has been sent a recall for any other lease.
         let Some(lease) = self.leases.held_by(worker, id) else { return };
         let Some(run) = self.runs.get_mut(&lease.run) else { return };
+        let (role, fallback) = (Role::from(asked.role), Digest::from_bytes(&asked.fallback_key));
         let Some(target) = run.plan.target(lease.unit, &role) else {
-            let denial = Denial { reason: format!("the grid has no {role}"), too_long: false };
-            return self.out.deny(self.fleet.session(worker), number, denial);
+            let failure = Failure::other(format!("the grid has no {role}"));
+            return self.out.deny(self.fleet.session(worker), asked.ask, failure);
         };
         if role == Role::Tested && !run.trails.follow(lease.unit, id, (key, fallback)) {
             let reason = "the unit asks for other calls each time it is replayed, so it was stopped; \
-                something in its prompts, such as a tool's output, is not deterministic";
-            let denial = Denial { reason: reason.into(), too_long: false };
-            return self.out.deny(self.fleet.session(worker), number, denial);
+                          something in its prompts, such as a tool's output, is not deterministic";
+            return self.out.deny(self.fleet.session(worker), asked.ask, Failure::other(reason));
         }
-        let cached_bytes = if role == Role::Tested { lease.cached_bytes.into() } else { 0 };
-        let batched = run.plan.model(target).batch && !live;
+        let model = run.plan.model(target);
         run.purchases.ask(Ask {
-            number,
+            number: asked.ask,
             lease: id,
             key,
             fallback,
             target,
-            prompt_bytes,
-            cached_bytes,
-            output_cap: max_tokens.unwrap_or(run.plan.model(target).max_tokens()),
-            batched,
+            prompt_bytes: asked.prompt_bytes,
+            cached_bytes: if role == Role::Tested { lease.cached_bytes.into() } else { 0 },
+            output_cap: asked.max_tokens.unwrap_or(model.max_tokens()),
+            batched: model.batch && !asked.live && !asked.in_place,
+            grades: asked.grades,
+            in_place: asked.in_place,
             since: now,
         });
         self.shift(id, 1, 0);
@@ -131,7 +105,7 @@ impl Engine {
         match decision {
             Decision::Wait | Decision::WaitForBudget => return None,
             Decision::Replay(key) => self.out.replay(session?, ask.number, id, key),
-            Decision::Deny(denial) => self.out.deny(session, ask.number, denial),
+            Decision::Deny(failure) => self.out.deny(session, ask.number, failure),
             Decision::Unreplayable => next_state = Some(UnitState::Fresh),
             Decision::Unaffordable => next_state = Some(UnitState::Unaffordable),
             Decision::Move => {
@@ -280,22 +254,20 @@ impl Engine {
         now: Time,
     ) {
         let Some(call) = self.fleet.take_call(worker, permit) else { return };
-        let (unit, role) = (
-            call.lease.and_then(|id| Some(self.leases.get(id)?.unit)),
-            permit.payee.role.clone().into(),
-        );
+        let (unit, role) =
+            (call.lease.and_then(|id| Some(self.leases.get(id)?.unit)), permit.payee.role.clone());
         let mut model = None;
         if let Some(run) = self.runs.get_mut(&permit.run) {
             // A call that timed out may have been written, and billed, up to its cap.
-            run.ledger.doubt(if failure.in_doubt { call.permit.reserved_usd } else { 0.0 });
-            if failure.denial.too_long && role == Role::Summarizer {
-                run.store_refusal(permit.key, &failure.denial.reason, &mut self.out.writes);
+            run.ledger.doubt(if failure.may_be_billed() { call.permit.reserved_usd } else { 0.0 });
+            if failure.is_too_long() && role == Role::Summarizer {
+                run.store_refusal(permit.key, &failure.message, &mut self.out.writes);
             }
             model = unit
                 .and_then(|unit| run.plan.target(unit, &role))
                 .map(|it| run.plan.model(it).clone());
         }
-        self.end_call(call, failure.ending, limits, false, now);
+        self.end_call(call, Ending::of(failure), limits, false, now);
         // Without its unit the settings are unknown. The next call to fail so will have them.
         model.inspect(|model| self.ban_for(worker, model, failure, now));
     }
@@ -303,18 +275,21 @@ impl Engine {
     /// Takes a model out of service where a failure calls for that.
     fn ban_for(&mut self, worker: WorkerId, model: &Model, failure: &Failure, now: Time) {
         let route = self.limiter.route(&model.id);
-        let until = match failure.scope {
-            Scope::Call | Scope::Queue => return,
-            Scope::Server if !self.is_sicker_than_others(worker, model, now) => return,
-            Scope::Server => Some(now + SICK_PAUSE_SECONDS),
-            Scope::Address => {
+        let until = match failure.recovery() {
+            Recovery::Retry(FailureKind::Overloaded) => return,
+            Recovery::Retry(FailureKind::Unreachable) => {
                 self.limiter.has_answered(route).then_some(now + OUTAGE_PAUSE_SECONDS)
             }
-            Scope::Model | Scope::Account => None,
+            Recovery::Retry(_) if self.is_sicker_than_others(worker, model, now) => {
+                Some(now + SICK_PAUSE_SECONDS)
+            }
+            Recovery::StopModel | Recovery::StopAccount => None,
+            _ => return,
         };
-        let only_with = (failure.scope == Scope::Model).then(|| model.settings.clone());
-        let ban = Ban { reason: failure.denial.reason.clone(), until, only_with };
-        self.fleet.ban((failure.scope != Scope::Account).then_some(worker), &model.id, &ban);
+        let only_with = (failure.recovery() == Recovery::StopModel).then(|| model.settings.clone());
+        let ban = Ban { reason: failure.message.clone(), until, only_with };
+        // An empty account is empty for every worker.
+        self.fleet.ban((failure.kind != FailureKind::NoCredit).then_some(worker), &model.id, &ban);
     }
 
     /// Counts a fault. Workers of a hosted model all reach the same server, so none is spared it.
@@ -385,16 +360,23 @@ impl Engine {
         let (payee, model, is_late) =
             (Payee::new(&batch.role, &batch.model), batch.model.clone(), batch.is_late);
         let worst_each = batch.reserved_usd / batch.keys.len() as f64;
-        let is_full = failure.as_ref().is_some_and(|it| it.scope == Scope::Queue);
+        let is_full = failure.as_ref().is_some_and(|it| it.kind == FailureKind::QueueFull);
         if let Some(failure) = &failure {
-            tracing::warn!(batch = tag, model = payee.id, "{}", failure.denial.reason);
-            let is_refused = !matches!(batch.stage, Stage::Bought(_))
-                && !matches!(failure.ending, Ending::Throttled(_));
+            tracing::warn!(batch = tag, model = payee.id, "{}", failure.message);
+            let is_outside_the_batch = is_full
+                || matches!(
+                    failure.recovery(),
+                    Recovery::Wait(_)
+                        | Recovery::Retry(FailureKind::Unreachable)
+                        | Recovery::StopModel
+                        | Recovery::StopAccount
+                );
+            let is_refused = !matches!(batch.stage, Stage::Bought(_)) && !is_outside_the_batch;
             // A full queue is waited out, unless one request alone may be too much for it.
-            let costs_a_try = (is_refused && matches!(failure.scope, Scope::Call | Scope::Server))
-                || (is_full && batch.keys.len() == 1 && run.batches.open.len() == 1);
+            let costs_a_try =
+                is_refused || (is_full && batch.keys.len() == 1 && run.batches.open.len() == 1);
             for key in batch.keys.iter().filter(|_| costs_a_try) {
-                run.purchases.fail_in_batch(*key, failure.denial.clone(), retries);
+                run.purchases.fail_in_batch(*key, failure.clone(), retries);
             }
         }
         for (key, line) in lines {
@@ -402,9 +384,9 @@ impl Engine {
                 BatchLine::Reply(reply, json) => {
                     run.store_reply(key, &payee, (&reply, json), is_late, &mut self.out.writes)
                 }
-                BatchLine::Failed { failure: Failure { denial, in_doubt, .. }, retry } => {
-                    run.ledger.doubt(if in_doubt { worst_each } else { 0.0 });
-                    run.purchases.fail_in_batch(key, denial, if retry { retries } else { 0 })
+                BatchLine::Failed { failure, retry } => {
+                    run.ledger.doubt(if failure.may_be_billed() { worst_each } else { 0.0 });
+                    run.purchases.fail_in_batch(key, failure, if retry { retries } else { 0 })
                 }
             }
         }
@@ -426,10 +408,10 @@ impl Engine {
     }
 }
 
-fn never_fits(model_id: &str, tokens: f64, limit: f64) -> Denial {
+fn never_fits(model_id: &str, tokens: f64, limit: f64) -> Failure {
     let reason = format!(
         "the request counts about {tokens:.0} tokens, more than the limit of {limit:.0} tokens a \
          minute for {model_id}; raise the limit, or shorten the prompt or `max_tokens`"
     );
-    Denial { reason, too_long: false }
+    Failure::other(reason)
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evalsweep_core::{Digest, Model, Settings};
+use evalsweep_proto::v1::{Loadable, Offer, Offers};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -65,39 +66,11 @@ pub struct Worker {
     rank: Option<u32>,
 }
 
-/// What a worker's servers have for a model. 0 is unknown.
-pub struct Offer {
-    pub window: u32,
-    pub capacity: u32,
-    pub cache_tokens: u64,
-    /// Equal for the models that share those servers.
-    pub server: u64,
-    pub shares_running: bool,
-    pub weights: Vec<String>,
-    pub cache_hit_share: Option<f64>,
-}
-
-pub struct Offers {
-    pub by_scope: HashMap<String, Offer>,
-    pub extra_slots: u32,
-    pub gpus: Gpus,
-}
-
 #[derive(Default)]
 pub struct Gpus {
     pub count: u32,
     /// What the worker can start, by id.
     pub models: BTreeMap<String, Loadable>,
-}
-
-pub struct Loadable {
-    pub weights: String,
-    pub gpus: u32,
-    pub adapter_of: Option<String>,
-    pub ready: u32,
-    pub loading: u32,
-    pub load_seconds: Option<f64>,
-    pub failure: Option<String>,
 }
 
 /// A model, and the weights that its run has had replies from.
@@ -198,8 +171,10 @@ impl Worker {
     }
 
     pub fn take_offers(&mut self, offers: Offers) {
-        (self.offers, self.extra_slots, self.gpus) =
-            (offers.by_scope, offers.extra_slots, offers.gpus);
+        self.offers = offers.offers.into_iter().map(|it| (it.scope.clone(), it)).collect();
+        self.extra_slots = offers.extra_slots;
+        let models = offers.loadable.into_iter().map(|it| (it.id.clone(), it)).collect();
+        self.gpus = Gpus { count: offers.gpus, models };
     }
 
     /// Keeps what an earlier session or coordinator had it load.

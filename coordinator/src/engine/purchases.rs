@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use evalsweep_core::Digest;
+use evalsweep_core::{Digest, Failure};
 use foldhash::{HashMap, HashSet};
 
 use super::leases::LeaseId;
@@ -16,17 +16,11 @@ pub enum CallState<'a> {
     /// Live or in a batch. When that ends it is stored, denied or unbought.
     Buying,
     /// It failed in a batch for good, which holds until the run is submitted again.
-    Denied(&'a Denial),
+    Denied(&'a Failure),
     Stored,
 }
 
-#[derive(Clone)]
-pub struct Denial {
-    pub reason: String,
-    pub too_long: bool,
-}
-
-/// A leased unit's wish for a reply.
+/// A leased unit's request for a reply, while it waits for the coordinator's decision.
 #[derive(Clone, Copy)]
 pub struct Ask {
     /// The worker's own number for it.
@@ -40,6 +34,9 @@ pub struct Ask {
     pub cached_bytes: u64,
     pub output_cap: u32,
     pub batched: bool,
+    /// These two are as in [`evalsweep_proto::v1::Ask`].
+    pub grades: bool,
+    pub in_place: bool,
     pub since: Time,
 }
 
@@ -62,7 +59,7 @@ struct Claim {
 pub struct Purchases {
     stored: HashSet<Digest>,
     buying: HashMap<Digest, Claim>,
-    denied: HashMap<Digest, Denial>,
+    denied: HashMap<Digest, Failure>,
     /// How often each call has failed in a batch.
     failures: HashMap<Digest, u32>,
     pub asks: VecDeque<Ask>,
@@ -76,7 +73,7 @@ impl Purchases {
     pub fn state(&self, key: Digest) -> CallState<'_> {
         match self.denied.get(&key) {
             _ if self.stored.contains(&key) => CallState::Stored,
-            Some(denial) => CallState::Denied(denial),
+            Some(failure) => CallState::Denied(failure),
             None if self.buying.contains_key(&key) => CallState::Buying,
             None => CallState::Unbought,
         }
@@ -118,11 +115,11 @@ impl Purchases {
     }
 
     /// Denies the call from now on, if it has failed more than `retries` times.
-    pub fn fail_in_batch(&mut self, key: Digest, denial: Denial, retries: u32) {
+    pub fn fail_in_batch(&mut self, key: Digest, failure: Failure, retries: u32) {
         let failures = self.failures.entry(key).or_default();
         *failures += 1;
         if *failures > retries {
-            self.denied.insert(key, denial);
+            self.denied.insert(key, failure);
         }
     }
 

@@ -52,7 +52,7 @@ impl Engine {
                 .iter()
                 .filter(|(_, it)| it.failure.is_none() && it.adapter_of.is_none());
             let loadable = models.map(|(id, it)| {
-                (id.as_str(), (it.gpus, it.load_seconds.unwrap_or(USUAL_LOAD_SECONDS)))
+                (id.as_str(), (it.gpus, it.load_seconds.map_or(USUAL_LOAD_SECONDS, f64::from)))
             });
             Node {
                 gpus: worker.gpus.count,

@@ -1,32 +1,31 @@
 //! Workers coming, returning and going.
 
+use evalsweep_proto::v1::Hello;
+
 use super::{
     Engine, SessionId,
-    fleet::{Call, Connection, Offers, WorkerId},
+    fleet::{Call, Connection, WorkerId},
     leases::Holder,
 };
 use crate::{Time, ledger::Permit, limiter::Ending};
 
-/// A returning worker has dropped its units, and lists the calls and batch jobs that it still has.
-pub struct Hello {
-    pub worker: WorkerId,
-    pub slots: u32,
-    pub memory_bytes: u64,
-    pub offers: Offers,
-    pub permits: Vec<Permit>,
-    pub batches: Vec<String>,
-}
-
 impl Engine {
-    pub(super) fn hello(&mut self, session: SessionId, mut hello: Hello, now: Time) {
-        let id = hello.worker;
+    /// A returning worker has dropped its units. `permits` are the calls that it still has.
+    pub(super) fn hello(
+        &mut self,
+        session: SessionId,
+        hello: Hello,
+        mut permits: Vec<Permit>,
+        now: Time,
+    ) {
+        let id = WorkerId(hello.worker);
         self.fleet.add(id);
         self.cut_off(id, &hello.batches, now);
         for call in self.fleet.take_calls(id) {
             let is_it = |permit: &mut Permit| {
                 (permit.run, permit.key) == (call.permit.run, call.permit.key)
             };
-            match hello.permits.extract_if(.., is_it).count() {
+            match permits.extract_if(.., is_it).count() {
                 // Its grant, or the report of its failure, was lost with the connection.
                 0 => self.end_call(call, Ending::Failed, Default::default(), false, now),
                 _ => {
@@ -37,9 +36,9 @@ impl Engine {
             }
         }
         // Calls that an earlier coordinator allowed, or that had been given up for lost.
-        hello.permits.sort_by_key(|permit| (permit.run, permit.key));
-        hello.permits.dedup_by_key(|permit| (permit.run, permit.key));
-        for permit in hello.permits {
+        permits.sort_by_key(|permit| (permit.run, permit.key));
+        permits.dedup_by_key(|permit| (permit.run, permit.key));
+        for permit in permits {
             if let Some(run) = self
                 .runs
                 .get_mut(&permit.run)
@@ -54,7 +53,7 @@ impl Engine {
         self.fleet.update(id, |worker| {
             (worker.connection, worker.heard_at) = (Connection::Up(session), now);
             (worker.slots, worker.memory_bytes) = (hello.slots, hello.memory_bytes);
-            worker.take_offers(hello.offers);
+            worker.take_offers(hello.offers.unwrap_or_default());
             worker.adopt_servers(now);
             worker.specs.clear();
         });

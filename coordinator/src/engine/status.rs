@@ -7,15 +7,13 @@ use std::{
 
 use evalsweep_core::{CellId, Digest, Status, text::suggestion};
 use evalsweep_proto::v1::{
-    CellStatus, GpuNode, LimitStatus, ModelStatus, Overlap, RunState, RunStatus, Spending,
+    CellStatus, GpuNode, LimitStatus, Loadable, ModelStatus, Overlap, RunState, RunStatus, Spending,
 };
 use foldhash::HashSet;
 
 use index_vec::IndexVec;
 
-use super::{
-    CommandError, View, fleet::Loadable, leases::Holder, queue::UnitState, run::Run, waiting::Wait,
-};
+use super::{CommandError, View, leases::Holder, queue::UnitState, run::Run, waiting::Wait};
 use crate::{
     RunId, Time,
     chunks::ChunkStoreError,
@@ -316,7 +314,7 @@ fn cell_status(run: &Run, id: CellId, wait: &Wait) -> CellStatus {
 fn spending(account: &Account) -> Spending {
     let usage = account.usage();
     Spending {
-        role: account.payee.role.clone(),
+        role: account.payee.role.to_string(),
         model: account.payee.name.clone(),
         model_id: account.payee.id.clone(),
         calls: account.calls,

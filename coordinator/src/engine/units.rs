@@ -1,7 +1,7 @@
 //! A unit's way between its queue and a lease.
 
-use bytes::Bytes;
 use evalsweep_core::{Digest, Status};
+use evalsweep_proto::v1::Finished;
 
 use super::{
     Engine,
@@ -17,17 +17,6 @@ use crate::{
 };
 
 const FATAL_LOSSES: u32 = 4;
-
-pub struct Finished {
-    pub lease: LeaseId,
-    pub run: RunId,
-    /// Its place in the plan that it was assigned under.
-    pub unit: UnitId,
-    pub key: Digest,
-    pub meta: ResultMeta,
-    pub outcome: Bytes,
-    pub error: String,
-}
 
 impl Engine {
     pub(super) fn dispatch(&mut self, now: Time) {
@@ -141,8 +130,22 @@ impl Engine {
     }
 
     /// A result is kept whatever became of its lease or its plan: it was paid for.
-    pub(super) fn finished(&mut self, worker: WorkerId, finished: Finished, now: Time) {
-        let Finished { lease, run: id, unit, key, meta, outcome, error } = finished;
+    pub(super) fn finished(
+        &mut self,
+        worker: WorkerId,
+        lease: LeaseId,
+        key: Digest,
+        finished: Finished,
+        now: Time,
+    ) {
+        let meta = match Status::named(&finished.status).unwrap_or_default() {
+            Status::Ok => ResultMeta::Ok { score: finished.score },
+            Status::NoAnswer => ResultMeta::NoAnswer,
+            Status::TooLong => ResultMeta::TooLong { window: finished.window },
+            Status::Error => ResultMeta::Error { next_attempt: finished.next_attempt },
+        };
+        let Finished { run: id, outcome_json: outcome, error, .. } = finished;
+        let unit = UnitId::from_raw(finished.unit);
         if self.leases.held_by(worker, lease).is_some() {
             self.release(lease);
         }

@@ -3,28 +3,22 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, Reply, provider::ObservedLimits};
-use evalsweep_proto::v1::{
-    self, BatchState, FailureKind, Orders, UnitStatus, batch_job::Step, order, report::Kind,
-};
+use evalsweep_core::{Digest, Failure, Reply, provider::ObservedLimits};
+use evalsweep_proto::v1::{self, BatchState, Orders, batch_job::Step, order, report::Kind};
 
 use super::{
     Engine, SessionId,
     batches::{News, Stage},
-    calls::{BatchLine, Failure, Scope, Wish},
-    fleet::{Connection, Gpus, Loadable, Offer, Offers, WorkerId},
+    calls::BatchLine,
+    fleet::{Connection, WorkerId},
     leases::LeaseId,
-    purchases::Denial,
     run::Run,
-    sessions::Hello,
-    units::Finished,
 };
 use crate::{
     RunId, Time,
     ledger::{Payee, Permit},
-    limiter::Ending,
     plan::UnitId,
-    store::{ResultMeta, Write},
+    store::Write,
 };
 
 #[derive(Default)]
@@ -67,18 +61,11 @@ fn take_report(engine: &mut Engine, session: SessionId, kind: Kind, now: Time) -
         _ => engine.fleet.of_session(session)?,
     };
     match kind {
-        Kind::Hello(v1::Hello { slots, memory_bytes, offers: given, permits, batches, .. }) => {
-            let (offers, permits) = (
-                offers(given.unwrap_or_default()),
-                permits.into_iter().filter_map(permit).collect(),
-            );
-            engine.hello(
-                session,
-                Hello { worker, slots, memory_bytes, offers, permits, batches },
-                now,
-            );
+        Kind::Hello(hello) => {
+            let permits = hello.permits.iter().cloned().filter_map(permit).collect();
+            engine.hello(session, hello, permits, now);
         }
-        Kind::Offers(given) => engine.fleet.update(worker, |it| it.take_offers(offers(given)))?,
+        Kind::Offers(offers) => engine.fleet.update(worker, |it| it.take_offers(offers))?,
         Kind::Draining(_) => {
             engine.fleet.update(worker, |it| it.connection = Connection::Draining(session))?
         }
@@ -86,16 +73,8 @@ fn take_report(engine: &mut Engine, session: SessionId, kind: Kind, now: Time) -
             let id = lease(returned.lease?);
             engine.requeue(engine.leases.held_by(worker, id).map(|_| id));
         }
-        Kind::Ask(ask) => {
-            let (key, fallback) =
-                (Digest::from_bytes(&ask.key)?, Digest::from_bytes(&ask.fallback_key));
-            let v1::Ask { ask: number, prompt_bytes, max_tokens, live, .. } = ask;
-            let (lease, role) = (lease(ask.lease?), ask.role.into());
-            engine.ask(
-                worker,
-                Wish { number, lease, key, fallback, role, prompt_bytes, max_tokens, live },
-                now,
-            );
+        Kind::Ask(it) => {
+            engine.ask(worker, lease(it.lease?), Digest::from_bytes(&it.key)?, it, now)
         }
         Kind::Answered(it) => {
             match (permit(it.permit?)?, serde_json::from_slice::<Reply>(&it.reply_json)) {
@@ -107,28 +86,19 @@ fn take_report(engine: &mut Engine, session: SessionId, kind: Kind, now: Time) -
                     now,
                 ),
                 (permit, Err(_)) => {
-                    engine.failed(worker, &permit, &failure(Default::default()), limits(None), now)
+                    engine.failed(worker, &permit, &Failure::default(), limits(None), now)
                 }
             }
         }
         Kind::Failed(it) => engine.failed(
             worker,
             &permit(it.permit?)?,
-            &failure(it.failure.unwrap_or_default()),
+            &it.failure.unwrap_or_default().into(),
             limits(it.limits),
             now,
         ),
         Kind::Finished(it) => {
-            let meta = match it.status() {
-                UnitStatus::Ok => ResultMeta::Ok { score: it.score },
-                UnitStatus::NoAnswer => ResultMeta::NoAnswer,
-                UnitStatus::TooLong => ResultMeta::TooLong { window: it.window },
-                UnitStatus::Error => ResultMeta::Error { next_attempt: it.next_attempt },
-            };
-            let (lease, unit, key) =
-                (lease(it.lease?), UnitId::from_raw(it.unit), Digest::from_bytes(&it.key)?);
-            let v1::Finished { run, outcome_json: outcome, error, .. } = it;
-            engine.finished(worker, Finished { lease, run, unit, key, meta, outcome, error }, now);
+            engine.finished(worker, lease(it.lease?), Digest::from_bytes(&it.key)?, it, now)
         }
         Kind::BatchNews(it) => {
             let news = match it.state() {
@@ -139,7 +109,14 @@ fn take_report(engine: &mut Engine, session: SessionId, kind: Kind, now: Time) -
                 BatchState::Ended => News::Ended,
             };
             let lines = it.replies.into_iter().filter_map(batch_line).collect();
-            engine.batch_news(worker, (it.run, &it.tag), news, lines, it.failure.map(failure), now);
+            engine.batch_news(
+                worker,
+                (it.run, &it.tag),
+                news,
+                lines,
+                it.failure.map(Failure::from),
+                now,
+            );
         }
     }
     Some(())
@@ -149,51 +126,10 @@ fn lease(v1::Lease { epoch, sequence }: v1::Lease) -> LeaseId {
     LeaseId { epoch, sequence }
 }
 
-fn offers(given: v1::Offers) -> Offers {
-    let offer = |v1::Offer {
-                     scope,
-                     window,
-                     capacity,
-                     cache_tokens,
-                     server,
-                     shares_running,
-                     weights,
-                     cache_hit_share,
-                 }| {
-        (
-            scope,
-            Offer {
-                window,
-                capacity,
-                cache_tokens,
-                server,
-                shares_running,
-                weights,
-                cache_hit_share,
-            },
-        )
-    };
-    let loadable =
-        |v1::Loadable { id, weights, gpus, adapter_of, ready, loading, load_seconds, failure }| {
-            let [adapter_of, failure] =
-                [adapter_of, failure].map(|text: String| Some(text).filter(|it| !it.is_empty()));
-            let load_seconds = (load_seconds > 0).then(|| f64::from(load_seconds));
-            (id, Loadable { weights, gpus, adapter_of, ready, loading, load_seconds, failure })
-        };
-    Offers {
-        by_scope: given.offers.into_iter().map(offer).collect(),
-        extra_slots: given.extra_slots,
-        gpus: Gpus {
-            count: given.gpus,
-            models: given.loadable.into_iter().map(loadable).collect(),
-        },
-    }
-}
-
 fn permit(given: v1::Permit) -> Option<Permit> {
     let v1::Permit { run, key, role, model_id: id, model_name: name, reserved_usd, expected_usd } =
         given;
-    let (key, payee) = (Digest::from_bytes(&key)?, Payee { role, name, id });
+    let (key, payee) = (Digest::from_bytes(&key)?, Payee { role: role.into(), name, id });
     Some(Permit { run, key, payee, reserved_usd, expected_usd })
 }
 
@@ -204,29 +140,11 @@ fn limits(given: Option<v1::ObservedLimits>) -> ObservedLimits {
     ObservedLimits { requests, tokens, output_tokens }
 }
 
-fn failure(given: v1::Failure) -> Failure {
-    let hint = (given.wait_ms > 0).then(|| given.wait_ms as f64 / 1000.0);
-    let (ending, in_doubt, scope) = match given.kind() {
-        FailureKind::Throttled => (Ending::Throttled(hint), false, Scope::Call),
-        FailureKind::Overloaded => (Ending::Overloaded, false, Scope::Call),
-        FailureKind::TimedOut => (Ending::TimedOut, true, Scope::Server),
-        FailureKind::Lost => (Ending::Failed, true, Scope::Server),
-        FailureKind::Unavailable => (Ending::Failed, false, Scope::Server),
-        FailureKind::QueueFull => (Ending::Failed, false, Scope::Queue),
-        FailureKind::Other | FailureKind::TooLong => (Ending::Failed, false, Scope::Call),
-        FailureKind::Unreachable => (Ending::Failed, false, Scope::Address),
-        FailureKind::Refused => (Ending::Failed, false, Scope::Model),
-        FailureKind::NoCredit => (Ending::Failed, false, Scope::Account),
-    };
-    let too_long = given.kind() == FailureKind::TooLong;
-    Failure { ending, in_doubt, scope, denial: Denial { reason: given.reason, too_long } }
-}
-
 fn batch_line(line: v1::BatchReply) -> Option<(Digest, BatchLine)> {
     let read = match serde_json::from_slice(&line.reply_json) {
         Ok(reply) => BatchLine::Reply(reply, line.reply_json),
         Err(_) => BatchLine::Failed {
-            failure: failure(line.failure.unwrap_or_default()),
+            failure: line.failure.unwrap_or_default().into(),
             retry: line.retry,
         },
     };
@@ -312,9 +230,8 @@ impl Output {
         self.replays.push(StoredReply { session, ask, run, key });
     }
 
-    pub(super) fn deny(&mut self, session: Option<SessionId>, ask: u64, denial: Denial) {
-        let Denial { reason, too_long } = denial;
-        self.order(session, order::Kind::Deny(v1::Deny { ask, reason, too_long }));
+    pub(super) fn deny(&mut self, session: Option<SessionId>, ask: u64, failure: Failure) {
+        self.order(session, order::Kind::Deny(v1::Deny { ask, failure: Some(failure.into()) }));
     }
 
     pub(super) fn serve(&mut self, session: Option<SessionId>, models: Vec<String>, retry: bool) {
@@ -333,7 +250,7 @@ impl Output {
         let permit = v1::Permit {
             run,
             key: bytes(key),
-            role,
+            role: role.to_string(),
             model_id,
             model_name,
             reserved_usd,

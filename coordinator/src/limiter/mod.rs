@@ -13,7 +13,7 @@ mod window;
 use std::collections::BTreeMap;
 
 use evalsweep_core::{
-    Limit, Usage,
+    Failure, FailureKind, Limit, Usage,
     provider::{ObservedLimits, Provider},
 };
 
@@ -87,6 +87,19 @@ pub enum Ending {
     TimedOut,
     /// Says nothing about load.
     Failed,
+}
+
+impl Ending {
+    pub fn of(failure: &Failure) -> Self {
+        match failure.kind {
+            FailureKind::Throttled => {
+                Self::Throttled(failure.retry_after.map(|wait| wait.as_secs_f64()))
+            }
+            FailureKind::Overloaded => Self::Overloaded,
+            FailureKind::TimedOut => Self::TimedOut,
+            _ => Self::Failed,
+        }
+    }
 }
 
 /// One gate as it stands, for metrics.

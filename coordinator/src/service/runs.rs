@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, SCORING_VERSION, SPEC_FORMAT, format1};
+use evalsweep_core::{Digest, SCORING_VERSION};
 use evalsweep_proto::{
     MAX_CHUNK_BYTES, MAX_RUN_NAME_BYTES, MAX_SPEC_BYTES, PAGE_BYTES,
     v1::{
@@ -117,23 +117,13 @@ impl Runs for Service {
     }
 
     async fn export(&self, request: Request<RunName>) -> Answer<Self::ExportStream> {
-        let RunName { run: name, spec_format } = request.into_inner();
+        let name = request.into_inner().run;
         let read = self.command(EvenInOutage, move |engine, now| {
             let view = engine.view(now);
             Ok((view.plan_of(&name)?, view.status(&name)?, view.unit_rows(&name)?))
         });
         let ((run, plan), status, rows) = read.await?;
-        let spec_json = match spec_format {
-            SPEC_FORMAT.. => plan.spec_json.clone(),
-            _ => {
-                let too_old = || {
-                    Status::failed_precondition(
-                        "the run sweeps settings, cuts by tokens or stops early; upgrade evalsweep to fetch it",
-                    )
-                };
-                format1::downgrade(&plan.spec).ok_or_else(too_old)?.to_string().into()
-            }
-        };
+        let spec_json = plan.spec_json.clone();
         let heading = ExportPage { spec_json, status: Some(status), results: Vec::new() };
         Ok(Response::new(export::results(self.clone(), run, plan, rows, heading)))
     }

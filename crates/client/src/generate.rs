@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_core::{CallError, Calls, Dataset, Digest, ModeFit, Reply, Request, RunSpec, Unit};
+use evalsweep_core::{Calls, Dataset, Digest, Failure, ModeFit, Reply, Request, RunSpec, Unit};
 use evalsweep_generators::{Generation, Report};
 use serde::{Deserialize, Serialize};
 
@@ -139,7 +139,7 @@ struct Stored<'a> {
 
 #[async_trait::async_trait]
 impl Calls for Stored<'_> {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
         Replay::new(self.unit, &self.replies).call(request).await
     }
 }

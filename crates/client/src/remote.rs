@@ -11,8 +11,10 @@ use std::{
 
 use backon::Retryable;
 use bytes::Bytes;
-use evalsweep_core::{Digest, Reply, RunSpec, SPEC_FORMAT};
-use evalsweep_proto::{Link, MAX_SPEC_BYTES, RunsStub, backoff, describe, is_transient, v1};
+use evalsweep_core::{Digest, Reply, RunSpec};
+use evalsweep_proto::{
+    Link, MAX_SPEC_BYTES, PROTOCOL, RunsStub, backoff, describe, is_transient, v1,
+};
 use tonic::{Code, Status};
 
 use crate::{ClientError, Result};
@@ -86,7 +88,7 @@ impl Remote {
     }
 
     pub(crate) fn name(&self) -> v1::RunName {
-        v1::RunName { run: self.run.clone(), spec_format: SPEC_FORMAT }
+        v1::RunName { run: self.run.clone() }
     }
 
     /// Starts `request` again after each break, so it must be safe to repeat from its beginning.
@@ -182,7 +184,7 @@ impl Remote {
     /// All the coordinator's runs. Refuses one too old to run this client's grids.
     pub async fn before_submitting(&self) -> Result<Vec<v1::RunStatus>> {
         let answer = self.of_run("").status(Duration::ZERO).await?;
-        if answer.spec_format < SPEC_FORMAT {
+        if answer.protocol < PROTOCOL {
             let problem = format!(
                 "the coordinator at {} is older than this evalsweep; upgrade it and its workers",
                 self.url()

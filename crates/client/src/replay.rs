@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_core::{CallError, Calls, Digest, Reply, Request, Unit};
+use evalsweep_core::{Calls, Digest, Failure, Reply, Request, Unit};
 
 /// Answers one unit's calls from stored replies, and records what it was asked.
 pub struct Replay<'a> {
@@ -37,8 +37,8 @@ impl<'a> Replay<'a> {
 
 #[async_trait::async_trait]
 impl Calls for Replay<'_> {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
-        let unknown = || CallError::Failed(format!("the grid has no {}", request.role));
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
+        let unknown = || Failure::other(format!("the grid has no {}", request.role));
         let model = self.unit.model_for(&request.role).ok_or_else(unknown)?;
         let key = request.key(model.identity());
         let key =
@@ -46,7 +46,7 @@ impl Calls for Replay<'_> {
         let reply = self.stored.get(&key).cloned();
         let exchange = Exchange { key, model: model.name.clone(), request, reply: reply.clone() };
         self.exchanges.lock().unwrap_or_else(PoisonError::into_inner).push(exchange);
-        reply.ok_or_else(|| CallError::Failed(format!("no reply is stored for the call {key}")))
+        reply.ok_or_else(|| Failure::other(format!("no reply is stored for the call {key}")))
     }
 
     async fn stored(&self, request: Request) -> Option<Reply> {
@@ -74,7 +74,7 @@ mod tests {
             copy: 0,
             first_attempt: 0,
         };
-        let ask = |text: &str| Request::new(Role::Tested, vec![Message::user(text)]);
+        let ask = |text: &str| Request::chat(Role::Tested, vec![Message::user(text)]);
         let reply = Reply { text: "B".into(), ..Reply::default() };
         let stored = HashMap::from([(ask("paid").key(model.identity()), reply.clone())]);
         let replay = Replay::new(unit, &stored);

@@ -76,7 +76,7 @@ async fn from_folder(dir: PathBuf, remote: &Remote) -> Result<u64> {
         let send = |page| sender.blocking_send(page).map_err(|_| ClientError::Abandoned);
         for call in read_calls(&dir)? {
             let call = call?;
-            bytes += call.reply.text.len() + call.reply.reasoning.len();
+            bytes += call.reply.bytes();
             page.push((call.key, call.reply));
             if bytes >= PAGE_BYTES || page.len() >= PAGE_CALLS {
                 send(std::mem::take(&mut page))?;

@@ -6,7 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_core::{Cell, DatasetSource, Digest, Item, Model, Reply, RunSpec, labelled};
+use evalsweep_core::{
+    Cell, DatasetSource, Digest, Item, Model, Procedure, Reply, RunSpec, labelled,
+};
 use evalsweep_results::{PlannedCell, Row, SweptValue, read_rows, read_spec};
 use evalsweep_tasks::Task;
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContextMode, Dataset, Digest, Hasher, Labels, ManifestEntry, Model, Role, format1};
+use crate::{ContextMode, Dataset, Digest, Hasher, Labels, ManifestEntry, Model, Role, migrations};
 
 /// Raised whenever the same replies would give another result. Stored runs then replay, with no call.
 pub const SCORING_VERSION: u32 = 3;
@@ -73,7 +73,10 @@ impl Cell {
             (model.identity(), model.window.map(|window| (window, model.max_tokens())))
         });
         let embedder = helper(Role::Embedder).map(Model::identity);
-        let others = self.helpers.iter().filter(|(role, _)| matches!(role, Role::Other(_)));
+        let others = self
+            .helpers
+            .iter()
+            .filter(|(role, _)| matches!(role, Role::Other(_) | Role::Program(_)));
         let model = self.model.identity();
         let retried = self
             .model
@@ -93,7 +96,7 @@ impl Cell {
     pub fn keys(&self, scoring: u32) -> Vec<CellKey> {
         let ingredients = self.ingredients();
         let key = |version: u32| match version {
-            1 => format1::cell_key(self),
+            1 => migrations::cell_key_of_scoring_1(self),
             _ => Hasher::new("cell")
                 .number(version.into())
                 .json(&(&self.mode, &ingredients))

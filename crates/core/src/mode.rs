@@ -30,7 +30,7 @@ impl ContextMode {
 
     /// The helper that a `via:` mode calls.
     pub fn program(&self) -> Option<Role> {
-        Some(Role::Other(self.name.clone())).filter(|role| role.program().is_some())
+        Role::of_program(&self.name)
     }
 }
 

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Digest, Hasher, Labels, Price, Tier, Usage,
-    calls::is_default,
+    Digest, Hasher, Labels, Price, Tier, Usage, is_default,
     provider::{PromptCache, Provider},
 };
 

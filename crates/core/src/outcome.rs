@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallError, Digest, Role, Usage, calls::is_default};
+use crate::{Digest, Failure, Role, Usage, is_default};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,6 +21,10 @@ pub enum Status {
 
 impl Status {
     pub const ALL: [Self; 4] = [Self::Ok, Self::NoAnswer, Self::TooLong, Self::Error];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|status| status.name() == name)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -77,12 +81,10 @@ impl Verdict {
     }
 }
 
-impl From<CallError> for Verdict {
-    fn from(error: CallError) -> Self {
-        match error {
-            CallError::TooLong(detail) => Self { status: Status::TooLong, ..Self::error(detail) },
-            CallError::Failed(detail) => Self::error(detail),
-        }
+impl From<Failure> for Verdict {
+    fn from(failure: Failure) -> Self {
+        let status = if failure.is_too_long() { Status::TooLong } else { Status::Error };
+        Self { status, ..Self::error(failure.message) }
     }
 }
 

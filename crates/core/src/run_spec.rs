@@ -6,7 +6,7 @@ use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Cell, CellId, Dataset, Grid, ModeFit, Position, Role, SCORING_VERSION, format1};
+use crate::{Cell, CellId, Dataset, Grid, ModeFit, Position, Role, SCORING_VERSION, migrations};
 
 pub const SPEC_FORMAT: u32 = 2;
 
@@ -94,7 +94,7 @@ impl RunSpec {
             format if format > SPEC_FORMAT.into() || number("scoring") > SCORING_VERSION.into() => {
                 Err(SpecError::Newer)
             }
-            1 => format1::upgrade(value),
+            1 => migrations::spec_of_format_1(value),
             _ if number("scoring") == 0 => Err(SpecError::Outside),
             _ => Self::link(serde_json::from_value(value)?),
         }

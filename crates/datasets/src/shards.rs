@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use evalsweep_core::text::{extension, unzipped};
-
-use evalsweep_core::pattern;
+use evalsweep_core::{
+    pattern,
+    text::{extension, unzipped},
+};
 
 /// Of several formats side by side, the first is read.
 const FORMATS: [&str; 7] = ["parquet", "jsonl", "ndjson", "json", "csv", "tsv", "xlsx"];

@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_core::{CallError, Calls, Finish, Message, Reply, Request, Role, Schema, Want};
+use evalsweep_core::{Calls, Chat, Failure, Finish, Message, Reply, Request, Role, Schema};
 use futures::{FutureExt, future::join_all};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -17,7 +17,7 @@ pub type Step<T> = Result<T, Stop>;
 
 pub enum Stop {
     /// Ends the job in `error`, to be tried again.
-    Call(CallError),
+    Call(Failure),
     /// Every attempt at the named step gave a bad reply. What needed it is dropped.
     Unusable(&'static str),
 }
@@ -72,12 +72,15 @@ impl<'a> Asker<'a> {
             format!("{prompt}\n\nAnswer in JSON, with the keys {}.", schema::sketch(&schema));
         let mut complaint = String::new();
         for attempt in 0..self.attempts {
+            let chat = Chat {
+                schema: Some(Schema { name: name.to_owned(), schema: schema.clone() }),
+                ..vec![Message::user(format!("{prompt}{complaint}"))].into()
+            };
             let request = Request {
-                want: Want::Json(Schema { name: name.to_owned(), schema: schema.clone() }),
                 sample: rng.fork(name).roll(),
                 attempt,
                 live: true,
-                ..Request::new(role.clone(), vec![Message::user(format!("{prompt}{complaint}"))])
+                ..Request::chat(role.clone(), chat)
             };
             let reply = self.calls.call(request).await.map_err(Stop::Call)?;
             match read(&reply, &schema).and_then(&mut check) {

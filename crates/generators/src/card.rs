@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use evalsweep_core::{ContextMode, DatasetSource, Model, Role, Unit};
+use evalsweep_core::{ContextMode, DatasetSource, Model, Procedure, Role, Unit};
 use evalsweep_tasks::{OpenDataset, Task};
 use futures::executor::block_on;
 use serde_json::json;

@@ -5,10 +5,10 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use evalsweep_core::{CallError, Calls, Reply, Request, Role, Usage, tokens};
+use evalsweep_core::{Calls, Failure, Reply, Request, Role, Usage, tokens};
 use futures::executor::block_on;
 
-use crate::{Generation, StandIn, run_job};
+use crate::{Generation, Jobs, StandIn};
 
 /// Jobs are tried, evenly spaced, until they have made about this many calls.
 const ENOUGH_CALLS: u64 = 3000;
@@ -35,7 +35,7 @@ struct Meter(Mutex<BTreeMap<Role, Vec<Usage>>>);
 
 #[async_trait::async_trait]
 impl Calls for Meter {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
         let (role, input) = (request.role.clone(), tokens::in_bytes(request.bytes()));
         let reply = StandIn.call(request).await?;
         let output = tokens::in_bytes(reply.text.len() as u64);
@@ -55,10 +55,10 @@ impl Meter {
 impl Generation {
     /// For the whole generation, with no reply asked for twice and no reasoning. Blocks.
     pub fn estimate(&self) -> Estimate {
-        let meter = Meter::default();
+        let (meter, jobs) = (Meter::default(), Jobs { kind: self.kind, attempts: self.attempts });
         let (mut next, mut tried) = (0, 0);
         while let Some(job) = self.jobs.get(next) {
-            block_on(run_job(&self.task, &job.body, &meter));
+            block_on(jobs.run_job(job, &meter));
             tried += 1;
             let all_calls = meter.calls() * self.jobs.len() as u64 / tried;
             next += all_calls.div_ceil(ENOUGH_CALLS).max(1) as usize;

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use evalsweep_core::{Calls, Grid, Item, Model, Role, Status, TaskSpec, Verdict, text::suggestion};
+use evalsweep_core::{
+    Calls, Grid, Item, Model, Procedure, Role, Status, TaskSpec, Unit, Verdict, text::suggestion,
+};
 use evalsweep_grid::{GeneratorConfig, GeneratorSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -142,21 +144,39 @@ fn normalise(GeneratorSettings { keys, file }: &mut GeneratorSettings, kind: &Ki
     }
 }
 
-/// Whether a dataset's items are jobs for [`run_job`].
-pub fn is_job(task: &TaskSpec) -> bool {
-    task.kind.starts_with(PREFIX)
+/// The procedure of a dataset whose items are a generator's jobs.
+pub struct Jobs {
+    pub(crate) kind: &'static Kind,
+    pub(crate) attempts: u32,
 }
 
-/// Makes a job's calls. It ends in `error` only if one fails: bad replies are a result.
-pub async fn run_job(task: &TaskSpec, job: &Value, calls: &dyn Calls) -> Verdict {
-    let terms = Terms::deserialize(&task.settings).ok().filter(|terms| terms.version == VERSION);
-    let Some((kind, terms)) = task.kind.strip_prefix(PREFIX).and_then(find).zip(terms) else {
-        return Verdict::error("this worker has other generators than the client; upgrade both");
-    };
-    let asker = Asker::new(calls, terms.attempts);
-    match (kind.run)(job, &asker).await {
-        // Also a prompt that is too long, since the dataset would lack this job.
-        Err(Stop::Call(error)) => Verdict::error(error.to_string()),
-        Ok(()) | Err(Stop::Unusable(_)) => Verdict { status: Status::Ok, ..Verdict::default() },
+impl Jobs {
+    /// Nothing if the task is not a generator's.
+    pub fn of(task: &TaskSpec) -> Option<Result<Self, String>> {
+        let kind = find(task.kind.strip_prefix(PREFIX)?);
+        let terms =
+            Terms::deserialize(&task.settings).ok().filter(|terms| terms.version == VERSION);
+        let jobs = kind.zip(terms).map(|(kind, terms)| Self { kind, attempts: terms.attempts });
+        Some(
+            jobs.ok_or_else(|| {
+                "this worker has other generators than the client; upgrade both".into()
+            }),
+        )
+    }
+
+    /// Makes a job's calls. It ends in `error` only if one fails: bad replies are a result.
+    pub async fn run_job(&self, job: &Item, calls: &dyn Calls) -> Verdict {
+        match (self.kind.run)(&job.body, &Asker::new(calls, self.attempts)).await {
+            // Also a prompt that is too long, since the dataset would lack this job.
+            Err(Stop::Call(error)) => Verdict::error(error.to_string()),
+            Ok(()) | Err(Stop::Unusable(_)) => Verdict { status: Status::Ok, ..Verdict::default() },
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Procedure for Jobs {
+    async fn run(&self, _: &Unit<'_>, job: &Item, calls: &dyn Calls) -> Verdict {
+        self.run_job(job, calls).await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use evalsweep_core::{CallError, Calls, Grid};
+use evalsweep_core::{Calls, Failure, Grid};
 use evalsweep_grid::GeneratorSettings;
 use futures::{executor::block_on, future::BoxFuture};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -82,7 +82,7 @@ fn plan<R: Recipe>(settings: &GeneratorSettings, grid: &Grid) -> Result<Jobs<Val
 }
 
 async fn make<R: Recipe>(job: &Value, asker: &Asker<'_>) -> Step<R::Made> {
-    let damaged = |error| Stop::Call(CallError::Failed(format!("the job is damaged: {error}")));
+    let damaged = |error| Stop::Call(Failure::other(format!("the job is damaged: {error}")));
     let job = R::Job::deserialize(job).map_err(damaged)?;
     R::make(&job, asker).await
 }

@@ -1,6 +1,6 @@
 //! A model that fills any schema with nonsense of the length asked for.
 
-use evalsweep_core::{CallError, Calls, Hasher, Reply, Request, Want};
+use evalsweep_core::{Calls, Failure, Hasher, Reply, Request};
 use serde_json::Value;
 
 use crate::{rng::SeededRng, schema::words_of};
@@ -10,9 +10,9 @@ pub struct StandIn;
 
 #[async_trait::async_trait]
 impl Calls for StandIn {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
-        let Want::Json(schema) = &request.want else {
-            return Err(CallError::Failed("the stand-in answers only under a schema".into()));
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
+        let Some(schema) = request.schema() else {
+            return Err(Failure::other("the stand-in answers only under a schema"));
         };
         let model = Hasher::new("stand-in").text(&request.role.to_string()).finish();
         let mut rng = SeededRng::new(request.key(model).number());

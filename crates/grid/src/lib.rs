@@ -88,7 +88,7 @@ impl GridConfig {
 
 /// Gives a program that the grid does not list its usual settings.
 pub fn add_program(grid: &mut Grid, role: &Role) {
-    let Some(id) = role.program() else { return };
+    let Role::Program(id) = role else { return };
     grid.helpers.entry(role.clone()).or_insert_with(|| {
         let entry = document::ModelEntry { id: id.to_owned(), ..Default::default() };
         let plain = |_| Model { id: id.into(), name: id.into(), ..Model::default() };

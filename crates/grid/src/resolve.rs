@@ -52,7 +52,7 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
     for (index, entry) in document.programs.iter().enumerate() {
         let program =
             model(entry.clone(), &format!("programs[{index}]"), &document, &mut warnings)?;
-        grid.helpers.insert(Role::via(entry.id.trim()), program);
+        grid.helpers.insert(Role::Program(entry.id.trim().to_owned()), program);
     }
     for role in grid.context_modes.clone().iter().filter_map(ContextMode::program) {
         super::add_program(&mut grid, &role);

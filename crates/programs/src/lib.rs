@@ -13,11 +13,11 @@ use std::{
     time::Instant,
 };
 
-use evalsweep_core::{Digest, Reply};
+use evalsweep_core::{Digest, Failure, FailureKind, Reply};
 use tokio::sync::RwLock;
 
 use self::process::Process;
-use evalsweep_providers::{Attempt, ErrorKind, ProviderError, http::Env, settle};
+use evalsweep_providers::{Attempt, http::Env, settle};
 
 #[derive(Clone, PartialEq)]
 pub struct CommandLine {
@@ -67,7 +67,7 @@ impl Programs {
         }
     }
 
-    pub async fn call(&self, attempt: Attempt<'_>) -> Result<Reply, ProviderError> {
+    pub async fn call(&self, attempt: Attempt<'_>) -> Result<Reply, Failure> {
         let id = self.next_id.fetch_add(1, Relaxed);
         let choice = if attempt.affinity == 0 { id } else { attempt.affinity };
         let program = &self.programs[(choice % self.programs.len() as u64) as usize];
@@ -79,7 +79,7 @@ impl Programs {
 }
 
 impl Program {
-    async fn call(&self, id: u64, attempt: Attempt<'_>, env: &Env) -> Result<Reply, ProviderError> {
+    async fn call(&self, id: u64, attempt: Attempt<'_>, env: &Env) -> Result<Reply, Failure> {
         let key = attempt.request.key(attempt.model.identity());
         let is_suspect = lock(&self.suspects).remove(&key);
         let _turn = match is_suspect {
@@ -88,7 +88,8 @@ impl Program {
         };
         let process = self.running(env)?;
         let started = Instant::now();
-        let result = process.ask(id, protocol::request(id, attempt), attempt.timeout).await;
+        let result = process.ask(id, protocol::request(id, attempt)?, attempt.timeout).await;
+        let result = result.and_then(|line| line.into_reply(&attempt.request.payload));
         // An item that is only stuck, while the program answers others, harms none of them.
         if result.is_err() && !process.is_running() {
             lock(&self.suspects).insert(key);
@@ -96,13 +97,13 @@ impl Program {
         settle(result, Some(attempt.request), started.elapsed())
     }
 
-    fn running(&self, env: &Env) -> Result<Arc<Process>, ProviderError> {
+    fn running(&self, env: &Env) -> Result<Arc<Process>, Failure> {
         let mut current = lock(&self.process);
         if let Some(process) = current.as_ref().filter(|process| process.is_running()) {
             return Ok(process.clone());
         }
         let process = Process::start(&self.command, env).map_err(|error| {
-            ProviderError::new(ErrorKind::Misconfigured, format!("cannot start it: {error}"))
+            Failure::new(FailureKind::Misconfigured, format!("cannot start it: {error}"))
         })?;
         Ok(current.insert(Arc::new(process)).clone())
     }

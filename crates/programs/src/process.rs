@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use evalsweep_core::Reply;
+use evalsweep_core::{Failure, FailureKind};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{CommandLine, lock, protocol};
 use evalsweep_providers::{
-    ErrorKind, ProviderError, excerpt,
+    excerpt,
     http::{Env, MAX_REPLY_BYTES},
 };
 
@@ -41,10 +41,10 @@ struct Shared {
 #[derive(Default)]
 struct State {
     /// A call that gave up stays here until it is answered, so that a late answer is no fault.
-    waiting: HashMap<u64, oneshot::Sender<Result<Reply, ProviderError>>>,
+    waiting: HashMap<u64, oneshot::Sender<Result<protocol::Line, Failure>>>,
     answered: u64,
     stderr_tail: Vec<u8>,
-    ending: Option<ProviderError>,
+    ending: Option<Failure>,
 }
 
 impl Process {
@@ -84,7 +84,7 @@ impl Process {
         id: u64,
         line: Vec<u8>,
         limit: Duration,
-    ) -> Result<Reply, ProviderError> {
+    ) -> Result<protocol::Line, Failure> {
         let (sender, answer) = oneshot::channel();
         let answered_before = {
             let mut state = lock(&self.shared.state);
@@ -100,7 +100,7 @@ impl Process {
             answer.await
         };
         if let Ok(Ok(result)) = timeout(limit, exchange).await {
-            return result.map_err(|error| ProviderError {
+            return result.map_err(|error| Failure {
                 message: self.shared.without_secrets(error.message.clone()),
                 ..error
             });
@@ -113,7 +113,7 @@ impl Process {
             "timed out: no reply within {} s (is its output flushed?)",
             limit.as_secs_f64()
         );
-        Err(self.shared.failure(ErrorKind::TimedOut, &what))
+        Err(self.shared.failure(FailureKind::TimedOut, &what))
     }
 }
 
@@ -172,7 +172,7 @@ impl Shared {
         if timeout(GRACE, &mut last_words).await.is_err() {
             last_words.abort();
         }
-        let ending = self.failure(ErrorKind::Unavailable, &fault);
+        let ending = self.failure(FailureKind::Unavailable, &fault);
         let mut state = lock(&self.state);
         for (_, call) in state.waiting.drain() {
             let _ = call.send(Err(ending.clone()));
@@ -191,9 +191,9 @@ impl Shared {
                 continue;
             }
             let mut state = lock(&self.state);
-            let answer = protocol::answer(&line);
+            let answer = serde_json::from_slice::<protocol::Line>(&line).ok();
             let Some((call, result)) =
-                answer.and_then(|(id, r)| Some((state.waiting.remove(&id)?, r)))
+                answer.and_then(|it| Some((state.waiting.remove(&it.id)?, Ok(it))))
             else {
                 let printed = self.without_secrets(String::from_utf8_lossy(&line).into_owned());
                 return Some(format!(
@@ -216,11 +216,11 @@ impl Shared {
         }
     }
 
-    fn failure(&self, kind: ErrorKind, what: &str) -> ProviderError {
+    fn failure(&self, kind: FailureKind, what: &str) -> Failure {
         let tail = String::from_utf8_lossy(&lock(&self.state).stderr_tail).into_owned();
         match excerpt(&self.without_secrets(tail), TAIL_BYTES).as_str() {
-            "" => ProviderError::new(kind, what),
-            tail => ProviderError::new(kind, format!("{what}; its last output: {tail}")),
+            "" => Failure::new(kind, what),
+            tail => Failure::new(kind, format!("{what}; its last output: {tail}")),
         }
     }
 

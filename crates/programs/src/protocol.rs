@@ -1,44 +1,57 @@
 //! The lines that a program reads and writes.
 
-use evalsweep_core::{Block, BlockKind, Message, Reply, Speaker, Usage, Want};
+use std::collections::BTreeMap;
+
+use evalsweep_core::{
+    Block, BlockKind, Chat, Failure, FailureKind, Message, Payload, ProgramLine, Reply, Score,
+    Speaker, Usage,
+};
+use evalsweep_providers::{Attempt, Body, excerpt};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use evalsweep_providers::{Attempt, Body, ErrorKind, ProviderError};
-
-pub(super) fn request(id: u64, attempt: Attempt<'_>) -> Vec<u8> {
+pub(super) fn request(id: u64, attempt: Attempt<'_>) -> Result<Vec<u8>, Failure> {
     let (model, request) = (attempt.model, attempt.request);
     let mut body = Body::with_room_for(request.bytes() as usize);
     body.member("id").value(&id).member("model").string([model.wire_name()]);
-    let history = request.material.iter().flat_map(|material| &material.history);
-    body.member("history").list(history, |body, block| write_block(body, block));
+    let history = match &request.payload {
+        Payload::Program(ProgramLine::Context { history, .. }) => Some(history),
+        _ => request.material().map(|material| &material.history),
+    };
+    body.member("history")
+        .list(history.into_iter().flatten(), |body, block| write_block(body, block));
     body.member("settings").value(&model.settings);
-    let members = request.role.program().and(request.messages.first());
-    match members.and_then(|it| serde_json::from_str::<Map<String, Value>>(&it.text()).ok()) {
-        Some(members) => {
-            members.iter().for_each(|(name, value)| _ = body.member(name).value(value))
+    match &request.payload {
+        Payload::Chat(chat) => write_chat(&mut body, attempt, chat),
+        Payload::Program(line) => {
+            for (name, value) in line.members().as_object().into_iter().flatten() {
+                body.member(name).value(value);
+            }
         }
-        None => write_prompt(&mut body, attempt),
+        Payload::Embedding(_) => {
+            let problem = "a program cannot be the `embedder`; serve the model as NAME=URL";
+            return Err(Failure::new(FailureKind::Misconfigured, problem));
+        }
     }
     let mut line = body.finish();
     line.push(b'\n');
-    line
+    Ok(line)
 }
 
-fn write_prompt(body: &mut Body, Attempt { model, request, .. }: Attempt<'_>) {
+fn write_chat(body: &mut Body, Attempt { model, request, .. }: Attempt<'_>, chat: &Chat) {
     body.member("kind").string(["answer"]).member("sample").value(&request.sample);
     let system = model.settings.system.as_deref().map(|text| Message::new(Speaker::System, text));
-    body.member("messages").list(system.iter().chain(&request.messages), |body, message| {
+    body.member("messages").list(system.iter().chain(&chat.messages), |body, message| {
         body.raw(r#"{"role":"#).string([message.speaker.name()]);
         body.raw(r#","content":"#).string(message.pieces()).raw("}");
     });
-    match &request.material {
+    match &chat.material {
         Some(material) => body.member("question").string([&*material.question]),
         None => body
             .member("question")
-            .string(request.messages.last().into_iter().flat_map(Message::pieces)),
+            .string(chat.messages.last().into_iter().flat_map(Message::pieces)),
     };
-    if let Want::Json(schema) = &request.want {
+    if let Some(schema) = &chat.schema {
         body.member("schema").value(&schema.schema);
     }
 }
@@ -64,9 +77,10 @@ fn write_block(body: &mut Body, block: &Block) {
         .raw("}");
 }
 
+/// A line that a program writes. What it must hold depends on what was asked.
 #[derive(Deserialize)]
-struct Line {
-    id: u64,
+pub(super) struct Line {
+    pub id: u64,
     reply: Option<Value>,
     score: Option<Value>,
     metrics: Option<Map<String, Value>>,
@@ -77,49 +91,48 @@ struct Line {
     cost_usd: Option<f64>,
 }
 
-fn scored(score: &Value, mut metrics: Map<String, Value>) -> Result<String, String> {
-    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
-    let shown = |value: &Value| evalsweep_providers::excerpt(&value.to_string(), 60);
-    if score.is_null() {
-        return Err("its line has neither a `reply` nor a `score`".into());
+impl Line {
+    /// A line that does not answer the request is a failure. That is not stored, so the mended
+    /// program is asked again.
+    pub fn into_reply(self, asked: &Payload) -> Result<Reply, Failure> {
+        let rejected = |problem: String| Failure::new(FailureKind::Rejected, problem);
+        if let Some(error) = &self.error {
+            return Err(rejected(excerpt(error, 600)));
+        }
+        let usage = Usage {
+            input: self.input_tokens.unwrap_or(0),
+            output: self.output_tokens.unwrap_or(0),
+            billed_usd: self.cost_usd.filter(|cost| *cost >= 0.0),
+            ..Usage::default()
+        };
+        let mut reply =
+            Reply { reasoning: self.reasoning.unwrap_or_default(), usage, ..Reply::default() };
+        match (asked, self.reply) {
+            (Payload::Program(ProgramLine::Score { .. }), _) => {
+                let score = self.score.ok_or_else(|| rejected("its line has no `score`".into()))?;
+                reply.score = Some(read_score(&score, self.metrics).map_err(rejected)?);
+            }
+            (_, None) => return Err(rejected("its line has no `reply`".into())),
+            (_, Some(Value::String(text))) => reply.text = text,
+            (Payload::Program(_), Some(json)) if let Ok(passages) = Vec::deserialize(&json) => {
+                reply.passages = passages
+            }
+            (_, Some(json)) => reply.text = json.to_string(),
+        }
+        Ok(reply)
     }
-    let share = number(score).filter(|it| (0.0..=1.0).contains(it));
-    let share =
-        share.ok_or_else(|| format!("its `score` is {}, but must be from 0 to 1", shown(score)))?;
-    metrics.retain(|_, value| !value.is_null());
-    for (name, value) in &mut metrics {
-        *value = number(value)
-            .ok_or_else(|| format!("its metric `{name}` is {}, and no number", shown(value)))?
-            .into();
-    }
-    Ok(json!({"score": share, "metrics": metrics}).to_string())
 }
 
-/// `None` if the line is no answer.
-pub(super) fn answer(line: &[u8]) -> Option<(u64, Result<Reply, ProviderError>)> {
-    let line: Line = serde_json::from_slice(line).ok()?;
-    if let Some(error) = line.error {
-        let message = evalsweep_providers::excerpt(&error, 600);
-        return Some((line.id, Err(ProviderError::new(ErrorKind::Rejected, message))));
-    }
-    let text = match (line.score, line.reply) {
-        (_, Some(Value::String(text))) => text,
-        (_, Some(other)) => other.to_string(),
-        (score, None) => match scored(&score.unwrap_or_default(), line.metrics.unwrap_or_default())
-        {
-            Ok(text) => text,
-            // An error is not stored, so the mended program is asked again.
-            Err(problem) => {
-                return Some((line.id, Err(ProviderError::new(ErrorKind::Rejected, problem))));
-            }
-        },
+fn read_score(score: &Value, metrics: Option<Map<String, Value>>) -> Result<Score, String> {
+    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
+    let shown = |value: &Value| excerpt(&value.to_string(), 60);
+    let share = number(score).filter(|it| (0.0..=1.0).contains(it));
+    let score =
+        share.ok_or_else(|| format!("its `score` is {}, but must be from 0 to 1", shown(score)))?;
+    let metric = |(name, value): (String, Value)| match number(&value) {
+        Some(number) => Ok((name, number)),
+        None => Err(format!("its metric `{name}` is {}, and no number", shown(&value))),
     };
-    let usage = Usage {
-        input: line.input_tokens.unwrap_or(0),
-        output: line.output_tokens.unwrap_or(0),
-        billed_usd: line.cost_usd.filter(|cost| *cost >= 0.0),
-        ..Usage::default()
-    };
-    let reasoning = line.reasoning.unwrap_or_default();
-    Some((line.id, Ok(Reply { text, reasoning, usage, ..Reply::default() })))
+    let given = metrics.into_iter().flatten().filter(|(_, value)| !value.is_null());
+    Ok(Score { score, metrics: given.map(metric).collect::<Result<BTreeMap<_, _>, _>>()? })
 }

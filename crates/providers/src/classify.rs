@@ -1,9 +1,9 @@
-//! Turns a provider's error into an [`ErrorKind`].
+//! Turns a provider's error into an [`FailureKind`].
 
 use std::time::Duration;
 
 use evalsweep_core::{
-    Tier,
+    Failure, FailureKind, Tier,
     provider::{ErrorWords, error_words},
     tokens,
 };
@@ -14,13 +14,13 @@ use jiff::{
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::{ErrorKind, ProviderError, limits, wire::Call};
+use crate::{limits, wire::Call};
 
 /// No tokenizer is this much thriftier than our estimate.
 const SURELY_OVER: f64 = 1.5;
 
 /// A reply whose status is not a success.
-pub(crate) fn http_error(status: u16, headers: &HeaderMap, body: &[u8]) -> ProviderError {
+pub(crate) fn http_error(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
     let parsed = serde_json::from_slice(body)
         .unwrap_or_else(|_| Value::String(String::from_utf8_lossy(body).into_owned()));
     let mut report = Report::of(&parsed);
@@ -33,21 +33,22 @@ pub(crate) fn http_error(status: u16, headers: &HeaderMap, body: &[u8]) -> Provi
         in_body => limits::wait_hint(headers).or(in_body),
     };
     error.kind = match (limits::text(headers, "x-should-retry"), error.kind) {
-        (Some("true"), ErrorKind::Rejected) => ErrorKind::Unavailable,
-        (Some("false"), ErrorKind::Unavailable | ErrorKind::Overloaded | ErrorKind::Throttled) => {
-            ErrorKind::Rejected
-        }
+        (Some("true"), FailureKind::Rejected) => FailureKind::Unavailable,
+        (
+            Some("false"),
+            FailureKind::Unavailable | FailureKind::Overloaded | FailureKind::Throttled,
+        ) => FailureKind::Rejected,
         (_, kind) => kind,
     };
     error
 }
 
 /// What the call itself adds to an error's words, since no list of those is ever whole.
-pub(crate) fn in_view_of(error: ProviderError, call: &Call<'_>) -> ProviderError {
+pub(crate) fn in_view_of(error: Failure, call: &Call<'_>) -> Failure {
     let message = error.message.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let size = tokens::in_bytes(call.request.bytes()) as f64;
-    let is_one_prompt = !matches!(call.request.want, evalsweep_core::Want::Embeddings);
+    let is_one_prompt = !call.request.is_embedding();
     let is_over = |factor: f64| {
         is_one_prompt && call.window.is_some_and(|window| size > factor * f64::from(window))
     };
@@ -64,26 +65,26 @@ pub(crate) fn in_view_of(error: ProviderError, call: &Call<'_>) -> ProviderError
     };
     let is_flex = call.model.tier == Tier::Flex;
     let kind = match error.kind {
-        ErrorKind::Rejected if is_over(1.0) || names_sizes() => ErrorKind::TooLong,
-        ErrorKind::Throttled if is_over(SURELY_OVER) => ErrorKind::TooLong,
-        ErrorKind::Overloaded if is_flex => ErrorKind::NoCapacity,
-        ErrorKind::Throttled
+        FailureKind::Rejected if is_over(1.0) || names_sizes() => FailureKind::TooLong,
+        FailureKind::Throttled if is_over(SURELY_OVER) => FailureKind::TooLong,
+        FailureKind::Overloaded if is_flex => FailureKind::NoCapacity,
+        FailureKind::Throttled
             if is_flex && says(&["capacity", "resource unavailable", "resource exhausted"]) =>
         {
-            ErrorKind::NoCapacity
+            FailureKind::NoCapacity
         }
         kind => kind,
     };
-    ProviderError { kind, ..error }
+    Failure { kind, ..error }
 }
 
 /// An error object that came under status 200, in a stream or among a batch's results.
-pub(crate) fn embedded_error(error: &Value) -> ProviderError {
+pub(crate) fn embedded_error(error: &Value) -> Failure {
     let report = Report::of(error);
     report.error(report.implied_status(), "an error in the reply")
 }
 
-pub(crate) fn status_error(status: u16, body: &Value) -> ProviderError {
+pub(crate) fn status_error(status: u16, body: &Value) -> Failure {
     Report::of(body).error(status, &format!("HTTP {status}"))
 }
 
@@ -116,9 +117,9 @@ impl<'a> Report<'a> {
         Self { error, message, codes }
     }
 
-    fn error(&self, status: u16, heading: &str) -> ProviderError {
+    fn error(&self, status: u16, heading: &str) -> Failure {
         let code = self.codes.first().map(|code| format!(" ({code})")).unwrap_or_default();
-        ProviderError {
+        Failure {
             kind: self.kind(status),
             message: format!("{heading}{code}: {}", self.message),
             retry_after: self.wait(),
@@ -126,7 +127,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn kind(&self, status: u16) -> ErrorKind {
+    fn kind(&self, status: u16) -> FailureKind {
         let message = self.message.to_lowercase();
         let says = |phrase: &str| message.contains(phrase);
         let metadata = &self.error["metadata"];
@@ -140,37 +141,37 @@ impl<'a> Report<'a> {
             || is_known_by(|words| words.no_credit_phrases);
         match status {
             402 if metadata["limit_source"] == "openrouter_in_flight_budget" => {
-                ErrorKind::Throttled
+                FailureKind::Throttled
             }
-            _ if no_credit => ErrorKind::NoCredit,
-            402 => ErrorKind::NoCredit,
-            429 if self.has_code(&["resource_unavailable"]) => ErrorKind::NoCapacity,
+            _ if no_credit => FailureKind::NoCredit,
+            402 => FailureKind::NoCredit,
+            429 if self.has_code(&["resource_unavailable"]) => FailureKind::NoCapacity,
             400 if self.has_code(&["ThrottlingException", "ServiceQuotaExceededException"]) => {
-                ErrorKind::Throttled
+                FailureKind::Throttled
             }
             // One request that exceeds a whole minute's allowance.
-            429 if says("request too large") => ErrorKind::Rejected,
-            429 => ErrorKind::Throttled,
-            _ if too_long => ErrorKind::TooLong,
+            429 if says("request too large") => FailureKind::Rejected,
+            429 => FailureKind::Throttled,
+            _ if too_long => FailureKind::TooLong,
             _ if error_words().any(|words| self.has_code(words.filtered_codes)) => {
-                ErrorKind::Filtered
+                FailureKind::Filtered
             }
-            403 if metadata["reasons"].is_array() || says("moderation") => ErrorKind::Filtered,
-            400..=403 if is_known_by(|words| words.bad_key) => ErrorKind::Unauthorized,
-            400 | 422 if is_known_by(|words| words.no_such_model) => ErrorKind::NotFound,
+            403 if metadata["reasons"].is_array() || says("moderation") => FailureKind::Filtered,
+            400..=403 if is_known_by(|words| words.bad_key) => FailureKind::Unauthorized,
+            400 | 422 if is_known_by(|words| words.no_such_model) => FailureKind::NotFound,
             400 if says("enqueued token") || self.has_code(&["token_limit_exceeded"]) => {
-                ErrorKind::QueueFull
+                FailureKind::QueueFull
             }
-            401 | 407 => ErrorKind::Unauthorized,
+            401 | 407 => FailureKind::Unauthorized,
             403 if self.has_code(&["permission_error", "PERMISSION_DENIED", "model_not_found"]) => {
-                ErrorKind::Unauthorized
+                FailureKind::Unauthorized
             }
-            403 => ErrorKind::Forbidden,
-            404 | 410 => ErrorKind::NotFound,
-            300..=399 | 405 => ErrorKind::Misconfigured,
-            503 | 529 => ErrorKind::Overloaded,
-            408 | 409 | 424 | 498 | 499 | 500.. => ErrorKind::Unavailable,
-            _ => ErrorKind::Rejected,
+            403 => FailureKind::Forbidden,
+            404 | 410 => FailureKind::NotFound,
+            300..=399 | 405 => FailureKind::Misconfigured,
+            503 | 529 => FailureKind::Overloaded,
+            408 | 409 | 424 | 498 | 499 | 500.. => FailureKind::Unavailable,
+            _ => FailureKind::Rejected,
         }
     }
 

@@ -1,10 +1,10 @@
 //! A provider's account, set up from its usual variables.
 
-use evalsweep_core::{Model, provider::Provider};
+use evalsweep_core::{FailureKind, Model, provider::Provider};
 use reqwest::Url;
 
 use crate::{
-    Attempt, ErrorKind, Response, SetupError, clouds,
+    Attempt, Response, SetupError, clouds,
     http::{self, Env, Remote},
     wire::{self, Call, Dialect, Format, Vendor},
 };
@@ -36,11 +36,12 @@ impl Hosted {
     }
 
     pub async fn call(&self, attempt: Attempt<'_>) -> Response {
-        let format = Format::of(self.provider.dialect, attempt.model, &attempt.request.want);
+        let format =
+            Format::of(self.provider.dialect, attempt.model, attempt.request.is_embedding());
         let send = || wire::exchange(&self.remote, format, Call::of(attempt), attempt.timeout);
         let response = send().await;
         match (&response.result, &self.remote.credentials) {
-            (Err(error), Some(credentials)) if error.kind == ErrorKind::Unauthorized => {
+            (Err(error), Some(credentials)) if error.kind == FailureKind::Unauthorized => {
                 credentials.forget();
                 send().await
             }

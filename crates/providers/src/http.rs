@@ -3,7 +3,10 @@
 
 use std::{collections::HashMap, error::Error, net::IpAddr, sync::OnceLock, time::Duration};
 
-use evalsweep_core::provider::{KeyHeader, Provider};
+use evalsweep_core::{
+    Failure, FailureKind,
+    provider::{KeyHeader, Provider},
+};
 use reqwest::{
     Client, Method, NoProxy, Proxy, Request, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
@@ -11,10 +14,7 @@ use reqwest::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{
-    ErrorKind, ProviderError, SetupError, classify, clouds::Credentials, error::excerpt,
-    wire::Refused,
-};
+use crate::{SetupError, classify, clouds::Credentials, error::excerpt, wire::Refused};
 
 /// Room for the embeddings of 2,048 passages, written out as numbers.
 pub const MAX_REPLY_BYTES: usize = 128 << 20;
@@ -91,14 +91,14 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn success(&self) -> Result<&[u8], ProviderError> {
+    pub fn success(&self) -> Result<&[u8], Failure> {
         match self.status {
             200..=299 => Ok(&self.body),
             status => Err(classify::http_error(status, &self.headers, &self.body)),
         }
     }
 
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ProviderError> {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         Ok(serde_json::from_slice(self.success()?)?)
     }
 }
@@ -159,15 +159,15 @@ impl Remote {
         joined(&url, segments)
     }
 
-    pub async fn get(&self, url: Url, timeout: Duration) -> Result<Answer, ProviderError> {
+    pub async fn get(&self, url: Url, timeout: Duration) -> Result<Answer, Failure> {
         self.send(Request::new(Method::GET, url), timeout).await
     }
 
-    pub async fn delete(&self, url: Url, timeout: Duration) -> Result<(), ProviderError> {
+    pub async fn delete(&self, url: Url, timeout: Duration) -> Result<(), Failure> {
         self.send(Request::new(Method::DELETE, url), timeout).await?.success().map(drop)
     }
 
-    pub async fn send(&self, request: Request, timeout: Duration) -> Result<Answer, ProviderError> {
+    pub async fn send(&self, request: Request, timeout: Duration) -> Result<Answer, Failure> {
         within(timeout, async { read(self.open(request).await?).await }).await
     }
 
@@ -176,8 +176,8 @@ impl Remote {
         &self,
         url: Url,
         timeout: Duration,
-        mut each: impl FnMut(&[u8]) -> Result<(), ProviderError>,
-    ) -> Result<(), ProviderError> {
+        mut each: impl FnMut(&[u8]) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         let download = async {
             let mut response = self.open(Request::new(Method::GET, url)).await?;
             if !response.status().is_success() {
@@ -202,10 +202,10 @@ impl Remote {
         within(timeout, download).await
     }
 
-    async fn open(&self, mut request: Request) -> Result<reqwest::Response, ProviderError> {
+    async fn open(&self, mut request: Request) -> Result<reqwest::Response, Failure> {
         if !self.owns(request.url()) {
             let message = format!("it points to another host, {}", shown(request.url()));
-            return Err(ProviderError::new(ErrorKind::Misconfigured, message));
+            return Err(Failure::new(FailureKind::Misconfigured, message));
         }
         for (name, value) in &self.headers {
             request.headers_mut().insert(name, value.clone());
@@ -227,10 +227,10 @@ impl Remote {
             && url.port() == self.base.port()
     }
 
-    pub fn client(&self) -> Result<&Client, ProviderError> {
+    pub fn client(&self) -> Result<&Client, Failure> {
         let client = self.client.get_or_init(|| self.build_client().map_err(|e| root_cause(&e)));
         client.as_ref().map_err(|reason| {
-            ProviderError::new(ErrorKind::Misconfigured, format!("cannot set up HTTPS: {reason}"))
+            Failure::new(FailureKind::Misconfigured, format!("cannot set up HTTPS: {reason}"))
         })
     }
 
@@ -255,11 +255,11 @@ impl Remote {
     }
 
     /// Makes an error fit to show: says where it came from, and removes the key.
-    pub fn explain(&self, error: ProviderError) -> ProviderError {
+    pub fn explain(&self, error: Failure) -> Failure {
         self.explain_without(error, &[])
     }
 
-    pub fn explain_without(&self, mut error: ProviderError, secrets: &[String]) -> ProviderError {
+    pub fn explain_without(&self, mut error: Failure, secrets: &[String]) -> Failure {
         let mut message = error.message;
         // A placeholder such as `x` is no secret, and removing it would garble the message.
         for secret in
@@ -271,21 +271,21 @@ impl Remote {
         }
         let variable = &self.key_variable;
         let advice = match error.kind {
-            ErrorKind::Unauthorized | ErrorKind::Forbidden
+            FailureKind::Unauthorized | FailureKind::Forbidden
                 if let Some(credentials) = &self.credentials =>
             {
                 format!(" ({})", credentials.advice())
             }
-            ErrorKind::NoCredit if self.key.is_none() => {
+            FailureKind::NoCredit if self.key.is_none() => {
                 " (add credit, or raise the spending limit)".into()
             }
-            ErrorKind::Unauthorized | ErrorKind::Forbidden if self.key.is_none() => {
+            FailureKind::Unauthorized | FailureKind::Forbidden if self.key.is_none() => {
                 format!(" (set {variable})")
             }
-            ErrorKind::Unauthorized | ErrorKind::Forbidden => {
+            FailureKind::Unauthorized | FailureKind::Forbidden => {
                 format!(" (check the key in {variable})")
             }
-            ErrorKind::NoCredit => {
+            FailureKind::NoCredit => {
                 format!(" (add credit to the account of {variable}, or raise its spending limit)")
             }
             _ => String::new(),
@@ -321,15 +321,15 @@ fn proxy_for(base: &Url, env: &Env) -> Result<Option<Proxy>, SetupError> {
 
 async fn within<T>(
     timeout: Duration,
-    work: impl Future<Output = Result<T, ProviderError>>,
-) -> Result<T, ProviderError> {
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
     tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| {
         let message = format!("timed out: no reply within {} s", timeout.as_secs_f64());
-        Err(ProviderError::new(ErrorKind::TimedOut, message))
+        Err(Failure::new(FailureKind::TimedOut, message))
     })
 }
 
-async fn read(mut response: reqwest::Response) -> Result<Answer, ProviderError> {
+async fn read(mut response: reqwest::Response) -> Result<Answer, Failure> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(network_error)? {
         append(&mut body, &chunk)?;
@@ -338,21 +338,21 @@ async fn read(mut response: reqwest::Response) -> Result<Answer, ProviderError> 
     Ok(Answer { status: response.status().as_u16(), headers, body })
 }
 
-fn append(body: &mut Vec<u8>, more: &[u8]) -> Result<(), ProviderError> {
+fn append(body: &mut Vec<u8>, more: &[u8]) -> Result<(), Failure> {
     if body.len() + more.len() > MAX_REPLY_BYTES {
         let reason = format!("it is larger than {} MB", MAX_REPLY_BYTES >> 20);
-        return Err(ProviderError::malformed(reason));
+        return Err(Failure::malformed(reason));
     }
     body.extend_from_slice(more);
     Ok(())
 }
 
-fn network_error(error: reqwest::Error) -> ProviderError {
+fn network_error(error: reqwest::Error) -> Failure {
     let (kind, what) = match error.is_connect() {
-        true => (ErrorKind::Unreachable, "cannot connect"),
-        false => (ErrorKind::Disconnected, "the connection broke"),
+        true => (FailureKind::Unreachable, "cannot connect"),
+        false => (FailureKind::Disconnected, "the connection broke"),
     };
-    ProviderError::new(kind, format!("{what}: {}", root_cause(&error.without_url())))
+    Failure::new(kind, format!("{what}: {}", root_cause(&error.without_url())))
 }
 
 /// The innermost cause is the one that says something: "Connection refused", "UnknownIssuer".

@@ -17,10 +17,10 @@ mod wire;
 
 use std::time::Duration;
 
-use evalsweep_core::{Model, Reply, Request};
+use evalsweep_core::{Failure, Model, Reply, Request};
 
 pub use batch::{Batch, BatchResults, Batches};
-pub use error::{ErrorKind, Fault, ProviderError, Recovery, SetupError, excerpt};
+pub use error::{SetupError, excerpt};
 pub use evalsweep_core::provider::ObservedLimits;
 pub use hosted::Hosted;
 pub use saved::read_saved_reply;
@@ -44,12 +44,12 @@ pub struct Attempt<'a> {
 #[derive(Debug)]
 pub struct Response {
     /// A prompt that a filter blocked is a reply whose `finish` is `Refused`.
-    pub result: Result<Reply, ProviderError>,
+    pub result: Result<Reply, Failure>,
     pub limits: ObservedLimits,
 }
 
-impl From<Result<Reply, ProviderError>> for Response {
-    fn from(result: Result<Reply, ProviderError>) -> Self {
+impl From<Result<Reply, Failure>> for Response {
+    fn from(result: Result<Reply, Failure>) -> Self {
         Self { result, limits: ObservedLimits::default() }
     }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use evalsweep_core::{
-    CallError, Calls, Finish, History, Material, Message, Reply, Request, Role, Schema, Status,
-    Step, Unit, Verdict, Want,
+    Calls, Chat, Failure, FailureKind, Finish, Message, ProgramLine, Reply, Request, Role, Schema,
+    Status, Step, Unit, Verdict,
 };
 use serde_json::{Map, Value, json};
 
@@ -38,20 +38,25 @@ impl<'a> Asker<'a> {
         }
     }
 
-    /// Asks the model under test, as this unit's own sample.
-    pub async fn tested(&self, request: Request) -> Result<Reply, CallError> {
-        let request = Request { sample: self.unit.sample(), ..request };
-        let Some(cap) = self.unit.model.retry_truncated else {
-            return self.calls.call(request).await;
+    /// Asks the model under test, as this unit's own sample. See [`Request::live`].
+    pub async fn tested(&self, chat: Chat, live: bool) -> Result<Reply, Failure> {
+        let request = |chat| Request {
+            sample: self.unit.sample(),
+            live,
+            ..Request::chat(Role::Tested, chat)
         };
-        let first = self.calls.call(request.clone()).await?;
+        let Some(cap) = self.unit.model.retry_truncated else {
+            return self.calls.call(request(chat)).await;
+        };
+        let first = self.calls.call(request(chat.clone())).await?;
         if first.finish != Finish::Truncated {
             return Ok(first);
         }
         let prompt_tokens = first.usage.input.try_into().ok();
-        match self.calls.call(Request { max_tokens: Some(cap), prompt_tokens, ..request }).await {
+        match self.calls.call(request(Chat { max_tokens: Some(cap), prompt_tokens, ..chat })).await
+        {
             // The prompt fits, as the first reply shows; only the larger cap does not.
-            Err(CallError::TooLong(why)) if !why.contains(CallError::WINDOW_FILLED) => Ok(first),
+            Err(failure) if failure.kind == FailureKind::TooLong => Ok(first),
             second => second.inspect(|_| self.retried.store(true, Relaxed)),
         }
     }
@@ -64,19 +69,19 @@ impl<'a> Asker<'a> {
         &mut self,
         role: Role,
         message: Message,
-        want: Want,
+        schema: Option<Schema>,
         read: impl Fn(&Reply) -> Option<T>,
-    ) -> Result<T, CallError> {
-        let request = Request { want, ..Request::new(role.clone(), vec![message]) };
+    ) -> Result<T, Failure> {
+        let request = Request::chat(role.clone(), Chat { schema, ..vec![message].into() });
         let end = self.unit.first_attempt.saturating_add(HELPER_TRIES);
         let mut last = Reply::default();
         for attempt in 0..end {
             last = match self.calls.call(Request { attempt, ..request.clone() }).await {
-                Err(CallError::Failed(why)) => {
-                    return Err(CallError::Failed(format!("{role}: {why}")));
+                Err(failure) => {
+                    return Err(Failure::new(failure.kind, format!("{role}: {failure}")));
                 }
-                Err(CallError::TooLong(why)) | Ok(Reply { too_long: Some(why), .. }) => {
-                    return Err(CallError::TooLong(format!("{role}: {why}")));
+                Ok(Reply { too_long: Some(why), .. }) => {
+                    return Err(Failure::too_long(format!("{role}: {why}")));
                 }
                 Ok(reply) => reply,
             };
@@ -100,24 +105,13 @@ impl<'a> Asker<'a> {
             Finish::Refused => "was a refusal".to_owned(),
             Finish::Done => format!("was {:?}", shortened(&last.text, 120)),
         };
-        Err(CallError::Failed(format!("{role}: no usable reply in {end} tries; the last {why}")))
+        Err(Failure::other(format!("{role}: no usable reply in {end} tries; the last {why}")))
     }
 
-    /// Sends a user's own program these members. Units that ask the same share the call.
-    pub async fn program(
-        &self,
-        role: Role,
-        members: &Value,
-        history: Option<&History>,
-    ) -> Result<String, CallError> {
-        let material = history.map(|it| Material {
-            history: it.clone(),
-            is_in_prompt: true,
-            ..Material::default()
-        });
-        let request = Request::new(role.clone(), vec![Message::user(members.to_string())]);
-        let reply = self.calls.call(Request { material, live: true, ..request }).await;
-        reply.map(|it| it.text).map_err(|error| CallError::Failed(format!("{role}: {error}")))
+    /// Sends a line to a user's own program. Units that ask the same share the call.
+    pub async fn program(&self, role: Role, line: ProgramLine) -> Result<Reply, Failure> {
+        let reply = self.calls.call(Request::program(role.clone(), line)).await;
+        reply.map_err(|failure| Failure::other(format!("{role}: {failure}")))
     }
 
     /// Asks the judge for JSON until `read` accepts its last verdict.
@@ -126,8 +120,8 @@ impl<'a> Asker<'a> {
         prompt: String,
         schema: Value,
         read: impl Fn(Value) -> Option<T>,
-    ) -> Result<T, CallError> {
-        let want = Want::Json(Schema { name: "verdict".into(), schema: schema.clone() });
+    ) -> Result<T, Failure> {
+        let wanted = Some(Schema { name: "verdict".into(), schema: schema.clone() });
         let is_verdict = |value: &Value| {
             value
                 .as_object()
@@ -140,7 +134,7 @@ impl<'a> Asker<'a> {
                 reply.finish != Finish::Truncated || serde_json::from_str::<Value>(&text).is_ok();
             json_values(&text).into_iter().rfind(is_verdict).filter(|_| is_whole).and_then(&read)
         };
-        self.helper(Role::Judge, Message::user(prompt), want, read).await
+        self.helper(Role::Judge, Message::user(prompt), wanted, read).await
     }
 
     pub fn conclude(mut self, mut verdict: Verdict) -> Verdict {

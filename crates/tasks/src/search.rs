@@ -4,8 +4,7 @@
 
 use std::collections::HashMap;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use evalsweep_core::{Block, CallError, Calls, Grid, History, Message, Request, Role, Want};
+use evalsweep_core::{Block, Calls, Failure, Grid, History, Request, Role};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{asker::Asker, history, words::words};
@@ -31,11 +30,7 @@ pub fn helper(grid: &Grid) -> Option<Role> {
 }
 
 /// Every passage, best first. Of equals, the later comes first.
-pub async fn rank(
-    history: &History,
-    query: &str,
-    asker: &Asker<'_>,
-) -> Result<Vec<Hit>, CallError> {
+pub async fn rank(history: &History, query: &str, asker: &Asker<'_>) -> Result<Vec<Hit>, Failure> {
     let scores = match asker.unit.model_for(&Role::Embedder) {
         Some(_) => similarities(history, query, asker.calls).await?,
         None => bm25(history.iter().flat_map(|block| passages(block)), query),
@@ -88,7 +83,7 @@ async fn similarities(
     history: &History,
     query: &str,
     calls: &dyn Calls,
-) -> Result<Vec<f64>, CallError> {
+) -> Result<Vec<f64>, Failure> {
     let pieces: Vec<&str> = history::split(query, PIECE_BYTES).collect();
     let query = embed(&pieces, calls).await?;
     let blocks: Vec<_> = history.iter().map(|block| compare(block, &query, calls)).collect();
@@ -100,7 +95,7 @@ async fn compare(
     block: &Block,
     query: &[Vec<f32>],
     calls: &dyn Calls,
-) -> Result<Vec<f64>, CallError> {
+) -> Result<Vec<f64>, Failure> {
     let (mut owners, mut pieces) = (Vec::new(), Vec::new());
     for (entry, passage) in passages(block).enumerate() {
         pieces.extend(history::split(passage, PIECE_BYTES));
@@ -113,29 +108,18 @@ async fn compare(
     Ok(scores)
 }
 
-async fn embed(texts: &[&str], calls: &dyn Calls) -> Result<Vec<Vec<f32>>, CallError> {
-    let failed = |why: String| CallError::Failed(format!("{}: {why}", Role::Embedder));
+async fn embed(texts: &[&str], calls: &dyn Calls) -> Result<Vec<Vec<f32>>, Failure> {
+    let failed = |why: String| Failure::other(format!("{}: {why}", Role::Embedder));
     let mut vectors = Vec::new();
     for texts in texts.chunks(PIECES_PER_CALL) {
-        let messages = texts.iter().copied().map(Message::user).collect();
-        let request = Request {
-            want: Want::Embeddings,
-            live: true,
-            ..Request::new(Role::Embedder, messages)
-        };
+        let request = Request::embedding(texts.iter().map(|text| text.to_string()).collect());
         let reply = calls.call(request).await.map_err(|error| failed(error.to_string()))?;
-        let read: Option<Vec<_>> = reply.text.lines().map(vector).collect();
-        let read = read.filter(|read| read.len() == texts.len());
-        vectors.extend(
-            read.ok_or_else(|| failed("its reply is not one vector for each text".into()))?,
-        );
+        let read = reply.into_vectors().filter(|read| read.len() == texts.len());
+        let read =
+            read.ok_or_else(|| failed("its reply is not one vector for each text".into()))?;
+        vectors.extend(read.into_iter().map(|vector| vector.0));
     }
     Ok(vectors)
-}
-
-fn vector(line: &str) -> Option<Vec<f32>> {
-    let bytes = BASE64_STANDARD.decode(line).ok()?;
-    Some(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
 }
 
 fn cosine(a: &[f32], b: &[f32]) -> f64 {

@@ -1,8 +1,8 @@
 //! A unit's program: pose the item, get it answered, score the reply.
 
 use evalsweep_core::{
-    BY_PERSON, CallError, Calls, Finish, Grid, History, HistoryUse, Item, Reply, Role, Status,
-    TaskSpec, Unit, Verdict,
+    BY_PERSON, Calls, Failure, Finish, Grid, History, HistoryUse, Item, Procedure, Reply, Role,
+    Status, TaskSpec, Unit, Verdict,
 };
 
 use crate::{
@@ -93,36 +93,8 @@ impl Task {
         Survey::new(self, grid)
     }
 
-    /// Deterministic given the replies, so it may be dropped at any point and run again.
-    pub async fn run(&self, unit: &Unit<'_>, item: &Item, calls: &dyn Calls) -> Verdict {
-        let mut posed = match self.benchmark.pose(item, unit.seed) {
-            Ok(posed) => posed,
-            Err(error) => return benchmarks::damaged(error).into(),
-        };
-        let mut asker = Asker::new(*unit, calls);
-        if !matches!(self.benchmark.judging(), Judging::Never) {
-            let judge = unit.model_for(&Role::Judge).map_or("none", |judge| &judge.name);
-            asker.tags.insert("judge".into(), judge.into());
-        }
-        let reply = match Recorded::of(unit.model, item) {
-            Some(mut recorded) => {
-                posed.expected = recorded.expected.take().unwrap_or(posed.expected);
-                if recorded.by_person {
-                    asker.tags.insert(BY_PERSON.0.into(), BY_PERSON.1.into());
-                }
-                recorded.into_reply(|| sheet::stamp(item, &posed.question))
-            }
-            None => self.answer(&posed.question, &mut asker).await,
-        };
-        let verdict = match reply {
-            Ok(reply) => self.score(item, &posed, reply, &mut asker).await,
-            Err(error) => Verdict::from(error),
-        };
-        asker.conclude(Verdict { expected: posed.expected, ..verdict })
-    }
-
-    async fn answer(&self, question: &Question, asker: &mut Asker<'_>) -> Result<Reply, CallError> {
-        let failed = |why: &dyn std::fmt::Display| CallError::Failed(why.to_string());
+    async fn answer(&self, question: &Question, asker: &mut Asker<'_>) -> Result<Reply, Failure> {
+        let failed = |why: &dyn std::fmt::Display| Failure::other(why.to_string());
         let mode = modes::find(asker.unit.mode).map_err(|error| failed(&error))?;
         let Some(baseline) = Baseline::of(asker.unit.model).map_err(|error| failed(&error))? else {
             return mode.answer(question, &self.prompt, asker).await;
@@ -178,6 +150,36 @@ impl Task {
             Err(error) => Verdict::error(error.to_string()),
         };
         Verdict { reply: reply.text, ..verdict }
+    }
+}
+
+#[async_trait::async_trait]
+impl Procedure for Task {
+    async fn run(&self, unit: &Unit<'_>, item: &Item, calls: &dyn Calls) -> Verdict {
+        let mut posed = match self.benchmark.pose(item, unit.seed) {
+            Ok(posed) => posed,
+            Err(error) => return benchmarks::damaged(error).into(),
+        };
+        let mut asker = Asker::new(*unit, calls);
+        if !matches!(self.benchmark.judging(), Judging::Never) {
+            let judge = unit.model_for(&Role::Judge).map_or("none", |judge| &judge.name);
+            asker.tags.insert("judge".into(), judge.into());
+        }
+        let reply = match Recorded::of(unit.model, item) {
+            Some(mut recorded) => {
+                posed.expected = recorded.expected.take().unwrap_or(posed.expected);
+                if recorded.by_person {
+                    asker.tags.insert(BY_PERSON.0.into(), BY_PERSON.1.into());
+                }
+                recorded.into_reply(|| sheet::stamp(item, &posed.question))
+            }
+            None => self.answer(&posed.question, &mut asker).await,
+        };
+        let verdict = match reply {
+            Ok(reply) => self.score(item, &posed, reply, &mut asker).await,
+            Err(error) => Verdict::from(error),
+        };
+        asker.conclude(Verdict { expected: posed.expected, ..verdict })
     }
 }
 

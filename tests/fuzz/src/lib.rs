@@ -7,7 +7,9 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use evalsweep_core::{CallError, Calls, DatasetSource, Model, Reply, Request, Role, Status, Unit};
+use evalsweep_core::{
+    Calls, DatasetSource, Failure, Model, Procedure, Reply, Request, Role, Status, Unit,
+};
 use evalsweep_generators::Generation;
 use evalsweep_grid::{GeneratorConfig, GridConfig, Overrides};
 use evalsweep_providers::read_saved_reply;
@@ -102,10 +104,10 @@ struct Turns<'a>(Vec<&'a str>, AtomicUsize);
 
 #[async_trait::async_trait]
 impl Calls for Turns<'_> {
-    async fn call(&self, _: Request) -> Result<Reply, CallError> {
+    async fn call(&self, _: Request) -> Result<Reply, Failure> {
         match self.0.get(self.1.fetch_add(1, Ordering::Relaxed)) {
             Some(text) => Ok(Reply { text: (*text).to_owned(), ..Reply::default() }),
-            None => Err(CallError::Failed("no more turns".into())),
+            None => Err(Failure::other("no more turns")),
         }
     }
 }

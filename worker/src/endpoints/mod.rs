@@ -5,14 +5,14 @@ mod spec;
 use std::collections::{BTreeMap, HashMap};
 
 use evalsweep_core::{
-    Digest, Model,
+    Digest, Failure, FailureKind, Model, Payload,
     provider::{PROVIDERS, canonical_scope},
     text::suggestion,
 };
 use evalsweep_programs::Programs;
 use evalsweep_providers::{
-    Attempt, Batch, BatchResults, Batches, ErrorKind, Hosted, Offer, Pool, ProviderError, Response,
-    SetupError, Survey, spellings,
+    Attempt, Batch, BatchResults, Batches, Hosted, Offer, Pool, Response, SetupError, Survey,
+    spellings,
 };
 use evalsweep_serving::{self as serve, Node, ServeFile};
 use futures::future::join_all;
@@ -166,10 +166,10 @@ impl Endpoints {
     pub async fn call(&self, attempt: Attempt<'_>) -> Response {
         match self.find(attempt.model) {
             Ok(Endpoint::Hosted(_) | Endpoint::Servers(_))
-                if attempt.request.role.program().is_some() =>
+                if matches!(attempt.request.payload, Payload::Program(_)) =>
             {
                 let problem = "`via:` needs a program; set its endpoint up as NAME=exec:COMMAND";
-                Err(ProviderError::new(ErrorKind::Misconfigured, problem)).into()
+                Err(Failure::new(FailureKind::Misconfigured, problem)).into()
             }
             Ok(Endpoint::Hosted(hosted)) => hosted.call(attempt).await,
             // Boxed, or every hosted call would carry the larger futures of these.
@@ -179,13 +179,13 @@ impl Endpoints {
         }
     }
 
-    pub fn new_batch(&self, model: &Model) -> Result<Batch, ProviderError> {
+    pub fn new_batch(&self, model: &Model) -> Result<Batch, Failure> {
         self.batches(model)?.start(model)
     }
 
     /// Buys the batch, and gives the provider's id for it. After an error that may have come too
     /// late to stop it (`Lost`, `TimedOut`, any 5xx), ask [`Self::find_batch`] before buying again.
-    pub async fn submit_batch(&self, batch: Batch, tag: &str) -> Result<String, ProviderError> {
+    pub async fn submit_batch(&self, batch: Batch, tag: &str) -> Result<String, Failure> {
         self.batches(batch.model())?.submit(batch, tag).await
     }
 
@@ -196,7 +196,7 @@ impl Endpoints {
         tag: &str,
         keys: &[Digest],
         since_unix: u64,
-    ) -> Result<Option<String>, ProviderError> {
+    ) -> Result<Option<String>, Failure> {
         self.batches(model)?.find(tag, keys, since_unix).await
     }
 
@@ -206,7 +206,7 @@ impl Endpoints {
         &self,
         model: &Model,
         id: &str,
-    ) -> Result<Option<BatchResults>, ProviderError> {
+    ) -> Result<Option<BatchResults>, Failure> {
         self.batches(model)?.poll(model, id).await
     }
 

@@ -1,5 +1,4 @@
-use evalsweep_core::Digest;
-use evalsweep_providers::{Fault, ProviderError, Recovery};
+use evalsweep_core::{Digest, Failure, FailureKind, Recovery};
 use evalsweep_worker::Endpoints;
 use serde_json::{Value, json};
 
@@ -10,7 +9,7 @@ const TAG: &str = "intent-1";
 /// 2026-01-01, in Unix time.
 const SINCE: u64 = 1_767_225_600;
 
-async fn submit(hosted: &Endpoints, id: &str) -> Result<String, ProviderError> {
+async fn submit(hosted: &Endpoints, id: &str) -> Result<String, Failure> {
     let mut batch =
         hosted.new_batch(&model_with(id, json!({"settings": {"max_tokens": 32_000}})))?;
     for key in KEYS {
@@ -31,7 +30,7 @@ async fn poll(hosted: &Endpoints, id: &str, batch: &str) -> Option<Vec<Result<St
     )
 }
 
-async fn find(hosted: &Endpoints, id: &str) -> Result<Option<String>, ProviderError> {
+async fn find(hosted: &Endpoints, id: &str) -> Result<Option<String>, Failure> {
     hosted.find_batch(&model(id), TAG, &KEYS, SINCE).await
 }
 
@@ -40,7 +39,11 @@ fn lines(values: &[Value]) -> Canned {
 }
 
 fn one_of_each() -> Option<Vec<Result<String, Recovery>>> {
-    Some(vec![Ok("A".into()), Err(Recovery::TooLong), Err(Recovery::Retry(Fault::Other))])
+    Some(vec![
+        Ok("A".into()),
+        Err(Recovery::TooLong),
+        Err(Recovery::Retry(FailureKind::Unavailable)),
+    ])
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Bedrock and Vertex AI. Every address, the token service's too, is a stand-in on loopback.
 
-use evalsweep_core::{Finish, Message, Part, Request, Role, Speaker, Tier};
-use evalsweep_providers::{Attempt, ErrorKind, Recovery};
+use evalsweep_core::{FailureKind, Finish, Message, Part, Recovery, Request, Role, Speaker, Tier};
+use evalsweep_providers::Attempt;
 use evalsweep_worker::Endpoints;
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ async fn converse_marks_the_cache_and_counts_it() {
     let parts = vec![Part { text: "History".into(), blocks: Some(1) }, "Question".into()];
     let (model, request) = (
         model_with(CLAUDE, fields),
-        Request::new(Role::Tested, vec![Message { speaker: Speaker::User, parts }]),
+        Request::chat(Role::Tested, vec![Message { speaker: Speaker::User, parts }]),
     );
     let endpoints = bedrock(&server, &[("AWS_BEARER_TOKEN_BEDROCK", KEY)]);
     let reply =
@@ -103,7 +103,7 @@ async fn no_metadata_service_is_asked_unless_that_is_turned_on() {
     for id in [CLAUDE, "vertex_ai/gemini-3.8-flash"] {
         let error = call(&endpoints, id).await.unwrap_err();
         assert!(
-            error.kind == ErrorKind::Unauthorized
+            error.kind == FailureKind::Unauthorized
                 && error.message.contains("EVALSWEEP_CLOUD_METADATA"),
             "{error}"
         );

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use evalsweep_core::Finish;
-use evalsweep_providers::{
-    Attempt, Fault, ObservedLimits,
+use evalsweep_core::{
+    FailureKind, Finish,
     Recovery::{self, *},
 };
+use evalsweep_providers::{Attempt, ObservedLimits};
 use serde_json::json;
 use tokio::{io::AsyncReadExt, net::TcpListener};
 
@@ -36,14 +36,22 @@ async fn check(cases: Vec<(&str, Canned, Recovery)>) {
 async fn statuses_have_their_usual_meaning() {
     let html = "<html>Bad Gateway</html>";
     check(vec![
-        ("openai/m", saying(408, "No."), Retry(Fault::Other)),
-        ("openai/m", saying(409, "No."), Retry(Fault::Other)),
-        ("openai/m", status(424, json!({"error": "generation failed"})), Retry(Fault::Other)),
-        ("openai/m", saying(500, "No."), Retry(Fault::Other)),
-        ("openai/m", status(502, html), Retry(Fault::Other)),
-        ("gemini/m", saying(503, "No."), Retry(Fault::Overloaded)),
-        ("anthropic/m", typed(529, "overloaded_error"), Retry(Fault::Overloaded)),
-        ("openai/m", saying(400, "No.").header("x-should-retry", true), Retry(Fault::Other)),
+        ("openai/m", saying(408, "No."), Retry(FailureKind::Unavailable)),
+        ("openai/m", saying(409, "No."), Retry(FailureKind::Unavailable)),
+        (
+            "openai/m",
+            status(424, json!({"error": "generation failed"})),
+            Retry(FailureKind::Unavailable),
+        ),
+        ("openai/m", saying(500, "No."), Retry(FailureKind::Unavailable)),
+        ("openai/m", status(502, html), Retry(FailureKind::Unavailable)),
+        ("gemini/m", saying(503, "No."), Retry(FailureKind::Overloaded)),
+        ("anthropic/m", typed(529, "overloaded_error"), Retry(FailureKind::Overloaded)),
+        (
+            "openai/m",
+            saying(400, "No.").header("x-should-retry", true),
+            Retry(FailureKind::Unavailable),
+        ),
         ("openai/m", saying(500, "No.").header("x-should-retry", false), Fail),
         ("openai/m", recorded("vllm/bad_request.400.json"), Fail),
         ("openai/m", recorded("vllm/max_tokens_too_large.400.json"), Fail),
@@ -118,20 +126,20 @@ async fn a_failure_under_status_200_is_never_a_reply() {
         (
             "openrouter/m",
             ok(json!({"error": {"code": 502, "message": "No."}})),
-            Retry(Fault::Other),
+            Retry(FailureKind::Unavailable),
         ),
         ("openrouter/m", ok(json!({"error": {"code": 429, "message": "No."}})), Wait(None)),
         ("openrouter/m", ok(json!({"error": {"code": 402, "message": "No."}})), StopAccount),
-        ("openrouter/m", ended("error"), Retry(Fault::Other)),
-        ("openai/m", ended("abort"), Retry(Fault::Other)),
-        ("openai/m", ok("{\"choices\": [{\"mess"), Retry(Fault::Lost)),
-        ("openai/m", ok(json!({"choices": []})), Retry(Fault::Lost)),
-        ("openai/m", ok(""), Retry(Fault::Lost)),
-        ("openai/m", ok(chunk), Retry(Fault::Lost)),
-        ("anthropic/m", ok("{}"), Retry(Fault::Lost)),
-        ("anthropic/m", ok(begun), Retry(Fault::Lost)),
-        ("anthropic/m", ok(format!("{begun}{overloaded}")), Retry(Fault::Overloaded)),
-        ("gemini/m", ok("{}"), Retry(Fault::Lost)),
+        ("openrouter/m", ended("error"), Retry(FailureKind::Unavailable)),
+        ("openai/m", ended("abort"), Retry(FailureKind::Unavailable)),
+        ("openai/m", ok("{\"choices\": [{\"mess"), Retry(FailureKind::Disconnected)),
+        ("openai/m", ok(json!({"choices": []})), Retry(FailureKind::Disconnected)),
+        ("openai/m", ok(""), Retry(FailureKind::Disconnected)),
+        ("openai/m", ok(chunk), Retry(FailureKind::Disconnected)),
+        ("anthropic/m", ok("{}"), Retry(FailureKind::Disconnected)),
+        ("anthropic/m", ok(begun), Retry(FailureKind::Disconnected)),
+        ("anthropic/m", ok(format!("{begun}{overloaded}")), Retry(FailureKind::Overloaded)),
+        ("gemini/m", ok("{}"), Retry(FailureKind::Disconnected)),
     ])
     .await;
 }
@@ -201,17 +209,23 @@ async fn network_faults_say_whether_the_call_may_have_been_billed() {
     let server = Server::answering(never()).await;
     let (hosted, model, request) = (server.as_hosted(), model("openai/m"), ask("Hi"));
     let hasty = Attempt { timeout: Duration::from_millis(50), ..attempt(&model, &request) };
-    assert_eq!(hosted.call(hasty).await.result.unwrap_err().recovery(), Retry(Fault::TimedOut));
+    assert_eq!(
+        hosted.call(hasty).await.result.unwrap_err().recovery(),
+        Retry(FailureKind::TimedOut)
+    );
 
     let url = server.url.clone();
     server.stop().await;
     let error = call(&hosted, "openai/m").await.unwrap_err();
-    assert_eq!(error.recovery(), Retry(Fault::Unreachable));
+    assert_eq!(error.recovery(), Retry(FailureKind::Unreachable));
     assert!(error.message.contains(&url), "{error}");
 
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async move { listener.accept().await.unwrap().0.read_u8().await });
     let hosted = endpoints(&[], &[("OPENAI_API_KEY", KEY), ("OPENAI_BASE_URL", &url)]);
-    assert_eq!(call(&hosted, "openai/m").await.unwrap_err().recovery(), Retry(Fault::Lost));
+    assert_eq!(
+        call(&hosted, "openai/m").await.unwrap_err().recovery(),
+        Retry(FailureKind::Disconnected)
+    );
 }

@@ -1,7 +1,9 @@
 use std::{sync::Arc, time::Duration};
 
-use evalsweep_core::{Block, BlockKind, Entry, Material, Request};
-use evalsweep_providers::{Attempt, Fault, Recovery};
+use evalsweep_core::{
+    Block, BlockKind, Chat, Entry, FailureKind, Material, Recovery, Request, Role,
+};
+use evalsweep_providers::Attempt;
 use evalsweep_worker::Endpoints;
 use serde_json::{Value, json};
 
@@ -27,7 +29,8 @@ async fn a_program_gets_the_history_as_sessions_and_documents() {
         question: "Who?".into(),
         is_in_prompt: true,
     };
-    let request = Request { material: Some(material), ..ask("Prompt") };
+    let request =
+        Request::chat(Role::Tested, Chat { material: Some(material), ..asking("Prompt") });
     let reply = program().call(attempt(&model("mine/echo"), &request)).await.result.unwrap();
     let expected = json!({
         "id": 1, "kind": "answer", "model": "echo", "question": "Who?", "sample": 0, "settings": {},
@@ -60,12 +63,18 @@ async fn a_faulty_program_is_restarted_and_its_output_shown() {
         (
             "mine/crash",
             60.0,
-            Recovery::Retry(Fault::Other),
+            Recovery::Retry(FailureKind::Unavailable),
             "3); its last output: ran out of [key] luck",
             true,
         ),
-        ("mine/rubbish", 60.0, Recovery::Retry(Fault::Other), "`Loading index...`", true),
-        ("mine/hang", 0.1, Recovery::Retry(Fault::TimedOut), "no reply within 0.1 s", true),
+        (
+            "mine/rubbish",
+            60.0,
+            Recovery::Retry(FailureKind::Unavailable),
+            "`Loading index...`",
+            true,
+        ),
+        ("mine/hang", 0.1, Recovery::Retry(FailureKind::TimedOut), "no reply within 0.1 s", true),
         ("mine/decline", 60.0, Recovery::Fail, "no index", false),
     ] {
         let before = call(&program, "mine/pid").await.unwrap().text;

@@ -1,6 +1,7 @@
 use evalsweep_core::{
+    Chat,
     Finish::{self, *},
-    Message, Reply, Request, Role, Want,
+    Reply, Request, Role,
 };
 use serde_json::{Value, json};
 
@@ -119,8 +120,7 @@ async fn responses_are_read() {
 
 #[tokio::test]
 async fn embeddings_come_in_the_order_of_their_inputs() {
-    let messages = vec![Message::user("one"), Message::user("")];
-    let request = Request { want: Want::Embeddings, ..Request::new(Role::Embedder, messages) };
+    let request = Request::embedding(vec!["one".into(), String::new()]);
     let server = Server::start().await;
     let unordered = json!([{"index": 1, "embedding": [2.0]}, {"index": 0, "embedding": [1]}]);
     server.on("/v1/embeddings", ok(json!({"data": unordered, "usage": {"prompt_tokens": 2}})));
@@ -128,7 +128,10 @@ async fn embeddings_come_in_the_order_of_their_inputs() {
     server.on("/v1beta/models/e:batchEmbedContents", ok(listed));
     for id in ["gemini/e", "openai/e"] {
         let reply = server.as_hosted().call(attempt(&model(id), &request)).await.result.unwrap();
-        assert_eq!((&*reply.text, reply.usage.output), ("AACAPw==\nAAAAQA==", 0));
+        assert_eq!(
+            (&json!(reply)["vectors"], reply.usage.output),
+            (&json!(["AACAPw==", "AAAAQA=="]), 0)
+        );
     }
     assert_eq!(server.last().json(), json!({"model": "e", "input": ["one", " "]}));
 
@@ -142,7 +145,49 @@ async fn a_model_that_takes_no_stop_sequences_is_stopped_here() {
     let server = Server::answering(ok(chat("Act. Observation: invented. END"))).await;
     let fields = json!({"settings": {"stop": ["END"]}, "quirks": {"refuses": ["stop"]}});
     let model = model_with("openai/m", fields);
-    let request = Request { stop: vec![" Observation:".into()], ..ask("Hi") };
+    let request =
+        Request::chat(Role::Tested, Chat { stop: vec![" Observation:".into()], ..asking("Hi") });
     let reply = server.as_hosted().call(attempt(&model, &request)).await.result.unwrap();
     assert_eq!(reply.text, "Act.");
+}
+
+#[tokio::test]
+async fn a_tool_call_is_kept_in_every_format() {
+    let (place, text) = (json!({"place": "pier"}), r#"{"place":"pier"}"#);
+    let function = json!({"id": "c1", "function": {"name": "look", "arguments": text}});
+    let block = json!({"type": "tool_use", "id": "c1", "name": "look", "input": place});
+    let part = json!({"functionCall": {"id": "c1", "name": "look", "args": place}});
+    let stream =
+        |events: &[Value]| String::from_iter(events.iter().map(|it| format!("data: {it}\n\n")));
+    let delta = |call: Value| json!({"choices": [{"delta": {"tool_calls": [call]}}]});
+    let chat_stream = stream(&[
+        delta(json!({"index": 0, "id": "c1", "function": {"name": "look", "arguments": ""}})),
+        delta(json!({"index": 0, "function": {"arguments": &text[..5]}})),
+        delta(json!({"index": 0, "function": {"arguments": &text[5..]}})),
+        json!({"choices": [{"delta": {}, "finish_reason": "tool_calls"}]}),
+    ]);
+    let anthropic_stream = stream(&[
+        json!({"content_block": {"type": "tool_use", "id": "c1", "name": "look", "input": {}}}),
+        json!({"delta": {"partial_json": &text[..5]}}),
+        json!({"delta": {"partial_json": &text[5..]}}),
+        json!({"type": "message_stop"}),
+    ]);
+    for (id, canned) in [
+        (
+            "openai/m",
+            ok(
+                json!({"choices": [{"message": {"tool_calls": [function]}, "finish_reason": "tool_calls"}]}),
+            ),
+        ),
+        ("openai/m", ok(chat_stream)),
+        ("anthropic/m", ok(json!({"content": [block], "stop_reason": "tool_use"}))),
+        ("anthropic/m", ok(anthropic_stream)),
+        (
+            "gemini/m",
+            ok(json!({"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]})),
+        ),
+    ] {
+        let calls = json!(read(id, canned).await.tool_calls);
+        assert_eq!(calls, json!([{"id": "c1", "name": "look", "arguments": text}]), "{id}");
+    }
 }

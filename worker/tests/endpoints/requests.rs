@@ -1,4 +1,4 @@
-use evalsweep_core::{Message, Model, Part, Request, Role, Schema, Speaker, Want};
+use evalsweep_core::{Chat, Message, Model, Part, Request, Role, Schema, Speaker};
 use evalsweep_providers::Attempt;
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ async fn settings_are_spelled_as_each_format_wants() {
     let settings = json!({"temperature": 0.5, "top_p": 0.9, "max_tokens": 99, "system": "Be brief.", "stop": ["X"]});
     let turns = vec![Message::user("Q\n\"1\""), Message::new(Speaker::Assistant, "A")];
     let request =
-        Request { stop: vec!["Y".into(), "X".into()], ..Request::new(Role::Tested, turns) };
+        Request::chat(Role::Tested, Chat { stop: vec!["Y".into(), "X".into()], ..turns.into() });
     let (user, assistant) = (
         json!({"role": "user", "content": "Q\n\"1\""}),
         json!({"role": "assistant", "content": "A"}),
@@ -122,8 +122,8 @@ async fn a_schema_reaches_each_provider() {
     let schema =
         json!({"type": "object", "properties": {"minimum": {"type": "integer", "maximum": 5}}});
     let described = json!({"type": "object", "properties": {"minimum": {"type": "integer", "description": "(maximum: 5)"}}});
-    let want = Want::Json(Schema { name: "verdict".into(), schema: schema.clone() });
-    let request = Request { want, ..ask("Hi") };
+    let wanted = Some(Schema { name: "verdict".into(), schema: schema.clone() });
+    let request = Request::chat(Role::Tested, Chat { schema: wanted, ..asking("Hi") });
     for (id, responses_api, pointer, expected) in [
         ("openai/m", false, "/response_format/json_schema/schema", &schema),
         ("openai/m", true, "/text/format/schema", &schema),
@@ -138,7 +138,7 @@ async fn a_schema_reaches_each_provider() {
 async fn marked(model: &Model, parts: &[(&str, Option<u32>)], marks: &[u32]) -> Value {
     let parts = parts.iter().map(|(text, blocks)| Part { text: (*text).into(), blocks: *blocks });
     let message = Message { speaker: Speaker::User, parts: parts.collect() };
-    let request = Request::new(Role::Tested, vec![message]);
+    let request = Request::chat(Role::Tested, vec![message]);
     sent(Attempt { marks, affinity: 255, ..attempt(model, &request) }).await.json()
 }
 

@@ -1,4 +1,4 @@
-use evalsweep_providers::Recovery;
+use evalsweep_core::Recovery;
 use evalsweep_worker::EndpointSpec;
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-use evalsweep_providers::{Attempt, Fault, Offer, Recovery};
+use evalsweep_core::{FailureKind, Recovery};
+use evalsweep_providers::{Attempt, Offer};
 use evalsweep_worker::Endpoints;
 use serde_json::json;
 
@@ -190,5 +191,5 @@ async fn a_healthy_server_s_failure_costs_a_retry() {
     let server = vllm("A").await;
     server.on(CHAT, status(500, "bad luck"));
     let error = call(&endpoints(&[&server.flag("vllm")], &[]), "vllm/smollm2").await.unwrap_err();
-    assert_eq!(error.recovery(), Recovery::Retry(Fault::Other));
+    assert_eq!(error.recovery(), Recovery::Retry(FailureKind::Unavailable));
 }

@@ -9,8 +9,8 @@ use axum::{
     body::{Body, to_bytes},
     http::HeaderMap,
 };
-use evalsweep_core::{Message, Model, Reply, Request, Role};
-use evalsweep_providers::{Attempt, ProviderError, Response};
+use evalsweep_core::{Failure, Message, Model, Reply, Request, Role};
+use evalsweep_providers::{Attempt, Response};
 use evalsweep_worker::Endpoints;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
@@ -171,8 +171,12 @@ pub fn model_with(id: &str, fields: Value) -> Model {
     Model { id: id.into(), default_max_tokens: 4096, ..serde_json::from_value(fields).unwrap() }
 }
 
+pub fn asking(text: &str) -> evalsweep_core::Chat {
+    vec![Message::user(text)].into()
+}
+
 pub fn ask(text: &str) -> Request {
-    Request::new(Role::Tested, vec![Message::user(text)])
+    Request::chat(Role::Tested, vec![Message::user(text)])
 }
 
 pub fn attempt<'a>(model: &'a Model, request: &'a Request) -> Attempt<'a> {
@@ -186,7 +190,7 @@ pub fn attempt<'a>(model: &'a Model, request: &'a Request) -> Attempt<'a> {
     }
 }
 
-pub async fn call(endpoints: &Endpoints, id: &str) -> Result<Reply, ProviderError> {
+pub async fn call(endpoints: &Endpoints, id: &str) -> Result<Reply, Failure> {
     endpoints.call(attempt(&model(id), &ask("Hello there."))).await.result
 }
 

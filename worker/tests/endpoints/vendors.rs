@@ -1,7 +1,10 @@
 //! Where vendors and gateways depart from the formats that they speak. The sentences are made up.
 
-use evalsweep_core::{Price, Request, Schema, Want};
-use evalsweep_providers::ErrorKind::{self, *};
+use evalsweep_core::{
+    Chat,
+    FailureKind::{self, *},
+    Price, Request, Role, Schema,
+};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -83,7 +86,7 @@ async fn a_streams_text_is_its_deltas_and_its_end_may_be_done_alone() {
 async fn errors_are_known_by_their_words_and_by_sizes() {
     let server = Server::start().await;
     let long = ask(&"word ".repeat(8000));
-    let cases: [(u16, &str, Value, ErrorKind); 11] = [
+    let cases: [(u16, &str, Value, FailureKind); 11] = [
         (429, "Over the monthly spending cap.", json!({}), NoCredit),
         (400, "At your specified API usage limits.", json!({}), NoCredit),
         (422, "Budget has been exceeded.", json!({}), NoCredit),
@@ -121,8 +124,11 @@ async fn a_refused_schema_or_cache_key_is_done_without() {
         json!({"error": {"message": "Unknown: prompt_cache_key, response_format"}}),
     ))
     .await;
-    let want = Want::Json(Schema { name: "verdict".into(), schema: json!({"type": "object"}) });
-    let (model, request) = (model("openai/m"), Request { want, ..ask("Grade.") });
+    let wanted = Some(Schema { name: "verdict".into(), schema: json!({"type": "object"}) });
+    let (model, request) = (
+        model("openai/m"),
+        Request::chat(Role::Tested, Chat { schema: wanted, ..asking("Grade.") }),
+    );
     let attempt = evalsweep_providers::Attempt { affinity: 7, ..attempt(&model, &request) };
     assert!(server.as_hosted().call(attempt).await.result.is_err());
     let has = |seen: &Seen| {

@@ -1,7 +1,7 @@
 //! A provider's batch API that lists late, loses answers, stumbles, fills up and deletes results.
 
 use bytes::Bytes;
-use evalsweep_core::Reply;
+use evalsweep_core::{Failure, FailureKind, Reply};
 use evalsweep_proto::v1::{batch_job::Step, *};
 use rand::{Rng, RngExt};
 
@@ -38,7 +38,7 @@ impl BatchApi {
             state: state.into(),
             ..BatchNews::default()
         };
-        let failure = |kind: FailureKind| Some(Failure { kind: kind.into(), ..Failure::default() });
+        let failure = |kind: FailureKind| Some(Failure::new(kind, "no").into());
         let pending =
             |id: usize| BatchNews { provider_id: id.to_string(), ..news(BatchState::Pending) };
         let stumbles = rng.random_bool(self.mishaps);
@@ -83,7 +83,7 @@ impl BatchApi {
                     let line = |key| match batch.is_deleted {
                         true => BatchReply {
                             key,
-                            failure: failure(FailureKind::Lost),
+                            failure: failure(FailureKind::Disconnected),
                             retry: true,
                             ..BatchReply::default()
                         },

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, Price, Role};
-use evalsweep_proto::v1::{FailureKind, RunState, report::Kind};
+use evalsweep_core::{Digest, FailureKind, Price, Role};
+use evalsweep_proto::v1::{RunState, report::Kind};
 use rand::RngExt;
 
 use super::{
@@ -182,7 +182,7 @@ fn a_sick_workers_units_move_to_a_healthy_one() {
 fn one_runs_bad_setting_stops_no_other_run_of_the_model() {
     let mut world = World::new(0);
     world.add_worker(Worker::new(4, &["api"]));
-    world.failure = |call| (call.assign.seed == 1).then_some(FailureKind::Refused);
+    world.failure = |call| (call.assign.seed == 1).then_some(FailureKind::Misconfigured);
     let mut bad = evalsweep_core::Grid { seeds: vec![1], ..grid(&["api/a"]) };
     bad.models[0].settings.thinking_budget = Some(2000);
     world.submit("good", grid(&["api/a"]), groups(40, 1));

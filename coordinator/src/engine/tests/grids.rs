@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evalsweep_core::{
-    Cell, Digest, Grid, Hasher, HistoryUse, Label, Limit, ModeFit, Model, Price, Role, RunSpec,
-    Stopping,
+    Cell, Digest, FailureKind, Grid, Hasher, HistoryUse, Label, Limit, ModeFit, Model, Price, Role,
+    RunSpec, Stopping,
 };
-use evalsweep_proto::v1::{FailureKind, RunState, RunStatus, WaitReason};
+use evalsweep_proto::v1::{RunState, RunStatus, WaitReason};
 use rand::{RngExt, seq::IndexedRandom};
 
 use super::{
@@ -47,7 +47,8 @@ fn latency(call: &Purchase) -> f64 {
 
 fn refusal(call: &Purchase) -> Option<FailureKind> {
     let is_tested = call.permit.role == Role::Tested.to_string();
-    (is_tested && call.temperature == Some(REFUSED_TEMPERATURE)).then_some(FailureKind::Refused)
+    (is_tested && call.temperature == Some(REFUSED_TEMPERATURE))
+        .then_some(FailureKind::Misconfigured)
 }
 
 fn draw_models(world: &mut World) -> Vec<Model> {

@@ -1,7 +1,7 @@
 //! Who gets which slot, with no faults.
 
-use evalsweep_core::{Limit, Price};
-use evalsweep_proto::v1::{FailureKind, RunState, WaitReason};
+use evalsweep_core::{FailureKind, Limit, Price};
+use evalsweep_proto::v1::{RunState, WaitReason};
 
 use super::{
     worker::{Purchase, Worker},
@@ -168,7 +168,7 @@ fn when_the_budget_falls_short_models_advance_together() {
 #[test]
 fn a_key_refused_on_one_worker_takes_out_only_that_worker() {
     let mut world = fleet(2, 4);
-    world.failure = |call| (call.worker == 1).then_some(FailureKind::Refused);
+    world.failure = |call| (call.worker == 1).then_some(FailureKind::Misconfigured);
     world.submit("run", grid(&["api/a"]), groups(50, 1));
     world.run_out("run");
     assert_eq!(done(&world, "run"), [50]);
@@ -232,4 +232,24 @@ fn a_pause_holds_a_judge_and_follows_its_model_through_an_edit() {
     world.engine.pause("run", &[], true, world.now).unwrap();
     world.run_out("run");
     assert_eq!((done(&world, "run"), world.purchases.len()), (vec![10; 3], 60));
+}
+
+/// Both models' units need the same summaries, so one of each pair waits for the other's call.
+#[test]
+fn a_unit_that_is_dear_to_restart_waits_in_place_and_is_never_batched() {
+    let starts = |in_place| {
+        let mut world = World::new(0);
+        let mut worker = Worker::new(16, &["api"]);
+        worker.in_place = in_place;
+        world.add_worker(worker);
+        let mut grid = grid(&["api/a", "api/b"]);
+        grid.models[0].batch = true;
+        grid.helpers.insert(evalsweep_core::Role::Summarizer, super::world::model("api/digest"));
+        world.submit("run", grid, groups(10, 1));
+        world.run_out("run");
+        assert_eq!(world.status("run").state(), RunState::Finished);
+        (world.nodes[0].worker.started, world.purchases.len())
+    };
+    assert_eq!(starts(true), (20, 30));
+    assert!(starts(false).0 > 20);
 }

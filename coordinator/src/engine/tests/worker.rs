@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use evalsweep_core::{Cell, Digest, Hasher, Reply, Role, RunSpec, Usage};
+use evalsweep_core::{
+    Cell, Digest, Failure, FailureKind, Hasher, Reply, Role, RunSpec, Status, Usage,
+};
 use evalsweep_proto::v1::{report::Kind, *};
 
 use evalsweep_worker::outbox::Outbox;
@@ -53,6 +55,9 @@ pub struct Worker {
     pub jobs: Vec<(Time, BatchNews)>,
     /// Goes into the keys of its calls, and so makes its units ask for others than before.
     pub whim: u64,
+    /// Its units are dear to restart. `started` counts how often it has started one.
+    pub in_place: bool,
+    pub started: u32,
     pub calls: Vec<Purchase>,
     /// By lease, each with the calls that it has yet to make.
     pub units: BTreeMap<u64, (Assign, VecDeque<(Role, Digest)>)>,
@@ -124,6 +129,7 @@ impl Worker {
             order::Kind::Assign(assign) => {
                 let lease = assign.lease.unwrap().sequence;
                 let calls = self.program(&assign);
+                self.started += 1;
                 self.units.insert(lease, (assign, calls));
                 self.proceed(lease);
             }
@@ -159,9 +165,9 @@ impl Worker {
                 assert!(self.calls.len() <= self.slots as usize, "more calls than slots");
                 return self.calls.last().cloned();
             }
-            order::Kind::Deny(Deny { ask, reason, .. }) => {
+            order::Kind::Deny(Deny { ask, failure }) => {
                 let (assign, calls) = self.units.get_mut(&ask)?;
-                (assign.give_up, *calls) = (reason, VecDeque::new());
+                (assign.give_up, *calls) = (failure?.message, VecDeque::new());
                 self.proceed(ask);
             }
             order::Kind::Welcome(_) | order::Kind::Forget(_) => {}
@@ -198,7 +204,7 @@ impl Worker {
         let (assign, calls) = self.units[&lease].clone();
         let Some((role, key)) = calls.front() else {
             self.units.remove(&lease);
-            let status = if assign.give_up.is_empty() { UnitStatus::Ok } else { UnitStatus::Error };
+            let status = if assign.give_up.is_empty() { Status::Ok } else { Status::Error };
             let score = self.score.map_or(0.0, |score| score(self.cell(&assign), &assign.item));
             let Assign { lease, run, unit, key, give_up: error, .. } = assign;
             let finished = Finished {
@@ -207,12 +213,13 @@ impl Worker {
                 unit,
                 key,
                 error,
-                status: status.into(),
+                status: status.name().into(),
                 score,
                 ..Default::default()
             };
             return self.report(Kind::Finished(finished));
         };
+        let grades = *role == Role::Judge;
         let (key, role) = (Bytes::copy_from_slice(&key.0), role.to_string());
         let ask = Ask {
             ask: lease,
@@ -220,6 +227,8 @@ impl Worker {
             key,
             role,
             prompt_bytes: PROMPT_BYTES,
+            grades,
+            in_place: self.in_place,
             ..Ask::default()
         };
         self.report(Kind::Ask(ask));
@@ -246,7 +255,7 @@ impl Worker {
                 self.units.get(&lease.sequence).is_some_and(|(a, _)| a.lease == Some(lease));
             let (failure, permit) = (failure(&call), Some(call.permit));
             if let Some(kind) = failure {
-                let failure = Some(Failure { kind: kind.into(), reason: "no".into(), wait_ms: 0 });
+                let failure = Some(Failure::new(kind, "no").into());
                 self.report(Kind::Failed(Failed { permit, failure, limits: None }));
                 waited_for.then(|| self.proceed(lease.sequence));
             } else {

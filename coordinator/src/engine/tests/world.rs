@@ -8,8 +8,8 @@ use std::{
 
 use bytes::Bytes;
 use evalsweep_core::{
-    Cell, Dataset, Digest, Grid, HistoryUse, Manifest, ManifestEntry, ModeFit, Model, RunSpec,
-    SCORING_VERSION,
+    Cell, Dataset, Digest, FailureKind, Grid, HistoryUse, Manifest, ManifestEntry, ModeFit, Model,
+    RunSpec, SCORING_VERSION,
 };
 use evalsweep_proto::v1::{report::Kind, *};
 use rand::{RngExt, SeedableRng};

@@ -6,14 +6,12 @@ use std::{
 };
 
 use evalsweep_core::{
-    CallError, Calls, Digest, Grid, Item, Model, Reply, Request, Role, Unit, Want,
+    Calls, Digest, Failure, Grid, Item, Model, Payload, Procedure, Reply, Request, Role, Unit,
+    Vector,
 };
 use evalsweep_tasks::Task;
 
 pub const SUMMARY_BYTES: usize = 2000;
-
-/// The vector `[1.0]`, as an embedder's reply spells it.
-const UNIT_VECTOR: &str = "AACAPw==\n";
 
 #[derive(Debug, Clone)]
 pub struct Measured {
@@ -64,7 +62,7 @@ struct DryCalls(Mutex<Vec<Measured>>);
 
 #[async_trait::async_trait]
 impl Calls for DryCalls {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
         let key = match request.role {
             Role::Tested => Digest::default(),
             _ => request.key(Digest::default()),
@@ -75,17 +73,22 @@ impl Calls for DryCalls {
                 role: request.role.clone(),
                 bytes: request.bytes(),
                 live: request.live,
-                wants_json: matches!(request.want, Want::Json(_)),
+                wants_json: request.schema().is_some(),
                 key,
             });
         }
-        let text = match (&request.want, &request.role) {
-            (Want::Embeddings, _) => UNIT_VECTOR.repeat(request.messages.len()),
-            (Want::Json(_), _) => "{}".to_owned(),
-            (Want::Text, role) if *role == Role::Summarizer || role.program().is_some() => {
+        let text = match &request.payload {
+            Payload::Embedding(texts) => {
+                return Ok(Reply {
+                    vectors: vec![Vector(vec![1.0]); texts.len()],
+                    ..Reply::default()
+                });
+            }
+            Payload::Chat(chat) if chat.schema.is_some() => "{}".to_owned(),
+            Payload::Chat(_) if request.role != Role::Summarizer => "A".to_owned(),
+            Payload::Chat(_) | Payload::Program(_) => {
                 format!("{:.<SUMMARY_BYTES$}", key.to_string())
             }
-            (Want::Text, _) => "A".to_owned(),
         };
         Ok(Reply { text, ..Reply::default() })
     }

@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use evalsweep_results::AtomicFile;
-use evalsweep_results::ColumnType::{Flag, Text};
+use evalsweep_results::{
+    AtomicFile,
+    ColumnType::{Flag, Text},
+};
 use serde_json::{Map, Value, json};
 
 use super::{

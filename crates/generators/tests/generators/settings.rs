@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
-use evalsweep_core::{CallError, Calls, Reply, Request, Status};
-use evalsweep_generators::run_job;
+use evalsweep_core::{Calls, Failure, Reply, Request, Status};
+use evalsweep_generators::Jobs;
 use futures::executor::block_on;
 use serde_json::json;
 
@@ -61,17 +61,18 @@ fn a_failed_call_ends_its_job_in_error_even_beside_unusable_replies() {
     struct Failing(Model);
     #[async_trait::async_trait]
     impl Calls for Failing {
-        async fn call(&self, request: Request) -> Result<Reply, CallError> {
+        async fn call(&self, request: Request) -> Result<Reply, Failure> {
             match step(&request) == "actions" && self.0.prompts("actions").len() >= 4 {
-                true => Err(CallError::TooLong("over the window".into())),
+                true => Err(Failure::too_long("over the window")),
                 false => self.0.call(request).await,
             }
         }
     }
     let generation = generation("probe", json!({"count": 1}));
     let useless = || Model::scripted(|request| (step(request) == "actions").then(String::new));
-    let run =
-        |model: &dyn Calls| block_on(run_job(&generation.task, &generation.jobs[0].body, model));
+    let run = |model: &dyn Calls| {
+        block_on(Jobs::of(&generation.task).unwrap().unwrap().run_job(&generation.jobs[0], model))
+    };
     assert_eq!(run(&useless()).status, Status::Ok);
     let verdict = run(&Failing(useless()));
     assert_eq!((verdict.status, &*verdict.detail), (Status::Error, "over the window"));

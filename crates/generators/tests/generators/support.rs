@@ -6,7 +6,7 @@ use std::{
     task::Poll,
 };
 
-use evalsweep_core::{CallError, Calls, Digest, Reply, Request, Want};
+use evalsweep_core::{Calls, Digest, Failure, Reply, Request};
 use evalsweep_generators::{Generation, Report, Result, StandIn};
 use evalsweep_grid::{GeneratorConfig, Overrides};
 use serde_json::Value;
@@ -92,7 +92,7 @@ pub fn text(value: &Value) -> &str {
 }
 
 pub fn step(request: &Request) -> &str {
-    let Want::Json(schema) = &request.want else { panic!("every request has a schema") };
+    let Some(schema) = request.schema() else { panic!("every request has a schema") };
     &schema.name
 }
 
@@ -126,13 +126,13 @@ impl Model {
 
     pub fn prompts(&self, name: &str) -> Vec<String> {
         let asked = self.asked.lock().unwrap();
-        asked.iter().filter(|it| step(it) == name).map(|it| it.messages[0].text()).collect()
+        asked.iter().filter(|it| step(it) == name).map(|it| it.messages()[0].text()).collect()
     }
 }
 
 #[async_trait::async_trait]
 impl Calls for Model {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
         let mut delay = (key(&request).number() >> 8) % (self.jitter + 1);
         std::future::poll_fn(|context| {
             let Some(left) = delay.checked_sub(1) else { return Poll::Ready(()) };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use evalsweep_core::Digest;
+use evalsweep_core::{Digest, Failure, FailureKind};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -10,7 +10,7 @@ use serde_json::{Value, value::RawValue};
 use super::{
     Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, segment, spool::Upload, unless_deleted, with_query,
 };
-use crate::{ErrorKind, ProviderError, classify, http::Remote};
+use crate::{classify, http::Remote};
 
 #[derive(Deserialize)]
 struct Job {
@@ -57,7 +57,7 @@ struct LineResult<'a> {
     error: Option<Value>,
 }
 
-pub(super) async fn submit(remote: &Remote, upload: Upload) -> Result<String, ProviderError> {
+pub(super) async fn submit(remote: &Remote, upload: Upload) -> Result<String, Failure> {
     let request = upload.post_to(remote.url(&["messages", "batches"]));
     Ok(remote.send(request, TRANSFER_TIMEOUT).await?.json::<Job>()?.id)
 }
@@ -68,7 +68,7 @@ pub(super) async fn find(
     remote: &Remote,
     keys: &[Digest],
     since: i64,
-) -> Result<Option<String>, ProviderError> {
+) -> Result<Option<String>, Failure> {
     let wanted: HashSet<String> = keys.iter().map(Digest::to_string).collect();
     let mut undecided = None;
     for job in recent(remote, since).await?.into_iter().filter(|job| job.size() == keys.len()) {
@@ -86,13 +86,13 @@ pub(super) async fn find(
         None => Ok(None),
         Some(id) => {
             let message = format!("batch {id} may be the lost one; that shows when it has ended");
-            Err(ProviderError::new(ErrorKind::Unavailable, message))
+            Err(Failure::new(FailureKind::Unavailable, message))
         }
     }
 }
 
 /// The list starts with the newest.
-async fn recent(remote: &Remote, since: i64) -> Result<Vec<Job>, ProviderError> {
+async fn recent(remote: &Remote, since: i64) -> Result<Vec<Job>, Failure> {
     let (mut jobs, mut after) = (Vec::new(), None::<String>);
     loop {
         let query = [("limit", Some("100")), ("after_id", after.as_deref())];
@@ -107,11 +107,7 @@ async fn recent(remote: &Remote, since: i64) -> Result<Vec<Job>, ProviderError> 
     }
 }
 
-pub(super) async fn poll(
-    remote: &Remote,
-    id: &str,
-    collect: Collect<'_>,
-) -> Result<bool, ProviderError> {
+pub(super) async fn poll(remote: &Remote, id: &str, collect: Collect<'_>) -> Result<bool, Failure> {
     let url = remote.url(&["messages", "batches", segment(id)?]);
     let job: Job = remote.get(url, REQUEST_TIMEOUT).await?.json()?;
     if job.has_ended() {
@@ -121,7 +117,7 @@ pub(super) async fn poll(
 }
 
 /// Does not follow `results_url`, which behind a gateway names another host.
-async fn download(remote: &Remote, id: &str, collect: Collect<'_>) -> Result<(), ProviderError> {
+async fn download(remote: &Remote, id: &str, collect: Collect<'_>) -> Result<(), Failure> {
     let url = remote.url(&["messages", "batches", segment(id)?, "results"]);
     let read_line = |line: &[u8]| {
         let Line { custom_id, result } = serde_json::from_slice(line)?;
@@ -130,7 +126,7 @@ async fn download(remote: &Remote, id: &str, collect: Collect<'_>) -> Result<(),
             (None, Some(error)) => Err(classify::embedded_error(&error)),
             (None, None) => {
                 let message = format!("the batch ended before this request ran ({})", result.kind);
-                Err(ProviderError::new(ErrorKind::Unavailable, message))
+                Err(Failure::new(FailureKind::Unavailable, message))
             }
         };
         collect(&custom_id, body);

@@ -1,5 +1,6 @@
 //! Gemini's batches. Requests always go as a file, since inline ones are limited to 20 MB.
 
+use evalsweep_core::Failure;
 use reqwest::{Request, Url, header::HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -9,7 +10,7 @@ use super::{
     unless_deleted, with_query,
 };
 use crate::{
-    ProviderError, classify,
+    classify,
     http::{self, Remote},
     limits, wire,
 };
@@ -41,11 +42,7 @@ struct Line<'a> {
     error: Value,
 }
 
-pub(super) async fn submit(
-    remote: &Remote,
-    upload: Upload,
-    tag: &str,
-) -> Result<String, ProviderError> {
+pub(super) async fn submit(remote: &Remote, upload: Upload, tag: &str) -> Result<String, Failure> {
     let url = wire::gemini_model_url(remote, upload.model.wire_name(), "batchGenerateContent");
     let file = upload_file(remote, upload, tag).await?;
     let order = json!({"batch": {"displayName": tag, "inputConfig": {"fileName": file}}});
@@ -53,7 +50,7 @@ pub(super) async fn submit(
     Ok(answer.json::<Operation>()?.name)
 }
 
-async fn upload_file(remote: &Remote, upload: Upload, tag: &str) -> Result<String, ProviderError> {
+async fn upload_file(remote: &Remote, upload: Upload, tag: &str) -> Result<String, Failure> {
     let description = json!({"file": {"displayName": tag}}).to_string();
     let mut start = http::post(remote.sibling(&["upload", "v1beta", "files"]), description);
     set(&mut start, "x-goog-upload-protocol", "resumable");
@@ -64,13 +61,12 @@ async fn upload_file(remote: &Remote, upload: Upload, tag: &str) -> Result<Strin
     started.success()?;
     let url =
         limits::text(&started.headers, "x-goog-upload-url").and_then(|url| Url::parse(url).ok());
-    let mut send =
-        upload.post_to(url.ok_or_else(|| ProviderError::malformed("it has no upload URL"))?);
+    let mut send = upload.post_to(url.ok_or_else(|| Failure::malformed("it has no upload URL"))?);
     set(&mut send, "x-goog-upload-command", "upload, finalize");
     set(&mut send, "x-goog-upload-offset", "0");
     let stored: Value = remote.send(send, TRANSFER_TIMEOUT).await?.json()?;
     let name = stored["file"]["name"].as_str().map(str::to_owned);
-    name.ok_or_else(|| ProviderError::malformed("it does not name the uploaded file"))
+    name.ok_or_else(|| Failure::malformed("it does not name the uploaded file"))
 }
 
 fn set(request: &mut Request, name: &'static str, value: &'static str) {
@@ -78,7 +74,7 @@ fn set(request: &mut Request, name: &'static str, value: &'static str) {
 }
 
 /// The list's order is not documented, so all of it is read.
-pub(super) async fn find(remote: &Remote, tag: &str) -> Result<Option<String>, ProviderError> {
+pub(super) async fn find(remote: &Remote, tag: &str) -> Result<Option<String>, Failure> {
     let mut token: Option<String> = None;
     loop {
         let query = [("pageSize", Some("100")), ("pageToken", token.as_deref())];
@@ -93,11 +89,7 @@ pub(super) async fn find(remote: &Remote, tag: &str) -> Result<Option<String>, P
     }
 }
 
-pub(super) async fn poll(
-    remote: &Remote,
-    id: &str,
-    collect: Collect<'_>,
-) -> Result<bool, ProviderError> {
+pub(super) async fn poll(remote: &Remote, id: &str, collect: Collect<'_>) -> Result<bool, Failure> {
     let url = remote.url(&["batches", segment(id.trim_start_matches("batches/"))?]);
     let job: Operation = remote.get(url, REQUEST_TIMEOUT).await?.json()?;
     let outputs = [&job.response, &job.metadata["output"]];
@@ -108,7 +100,7 @@ pub(super) async fn poll(
     }
     let file = match (state, file) {
         (Some("SUCCEEDED" | "FAILED" | "CANCELLED" | "EXPIRED"), Some(file)) => file,
-        (Some("SUCCEEDED"), None) => return Err(ProviderError::malformed("it names no results")),
+        (Some("SUCCEEDED"), None) => return Err(Failure::malformed("it names no results")),
         (Some("FAILED"), None) => return Err(failed(id, classify::embedded_error(&job.error))),
         (Some("CANCELLED" | "EXPIRED"), None) => return Ok(true),
         _ => return Ok(false),

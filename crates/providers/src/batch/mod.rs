@@ -7,12 +7,13 @@ mod spool;
 
 use std::time::Duration;
 
-use evalsweep_core::{Digest, Model, Reply, Request, Want, provider::BatchApi};
+use evalsweep_core::{
+    Digest, Failure, FailureKind, Model, Reply, Request, Role, provider::BatchApi,
+};
 use reqwest::Url;
 
 pub use self::spool::Batch;
 use crate::{
-    ErrorKind, ProviderError,
     hosted::Hosted,
     http::{self, Remote},
     wire::{self, Call, Dialect, Format},
@@ -24,7 +25,7 @@ const TRANSFER_TIMEOUT: Duration = Duration::from_secs(1800);
 const CLOCK_SKEW_SECONDS: u64 = 300;
 
 /// A batch's results in no particular order, each with its call's key.
-pub type BatchResults = Vec<(Digest, Result<Reply, ProviderError>)>;
+pub type BatchResults = Vec<(Digest, Result<Reply, Failure>)>;
 
 /// The batches of one account.
 pub struct Batches<'a> {
@@ -39,11 +40,11 @@ impl<'a> Batches<'a> {
         Some(Self { api: provider.batch?, dialect: provider.dialect, remote })
     }
 
-    pub fn start(&self, model: &Model) -> Result<Batch, ProviderError> {
-        Batch::new(self.api, Format::of(self.dialect, model, &Want::Text), model)
+    pub fn start(&self, model: &Model) -> Result<Batch, Failure> {
+        Batch::new(self.api, Format::of(self.dialect, model, false), model)
     }
 
-    pub async fn submit(&self, batch: Batch, tag: &str) -> Result<String, ProviderError> {
+    pub async fn submit(&self, batch: Batch, tag: &str) -> Result<String, Failure> {
         let (remote, upload) = (self.remote, batch.finish()?);
         let id = match self.api {
             BatchApi::OpenAi => openai::submit(remote, upload, tag).await,
@@ -58,7 +59,7 @@ impl<'a> Batches<'a> {
         tag: &str,
         keys: &[Digest],
         since_unix: u64,
-    ) -> Result<Option<String>, ProviderError> {
+    ) -> Result<Option<String>, Failure> {
         let since =
             i64::try_from(since_unix.saturating_sub(CLOCK_SKEW_SECONDS)).unwrap_or(i64::MAX);
         let id = match self.api {
@@ -69,17 +70,13 @@ impl<'a> Batches<'a> {
         id.map_err(|error| self.remote.explain(error))
     }
 
-    pub async fn poll(
-        &self,
-        model: &Model,
-        id: &str,
-    ) -> Result<Option<BatchResults>, ProviderError> {
-        let format = Format::of(self.dialect, model, &Want::Text);
+    pub async fn poll(&self, model: &Model, id: &str) -> Result<Option<BatchResults>, Failure> {
+        let format = Format::of(self.dialect, model, false);
         // The requests are gone by now, so only the model's own stop sequences are known.
-        let request = Request::default();
+        let request = Request::chat(Role::Tested, Vec::new());
         let call = Call::new(model, &request, &[]);
         let mut results = BatchResults::new();
-        let mut collect = |key: &str, body: Result<&str, ProviderError>| {
+        let mut collect = |key: &str, body: Result<&str, Failure>| {
             let Some(key) = Digest::from_hex(key) else { return };
             let reply = body.and_then(|body| format.read(body.as_bytes(), None));
             let reply = wire::settle(reply, None, Duration::ZERO);
@@ -97,11 +94,11 @@ impl<'a> Batches<'a> {
 }
 
 /// Takes one result: its request's id, and the reply's body or why there is none.
-type Collect<'a> = &'a mut (dyn FnMut(&str, Result<&str, ProviderError>) + Send);
+type Collect<'a> = &'a mut (dyn FnMut(&str, Result<&str, Failure>) + Send);
 
 /// An id that a provider gave, before it goes into a path.
-fn segment(id: &str) -> Result<&str, ProviderError> {
-    let refused = || ProviderError::new(ErrorKind::Rejected, format!("`{id}` is no valid id"));
+fn segment(id: &str) -> Result<&str, Failure> {
+    let refused = || Failure::new(FailureKind::Rejected, format!("`{id}` is no valid id"));
     http::is_plain_segment(id).then_some(id).ok_or_else(refused)
 }
 
@@ -112,18 +109,18 @@ fn with_query(mut url: Url, pairs: &[(&str, Option<&str>)]) -> Url {
 }
 
 /// The error of a batch that failed as a whole. Polling it again would not help.
-fn failed(id: &str, cause: ProviderError) -> ProviderError {
+fn failed(id: &str, cause: Failure) -> Failure {
     let kind = match cause.kind {
-        ErrorKind::NoCredit | ErrorKind::QueueFull => cause.kind,
-        ErrorKind::Throttled => ErrorKind::QueueFull,
-        _ => ErrorKind::BatchFailed,
+        FailureKind::NoCredit | FailureKind::QueueFull => cause.kind,
+        FailureKind::Throttled => FailureKind::QueueFull,
+        _ => FailureKind::BatchFailed,
     };
-    ProviderError::new(kind, format!("batch {id} failed: {}", cause.message))
+    Failure::new(kind, format!("batch {id} failed: {}", cause.message))
 }
 
 /// A batch that has ended and whose results are deleted has none.
-fn unless_deleted(download: Result<(), ProviderError>) -> Result<(), ProviderError> {
-    download.or_else(|error| if error.kind == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+fn unless_deleted(download: Result<(), Failure>) -> Result<(), Failure> {
+    download.or_else(|error| if error.kind == FailureKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 /// The requests of a batch that has ended. Its results stay, in case they are not stored.

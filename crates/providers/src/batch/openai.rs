@@ -1,5 +1,6 @@
 //! OpenAI's batches: a file of requests in, a file of replies and one of errors out.
 
+use evalsweep_core::Failure;
 use reqwest::multipart::{Form, Part};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -9,7 +10,7 @@ use super::{
     unless_deleted, with_query,
 };
 use crate::{
-    ProviderError, classify,
+    classify,
     http::{self, Remote},
     wire::Format,
 };
@@ -61,15 +62,11 @@ pub(super) fn path(format: Format) -> &'static str {
     if matches!(format, Format::Responses(_)) { "/v1/responses" } else { "/v1/chat/completions" }
 }
 
-pub(super) async fn submit(
-    remote: &Remote,
-    upload: Upload,
-    tag: &str,
-) -> Result<String, ProviderError> {
+pub(super) async fn submit(remote: &Remote, upload: Upload, tag: &str) -> Result<String, Failure> {
     let file = Part::stream_with_length(upload.body, upload.bytes).file_name("evalsweep.jsonl");
     let form = Form::new().text("purpose", "batch").part("file", file);
     let request = remote.client()?.post(remote.url(&["files"])).multipart(form).build();
-    let request = request.map_err(|error| ProviderError::malformed(error.without_url()))?;
+    let request = request.map_err(|error| Failure::malformed(error.without_url()))?;
     let file: Created = remote.send(request, TRANSFER_TIMEOUT).await?.json()?;
     let order = json!({
         "input_file_id": file.id,
@@ -86,7 +83,7 @@ pub(super) async fn find(
     remote: &Remote,
     tag: &str,
     since: i64,
-) -> Result<Option<String>, ProviderError> {
+) -> Result<Option<String>, Failure> {
     let mut after: Option<String> = None;
     loop {
         let query = [("limit", Some("100")), ("after", after.as_deref())];
@@ -103,11 +100,7 @@ pub(super) async fn find(
     }
 }
 
-pub(super) async fn poll(
-    remote: &Remote,
-    id: &str,
-    collect: Collect<'_>,
-) -> Result<bool, ProviderError> {
+pub(super) async fn poll(remote: &Remote, id: &str, collect: Collect<'_>) -> Result<bool, Failure> {
     let job: Job =
         remote.get(remote.url(&["batches", segment(id)?]), REQUEST_TIMEOUT).await?.json()?;
     let files: Vec<String> = job.output_file_id.into_iter().chain(job.error_file_id).collect();
@@ -127,7 +120,7 @@ pub(super) async fn poll(
     Ok(true)
 }
 
-fn read_line(line: &[u8], collect: Collect<'_>) -> Result<(), ProviderError> {
+fn read_line(line: &[u8], collect: Collect<'_>) -> Result<(), Failure> {
     let line: Line<'_> = serde_json::from_slice(line)?;
     let body = match line.response {
         Some(LineResponse { status_code: 200, body }) => Ok(body.get()),

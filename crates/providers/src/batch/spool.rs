@@ -5,13 +5,13 @@ use std::{
     io::{self, BufWriter, Seek, Write},
 };
 
-use evalsweep_core::{Digest, Model, Request, Want};
+use evalsweep_core::{Digest, Failure, FailureKind, Model, Request};
 use reqwest::{Body, Url, header::CONTENT_LENGTH};
 use tokio_util::io::ReaderStream;
 
 use super::{BatchApi, openai};
 use crate::{
-    ErrorKind, ProviderError, http,
+    http,
     wire::{Call, Format},
 };
 
@@ -33,7 +33,7 @@ pub(super) struct Upload {
 }
 
 impl Batch {
-    pub(super) fn new(api: BatchApi, format: Format, model: &Model) -> Result<Self, ProviderError> {
+    pub(super) fn new(api: BatchApi, format: Format, model: &Model) -> Result<Self, Failure> {
         let file = BufWriter::new(tempfile::tempfile().map_err(disk_error)?);
         Ok(Self { api, format, model: model.clone(), file, requests: 0 })
     }
@@ -42,14 +42,9 @@ impl Batch {
         &self.model
     }
 
-    pub fn add(
-        &mut self,
-        key: Digest,
-        request: &Request,
-        marks: &[u32],
-    ) -> Result<(), ProviderError> {
-        if matches!(request.want, Want::Embeddings) {
-            return Err(ProviderError::new(ErrorKind::Rejected, "embeddings are never batched"));
+    pub fn add(&mut self, key: Digest, request: &Request, marks: &[u32]) -> Result<(), Failure> {
+        if request.as_chat().is_none() {
+            return Err(Failure::new(FailureKind::Rejected, "only chats are batched"));
         }
         let call = Call { batched: true, ..Call::new(&self.model, request, marks) };
         let body = self.format.write(&call)?;
@@ -69,9 +64,9 @@ impl Batch {
         pieces.into_iter().try_for_each(|piece| self.file.write_all(piece)).map_err(disk_error)
     }
 
-    pub(super) fn finish(mut self) -> Result<Upload, ProviderError> {
+    pub(super) fn finish(mut self) -> Result<Upload, Failure> {
         if self.requests == 0 {
-            return Err(ProviderError::new(ErrorKind::Rejected, "the batch has no requests"));
+            return Err(Failure::new(FailureKind::Rejected, "the batch has no requests"));
         }
         if self.api == BatchApi::Anthropic {
             self.file.write_all(b"]}").map_err(disk_error)?;
@@ -97,8 +92,8 @@ impl Upload {
     }
 }
 
-fn disk_error(error: io::Error) -> ProviderError {
+fn disk_error(error: io::Error) -> Failure {
     let folder = std::env::temp_dir();
     let message = format!("cannot write a batch to {}: {error}; set TMPDIR", folder.display());
-    ProviderError::new(ErrorKind::Unavailable, message)
+    Failure::new(FailureKind::Unavailable, message)
 }

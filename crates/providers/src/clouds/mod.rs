@@ -5,14 +5,14 @@ mod context;
 
 use std::sync::{Mutex, PoisonError};
 
-use evalsweep_core::provider::Provider;
+use evalsweep_core::{Failure, FailureKind, provider::Provider};
 use reqsign_aws_v4 as aws;
 use reqsign_core::{Context, ProvideCredential, Signer};
 use reqsign_google as google;
 use reqwest::{Request, Url, header::HeaderValue};
 
 use crate::{
-    ErrorKind, ProviderError, SetupError,
+    SetupError,
     http::{self, Env},
 };
 
@@ -109,19 +109,19 @@ fn address(provider: &Provider, env: &Env, usual: String) -> Result<Url, SetupEr
 
 impl Credentials {
     /// Returns what must not appear in a message.
-    pub async fn sign(&self, request: &mut Request) -> Result<Vec<String>, ProviderError> {
+    pub async fn sign(&self, request: &mut Request) -> Result<Vec<String>, Failure> {
         let cloud = self.cloud.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let unsigned = ::http::Request::builder()
             .method(request.method())
             .uri(request.url().as_str())
             .body(());
-        let (mut head, ()) = unsigned.map_err(ProviderError::malformed)?.into_parts();
+        let (mut head, ()) = unsigned.map_err(Failure::malformed)?.into_parts();
         head.headers = request.headers().clone();
         let signed = match &cloud {
             Cloud::Aws(signer) => {
                 let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
-                let hash = HeaderValue::try_from(context::hex_sha256(body))
-                    .map_err(ProviderError::malformed)?;
+                let hash =
+                    HeaderValue::try_from(context::hex_sha256(body)).map_err(Failure::malformed)?;
                 head.headers.insert("x-amz-content-sha256", hash);
                 signer.sign(&mut head, None).await
             }
@@ -130,8 +130,9 @@ impl Credentials {
         signed.map_err(|error| {
             let is_passing =
                 error.is_retryable() || error.kind() == reqsign_core::ErrorKind::RateLimited;
-            let kind = if is_passing { ErrorKind::Unreachable } else { ErrorKind::Unauthorized };
-            ProviderError::new(kind, format!("no usable credentials: {error}"))
+            let kind =
+                if is_passing { FailureKind::Unreachable } else { FailureKind::Unauthorized };
+            Failure::new(kind, format!("no usable credentials: {error}"))
         })?;
         let secrets = ["authorization", "x-amz-security-token"]
             .map(|name| head.headers.get(name)?.to_str().ok());

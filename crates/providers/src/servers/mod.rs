@@ -15,6 +15,7 @@ use std::{
 };
 
 use evalsweep_core::{
+    Failure, FailureKind,
     provider::{Dialect, KeyHeader, Provider, Vendor},
     text::suggestion,
 };
@@ -27,7 +28,7 @@ use self::{
     probe::Inventory,
 };
 use crate::{
-    Attempt, ErrorKind, Offer, Problem, ProviderError, Response, SetupError, Survey,
+    Attempt, Offer, Problem, Response, SetupError, Survey,
     http::{self, Env, Remote},
 };
 
@@ -120,7 +121,7 @@ impl Pool {
         self.replicas().iter().filter_map(|it| Some((Arc::clone(it), it.health()?.ok()?))).collect()
     }
 
-    async fn refresh(&self) -> Vec<ProviderError> {
+    async fn refresh(&self) -> Vec<Failure> {
         let replicas = self.replicas().clone();
         let healths = join_all(Vec::from_iter(replicas.iter().map(|it| it.refresh()))).await;
         healths.into_iter().filter_map(Result::err).collect()
@@ -159,9 +160,9 @@ impl Pool {
         if !self.active.load(Relaxed) {
             return Survey::default();
         }
-        let problem = |error: ProviderError| Problem {
+        let problem = |error: Failure| Problem {
             endpoint: self.name.clone(),
-            loading: error.kind == ErrorKind::Overloaded,
+            loading: error.kind == FailureKind::Overloaded,
             message: error.message,
         };
         let problems = self.refresh().await.into_iter().map(problem).collect();
@@ -265,20 +266,22 @@ impl Pool {
     }
 
     /// llama.cpp answers to any model's name, so one that is not listed is never sent.
-    fn unserved(&self, model: &str) -> ProviderError {
+    fn unserved(&self, model: &str) -> Failure {
         let health: Result<Vec<_>, _> =
             self.replicas().iter().filter_map(|it| it.health()).collect();
         match health {
-            Err(down) if matches!(down.kind, ErrorKind::Unauthorized | ErrorKind::Forbidden) => {
-                ProviderError { kind: ErrorKind::Unauthorized, ..down }
+            Err(down)
+                if matches!(down.kind, FailureKind::Unauthorized | FailureKind::Forbidden) =>
+            {
+                Failure { kind: FailureKind::Unauthorized, ..down }
             }
-            Err(down) => ProviderError::new(ErrorKind::ReplicaDown, down.message),
+            Err(down) => Failure::new(FailureKind::ReplicaDown, down.message),
             Ok(inventories)
                 if self.is_managed
                     || inventories.iter().any(|it| it.models.contains_key(model)) =>
             {
-                ProviderError::new(
-                    ErrorKind::ReplicaDown,
+                Failure::new(
+                    FailureKind::ReplicaDown,
                     format!("no server has the weights of `{model}` loaded just now"),
                 )
             }
@@ -286,7 +289,7 @@ impl Pool {
                 let listed = inventories.iter().flat_map(|i| i.models.keys().map(String::as_str));
                 let hint = suggestion(model, listed);
                 let message = format!("endpoint `{}` does not serve `{model}`{hint}", self.name);
-                ProviderError::new(ErrorKind::Misconfigured, message)
+                Failure::new(FailureKind::Misconfigured, message)
             }
         }
     }

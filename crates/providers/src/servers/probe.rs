@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use evalsweep_core::{Failure, FailureKind};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::vllm::Metrics;
 use crate::{
-    ErrorKind, ProviderError,
     http::Remote,
     wire::{Dialect, Vendor},
 };
@@ -69,7 +69,7 @@ pub(super) async fn probe(
     remote: &Remote,
     known: Option<Arc<Inventory>>,
     ollama_slots: u32,
-) -> Result<Arc<Inventory>, ProviderError> {
+) -> Result<Arc<Inventory>, Failure> {
     let listing = list(remote).await?;
     // vLLM still lists its models after its engine has died. A gateway's `/health` calls every model.
     if matches!(
@@ -93,10 +93,9 @@ pub(super) async fn probe(
         inventory.metrics = Metrics::read(&inventory.metrics_text);
     }
     match inventory.metrics.is_asleep {
-        true => Err(ProviderError::new(
-            ErrorKind::Overloaded,
-            "it is asleep, and would hold every call",
-        )),
+        true => {
+            Err(Failure::new(FailureKind::Overloaded, "it is asleep, and would hold every call"))
+        }
         false => Ok(inventory.into()),
     }
 }
@@ -137,25 +136,25 @@ fn inventory(details: Details, listing: Vec<Listed>) -> Inventory {
     }
 }
 
-async fn list(remote: &Remote) -> Result<Vec<Listed>, ProviderError> {
+async fn list(remote: &Remote) -> Result<Vec<Listed>, Failure> {
     let answer = remote.get(remote.url(&["models"]), TIMEOUT).await?;
     let listing: Listing = answer.json().map_err(|mut error| {
-        if matches!(error.kind, ErrorKind::Misconfigured | ErrorKind::Malformed) {
+        if matches!(error.kind, FailureKind::Misconfigured | FailureKind::Malformed) {
             let advice = "no list of models at /models; such an address usually ends in /v1";
             error.message = format!("{advice}: {}", error.message);
         }
         error
     })?;
     let models = listing.data.filter(|models| !models.is_empty());
-    models.ok_or_else(|| ProviderError::new(ErrorKind::Misconfigured, "it lists no models"))
+    models.ok_or_else(|| Failure::new(FailureKind::Misconfigured, "it lists no models"))
 }
 
 async fn details(
     remote: &Remote,
     listing: &[Listed],
     ollama_slots: u32,
-) -> Result<Details, ProviderError> {
-    let json = async |path: &[&str]| -> Result<Value, ProviderError> {
+) -> Result<Details, Failure> {
+    let json = async |path: &[&str]| -> Result<Value, Failure> {
         Ok(remote.get(remote.sibling(path), TIMEOUT).await?.json().unwrap_or_default())
     };
     Ok(match listing.first().and_then(|listed| listed.owned_by.as_deref()) {

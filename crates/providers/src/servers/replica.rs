@@ -1,5 +1,7 @@
 //! One self-hosted server, and what was last known of its health.
 
+use evalsweep_core::{Failure, FailureKind, Recovery};
+
 use std::{
     collections::HashMap,
     sync::{
@@ -13,7 +15,7 @@ use super::{
     window,
 };
 use crate::{
-    Attempt, ErrorKind, ProviderError, Recovery, Response,
+    Attempt, Response,
     http::Remote,
     wire::{self, Call, Dialect},
 };
@@ -25,7 +27,7 @@ const SILENCES_ALLOWED: u32 = 2;
 const LEAST_QUEUE: u32 = 64;
 const MOST_IN_FLIGHT: u32 = 1024;
 
-pub type Health = Result<Arc<Inventory>, ProviderError>;
+pub type Health = Result<Arc<Inventory>, Failure>;
 
 pub struct Replica {
     /// Its number in this process, from 1.
@@ -111,7 +113,7 @@ impl Replica {
         let known = known.and_then(Result::ok);
         let found = probe::probe(&self.remote, known.clone(), self.ollama_slots).await;
         let mut state = self.state();
-        let silent = found.as_ref().is_err_and(|error| error.kind == ErrorKind::TimedOut);
+        let silent = found.as_ref().is_err_and(|error| error.kind == FailureKind::TimedOut);
         state.silences = if silent { state.silences.saturating_add(1) } else { 0 };
         let health = match known {
             Some(known) if silent && state.silences <= SILENCES_ALLOWED => Ok(known),
@@ -134,14 +136,15 @@ impl Replica {
             Some(rank).filter(|_| inventory.metrics.engines > 1),
         );
         let call = Call { name: &served.id, max_tokens, window, rank, ..Call::of(attempt) };
-        let format = wire::Format::of(inventory.dialect, attempt.model, &attempt.request.want);
+        let format =
+            wire::Format::of(inventory.dialect, attempt.model, attempt.request.is_embedding());
         let mut response = wire::exchange(&self.remote, format, call, attempt.timeout).await;
         let is_our_cap =
-            attempt.model.settings.max_tokens.is_none() && attempt.request.max_tokens.is_none();
+            attempt.model.settings.max_tokens.is_none() && attempt.request.max_tokens().is_none();
         // Some servers refuse a prompt that fits if the cap does not fit beside it.
         if is_our_cap
             && inventory.dialect != Dialect::Ollama
-            && response.result.as_ref().is_err_and(|it| it.kind == ErrorKind::TooLong)
+            && response.result.as_ref().is_err_and(|it| it.kind == FailureKind::TooLong)
             && may_fit(&call)
         {
             response = wire::exchange(
@@ -158,8 +161,8 @@ impl Replica {
         });
         if let Err(error) = &mut response.result {
             if self.is_down_after(error).await {
-                error.kind = ErrorKind::ReplicaDown;
-            } else if error.kind == ErrorKind::TooLong && inventory.dialect == Dialect::Ollama {
+                error.kind = FailureKind::ReplicaDown;
+            } else if error.is_too_long() && inventory.dialect == Dialect::Ollama {
                 error.message.push_str(" (the model's `window` sets Ollama's context length)");
             }
         }
@@ -167,8 +170,8 @@ impl Replica {
     }
 
     /// Tells a server that died from a call that failed.
-    async fn is_down_after(&self, error: &ProviderError) -> bool {
-        if error.kind == ErrorKind::Unreachable {
+    async fn is_down_after(&self, error: &Failure) -> bool {
+        if error.kind == FailureKind::Unreachable {
             self.state().health = Some(Err(error.clone()));
             return true;
         }
@@ -183,6 +186,5 @@ impl Replica {
 /// Even if its text were as thrifty of tokens as any is.
 fn may_fit(call: &Call<'_>) -> bool {
     let least_tokens = evalsweep_core::tokens::in_bytes(call.request.bytes()) / 2;
-    call.window.is_none_or(|window| least_tokens < window.into())
-        && !matches!(call.request.want, evalsweep_core::Want::Embeddings)
+    call.window.is_none_or(|window| least_tokens < window.into()) && !call.request.is_embedding()
 }

@@ -1,16 +1,16 @@
 //! Keeps a server's window from deciding a score: by a cap that does not fit, or by a cut.
 
-use evalsweep_core::{CallError, Finish, Message, Reply, Want, tokens};
+use evalsweep_core::{Failure, FailureKind, Finish, Message, Reply, tokens};
 
-use crate::{Attempt, ErrorKind, ProviderError, wire::Call};
+use crate::{Attempt, wire::Call};
 
 /// Servers keep a few tokens of the window for themselves.
 const RESERVED_TOKENS: u64 = 16;
 
 /// The cap to send. Servers refuse one above their window.
 pub(super) fn fitted_cap(attempt: Attempt<'_>, window: Option<u32>) -> u32 {
-    let cap = attempt.request.max_tokens.unwrap_or(attempt.model.max_tokens());
-    match (attempt.request.prompt_tokens, window) {
+    let cap = attempt.request.max_tokens().unwrap_or(attempt.model.max_tokens());
+    match (attempt.request.as_chat().and_then(|chat| chat.prompt_tokens), window) {
         (Some(used), Some(window)) => cap.min(window.saturating_sub(used).max(1)),
         (None, Some(window)) if attempt.model.settings.max_tokens.is_none() => cap.min(window / 2),
         _ => cap,
@@ -18,14 +18,14 @@ pub(super) fn fitted_cap(attempt: Attempt<'_>, window: Option<u32>) -> u32 {
 }
 
 /// `call.window` is the server's.
-pub(super) fn check(reply: Reply, call: &Call<'_>) -> Result<Reply, ProviderError> {
+pub(super) fn check(reply: Reply, call: &Call<'_>) -> Result<Reply, Failure> {
     let (read, written) = (reply.usage.input, reply.usage.output);
-    let too_long = |message| Err(ProviderError::new(ErrorKind::TooLong, message));
+    let too_long = |message| Err(Failure::new(FailureKind::TooLong, message));
     let fills = |tokens: u64| {
         call.window.filter(|window| tokens.saturating_add(RESERVED_TOKENS) >= u64::from(*window))
     };
-    let wanted = call.request.max_tokens.unwrap_or(call.model.max_tokens());
-    if matches!(call.request.want, Want::Embeddings) {
+    let wanted = call.request.max_tokens().unwrap_or(call.model.max_tokens());
+    if call.request.is_embedding() {
         return Ok(reply);
     }
     let is_far_longer = tokens::in_bytes(call.request.bytes()) > read.saturating_add(read / 4);
@@ -36,17 +36,18 @@ pub(super) fn check(reply: Reply, call: &Call<'_>) -> Result<Reply, ProviderErro
     }
     match fills(read.saturating_add(written)) {
         Some(window) if reply.finish == Finish::Truncated && written < wanted.into() => {
-            too_long(format!(
-                "{} of {window} tokens, {written} of them the reply's; with a larger window it is asked again",
-                CallError::WINDOW_FILLED
-            ))
+            let message = format!(
+                "the prompt and the reply filled the window of {window} tokens, {written} of them the \
+                 reply's; with a larger window it is asked again"
+            );
+            Err(Failure::new(FailureKind::WindowFilled, message))
         }
         _ => Ok(reply),
     }
 }
 
 fn has_far_more_words(call: &Call<'_>, tokens_read: u64) -> bool {
-    let pieces = call.request.messages.iter().flat_map(Message::pieces);
+    let pieces = call.request.messages().iter().flat_map(Message::pieces);
     let words = pieces.map(|text| text.split_ascii_whitespace().count() as u64).sum::<u64>();
     words > 2048 && (256..words * 3 / 4).contains(&tokens_read)
 }

@@ -1,6 +1,6 @@
 //! Anthropic's Messages API.
 
-use evalsweep_core::{Model, Reply, Usage};
+use evalsweep_core::{Failure, Model, Reply, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -8,9 +8,9 @@ use super::{
     Call, Format,
     json::Body,
     prompt::BlockStyle,
-    reply::{events, finish},
+    reply::{events, finish, tool_call},
 };
-use crate::{ProviderError, classify};
+use crate::classify;
 
 pub(super) const BLOCKS: BlockStyle = BlockStyle {
     opening: r#"{"type":"text","text":"#,
@@ -159,6 +159,7 @@ struct Event {
     model: Option<String>,
     message: Option<Box<Event>>,
     content: Option<Vec<Block>>,
+    content_block: Option<Block>,
     delta: Option<Block>,
     stop_reason: Option<String>,
     usage: Option<Tokens>,
@@ -167,6 +168,14 @@ struct Event {
 
 #[derive(Deserialize)]
 struct Block {
+    /// These three are those of a tool call.
+    #[serde(default)]
+    id: Value,
+    name: Option<Value>,
+    #[serde(default)]
+    input: Value,
+    /// In a stream, the next part of the latest tool call's arguments.
+    partial_json: Option<String>,
     text: Option<String>,
     thinking: Option<String>,
     stop_reason: Option<String>,
@@ -183,7 +192,7 @@ struct Tokens {
     output_tokens_details: Option<Value>,
 }
 
-pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
+pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
     let (mut reply, mut tokens) = (Reply::default(), Tokens::default());
     let mut complete = false;
     if let Some(events) = events(body) {
@@ -198,7 +207,7 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
         add(message, &mut reply, &mut tokens)?;
     }
     if !complete {
-        return Err(ProviderError::malformed("it holds no finished message"));
+        return Err(Failure::malformed("it holds no finished message"));
     }
     let cached = tokens.cache_read_input_tokens.unwrap_or(0);
     let cache_write = tokens.cache_creation_input_tokens.unwrap_or(0);
@@ -216,7 +225,7 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
     Ok(Reply { usage, ..reply })
 }
 
-fn add(event: Event, reply: &mut Reply, tokens: &mut Tokens) -> Result<(), ProviderError> {
+fn add(event: Event, reply: &mut Reply, tokens: &mut Tokens) -> Result<(), Failure> {
     if let Some(error) = &event.error {
         return Err(classify::embedded_error(error));
     }
@@ -224,7 +233,14 @@ fn add(event: Event, reply: &mut Reply, tokens: &mut Tokens) -> Result<(), Provi
         add(*message, reply, tokens)?;
     }
     let mut stop_reason = event.stop_reason;
+    if let Some(Block { id, name: Some(name), .. }) = &event.content_block {
+        reply.tool_calls.push(tool_call(id, name, &Value::Null));
+    }
     for block in event.content.into_iter().flatten().chain(event.delta) {
+        reply.tool_calls.extend(block.name.map(|name| tool_call(&block.id, &name, &block.input)));
+        if let Some(call) = reply.tool_calls.last_mut() {
+            call.arguments.extend(block.partial_json);
+        }
         reply.text.extend(block.text);
         reply.reasoning.extend(block.thinking);
         stop_reason = stop_reason.or(block.stop_reason);

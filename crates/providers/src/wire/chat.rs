@@ -1,6 +1,6 @@
 //! OpenAI's chat completions, which most providers and servers speak.
 
-use evalsweep_core::{Finish, Reply, Tier};
+use evalsweep_core::{Failure, Finish, Reply, Tier};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -9,10 +9,10 @@ use super::{
     json::Body,
     ollama,
     prompt::{BlockStyle, OPENAI_MARK},
-    reply::{events, finish},
+    reply::{events, finish, tool_call},
     usage,
 };
-use crate::{ProviderError, classify};
+use crate::classify;
 
 const BLOCKS: BlockStyle = BlockStyle { mark: OPENAI_MARK, ..anthropic::BLOCKS };
 
@@ -101,16 +101,22 @@ struct ChatMessage {
     reasoning: Option<String>,
     reasoning_content: Option<String>,
     refusal: Option<String>,
+    tool_calls: Option<Vec<Value>>,
+    /// The older form, which has one call and no id.
+    function_call: Option<Value>,
 }
 
-pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, ProviderError> {
+pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failure> {
     let mut reading = Reading::default();
     match events(body) {
         Some(events) => {
             reading.is_stream = true;
             for event in events {
                 match event {
-                    b"[DONE]" => reading.complete |= !reading.reply.text.is_empty(),
+                    b"[DONE]" => {
+                        reading.complete |=
+                            !reading.reply.text.is_empty() || !reading.reply.tool_calls.is_empty()
+                    }
                     event => reading.add(serde_json::from_slice(event)?)?,
                 }
             }
@@ -118,7 +124,7 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Provid
         None => reading.add(serde_json::from_slice(body)?)?,
     }
     if !reading.complete {
-        return Err(ProviderError::malformed("it holds no finished message"));
+        return Err(Failure::malformed("it holds no finished message"));
     }
     if let Some(call) = call.filter(|_| reading.from_ollama) {
         ollama::check_compatible_reply(call, reading.reply.usage.input)?;
@@ -133,10 +139,12 @@ struct Reading {
     complete: bool,
     is_stream: bool,
     from_ollama: bool,
+    /// The `index` that a stream gave each of the reply's tool calls.
+    tool_indexes: Vec<Option<u64>>,
 }
 
 impl Reading {
-    fn add(&mut self, completion: Completion) -> Result<(), ProviderError> {
+    fn add(&mut self, completion: Completion) -> Result<(), Failure> {
         let choice = completion.choices.into_iter().flatten().next();
         if let Some(error) =
             completion.error.as_ref().or(choice.as_ref().and_then(|c| c.error.as_ref()))
@@ -180,7 +188,31 @@ impl Reading {
         Ok(())
     }
 
+    /// A stream sends a call in pieces: its id and name first, and then parts of its arguments.
+    fn add_tool_call(&mut self, call: &Value) {
+        let tool = [&call["function"], &call["custom"]]
+            .into_iter()
+            .find(|it| it.is_object())
+            .unwrap_or(call);
+        let piece =
+            tool_call(&call["id"], &tool["name"], tool.get("arguments").unwrap_or(&tool["input"]));
+        let index = call["index"].as_u64();
+        let begun = self.tool_indexes.iter().rposition(|it| self.is_stream && *it == index);
+        match begun.map(|at| &mut self.reply.tool_calls[at]) {
+            Some(begun) if piece.id.is_empty() || piece.id == begun.id => {
+                begun.arguments += &piece.arguments
+            }
+            _ => {
+                self.tool_indexes.push(index);
+                self.reply.tool_calls.push(piece);
+            }
+        }
+    }
+
     fn add_message(&mut self, message: ChatMessage) {
+        for call in message.tool_calls.iter().flatten().chain(&message.function_call) {
+            self.add_tool_call(call);
+        }
         let reply = &mut self.reply;
         match &message.content {
             Value::String(text) => reply.text.push_str(text),

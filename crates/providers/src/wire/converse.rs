@@ -1,12 +1,16 @@
 //! Bedrock's Converse API.
 
-use evalsweep_core::{Reply, Tier, Usage};
+use evalsweep_core::{Failure, Reply, Tier, Usage};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, anthropic, prompt::BlockStyle, reply::finish};
-use crate::{ProviderError, http::Remote};
+use super::{
+    Call, anthropic,
+    prompt::BlockStyle,
+    reply::{finish, tool_call},
+};
+use crate::http::Remote;
 
 const BLOCKS: BlockStyle = BlockStyle {
     opening: r#"{"text":"#,
@@ -74,7 +78,7 @@ struct CacheWrite {
     input_tokens: u64,
 }
 
-pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
+pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
     let Response { output, stop_reason, usage, service_tier, trace } =
         serde_json::from_slice(body)?;
     let joined = |pointer| -> String {
@@ -85,9 +89,15 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
     let cache_write = usage.cache_write_input_tokens.unwrap_or(0);
     let long = usage.cache_details.into_iter().flatten().find(|it| it.ttl == "1h");
     let text = joined("/text");
+    let uses = output["message"]["content"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|block| block.get("toolUse"));
     Ok(Reply {
         finish: finish(&stop_reason, &text)?,
         text,
+        tool_calls: uses.map(|it| tool_call(&it["toolUseId"], &it["name"], &it["input"])).collect(),
         reasoning: joined("/reasoningContent/reasoningText/text"),
         served_model: trace["promptRouter"]["invokedModelId"].as_str().unwrap_or_default().into(),
         usage: Usage {

@@ -1,13 +1,12 @@
-//! Embeddings: one vector for each message.
+//! Embeddings: one vector for each text.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use evalsweep_core::{Reply, Usage};
+use evalsweep_core::{Failure, Payload, Reply, Usage, Vector};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Call, Dialect, gemini};
-use crate::{ProviderError, classify, http::Remote};
+use crate::{classify, http::Remote};
 
 pub(super) fn url(dialect: Dialect, remote: &Remote, model: &str) -> Url {
     match dialect {
@@ -21,10 +20,7 @@ pub(super) fn url(dialect: Dialect, remote: &Remote, model: &str) -> Url {
 pub(super) fn write(dialect: Dialect, call: &Call<'_>) -> Result<Vec<u8>, String> {
     let mut body = call.body();
     // An empty input is refused, and would fail all the others with it.
-    let inputs =
-        call.request.messages.iter().map(|message| {
-            message.pieces().chain(message.pieces().all(str::is_empty).then_some(" "))
-        });
+    let inputs = texts(call).iter().map(|text| [if text.is_empty() { " " } else { text }]);
     match dialect {
         Dialect::Anthropic => return Err("Anthropic has no embeddings; choose another".into()),
         Dialect::Converse | Dialect::Vertex => {
@@ -52,7 +48,7 @@ pub(super) fn write(dialect: Dialect, call: &Call<'_>) -> Result<Vec<u8>, String
 #[derive(Deserialize)]
 struct Response {
     data: Option<Vec<Indexed>>,
-    embeddings: Option<Vec<Vector>>,
+    embeddings: Option<Vec<Listed>>,
     usage: Option<Value>,
     prompt_eval_count: Option<u64>,
     error: Option<Value>,
@@ -66,12 +62,12 @@ struct Indexed {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Vector {
+enum Listed {
     Ollama(Vec<f32>),
     Gemini { values: Vec<f32> },
 }
 
-pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, ProviderError> {
+pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failure> {
     let response: Response = serde_json::from_slice(body)?;
     if let Some(error) = &response.error {
         return Err(classify::embedded_error(error));
@@ -80,23 +76,23 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Provid
     indexed.sort_by_key(|vector| vector.index);
     if indexed.iter().enumerate().any(|(at, vector)| vector.index.is_some_and(|index| index != at))
     {
-        return Err(ProviderError::malformed("its embeddings are misnumbered"));
+        return Err(Failure::malformed("its embeddings are misnumbered"));
     }
     let listed = response.embeddings.into_iter().flatten().map(|vector| match vector {
-        Vector::Ollama(values) | Vector::Gemini { values } => values,
+        Listed::Ollama(values) | Listed::Gemini { values } => values,
     });
     let vectors = indexed.into_iter().map(|vector| vector.embedding).chain(listed);
-    let lines: Vec<String> = vectors.map(|vector| encode(&vector)).collect();
-    let inputs = call.map_or(lines.len(), |call| call.request.messages.len());
-    if lines.len() != inputs || lines.iter().any(String::is_empty) {
-        let reason = format!("it has {} usable embeddings for {inputs} inputs", lines.len());
-        return Err(ProviderError::malformed(reason));
+    let vectors = Vec::from_iter(vectors.map(Vector));
+    let inputs = call.map_or(vectors.len(), |call| texts(call).len());
+    if vectors.len() != inputs || vectors.iter().any(|vector| vector.0.is_empty()) {
+        let reason = format!("it has {} usable embeddings for {inputs} inputs", vectors.len());
+        return Err(Failure::malformed(reason));
     }
     let counted = Usage { input: response.prompt_eval_count.unwrap_or(0), ..Usage::default() };
     let usage = response.usage.map_or(counted, |it| super::usage::read(&it));
-    Ok(Reply { text: lines.join("\n"), usage, ..Reply::default() })
+    Ok(Reply { vectors, usage, ..Reply::default() })
 }
 
-fn encode(vector: &[f32]) -> String {
-    STANDARD.encode(vector.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>())
+fn texts<'a>(call: &Call<'a>) -> &'a [String] {
+    if let Payload::Embedding(texts) = &call.request.payload { texts } else { &[] }
 }

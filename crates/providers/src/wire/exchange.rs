@@ -6,12 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use evalsweep_core::{Tier, provider::ObservedLimits};
+use evalsweep_core::{Failure, FailureKind, Tier, provider::ObservedLimits};
 use reqwest::header::HeaderValue;
 
 use super::{Call, Format, settle};
 use crate::{
-    ErrorKind, ProviderError, Response, classify,
+    Response, classify,
     http::{self, Remote},
     limits,
 };
@@ -30,7 +30,7 @@ pub(crate) struct Without {
 pub(crate) struct Refused(Mutex<HashMap<String, Without>>);
 
 impl Without {
-    fn after(self, error: &ProviderError, call: &Call<'_>) -> Self {
+    fn after(self, error: &Failure, call: &Call<'_>) -> Self {
         const OF_SCHEMAS: [&str; 7] = [
             "schema",
             "response_format",
@@ -42,13 +42,15 @@ impl Without {
         ];
         let message = error.message.to_lowercase();
         let says = |word| message.contains(word);
-        if !matches!(error.kind, ErrorKind::Rejected | ErrorKind::NotFound | ErrorKind::Unavailable)
-        {
+        if !matches!(
+            error.kind,
+            FailureKind::Rejected | FailureKind::NotFound | FailureKind::Unavailable
+        ) {
             return self;
         }
         Self {
             cache_key: self.cache_key || says("prompt_cache_key"),
-            seed: self.seed || (says("seed") && error.kind == ErrorKind::Rejected),
+            seed: self.seed || (says("seed") && error.kind == FailureKind::Rejected),
             schema: self.schema || (call.schema().is_some() && OF_SCHEMAS.into_iter().any(says)),
         }
     }

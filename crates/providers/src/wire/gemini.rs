@@ -1,12 +1,15 @@
 //! Gemini's `generateContent`.
 
-use evalsweep_core::{Finish, Reply, Speaker, Tier, Usage};
+use evalsweep_core::{Failure, Finish, Reply, Speaker, Tier, Usage};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Format, reply::finish};
-use crate::{ProviderError, classify, http::Remote};
+use super::{
+    Call, Format,
+    reply::{finish, tool_call},
+};
+use crate::{classify, http::Remote};
 
 pub(super) fn bare_name(model: &str) -> &str {
     model.strip_prefix("models/").unwrap_or(model)
@@ -85,6 +88,8 @@ struct Content {
 struct Part {
     text: Option<String>,
     thought: Option<bool>,
+    #[serde(rename = "functionCall")]
+    function_call: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -104,7 +109,7 @@ struct Tokens {
     traffic_type: Option<String>,
 }
 
-pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
+pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
     let response: Response = serde_json::from_slice(body)?;
     if let Some(error) = &response.error {
         return Err(classify::embedded_error(error));
@@ -121,13 +126,16 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
     let Some(candidate) = response.candidates.into_iter().flatten().next() else {
         return match response.prompt_feedback.and_then(|feedback| feedback.block_reason) {
             Some(_) => Ok(Reply { finish: Finish::Refused, usage, ..Reply::default() }),
-            None => Err(ProviderError::malformed("it has no `candidates`")),
+            None => Err(Failure::malformed("it has no `candidates`")),
         };
     };
     let (served_model, logprobs) =
         (response.model_version.unwrap_or_default(), candidate.logprobs_result.unwrap_or_default());
     let mut reply = Reply { usage, served_model, logprobs, ..Reply::default() };
     for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
+        reply
+            .tool_calls
+            .extend(part.function_call.map(|it| tool_call(&it["id"], &it["name"], &it["args"])));
         let into = if part.thought == Some(true) { &mut reply.reasoning } else { &mut reply.text };
         into.extend(part.text);
     }

@@ -15,7 +15,7 @@ mod settings;
 mod usage;
 
 pub(crate) use evalsweep_core::provider::{Dialect, Vendor};
-use evalsweep_core::{Finish, Model, Reply, Request, Want};
+use evalsweep_core::{Failure, FailureKind, Finish, Model, Reply, Request};
 use reqwest::Url;
 
 pub use self::reply::settle;
@@ -25,7 +25,7 @@ pub(crate) use self::{
     settings::check,
 };
 use crate::{
-    Attempt, ErrorKind, ProviderError,
+    Attempt,
     http::{self, Remote},
 };
 
@@ -65,7 +65,7 @@ pub(crate) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn new(model: &'a Model, request: &'a Request, marks: &'a [u32]) -> Self {
         let (name, max_tokens) =
-            (model.wire_name(), request.max_tokens.unwrap_or(model.max_tokens()));
+            (model.wire_name(), request.max_tokens().unwrap_or(model.max_tokens()));
         Self {
             model,
             name,
@@ -98,9 +98,9 @@ fn chat_url(vendor: Vendor, remote: &Remote, model: &str, path: &[&str]) -> Url 
 }
 
 impl Format {
-    pub fn of(dialect: Dialect, model: &Model, want: &Want) -> Self {
+    pub fn of(dialect: Dialect, model: &Model, is_embedding: bool) -> Self {
         match dialect {
-            _ if matches!(want, Want::Embeddings) => Self::Embeddings(dialect),
+            _ if is_embedding => Self::Embeddings(dialect),
             Dialect::Chat(vendor) if vendor.is_openai() && model.quirks.responses_api => {
                 Self::Responses(vendor)
             }
@@ -145,9 +145,9 @@ impl Format {
         }
     }
 
-    pub fn write(self, call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
+    pub fn write(self, call: &Call<'_>) -> Result<Vec<u8>, Failure> {
         // A worker cannot count on whoever submitted the grid to have checked it.
-        let refused = |reason| ProviderError::new(ErrorKind::Misconfigured, reason);
+        let refused = |reason| Failure::new(FailureKind::Misconfigured, reason);
         check(self.dialect(), call.model).map_err(refused)?;
         Ok(match self {
             Self::Chat(vendor) => chat::write(vendor, call),
@@ -164,7 +164,7 @@ impl Format {
     pub fn apply_stops(self, call: &Call<'_>, mut reply: Reply) -> Reply {
         let sent = call.stop().filter(|_| !matches!(self, Self::Responses(_))).unwrap_or_default();
         let unsent = call.stops().filter(|stop| !sent.contains(stop));
-        if matches!(call.request.want, Want::Text)
+        if call.request.schema().is_none()
             && let Some(end) = unsent.filter_map(|stop| reply.text.find(stop)).min()
         {
             reply.text.truncate(end);
@@ -176,7 +176,7 @@ impl Format {
     }
 
     /// `call` is absent for a batch's results, which come without their requests.
-    pub fn read(self, body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, ProviderError> {
+    pub fn read(self, body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failure> {
         let mut reply = match self {
             Self::Chat(_) => chat::read(body, call),
             Self::Responses(_) => responses::read(body),

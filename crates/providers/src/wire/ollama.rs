@@ -1,11 +1,11 @@
 //! Ollama's own chat API. Its OpenAI-compatible one cuts a long prompt and answers anyway.
 
-use evalsweep_core::{Finish, Message, Reply, Usage};
+use evalsweep_core::{Failure, FailureKind, Finish, Message, Reply, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Call;
-use crate::{ErrorKind, ProviderError, classify};
+use super::{Call, reply::tool_call};
+use crate::classify;
 
 pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
     let mut body = call.body();
@@ -47,15 +47,16 @@ struct Response {
 struct ChatMessage {
     content: Option<String>,
     thinking: Option<String>,
+    tool_calls: Option<Vec<Value>>,
 }
 
-pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, ProviderError> {
+pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failure> {
     let response: Response = serde_json::from_slice(body)?;
     if let Some(error) = &response.error {
         return Err(classify::embedded_error(error));
     }
     let Some(message) = response.message.filter(|_| response.done != Some(false)) else {
-        return Err(ProviderError::malformed("it holds no finished message"));
+        return Err(Failure::malformed("it holds no finished message"));
     };
     let input = response.prompt_eval_count.unwrap_or(0);
     // Older releases ignore `truncate`.
@@ -66,6 +67,9 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Provid
     Ok(Reply {
         text: message.content.unwrap_or_default(),
         reasoning: message.thinking.unwrap_or_default(),
+        tool_calls: (message.tool_calls.iter().flatten())
+            .map(|it| tool_call(&it["id"], &it["function"]["name"], &it["function"]["arguments"]))
+            .collect(),
         served_model: response.model.unwrap_or_default(),
         logprobs: response.logprobs.unwrap_or_default(),
         finish: if truncated { Finish::Truncated } else { Finish::Done },
@@ -76,10 +80,7 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Provid
 
 /// For a reply that came through a gateway or `OPENAI_BASE_URL`, where nothing stops the cutting
 /// and the window is unknown. Ollama's default windows are powers of two.
-pub(super) fn check_compatible_reply(
-    call: &Call<'_>,
-    tokens_read: u64,
-) -> Result<(), ProviderError> {
+pub(super) fn check_compatible_reply(call: &Call<'_>, tokens_read: u64) -> Result<(), Failure> {
     if was_cut(call, tokens_read) || (tokens_read >= 2048 && tokens_read.is_power_of_two()) {
         return Err(cut(tokens_read, "reach it as `ollama/MODEL` and set the model's `window`"));
     }
@@ -88,13 +89,13 @@ pub(super) fn check_compatible_reply(
 
 /// Whether the server read a full window, or clearly fewer tokens than the prompt has words.
 fn was_cut(call: &Call<'_>, tokens_read: u64) -> bool {
-    let pieces = call.request.messages.iter().flat_map(Message::pieces);
+    let pieces = call.request.messages().iter().flat_map(Message::pieces);
     let words = pieces.map(|text| text.split_ascii_whitespace().count() as u64).sum::<u64>();
     let filled = call.model.window.is_some_and(|window| tokens_read >= window.into());
     filled || (tokens_read > 0 && words > 2048 && tokens_read < words * 3 / 4)
 }
 
-fn cut(tokens_read: u64, advice: &str) -> ProviderError {
+fn cut(tokens_read: u64, advice: &str) -> Failure {
     let message = format!("Ollama cut the prompt to {tokens_read} tokens; {advice}");
-    ProviderError::new(ErrorKind::TooLong, message)
+    Failure::new(FailureKind::TooLong, message)
 }

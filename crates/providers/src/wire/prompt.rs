@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use evalsweep_core::{Message, Part, Speaker, Want};
+use evalsweep_core::{Message, Part, Speaker};
 
 use super::{Call, json::Body};
 
@@ -23,15 +23,15 @@ pub(super) const OPENAI_MARK: &str = r#","prompt_cache_breakpoint":{"mode":"expl
 
 impl Call<'_> {
     pub(crate) fn body(&self) -> Body {
-        let parts = self.request.messages.iter().flat_map(Message::pieces);
+        let parts = self.request.messages().iter().flat_map(Message::pieces);
         Body::with_room_for(parts.map(|text| text.len() + 32).sum())
     }
 
     /// The model's system prompt and then the request's, as one: many chat templates allow no more.
     pub(super) fn system(&self) -> Option<String> {
-        let of_request = self.request.messages.iter().filter(|m| m.speaker == Speaker::System);
-        let schema = match &self.request.want {
-            Want::Json(it) if self.without.schema => {
+        let of_request = self.request.messages().iter().filter(|m| m.speaker == Speaker::System);
+        let schema = match self.request.schema() {
+            Some(it) if self.without.schema => {
                 Some(format!("Reply with JSON alone, by this JSON schema: {}", it.schema))
             }
             _ => None,
@@ -49,7 +49,7 @@ impl Call<'_> {
     }
 
     pub(super) fn turns(&self) -> impl Iterator<Item = &Message> {
-        self.request.messages.iter().filter(|message| message.speaker != Speaker::System)
+        self.request.messages().iter().filter(|message| message.speaker != Speaker::System)
     }
 
     /// Writes `[{role, content}, …]`. With no style, each content is one string.

@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use evalsweep_core::{Finish, Reply, Request, Want, reasoning, tokens};
-
-use crate::{ErrorKind, ProviderError};
+use evalsweep_core::{Failure, FailureKind, Finish, Reply, Request, ToolCall, reasoning, tokens};
+use serde_json::Value;
 
 /// Turns a filtered prompt into a refusal, moves inline reasoning out of the answer, and estimates
 /// the usage that the provider left out.
 pub fn settle(
-    result: Result<Reply, ProviderError>,
+    result: Result<Reply, Failure>,
     request: Option<&Request>,
     latency: Duration,
-) -> Result<Reply, ProviderError> {
+) -> Result<Reply, Failure> {
     let latency_ms = latency.as_millis().try_into().unwrap_or(u64::MAX);
     let mut reply = match result {
-        Err(error) if error.kind == ErrorKind::Filtered => {
+        Err(error) if error.kind == FailureKind::Filtered => {
             return Ok(Reply { finish: Finish::Refused, latency_ms, ..Reply::default() });
         }
         other => Reply { latency_ms, ..other? },
@@ -23,10 +22,9 @@ pub fn settle(
     if reply.usage.input == 0 {
         reply.usage.input = tokens::in_bytes(request.map_or(0, Request::bytes));
     }
-    if !request.is_some_and(|request| matches!(request.want, Want::Embeddings)) {
+    if !request.is_some_and(|request| request.is_embedding()) {
         if reply.usage.output == 0 {
-            let written = (reply.text.len() + reply.reasoning.len()) as u64;
-            reply.usage.output = tokens::in_bytes(written);
+            reply.usage.output = tokens::in_bytes(reply.bytes() as u64);
         }
         separate_reasoning(&mut reply);
     }
@@ -51,7 +49,7 @@ pub(super) fn events(body: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
 }
 
 /// By any provider's word for why a generation ended. One that the provider broke off is no reply.
-pub(super) fn finish(reason: &str, text: &str) -> Result<Finish, ProviderError> {
+pub(super) fn finish(reason: &str, text: &str) -> Result<Finish, Failure> {
     const DONE: &[&str] = &[
         "",
         "stop",
@@ -93,17 +91,26 @@ pub(super) fn finish(reason: &str, text: &str) -> Result<Finish, ProviderError> 
     ];
     let word = reason.to_lowercase();
     let holds = |parts: &[&str]| parts.iter().any(|part| word.contains(part));
-    let broken =
-        |kind| Err(ProviderError::new(kind, format!("the generation ended with `{reason}`")));
+    let broken = |kind| Err(Failure::new(kind, format!("the generation ended with `{reason}`")));
     match word.as_str() {
         word if DONE.contains(&word) => Ok(Finish::Done),
         word if CUT_OFF.contains(&word) => Ok(Finish::Truncated),
         _ if holds(REFUSED) => Ok(Finish::Refused),
-        "error" | "abort" => broken(ErrorKind::Unavailable),
+        "error" | "abort" => broken(FailureKind::Unavailable),
         // Its tokens may have been billed.
         _ if holds(BROKEN) || word.starts_with("malformed") || text.is_empty() => {
-            broken(ErrorKind::Malformed)
+            broken(FailureKind::Malformed)
         }
         _ => Ok(Finish::Done),
     }
+}
+
+/// A tool call in any format. Some formats give the arguments as JSON, and others as its text.
+pub(super) fn tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
+    let text = |value: &Value| match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        json => json.to_string(),
+    };
+    ToolCall { id: text(id), name: text(name), arguments: text(arguments) }
 }

@@ -1,15 +1,16 @@
 //! OpenAI's Responses API, for the models that have no other.
 
-use evalsweep_core::{Finish, Reply, Tier, Usage};
+use evalsweep_core::{Failure, FailureKind, Finish, Reply, Tier, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Call, Vendor, chat,
     prompt::{BlockStyle, OPENAI_MARK},
+    reply::tool_call,
     usage,
 };
-use crate::{ErrorKind, ProviderError, classify};
+use crate::classify;
 
 const BLOCKS: BlockStyle =
     BlockStyle { opening: r#"{"type":"input_text","text":"#, mark: OPENAI_MARK, always: false };
@@ -54,6 +55,12 @@ struct Item {
     #[serde(rename = "type")]
     kind: String,
     phase: Option<String>,
+    /// These three are those of a tool call.
+    #[serde(default)]
+    call_id: Value,
+    name: Option<Value>,
+    #[serde(default, alias = "input")]
+    arguments: Value,
     content: Option<Vec<Part>>,
     summary: Option<Vec<Part>>,
 }
@@ -65,7 +72,7 @@ struct Part {
     logprobs: Option<Vec<Value>>,
 }
 
-pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
+pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
     let response: Response = serde_json::from_slice(body)?;
     if let Some(error) = &response.error {
         return Err(classify::embedded_error(error));
@@ -77,7 +84,7 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
         (Some("incomplete"), _) => Finish::Truncated,
         (Some(status), _) => {
             let message = format!("the response's status is `{status}`");
-            return Err(ProviderError::new(ErrorKind::Unavailable, message));
+            return Err(Failure::new(FailureKind::Unavailable, message));
         }
     };
     let usage = Usage {
@@ -90,7 +97,10 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, ProviderError> {
         served_model: response.model.unwrap_or_default(),
         ..Reply::default()
     };
-    for item in response.output.ok_or_else(|| ProviderError::malformed("it has no `output`"))? {
+    for item in response.output.ok_or_else(|| Failure::malformed("it has no `output`"))? {
+        reply
+            .tool_calls
+            .extend(item.name.map(|name| tool_call(&item.call_id, &name, &item.arguments)));
         for part in item.summary.into_iter().chain(item.content).flatten() {
             if let Some(logprobs) = part.logprobs.filter(|it| !it.is_empty()) {
                 reply.logprobs = logprobs.into();

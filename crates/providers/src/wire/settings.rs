@@ -1,6 +1,6 @@
 //! A model's settings as fields of a request, and those that no request may carry.
 
-use evalsweep_core::{Model, Schema, Tier, Want};
+use evalsweep_core::{Model, Schema, Tier};
 use serde_json::Value;
 
 use super::{Call, Dialect, Vendor, anthropic};
@@ -132,7 +132,12 @@ impl Call<'_> {
     }
 
     pub(super) fn stops(&self) -> impl Iterator<Item = &str> {
-        let stops = self.model.settings.stop.iter().chain(&self.request.stop);
+        let stops = self
+            .model
+            .settings
+            .stop
+            .iter()
+            .chain(self.request.as_chat().into_iter().flat_map(|chat| &chat.stop));
         stops.map(String::as_str).filter(|stop| !stop.is_empty())
     }
 
@@ -164,10 +169,7 @@ impl Call<'_> {
     }
 
     pub(super) fn schema(&self) -> Option<&Schema> {
-        match &self.request.want {
-            Want::Json(schema) if !self.without.schema => Some(schema),
-            _ => None,
-        }
+        self.request.schema().filter(|_| !self.without.schema)
     }
 
     /// Whether the user asked for a stream, for a model that answers in no other way.

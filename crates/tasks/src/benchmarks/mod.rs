@@ -9,7 +9,7 @@ mod task_file;
 use std::{collections::BTreeMap, path::PathBuf};
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, DatasetSource, Digest, Item, Reply, Role, TaskSpec};
+use evalsweep_core::{DatasetSource, Digest, Failure, Item, Reply, Role, TaskSpec};
 use serde::Serialize;
 use serde_json::json;
 
@@ -48,7 +48,7 @@ pub trait Benchmark: Send + Sync {
         posed: &Posed,
         reply: &Reply,
         asker: &mut Asker<'_>,
-    ) -> Result<Option<Grade>, CallError>;
+    ) -> Result<Option<Grade>, Failure>;
 
     /// What to score of a reply that was cut off. Unless it opens with its answer, it was still
     /// working towards one.
@@ -231,8 +231,8 @@ pub fn build(spec: &TaskSpec) -> Result<Box<dyn Benchmark>, TaskError> {
     }
 }
 
-pub fn damaged(error: serde_json::Error) -> CallError {
-    CallError::Failed(format!("the item is damaged: {error}"))
+pub fn damaged(error: serde_json::Error) -> Failure {
+    Failure::other(format!("the item is damaged: {error}"))
 }
 
 /// The tags whose value is known.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Hasher, Item, Reply};
+use evalsweep_core::{Failure, Hasher, Item, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -178,7 +178,7 @@ impl Benchmark for NextMessage {
         posed: &Posed,
         reply: &Reply,
         _: &mut Asker<'_>,
-    ) -> Result<Option<Grade>, CallError> {
+    ) -> Result<Option<Grade>, Failure> {
         Ok(grade_choice(&reply.text, &posed.question.options, &posed.expected))
     }
 }

@@ -9,8 +9,7 @@ mod via;
 
 use async_trait::async_trait;
 use evalsweep_core::{
-    CallError, ContextMode, Extent, Grid, HistoryUse, Material, Reply, Request, Role,
-    text::suggestion,
+    Chat, ContextMode, Extent, Failure, Grid, HistoryUse, Material, Reply, Role, text::suggestion,
 };
 
 use self::agents::{Agent, react::React, reflexion::Reflexion, rewoo::Rewoo};
@@ -37,11 +36,8 @@ pub trait Mode: Sync {
     fn needs(&self, extent: Option<Extent>, census: &Census, grid: &Grid) -> Result<Needs, String>;
 
     /// What the model may see besides the question.
-    async fn context(
-        &self,
-        question: &Question,
-        asker: &mut Asker<'_>,
-    ) -> Result<Context, CallError>;
+    async fn context(&self, question: &Question, asker: &mut Asker<'_>)
+    -> Result<Context, Failure>;
 
     /// The tested model's final reply. Unless a mode has its own way, that takes one call.
     async fn answer(
@@ -49,15 +45,15 @@ pub trait Mode: Sync {
         question: &Question,
         prompt: &Prompt,
         asker: &mut Asker<'_>,
-    ) -> Result<Reply, CallError> {
+    ) -> Result<Reply, Failure> {
         let context = self.context(question, asker).await?;
-        let messages = prompt.messages(question, &context).map_err(CallError::Failed)?;
+        let messages = prompt.messages(question, &context).map_err(Failure::other)?;
         let material = Some(Material {
             history: context.blocks,
             question: question.in_full(),
             is_in_prompt: true,
         });
-        asker.tested(Request { material, messages, ..Request::default() }).await
+        asker.tested(Chat { material, ..messages.into() }, false).await
     }
 }
 

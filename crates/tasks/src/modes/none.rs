@@ -1,7 +1,7 @@
 //! `none`: the question alone.
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Extent, Grid};
+use evalsweep_core::{Extent, Failure, Grid};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, prompt::Context, question::Question};
@@ -14,7 +14,7 @@ impl Mode for Nothing {
         Ok(Needs::default())
     }
 
-    async fn context(&self, _: &Question, _: &mut Asker<'_>) -> Result<Context, CallError> {
+    async fn context(&self, _: &Question, _: &mut Asker<'_>) -> Result<Context, Failure> {
         Ok(Context::default())
     }
 }

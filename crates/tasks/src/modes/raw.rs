@@ -1,7 +1,7 @@
 //! `raw`, `raw:N` and `raw:32k`: the history, or its end.
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Extent, Grid, HistoryUse};
+use evalsweep_core::{Extent, Failure, Grid, HistoryUse};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, history, prompt::Context, question::Question};
@@ -24,7 +24,7 @@ impl Mode for Raw {
         &self,
         question: &Question,
         asker: &mut Asker<'_>,
-    ) -> Result<Context, CallError> {
+    ) -> Result<Context, Failure> {
         let extent = asker.unit.mode.extent;
         Ok(Context {
             heading: "History:",

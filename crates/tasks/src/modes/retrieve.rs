@@ -1,7 +1,7 @@
 //! `retrieve:K`: the K passages that best match the question, in their original order.
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Extent, Grid};
+use evalsweep_core::{Extent, Failure, Grid};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, history, prompt::Context, question::Question, search};
@@ -18,7 +18,7 @@ impl Mode for Retrieve {
         &self,
         question: &Question,
         asker: &mut Asker<'_>,
-    ) -> Result<Context, CallError> {
+    ) -> Result<Context, Failure> {
         let mut hits = search::rank(&question.history, &question.text, asker).await?;
         if let Some(Extent::Entries(count)) = asker.unit.mode.extent {
             hits.truncate(count as usize);

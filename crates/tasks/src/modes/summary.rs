@@ -7,8 +7,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use async_trait::async_trait;
 use evalsweep_core::{
-    CallError, Extent, Finish, Grid, HistoryUse, Message, Model, Part, Reply, Role, Speaker, Want,
-    tokens,
+    Extent, Failure, Finish, Grid, HistoryUse, Message, Model, Part, Reply, Role, Speaker, tokens,
 };
 
 use super::{Census, Mode, Needs};
@@ -53,7 +52,7 @@ impl Mode for Summary {
         &self,
         question: &Question,
         asker: &mut Asker<'_>,
-    ) -> Result<Context, CallError> {
+    ) -> Result<Context, Failure> {
         let extent = asker.unit.mode.extent;
         let blocks = history::last(&question.history, extent);
         let summary = match (&question.profile, extent) {
@@ -80,7 +79,7 @@ async fn summarise(
     mut pieces: Pieces,
     topic: &str,
     asker: &mut Asker<'_>,
-) -> Result<String, CallError> {
+) -> Result<String, Failure> {
     let limit = asker.unit.model_for(&Role::Summarizer).and_then(part_bytes).unwrap_or(usize::MAX);
     for round in 0..MAX_ROUNDS {
         let opening = if round == 0 { OF_HISTORY } else { OF_SUMMARIES };
@@ -91,11 +90,11 @@ async fn summarise(
             match ask(opening, &part, topic, asker).await {
                 Ok(summary) => summaries.push(summary),
                 // A power of two, so that histories of different lengths are cut in the same places.
-                Err(CallError::TooLong(_)) if size > SMALLEST_PART_BYTES => {
+                Err(failure) if failure.is_too_long() && size > SMALLEST_PART_BYTES => {
                     let halves = cut(&part, size.next_power_of_two() / 2);
                     parts = halves.into_iter().chain(parts).collect();
                 }
-                Err(error) => return Err(CallError::Failed(error.to_string())),
+                Err(error) => return Err(Failure::other(error.to_string())),
             }
         }
         if let [summary] = summaries.as_slice() {
@@ -103,8 +102,8 @@ async fn summarise(
         }
         pieces = summaries.into_iter().map(|summary| (summary + "\n\n").into()).collect();
     }
-    Err(CallError::Failed(
-        "summarizer: its summaries are too long for it to merge; lower its `max_tokens`".into(),
+    Err(Failure::other(
+        "summarizer: its summaries are too long for it to merge; lower its `max_tokens`",
     ))
 }
 
@@ -144,7 +143,7 @@ async fn ask(
     part: &Pieces,
     topic: &str,
     asker: &mut Asker<'_>,
-) -> Result<String, CallError> {
+) -> Result<String, Failure> {
     let request = format!(
         "\nWrite one summary of the above, in at most 400 words. It should tell {topic}. Keep \
          names, dates and figures. Where something changed, say what it was and what it is now."
@@ -156,7 +155,7 @@ async fn ask(
         (!text.is_empty()).then_some((text, reply.finish))
     };
     let message = Message { speaker: Speaker::User, parts };
-    let (summary, finish) = asker.helper(Role::Summarizer, message, Want::Text, read).await?;
+    let (summary, finish) = asker.helper(Role::Summarizer, message, None, read).await?;
     if finish == Finish::Truncated {
         asker.tags.insert("summary".into(), "truncated".into());
     }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Extent, Grid, Hasher, Role};
-use serde_json::json;
+use evalsweep_core::{Extent, Failure, Grid, ProgramLine, Role};
 
 use super::{Census, Mode, Needs};
 use crate::{asker::Asker, history, prompt::Context, question::Question};
@@ -21,20 +20,16 @@ impl Mode for Via {
         &self,
         question: &Question,
         asker: &mut Asker<'_>,
-    ) -> Result<Context, CallError> {
+    ) -> Result<Context, Failure> {
         if question.history.is_empty() {
             return Ok(Context::default());
         }
-        // The call's key covers the history through this, and a program can cache by it.
-        let mut hash = Hasher::new("history");
-        for block in &question.history {
-            hash.text(&block.text).json(&(block.kind, &block.fields, &block.entries));
-        }
-        let members = json!({"kind": "context", "question": question.text, "history_hash": hash.finish().to_string()});
-        let role = Role::Other(asker.unit.mode.name.clone());
-        let reply = asker.program(role, &members, Some(&question.history)).await?;
-        let text = serde_json::from_str::<Vec<String>>(&reply)
-            .map_or(reply, |passages| passages.join("\n"));
+        let line = ProgramLine::Context {
+            question: question.text.clone(),
+            history: question.history.clone(),
+        };
+        let role = Role::from(asker.unit.mode.name.clone());
+        let text = asker.program(role, line).await?.into_passages().join("\n");
         let block = (!text.trim().is_empty())
             .then(|| Arc::new(history::document(&[("type", "memory")], "", text.trim())));
         Ok(Context {

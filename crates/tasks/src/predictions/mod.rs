@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_core::{CallError, Digest, Finish, Item, Model, Reply};
+use evalsweep_core::{Digest, Failure, Finish, Item, Model, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -59,11 +59,11 @@ impl Recorded {
     }
 
     /// `stamp` gives that of the item's sheet as it is now.
-    pub fn into_reply(self, stamp: impl FnOnce() -> Digest) -> Result<Reply, CallError> {
+    pub fn into_reply(self, stamp: impl FnOnce() -> Digest) -> Result<Reply, Failure> {
         let is_stale = self.sheet.is_some_and(|sheet| sheet != stamp());
         let stale = "it answers another question; give the dataset and task that `annotate` had";
         match self.error.or(is_stale.then(|| stale.into())) {
-            Some(why) => Err(CallError::Failed(why)),
+            Some(why) => Err(Failure::other(why)),
             None => Ok(Reply { text: self.reply, finish: self.finish, ..Reply::default() }),
         }
     }

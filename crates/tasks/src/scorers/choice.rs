@@ -1,7 +1,7 @@
 //! `choice`: the letter of the right option.
 
 use async_trait::async_trait;
-use evalsweep_core::CallError;
+use evalsweep_core::Failure;
 
 use super::{Case, Scorer};
 use crate::{
@@ -15,7 +15,7 @@ pub struct Choice;
 
 #[async_trait]
 impl Scorer for Choice {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         Ok(grade_choice(case.answer, &case.question.options, &case.expected.concat()))
     }
 

@@ -8,7 +8,7 @@ mod text;
 mod via;
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Role, text::suggestion};
+use evalsweep_core::{Failure, Role, text::suggestion};
 use serde_json::Value;
 
 pub use self::{choice::grade_choice, judge::RUBRIC};
@@ -66,11 +66,8 @@ impl Case<'_> {
 #[async_trait]
 pub trait Scorer: Sync {
     /// `None` if the answer is not of the kind that it scores.
-    async fn score(
-        &self,
-        case: &Case<'_>,
-        asker: &mut Asker<'_>,
-    ) -> Result<Option<Grade>, CallError>;
+    async fn score(&self, case: &Case<'_>, asker: &mut Asker<'_>)
+    -> Result<Option<Grade>, Failure>;
 
     /// Refuses, while the dataset is read, an expected answer that it could never match.
     fn check(&self, _expected: &str) -> Result<(), String> {
@@ -101,13 +98,8 @@ pub trait Scorer: Sync {
     }
 }
 
-/// The helper that a `via:` scorer calls.
-pub fn program(name: &str) -> Option<Role> {
-    Some(Role::Other(name.to_owned())).filter(|role| role.program().is_some())
-}
-
 pub fn find(name: &str) -> Result<&'static dyn Scorer, String> {
-    if program(name).is_some() {
+    if Role::of_program(name).is_some() {
         return Ok(&via::Via);
     }
     let found = SCORERS.iter().find(|(known, _)| *known == name).map(|(_, scorer)| *scorer);

@@ -1,7 +1,7 @@
 //! `number`: the same value, however it is written.
 
 use async_trait::async_trait;
-use evalsweep_core::CallError;
+use evalsweep_core::Failure;
 
 use super::{Case, Scorer};
 use crate::{
@@ -15,7 +15,7 @@ pub struct Number;
 
 #[async_trait]
 impl Scorer for Number {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         Ok(read_number(case.answer).map(|given| {
             let is_right = case.expected.iter().any(|it| whole_number(it).as_ref() == Some(&given));
             Grade::new(given.to_string(), is_right)

@@ -1,7 +1,7 @@
 //! `exact`, `contains` and `f1`: comparisons of text.
 
 use async_trait::async_trait;
-use evalsweep_core::CallError;
+use evalsweep_core::Failure;
 
 use super::{Case, Scorer};
 use crate::{
@@ -36,7 +36,7 @@ pub const F1: Comparison = Comparison { score: f1, can_match_all: true };
 
 #[async_trait]
 impl Scorer for Comparison {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         let score = case.combined(|expected| (self.score)(case.answer, expected));
         Ok(Some(Grade::new(case.answer, score).voting(&plain(case.answer))))
     }

@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use evalsweep_core::{CallError, Role, Status, Verdict};
+use evalsweep_core::{Failure, Role, Status, Verdict};
 
 use crate::support::*;
 
@@ -30,7 +30,7 @@ fn react_searches_queries_and_answers() {
 fn react_goes_on_where_it_was_stopped_and_giving_up_is_no_answer() {
     let stopped = AtomicBool::new(false);
     let script = Script::new(move |_, turn| match turn {
-        15 if !stopped.swap(true, Ordering::Relaxed) => Err(CallError::Failed("stopped".into())),
+        15 if !stopped.swap(true, Ordering::Relaxed) => Err(Failure::other("stopped")),
         _ => say("Action: sql_reader\nAction Input: SELECT id FROM documents"),
     });
     let lab = Lab::open(data("probe"));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use evalsweep_core::{CallError, Finish, Reply, Status};
+use evalsweep_core::{Failure, Finish, Reply, Status};
 use evalsweep_providers::read_saved_reply;
 use evalsweep_tasks::{attach_predictions, check_model, open, recorded_models};
 use serde_json::{Value, json};
@@ -31,8 +31,8 @@ fn each_kind_of_reply_has_its_status() {
         (say(" "), Status::NoAnswer, "empty", Some(0.0)),
         (ending("<think>B", Finish::Truncated), Status::NoAnswer, "truncated", Some(0.0)),
         (ending("", Finish::Refused), Status::NoAnswer, "refused", Some(0.0)),
-        (Err(CallError::TooLong("window".into())), Status::TooLong, "window", None),
-        (Err(CallError::Failed("500".into())), Status::Error, "500", None),
+        (Err(Failure::too_long("window")), Status::TooLong, "window", None),
+        (Err(Failure::other("500")), Status::Error, "500", None),
     ];
     for (reply, status, detail, score) in cases {
         let verdict = lab.run(0, "raw", &Script::new(move |_, _| reply.clone()));

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use evalsweep_core::{CallError, DatasetSource, Role, Status};
+use evalsweep_core::{DatasetSource, Failure, Payload, Reply, Role, Status, Vector};
 use evalsweep_tasks::{check_mode, open};
 
 use crate::support::*;
@@ -21,11 +20,11 @@ fn a_raw_prompt_shares_the_items_text_and_says_where_it_can_be_cached() {
     let (lab, script) = (Lab::open(data("horizon")), Script::saying("A"));
     lab.run(0, "raw", &script);
     let request = &script.bought()[0];
-    let parts = &request.messages[0].parts;
+    let parts = &request.messages()[0].parts;
     let marks: Vec<_> = parts.iter().map(|part| part.blocks).collect();
     assert_eq!(marks, [None, Some(1), Some(2), Some(3), None]);
     assert!(Arc::ptr_eq(&parts[1].text, &lab.items[0].history[0].text));
-    assert_eq!(request.material.as_ref().unwrap().history, lab.items[0].history);
+    assert_eq!(request.material().unwrap().history, lab.items[0].history);
 }
 
 #[test]
@@ -61,7 +60,7 @@ fn a_long_history_is_summarised_in_parts_that_items_share() {
         let mut lab = two_cuts().with(Role::Summarizer);
         lab.grid.helpers.get_mut(&Role::Summarizer).unwrap().window = window;
         let script = Script::new(|request, turn| match request.bytes() {
-            6000.. => Err(CallError::TooLong("too long".into())),
+            6000.. => Err(Failure::too_long("too long")),
             _ if request.role == Role::Tested => say("B"),
             _ => say(format!("summary {turn}")),
         });
@@ -96,12 +95,11 @@ fn retrieval_gives_the_best_passages_of_the_items_own_cut_in_order() {
 fn an_embedder_ranks_by_meaning_and_embeds_each_passage_once() {
     let lab = two_cuts().with(Role::Embedder);
     let script = Script::new(|request, _| {
-        let vector = |message: &evalsweep_core::Message| {
-            let is_near = message.text().contains('?') || message.text().contains("topic3x");
-            BASE64_STANDARD
-                .encode([1.0, if is_near { 1.0f32 } else { 0.0 }].map(f32::to_le_bytes).concat())
+        let Payload::Embedding(texts) = &request.payload else { return say("A") };
+        let vector = |text: &String| {
+            Vector(vec![1.0, f32::from(text.contains('?') || text.contains("topic3x"))])
         };
-        say(request.messages.iter().map(vector).collect::<Vec<_>>().join("\n"))
+        Ok(Reply { vectors: texts.iter().map(vector).collect(), ..Reply::default() })
     });
     for row in [0, 1] {
         lab.run(row, "retrieve:1", &script);

@@ -1,6 +1,6 @@
 use std::fs;
 
-use evalsweep_core::{CallError, Role, Status, Verdict};
+use evalsweep_core::{Failure, Role, Status, Verdict};
 use evalsweep_providers::read_saved_reply;
 use evalsweep_tasks::{attach_predictions, open, recorded_models};
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ fn scripted_judge(model: &str, id: &str) -> Script {
         let stage =
             if text_of(request).contains("who_blocked") { "identification" } else { "parameters" };
         let reply = replies[names[stage].as_str().unwrap()].as_str();
-        reply.map_or(Err(CallError::Failed("timed out".into())), say)
+        reply.map_or(Err(Failure::other("timed out")), say)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use evalsweep_core::{CallError, Calls, Digest, Reply, Request, Role};
+use evalsweep_core::{Calls, Digest, Failure, Reply, Request, Role};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::support::*;
@@ -32,7 +32,7 @@ struct Watched<'a> {
 
 #[async_trait::async_trait]
 impl Calls for Watched<'_> {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
         self.asked.lock().unwrap().push(request.key(Digest::default()));
         self.script.call(request).await
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use evalsweep_core::{
-    CallError, Calls, DatasetSource, Digest, Grid, Item, Message, Model, Reply, Request, Role,
+    Calls, DatasetSource, Digest, Failure, Grid, Item, Model, Procedure, Reply, Request, Role,
     Unit, Verdict,
 };
 use evalsweep_tasks::{Findings, OpenDataset, Task, open};
@@ -143,7 +143,7 @@ impl Lab {
     }
 }
 
-type Replier = dyn Fn(&Request, usize) -> Result<Reply, CallError> + Send + Sync;
+type Replier = dyn Fn(&Request, usize) -> Result<Reply, Failure> + Send + Sync;
 
 /// Scripted models behind a checkpoint: a call that was answered once is replayed.
 pub struct Script {
@@ -152,18 +152,18 @@ pub struct Script {
     bought: Mutex<Vec<Request>>,
 }
 
-pub fn say(text: impl Into<String>) -> Result<Reply, CallError> {
+pub fn say(text: impl Into<String>) -> Result<Reply, Failure> {
     Ok(Reply { text: text.into(), ..Reply::default() })
 }
 
 pub fn text_of(request: &Request) -> String {
-    request.messages.iter().map(Message::text).collect::<Vec<_>>().join("\n")
+    request.sections().into_iter().map(|(_, text)| text).collect::<Vec<_>>().join("\n")
 }
 
 impl Script {
     /// `reply` is also told how many calls were bought before.
     pub fn new(
-        reply: impl Fn(&Request, usize) -> Result<Reply, CallError> + Send + Sync + 'static,
+        reply: impl Fn(&Request, usize) -> Result<Reply, Failure> + Send + Sync + 'static,
     ) -> Self {
         Self { reply: Box::new(reply), stored: Mutex::default(), bought: Mutex::default() }
     }
@@ -189,7 +189,7 @@ impl Script {
 
 #[async_trait::async_trait]
 impl Calls for Script {
-    async fn call(&self, request: Request) -> Result<Reply, CallError> {
+    async fn call(&self, request: Request) -> Result<Reply, Failure> {
         let key = request.key(Digest::of(request.role.to_string().as_bytes()));
         let (mut stored, mut bought) = (self.stored.lock().unwrap(), self.bought.lock().unwrap());
         if let Some(reply) = stored.get(&key) {

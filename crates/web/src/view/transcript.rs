@@ -5,7 +5,7 @@ use std::path::Path;
 use bytes::Bytes;
 use evalsweep_client::{Chunks, ClientError, Exchange, Folder, Remote, Transcript, stored_calls};
 use evalsweep_coordinator::ChunkStore;
-use evalsweep_core::{Digest, Role, RunSpec};
+use evalsweep_core::{Digest, Reply, Role, RunSpec};
 use evalsweep_results::Row;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -64,12 +64,11 @@ fn to_json(Transcript { model, exchanges, unexplained, problem, .. }: &Transcrip
             .iter()
             .filter(|_| request.role == Role::Tested)
             .map(|text| json!(["system", text]));
-        let messages =
-            request.messages.iter().map(|message| json!([message.speaker.name(), message.text()]));
-        json!({"title": format!("{} {name}", request.role), "messages": Value::from_iter(system.chain(messages)), "reply": reply})
+        let messages = request.sections().into_iter().map(|section| json!(section));
+        json!({"title": format!("{} {name}", request.role), "messages": Value::from_iter(system.chain(messages)), "reply": reply.as_ref().map(Reply::sections)})
     };
-    let others = unexplained
-        .iter()
-        .map(|call| json!({"title": "prompt unknown", "messages": [], "reply": call.reply}));
+    let others = unexplained.iter().map(
+        |call| json!({"title": "prompt unknown", "messages": [], "reply": call.reply.sections()}),
+    );
     json!({"calls": Value::from_iter(exchanges.iter().map(call).chain(others)), "problem": problem})
 }

@@ -4,7 +4,7 @@ pub mod parts;
 mod sessions;
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Item, Reply};
+use evalsweep_core::{Failure, Item, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -148,7 +148,7 @@ impl Benchmark for Horizon {
         posed: &Posed,
         reply: &Reply,
         _: &mut Asker<'_>,
-    ) -> Result<Option<Grade>, CallError> {
+    ) -> Result<Option<Grade>, Failure> {
         let mut grade = grade_choice(&reply.text, &posed.question.options, &posed.expected);
         if let (Some(grade), Some(distractor)) = (&mut grade, item.body["distractor"].as_str())
             && grade.predicted != posed.expected

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_core::CallError;
+use evalsweep_core::Failure;
 use serde_json::{Value, json};
 
 use super::{Body, prediction::Prediction};
@@ -41,7 +41,7 @@ pub async fn judge(
     body: &Body,
     given: &Prediction,
     asker: &mut Asker<'_>,
-) -> Result<Judged, CallError> {
+) -> Result<Judged, Failure> {
     let marks = match given.bottleneck.trim() {
         "" => Value::Null,
         named => judge_problem(body, named, asker).await?,
@@ -125,11 +125,7 @@ fn one_of(words: &[&str]) -> Value {
     json!({"type": "string", "enum": words})
 }
 
-async fn judge_problem(
-    body: &Body,
-    named: &str,
-    asker: &mut Asker<'_>,
-) -> Result<Value, CallError> {
+async fn judge_problem(body: &Body, named: &str, asker: &mut Asker<'_>) -> Result<Value, Failure> {
     let case = json!({
         "person": body.person["persona_full_name"],
         "workplace": body.person["organizational_structure"],
@@ -164,7 +160,7 @@ async fn judge_parameters(
     body: &Body,
     given: &Value,
     asker: &mut Asker<'_>,
-) -> Result<Value, CallError> {
+) -> Result<Value, Failure> {
     let people: Vec<_> =
         body.person["relationships"].as_array().into_iter().flatten().take(5).collect();
     let case = json!({

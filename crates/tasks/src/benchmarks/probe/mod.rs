@@ -7,7 +7,7 @@ mod sample;
 use std::collections::{BTreeMap, HashSet};
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Hasher, Item, Reply, Role};
+use evalsweep_core::{Failure, Hasher, Item, Reply, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -94,7 +94,7 @@ impl Benchmark for Probe {
         _: &Posed,
         reply: &Reply,
         asker: &mut Asker<'_>,
-    ) -> Result<Option<Grade>, CallError> {
+    ) -> Result<Option<Grade>, Failure> {
         let Some(given) = Prediction::read(&reply.text) else { return Ok(None) };
         let body = Body::deserialize(&item.body).map_err(damaged)?;
         let is_right_action = given.action == body.action;

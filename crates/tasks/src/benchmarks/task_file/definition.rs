@@ -148,7 +148,7 @@ impl Definition {
         let usual_scorer = if options.is_some() { "choice" } else { "exact" };
         let scorer = scorer.as_deref().unwrap_or(usual_scorer).trim();
         let settings = Settings {
-            scorer: if scorer.starts_with("via:") {
+            scorer: if evalsweep_core::Role::of_program(scorer).is_some() {
                 scorer.to_owned()
             } else {
                 scorer.to_lowercase()

@@ -13,7 +13,7 @@ mod shapes;
 mod templates;
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Hasher, Item, Reply, Role, Speaker};
+use evalsweep_core::{Failure, Hasher, Item, Reply, Role, Speaker};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -178,7 +178,7 @@ impl Benchmark for TaskFile {
         posed: &Posed,
         reply: &Reply,
         asker: &mut Asker<'_>,
-    ) -> Result<Option<Grade>, CallError> {
+    ) -> Result<Option<Grade>, Failure> {
         let Some(answer) = self.answer_in(&reply.text) else { return Ok(None) };
         let body = Body::deserialize(&item.body).map_err(super::damaged)?;
         let case = Case {
@@ -232,7 +232,7 @@ impl Benchmark for TaskFile {
     }
 
     fn program(&self) -> Option<Role> {
-        scorers::program(&self.settings.scorer)
+        Role::of_program(&self.settings.scorer)
     }
 
     fn judging(&self) -> Judging {

@@ -1,6 +1,6 @@
 //! A task file's templates, which make an item of a row's variables.
 
-use evalsweep_core::{History, Item, Speaker};
+use evalsweep_core::{History, Item, Role, Speaker};
 use serde_json::{Value, json};
 
 use super::{
@@ -107,7 +107,7 @@ impl Templates {
             )?,
             matching: optional("match", &file.matching)?,
             passage_bytes: file.passage_bytes,
-            sends_row: scorers::program(&file.settings.scorer).is_some() && file.facts.is_empty(),
+            sends_row: Role::of_program(&file.settings.scorer).is_some() && file.facts.is_empty(),
             entries: file
                 .each
                 .iter()

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use evalsweep_core::{Block, BlockKind, CallError, History};
+use evalsweep_core::{Block, BlockKind, Failure, History};
 use serde_json::{Value, json};
 
 use super::sql;
@@ -59,11 +59,7 @@ impl Corpus {
     }
 
     /// The documents that match at all, best first.
-    pub async fn search(
-        &self,
-        query: &str,
-        asker: &Asker<'_>,
-    ) -> Result<Vec<Found<'_>>, CallError> {
+    pub async fn search(&self, query: &str, asker: &Asker<'_>) -> Result<Vec<Found<'_>>, Failure> {
         let mut hits = search::rank(&self.blocks, query, asker).await?;
         let mut seen = HashSet::new();
         hits.retain(|hit| hit.score > 0.0 && seen.insert(hit.block));

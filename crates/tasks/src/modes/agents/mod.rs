@@ -10,7 +10,7 @@ pub mod rewoo;
 mod sql;
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Extent, Grid, Material, Message, Reply, Request, Step};
+use evalsweep_core::{Chat, Extent, Failure, Grid, Material, Message, Reply, Step};
 
 use self::corpus::Corpus;
 use super::{Census, Mode, Needs};
@@ -28,7 +28,7 @@ const TRACE_CHARS: usize = 500;
 #[async_trait]
 pub trait Strategy: Sync {
     /// The reply to be scored.
-    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, CallError>;
+    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, Failure>;
 }
 
 pub struct Agent<S>(pub S);
@@ -40,7 +40,7 @@ impl<S: Strategy> Mode for Agent<S> {
     }
 
     /// Through its tools an agent can see everything.
-    async fn context(&self, question: &Question, _: &mut Asker<'_>) -> Result<Context, CallError> {
+    async fn context(&self, question: &Question, _: &mut Asker<'_>) -> Result<Context, Failure> {
         Ok(Context { blocks: question.history.clone(), ..Context::default() })
     }
 
@@ -49,8 +49,8 @@ impl<S: Strategy> Mode for Agent<S> {
         question: &Question,
         prompt: &Prompt,
         asker: &mut Asker<'_>,
-    ) -> Result<Reply, CallError> {
-        let task = prompt.message(question, &Context::default()).map_err(CallError::Failed)?.text();
+    ) -> Result<Reply, Failure> {
+        let task = prompt.message(question, &Context::default()).map_err(Failure::other)?.text();
         let task = question.lead_in() + &task;
         let material = Material {
             history: question.history.clone(),
@@ -79,26 +79,20 @@ pub struct AgentContext<'a, 'unit> {
 
 impl AgentContext<'_, '_> {
     /// One turn of the tested model, without its reasoning or anything after `stop`.
-    async fn converse(
-        &self,
-        messages: Vec<Message>,
-        stop: Option<&str>,
-    ) -> Result<Reply, CallError> {
-        let request = Request {
-            live: true,
+    async fn converse(&self, messages: Vec<Message>, stop: Option<&str>) -> Result<Reply, Failure> {
+        let chat = Chat {
             stop: stop.into_iter().map(String::from).collect(),
             material: Some(self.material.clone()),
-            messages,
-            ..Request::default()
+            ..messages.into()
         };
-        let reply = self.asker.tested(request).await?;
+        let reply = self.asker.tested(chat, true).await?;
         let text = without_reasoning(&reply.text);
         // Some models take no stop sequence.
         let text = stop.and_then(|stop| text.split(stop).next()).unwrap_or(&text).trim().to_owned();
         Ok(Reply { text, ..reply })
     }
 
-    async fn ask(&self, prompt: String) -> Result<Reply, CallError> {
+    async fn ask(&self, prompt: String) -> Result<Reply, Failure> {
         self.converse(vec![Message::user(prompt)], None).await
     }
 

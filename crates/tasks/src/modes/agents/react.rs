@@ -1,7 +1,7 @@
 //! `react`: think, use a tool, see what it gave, and again.
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Finish, Message, Reply, Speaker};
+use evalsweep_core::{Failure, Finish, Message, Reply, Speaker};
 use serde_json::Value;
 
 use super::{AgentContext, Strategy, corpus::SQL_HELP};
@@ -22,7 +22,7 @@ enum Turn<'a> {
 
 #[async_trait]
 impl Strategy for React {
-    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, CallError> {
+    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, Failure> {
         let mut messages = vec![Message::user(opening(agent))];
         for turn in 1..=MAX_TURNS {
             let reply = agent.converse(messages.clone(), Some("\nObservation:")).await?;
@@ -101,7 +101,7 @@ async fn use_tool(
     name: &str,
     input: &str,
     agent: &AgentContext<'_, '_>,
-) -> Result<String, CallError> {
+) -> Result<String, Failure> {
     let fields = read_json(input).filter(|value| value["query"].is_string()).unwrap_or(Value::Null);
     let bare = input.trim_start_matches("```sql").trim_matches(['`', '"', '\n']);
     let query = fields["query"].as_str().unwrap_or(bare);

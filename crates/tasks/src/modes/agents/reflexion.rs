@@ -1,7 +1,7 @@
 //! `reflexion`: try, rate the try, and if it is poor, reflect on it and try once more.
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Reply};
+use evalsweep_core::{Failure, Reply};
 
 use super::{AgentContext, Strategy, corpus::in_full};
 use crate::answers::pattern;
@@ -26,7 +26,7 @@ struct Trial {
 
 #[async_trait]
 impl Strategy for Reflexion {
-    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, CallError> {
+    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, Failure> {
         let Trial { steps, answer } = trial(agent, "").await?;
         let account = format!("{}\n\nYour attempt:\n{steps}Answer[{}]", agent.task, answer.text);
         let verdict = agent
@@ -57,7 +57,7 @@ fn rating(text: &str) -> Option<f64> {
     Some(found["value"].parse::<f64>().ok()? / scale).filter(|rating| (0.0..=1.0).contains(rating))
 }
 
-async fn trial(agent: &mut AgentContext<'_, '_>, lesson: &str) -> Result<Trial, CallError> {
+async fn trial(agent: &mut AgentContext<'_, '_>, lesson: &str) -> Result<Trial, Failure> {
     let opening = format!(
         "Solve the task below in at most {MAX_STEPS} steps. The history that it rests on is kept as \
          documents. A step is one of these, best taken in this order:\n\n\
@@ -106,13 +106,13 @@ fn parse(text: &str) -> Option<(&'static str, &str)> {
     Some((verb, rest.rsplit_once(']')?.0.trim()))
 }
 
-async fn retrieve(query: &str, agent: &AgentContext<'_, '_>) -> Result<String, CallError> {
+async fn retrieve(query: &str, agent: &AgentContext<'_, '_>) -> Result<String, Failure> {
     let found = agent.corpus.search(query, agent.asker).await?;
     let ids: Vec<&str> = found.iter().take(HITS).map(|found| found.id).collect();
     Ok(if ids.is_empty() { "Nothing matches.".into() } else { ids.join(", ") })
 }
 
-async fn analyze(ids: &str, agent: &AgentContext<'_, '_>) -> Result<String, CallError> {
+async fn analyze(ids: &str, agent: &AgentContext<'_, '_>) -> Result<String, Failure> {
     let documents = in_full(&agent.corpus.named_in(ids));
     if documents.is_empty() {
         return Ok("No document has such an id. Use Retrieve first.".into());

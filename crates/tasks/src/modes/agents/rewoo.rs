@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use evalsweep_core::{CallError, Reply};
+use evalsweep_core::{Failure, Reply};
 use regex::Captures;
 
 use super::{
@@ -26,7 +26,7 @@ pub struct Rewoo;
 
 #[async_trait]
 impl Strategy for Rewoo {
-    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, CallError> {
+    async fn solve(&self, agent: &mut AgentContext<'_, '_>) -> Result<Reply, Failure> {
         let plan = agent.ask(planning(&agent.task)).await?.text;
         agent.note("plan", "", &plan);
         let mut results: HashMap<&str, String> = HashMap::new();
@@ -71,7 +71,7 @@ async fn use_tool(
     input: &str,
     results: &HashMap<&str, String>,
     agent: &AgentContext<'_, '_>,
-) -> Result<String, CallError> {
+) -> Result<String, Failure> {
     let filled = |input: &str| {
         let result = |name: &Captures| results.get(&name[0]).map_or(&name[0], |it| it).to_owned();
         shortened(&VARIABLE.replace_all(input, result), MAX_INPUT_CHARS)

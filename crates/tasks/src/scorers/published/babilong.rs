@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use evalsweep_core::CallError;
+use evalsweep_core::Failure;
 use serde_json::Value;
 
 use super::{Case, Scorer};
@@ -35,7 +35,7 @@ fn wanted(target: &str) -> BTreeSet<&str> {
 
 #[async_trait]
 impl Scorer for Babilong {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         let [reply, question, target] =
             [case.answer, &case.question.text, &case.expected.concat()].map(str::to_lowercase);
         let end = [".", "<context>", "<example>"].iter().filter_map(|it| reply.find(it)).min();

@@ -1,7 +1,7 @@
 //! LoCoMo: F1 over stemmed words, with a rule for each category of question.
 
 use async_trait::async_trait;
-use evalsweep_core::CallError;
+use evalsweep_core::Failure;
 
 use super::{Case, Scorer, porter::stem};
 use crate::{answers::pattern, asker::Asker, benchmarks::Grade, scorers::text::overlap};
@@ -12,7 +12,7 @@ pub struct Locomo;
 
 #[async_trait]
 impl Scorer for Locomo {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         let (answer, expected) = (case.answer, case.expected.first().map_or("", String::as_str));
         let score = match case.facts["category"].as_u64() {
             // Each part of a list is matched with the reply's best part.

@@ -6,7 +6,7 @@ mod mrcr;
 mod porter;
 
 use async_trait::async_trait;
-use evalsweep_core::CallError;
+use evalsweep_core::Failure;
 
 pub use self::{babilong::Babilong, locomo::Locomo, mrcr::Mrcr};
 use super::{Case, Scorer, grade_choice};
@@ -25,7 +25,7 @@ pub struct LongBench;
 
 #[async_trait]
 impl Scorer for LongBench {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         let plain = case.answer.replace('*', "");
         let stated = IN_BRACKETS.captures(&plain).or_else(|| BARE.captures(&plain));
         let answer = stated.and_then(|it| it.get(1)).map_or(case.answer, |it| it.as_str());
@@ -46,7 +46,7 @@ pub struct Substring;
 
 #[async_trait]
 impl Scorer for Substring {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         let reply = case.answer.to_lowercase().replace(|c| c < ' ', "\n");
         let score = case.combined(|expected| reply.contains(&expected.to_lowercase()).into());
         Ok(Some(Grade::new(case.answer, score)))

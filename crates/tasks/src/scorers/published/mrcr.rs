@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ops::Range};
 
 use async_trait::async_trait;
-use evalsweep_core::CallError;
+use evalsweep_core::Failure;
 
 use super::{Case, Scorer};
 use crate::{asker::Asker, benchmarks::Grade};
@@ -15,7 +15,7 @@ pub struct Mrcr;
 
 #[async_trait]
 impl Scorer for Mrcr {
-    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, CallError> {
+    async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         let [prefix, answer] =
             ["prefix", "answer"].map(|name| case.facts[name].as_str().unwrap_or_default());
         let (reply, answer) =
