@@ -76,7 +76,7 @@ impl Connection {
 
     /// Finds out what the run has paid for, unless it is to start over.
     pub async fn look_back(&mut self, fresh: bool) -> Result<()> {
-        let runs = self.remote.before_submitting().await?;
+        let runs = self.remote.all_runs().await?;
         self.sources = ReplySource::resolve(
             &self.reuse,
             &Vec::from_iter(runs.iter().map(|it| it.run.clone())),

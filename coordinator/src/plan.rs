@@ -37,7 +37,7 @@ pub struct Plan {
 pub struct Unit {
     pub key: Digest,
     pub cell: CellId,
-    /// Its places in its cell's manifest and among the grid's seeds.
+    /// Its places in its cell's manifest and among its cell's seeds.
     pub entry: u32,
     pub seed: u32,
 }
@@ -162,7 +162,7 @@ impl Plan {
                         entry,
                         seed,
                     };
-                    self.units.extend((0..).zip(&grid.seeds).map(unit));
+                    self.units.extend((0..).zip(&*cell.seeds).map(unit));
                     entry += 1;
                 }
                 shards.push((
@@ -248,7 +248,7 @@ impl Plan {
     }
 
     pub fn seed(&self, unit: UnitId) -> u64 {
-        self.spec.grid.seeds[self.units[unit].seed as usize]
+        self.cell(unit).seeds[self.units[unit].seed as usize]
     }
 
     /// The unit's keys under earlier scoring versions.
@@ -301,9 +301,8 @@ fn rule_of(spec: &RunSpec) -> Rule {
 /// Any gRPC client may have written the spec.
 fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<(), PlanError> {
     let grid = &spec.grid;
-    let items =
-        spec.cells.iter().map(|cell| manifests[cell.position.dataset].entries.len() as u128);
-    let units = items.sum::<u128>() * grid.seeds.len() as u128;
+    let items = |cell: &Cell| manifests[cell.position.dataset].entries.len() as u128;
+    let units: u128 = spec.cells.iter().map(|cell| items(cell) * cell.seeds.len() as u128).sum();
     let positive = |limit: &evalsweep_core::Limit| {
         [limit.requests_per_minute, limit.tokens_per_minute, limit.concurrency.map(f64::from)]
             .into_iter()
@@ -311,7 +310,10 @@ fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<(), PlanError> {
             .all(|value| value > 0.0)
     };
     let faults = [
-        (units == 0, "models, context modes, seeds or items are empty"),
+        (
+            units == 0 || spec.cells.iter().any(|cell| cell.seeds.is_empty()),
+            "models, context modes, seeds or items are empty",
+        ),
         (
             manifests.iter().any(|it| it.entries.is_empty() || it.cluster_sizes().contains(&0)),
             "datasets have an empty cluster",

@@ -86,12 +86,13 @@ fn publish_progress(RunReading { status, totals }: &RunReading) {
 
 fn publish_scores(RunReading { status, .. }: &RunReading) {
     for cell in &status.cells {
+        let sweep = evalsweep_core::labelled("", &cell.labels());
         let names = [
             ("run", &status.run),
             ("dataset", &cell.dataset),
             ("model", &cell.model),
             ("context_mode", &cell.context_mode),
-            ("sweep", &cell.sweep),
+            ("sweep", &sweep),
         ];
         let with = |name, value: &str| {
             Vec::from_iter(

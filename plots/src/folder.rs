@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, io};
 
+use evalsweep_core::formats;
 use evalsweep_results::AtomicFile;
 use serde::{Deserialize, Serialize};
 
 use crate::PlotError;
 
 const INDEX: &str = "figures.json";
-const INDEX_FORMAT: u32 = 1;
+
 const EXTENSIONS: [&str; 3] = ["svg", "png", "pdf"];
 
 /// Two parts of this many bytes, a number and an extension fit in any file system's 255.
@@ -35,7 +36,8 @@ impl PlotFolder {
         // Without an index that we understand, no file is known to be ours, and all stay.
         let index = fs::read(dir.join(INDEX)).ok();
         let index = index.and_then(|bytes| serde_json::from_slice::<Index>(&bytes).ok());
-        let earlier = index.filter(|index| index.format == INDEX_FORMAT).map(|index| index.figures);
+        let earlier =
+            index.filter(|index| index.format == formats::FIGURE_INDEX).map(|index| index.figures);
         Ok(Self { dir, earlier: earlier.unwrap_or_default(), current: BTreeSet::new() })
     }
 
@@ -72,7 +74,7 @@ impl PlotFolder {
                 }
             }
         }
-        let index = Index { format: INDEX_FORMAT, figures: self.current };
+        let index = Index { format: formats::FIGURE_INDEX, figures: self.current };
         Ok(AtomicFile::write_json(&self.dir, INDEX, &index).map(drop)?)
     }
 }

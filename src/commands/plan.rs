@@ -18,7 +18,7 @@ pub async fn plan(args: PlanArgs) -> Result<()> {
     let held = Folder::run_name_in(&place.out)?;
     let run = config.name.or(held.clone());
     let runs = match place.fleet()?.filter(|_| !place.reuse.is_empty()) {
-        Some(link) => Remote::new(link, "").before_submitting().await?,
+        Some(link) => Remote::new(link, "").all_runs().await?,
         None => Vec::new(),
     };
     let runs = Vec::from_iter(runs.into_iter().map(|status| status.run));

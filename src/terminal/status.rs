@@ -6,6 +6,7 @@ use evalsweep_client::{
     Counts,
     status::{spent, spent_on, state, to_summary},
 };
+use evalsweep_core::CellName;
 use evalsweep_proto::v1::{CellStatus, GpuNode, RunStatus, StatusResponse, WaitReason};
 
 use super::{
@@ -116,9 +117,9 @@ fn scores_text(cells: &[CellStatus]) -> String {
             .map_or("-".into(), |(low, high)| format!("[{:.1}, {:.1}]", 100.0 * low, 100.0 * high))
     };
     let row = |cell: &CellStatus| {
-        let names = [&*cell.dataset, &cell.model, &cell.context_mode, &cell.sweep];
+        let (CellStatus { dataset, model, context_mode, .. }, sweep) = (cell, &cell.labels());
         Some([
-            Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(", "),
+            CellName { dataset, model, context_mode, sweep }.to_string(),
             format!("{:.1}%", 100.0 * cell.score?),
             interval(cell.ci_low, cell.ci_high),
             interval(cell.full_ci_low, cell.full_ci_high),

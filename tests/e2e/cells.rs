@@ -210,3 +210,39 @@ fn a_bad_sweep_or_helper_is_refused_by_name() {
         lab.start("plan grid.toml").exits(2).says(named);
     }
 }
+
+#[test]
+fn swept_texts_with_commas_stay_apart_in_the_status() {
+    let (lab, provider) = (Lab::with_items(3), Provider::start());
+    lab.grid("[sweep]\nsystem = ['Think, then answer', 'Think, then explain']\ntop_p = [1.0]");
+    let fleet = crate::lab::Fleet::start(&lab, "");
+    let _worker = fleet.worker(&provider, "");
+    fleet.submit().exits(0);
+    let status = json_of(&mut fleet.client("status sweep --json"));
+    let cells = status["runs"][0]["cells"].as_array().unwrap();
+    let expected =
+        ["Think, then answer", "Think, then explain"].map(|it| json!({"system": it, "top_p": 1.0}));
+    assert_eq!(Vec::from_iter(cells.iter().map(|cell| cell["sweep"].clone())), expected);
+    let shown = lab.start("status out").exits(0).stdout();
+    assert!(shown.contains("then answer") && shown.contains("then explain"), "{shown}");
+}
+
+#[test]
+fn a_dataset_has_its_own_seeds_and_sampling_and_a_models_own_setting_wins() {
+    let (lab, provider) = (Lab::with_items(4), Provider::start());
+    let warm = "{ path = 'items.jsonl', name = 'warm', seeds = [1, 2, 3], temperature = 0.6 }";
+    lab.grid(&format!("models = ['openai/m', {{ id = 'openai/own', temperature = 0.2 }}]\ndatasets = ['items.jsonl', {warm}]"));
+    let plan = json_of(&mut lab.start("plan grid.toml --json"));
+    assert_eq!((&plan["units"], plan["models"].as_array().unwrap().len()), (&json!(32), 2));
+    lab.run(&provider, "").exits(0);
+    let sent_at =
+        |warmth: f64| provider.calls().iter().filter(|it| it.body["temperature"] == warmth).count();
+    assert_eq!([0.0, 0.6, 0.2].map(sent_at), [4, 12, 16]);
+
+    lab.start("report out --out merged").exits(0);
+    let summary: Value = serde_json::from_str(&lab.read("merged/summary.json")).unwrap();
+    let counts =
+        summary["cells"].as_array().unwrap().iter().map(|it| json!([it["planned"], it["scored"]]));
+    assert_eq!(Value::from_iter(counts), json!([[4, 4], [4, 4], [12, 12], [12, 12]]));
+    assert_eq!(json_of(&mut lab.start("plan grid.toml --json --seeds 0"))["units"], 16);
+}

@@ -68,7 +68,7 @@ impl LoadedRun {
                         .into(),
                 )
             };
-            [(&Role::Tested, &cell.model)].into_iter().chain(&cell.helpers).map(callee).collect()
+            [(&Role::Tested, &*cell.model)].into_iter().chain(&*cell.helpers).map(callee).collect()
         };
         let procedures = spec.datasets.iter().map(|dataset| procedure(&dataset.task)).collect();
         let callees = spec.cells.iter().map(callees).collect();

@@ -103,9 +103,10 @@ impl<'a> View<'a> {
             let (half_done, whole): (Vec<&UnitId>, Vec<_>) =
                 units.iter().filter(is_scored).partition(|unit| open.contains(&cluster(unit)));
             // An item that stands alone and lacks only seeds is a fair sample.
-            let has_several = open.len() * run.plan.spec.grid.seeds.len()
+            let seeds = run.plan.spec.cells[cell].seeds.len();
+            let has_several = open.len() * seeds
                 < units.iter().filter(|unit| open.contains(&cluster(unit))).count()
-                || histories().any(|history| history.len() > run.plan.spec.grid.seeds.len());
+                || histories().any(|history| history.len() > seeds);
             if has_several && !whole.is_empty() {
                 half_done.into_iter().for_each(|unit| rows[unit.index()] = UnitRow::HalfDone);
             }
@@ -287,11 +288,6 @@ fn cell_status(run: &Run, id: CellId, wait: &Wait) -> CellStatus {
     let estimate = state.mean().estimate().filter(|_| run.plan.spec.scoring > 1);
     let full = estimate.and_then(|_| study.full_interval(number));
     CellStatus {
-        dataset: cell.dataset.name.clone(),
-        model: cell.model.name.clone(),
-        context_mode: cell.mode.to_string(),
-        sweep: Vec::from_iter(cell.sweep.iter().map(|(axis, label)| format!("{axis}={label}")))
-            .join(", "),
         scored: state.mean().n(),
         clusters: state.mean().clusters(),
         score: estimate.map(|it| it.mean),
@@ -307,7 +303,8 @@ fn cell_status(run: &Run, id: CellId, wait: &Wait) -> CellStatus {
         running: run.queue.counts(id).running().into(),
         wait_reason: wait.reason.into(),
         reason: wait.sentence.clone(),
-        planned: cell.dataset.items.saturating_mul(run.plan.spec.grid.seeds.len() as u64),
+        planned: cell.units(),
+        ..CellStatus::named(cell.name())
     }
 }
 

@@ -35,7 +35,7 @@ impl Stopping {
         for members in all.chunk_by(|a, b| plan.are_rivals(a.0, b.0)) {
             let sizes = plan.manifest(members[0].0).cluster_sizes();
             let study =
-                Study::new(plan.rule(), &sizes, plan.spec.grid.seeds.len() as u32, members.len());
+                Study::new(plan.rule(), &sizes, members[0].1.seeds.len() as u32, members.len());
             let mut latest: Option<(usize, Arc<[u32]>)> = None;
             for (place, (id, cell)) in members.iter().enumerate() {
                 latest.take_if(|(dataset, _)| *dataset != cell.position.dataset);
@@ -88,8 +88,8 @@ impl Stopping {
     fn apply(&mut self, cell: CellId, queue: &mut Queue) -> bool {
         let (study, number) = self.of(cell);
         let (units, has_stopped) = (self.plan.units_of(cell), study.cells()[number].stop.is_some());
-        let allowed =
-            units.start + study.items_allowed(number) as usize * self.plan.spec.grid.seeds.len();
+        let allowed = units.start
+            + study.items_allowed(number) as usize * self.plan.spec.cells[cell].seeds.len();
         let place = &mut self.cells[cell];
         let before = std::mem::replace(&mut place.allowed, allowed);
         if std::mem::replace(&mut place.is_closed, has_stopped) {

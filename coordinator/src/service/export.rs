@@ -117,11 +117,9 @@ pub fn results(
 }
 
 fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes, half_done: bool) -> ExportedResult {
-    let (position, entry) = (plan.cell(unit).position, plan.entry(unit));
+    let entry = plan.entry(unit);
     ExportedResult {
-        dataset: position.dataset as u32,
-        model: position.model as u32,
-        mode: position.mode as u32,
+        cell: Some(plan.units[unit].cell.raw()),
         seed: plan.seed(unit),
         row: entry.row,
         item_hash: entry.content,

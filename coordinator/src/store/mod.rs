@@ -8,14 +8,11 @@ mod tests;
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, Status};
+use evalsweep_core::{Digest, Status, formats::CHECKPOINT as FORMAT};
 use foldhash::{HashMap, HashSet};
 
 pub use self::sqlite::is_corrupt;
 use crate::RunId;
-
-/// The version of everything in a checkpoint: its layout, documents and hashes.
-const FORMAT: u32 = 2;
 
 #[derive(Clone)]
 pub enum StoreLocation {

@@ -29,8 +29,7 @@ impl Beacon {
     /// Only its owner can read the file, since the token lets one spend the run's keys.
     pub fn light(folder: &Folder, link: &LinkOptions) -> Result<Self> {
         let path = folder.path().join(FILE);
-        let content =
-            serde_json::json!({"format": folder::FORMAT, "url": link.url, "token": link.token});
+        let content = serde_json::json!({"format": evalsweep_core::formats::FOLDER_STATE, "url": link.url, "token": link.token});
         let written = tempfile::NamedTempFile::new_in(folder.path()).and_then(|mut file| {
             file.write_all(content.to_string().as_bytes())?;
             Ok(file.persist(&path)?)

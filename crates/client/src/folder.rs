@@ -6,15 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_core::{RunSpec, text};
+use evalsweep_core::{RunSpec, formats, text};
 use evalsweep_proto::MAX_RUN_NAME_BYTES;
 use evalsweep_results::{AtomicFile, SPEC_JSON};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{ClientError, Result};
-
-/// The version of the files that only a client reads.
-pub(crate) const FORMAT: u32 = 1;
 
 const RUN: &str = "run.json";
 const LOCK: &str = ".lock";
@@ -186,8 +183,12 @@ impl Folder {
 
     /// Replaces a JSON file atomically.
     pub(crate) fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
-        Ok(AtomicFile::write_json(&self.path, name, &Versioned { format: FORMAT, content })
-            .map(drop)?)
+        Ok(AtomicFile::write_json(
+            &self.path,
+            name,
+            &Versioned { format: formats::FOLDER_STATE, content },
+        )
+        .map(drop)?)
     }
 }
 
@@ -203,7 +204,7 @@ pub(crate) fn read<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Option
     let stored: Versioned<serde_json::Value> =
         serde_json::from_reader(io::BufReader::new(text::decoded(file)))
             .map_err(|error| unreadable(error.to_string()))?;
-    if stored.format > FORMAT {
+    if stored.format > formats::FOLDER_STATE {
         return Err(unreadable(format!(
             "it has the newer format {}; upgrade evalsweep",
             stored.format

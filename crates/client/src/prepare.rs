@@ -5,9 +5,7 @@ use std::{
     path::Path,
 };
 
-use evalsweep_core::{
-    Dataset, Digest, Grid, Hasher, ModeFit, Model, RunSpec, SPEC_FORMAT, labelled,
-};
+use evalsweep_core::{Dataset, Digest, Grid, Hasher, ModeFit, Model, RunSpec, formats, labelled};
 use evalsweep_proto::MAX_UNITS;
 use evalsweep_results::stats::stopping::looks;
 use serde::{Deserialize, Serialize};
@@ -53,7 +51,7 @@ pub fn check_grid(grid: &Grid) -> Result<()> {
 
 /// The helpers that some unit may call.
 pub fn needed_helpers(spec: &RunSpec) -> Vec<&Model> {
-    BTreeMap::from_iter(spec.cells.iter().flat_map(|cell| &cell.helpers)).into_values().collect()
+    BTreeMap::from_iter(spec.cells.iter().flat_map(|cell| &*cell.helpers)).into_values().collect()
 }
 
 /// Reads, checks and uploads each dataset that the coordinator does not have as it is now.
@@ -160,7 +158,7 @@ async fn reading_key(source: &Source, grid: &Grid) -> Result<Option<Digest>> {
         grid.models.iter().map(|model| model.is_built_in().then_some(model.id.as_str())).collect();
     let mut key = Hasher::new("reading");
     key.text(env!("CARGO_PKG_VERSION"))
-        .number(SPEC_FORMAT.into())
+        .number(formats::SPEC.into())
         .digest(files.await?)
         .json(&source.clone().anchored());
     key.json(&(kinds, &grid.context_modes, &grid.helpers, grid.no_prefix_order));

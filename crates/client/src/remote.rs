@@ -181,25 +181,26 @@ impl Remote {
         Ok(status)
     }
 
-    /// All the coordinator's runs. Refuses one too old to run this client's grids.
-    pub async fn before_submitting(&self) -> Result<Vec<v1::RunStatus>> {
-        let answer = self.of_run("").status(Duration::ZERO).await?;
-        if answer.protocol < PROTOCOL {
-            let problem = format!(
-                "the coordinator at {} is older than this evalsweep; upgrade it and its workers",
-                self.url()
-            );
-            return Err(ClientError::BadInput(problem));
-        }
-        Ok(answer.runs)
+    /// All the coordinator's runs.
+    pub async fn all_runs(&self) -> Result<Vec<v1::RunStatus>> {
+        Ok(self.of_run("").status(Duration::ZERO).await?.runs)
     }
 
-    /// Answers when the run ends, or after `wait`.
+    /// Answers when the run ends, or after `wait`. Every command asks this first, so it is where a
+    /// coordinator of another version is refused.
     pub async fn status(&self, wait: Duration) -> Result<v1::StatusResponse> {
         let wait_ms = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);
         let request = &v1::StatusRequest { run: self.run.clone(), wait_ms };
         let answer = self.retrying(|mut runs| async move { runs.status(request.clone()).await });
-        Ok(answer.await?.into_inner())
+        let answer = answer.await?.into_inner();
+        if answer.protocol != PROTOCOL {
+            let (url, side) =
+                (self.url(), if answer.protocol < PROTOCOL { "older" } else { "newer" });
+            return Err(ClientError::BadInput(format!(
+                "the coordinator at {url} is {side} than this evalsweep; upgrade so that both, and the workers, run one version"
+            )));
+        }
+        Ok(answer)
     }
 
     pub async fn cancel(&self) -> Result<v1::RunStatus> {

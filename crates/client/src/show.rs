@@ -9,7 +9,7 @@ use std::{
 use evalsweep_core::{
     Cell, DatasetSource, Digest, Item, Model, Procedure, Reply, RunSpec, labelled,
 };
-use evalsweep_results::{PlannedCell, Row, SweptValue, read_rows, read_spec};
+use evalsweep_results::{Row, SweptValue, read_rows, read_spec};
 use evalsweep_tasks::Task;
 
 use crate::{
@@ -104,7 +104,7 @@ impl Transcript {
             let unit = cell.unit(row.seed, copy);
             let replay = Replay::new(unit, &stored);
             futures::executor::block_on(task.run(&unit, &item, &replay));
-            Ok((cell.model.clone(), replay.into_exchanges()))
+            Ok((Model::clone(&cell.model), replay.into_exchanges()))
         });
         let mut problem = replayed.as_ref().err().map(ToString::to_string);
         let (model, mut exchanges) = replayed.unwrap_or_default();
@@ -168,7 +168,7 @@ pub fn stored_calls(dir: &Path, row: &Row) -> Result<HashMap<Digest, Reply>> {
 }
 
 fn cell_of<'a>(spec: &'a RunSpec, row: &Row) -> Result<&'a Cell> {
-    let cell = spec.cells.iter().find(|cell| PlannedCell::new(cell, spec).name() == row.cell());
+    let cell = spec.cells.iter().find(|cell| cell.name() == row.cell());
     cell.ok_or_else(|| ClientError::bad_input("this is not the folder that the unit's run wrote"))
 }
 

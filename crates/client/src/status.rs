@@ -1,6 +1,6 @@
 //! A run's status as words and as JSON, and how it stands to a summary.
 
-use evalsweep_core::{Label, Role};
+use evalsweep_core::Role;
 use evalsweep_proto::v1::{
     CellStatus, ModelStatus, RunState, RunStatus, Spending, StatusResponse, WaitReason,
 };
@@ -48,28 +48,23 @@ pub fn state(run: &RunStatus) -> &'static str {
 
 /// The scores so far, and nothing else.
 pub fn to_summary(run: &RunStatus) -> Summary {
-    let cell = |cell: &CellStatus| {
-        let swept = cell.sweep.split(", ").filter_map(|pair| pair.split_once('='));
-        Cell {
-            dataset: cell.dataset.clone(),
-            model: cell.model.clone(),
-            context_mode: cell.context_mode.clone(),
-            sweep: swept
-                .map(|(axis, label)| (axis.to_owned(), Label::Text(label.to_owned())))
-                .collect(),
-            planned: cell.planned,
-            scored: cell.scored,
-            skipped: cell.skipped,
-            clusters: cell.clusters,
-            score: cell.score,
-            ci_low: cell.ci_low,
-            ci_high: cell.ci_high,
-            full_ci_low: cell.full_ci_low,
-            full_ci_high: cell.full_ci_high,
-            stopped: Stop::ALL.into_iter().find(|stop| stop.name() == cell.stopped),
-            best: cell.best,
-            ..Cell::default()
-        }
+    let cell = |cell: &CellStatus| Cell {
+        dataset: cell.dataset.clone(),
+        model: cell.model.clone(),
+        context_mode: cell.context_mode.clone(),
+        sweep: cell.labels(),
+        planned: cell.planned,
+        scored: cell.scored,
+        skipped: cell.skipped,
+        clusters: cell.clusters,
+        score: cell.score,
+        ci_low: cell.ci_low,
+        ci_high: cell.ci_high,
+        full_ci_low: cell.full_ci_low,
+        full_ci_high: cell.full_ci_high,
+        stopped: Stop::ALL.into_iter().find(|stop| stop.name() == cell.stopped),
+        best: cell.best,
+        ..Cell::default()
     };
     let datasets = run.cells.chunk_by(|a, b| a.dataset == b.dataset);
     let datasets = datasets
@@ -106,11 +101,6 @@ pub fn from_summary(summary: &Summary) -> RunStatus {
         }
     };
     let cell = |cell: &Cell| CellStatus {
-        dataset: cell.dataset.clone(),
-        model: cell.model.clone(),
-        context_mode: cell.context_mode.clone(),
-        sweep: Vec::from_iter(cell.sweep.iter().map(|(axis, label)| format!("{axis}={label}")))
-            .join(", "),
         planned: cell.planned,
         scored: cell.scored,
         skipped: cell.skipped,
@@ -123,7 +113,7 @@ pub fn from_summary(summary: &Summary) -> RunStatus {
         stopped: cell.stopped.map_or("", Stop::name).to_owned(),
         best: cell.best,
         remaining: cell.not_run,
-        ..CellStatus::default()
+        ..CellStatus::named(cell.name())
     };
     let paid =
         summary.info.spending.iter().filter(|it| it.role != evalsweep_results::Spending::REUSED);
@@ -155,7 +145,7 @@ fn cell_json(cell: &CellStatus) -> Value {
         "dataset": cell.dataset,
         "model": cell.model,
         "context_mode": cell.context_mode,
-        "sweep": cell.sweep,
+        "sweep": cell.labels(),
         "planned": cell.planned,
         "scored": cell.scored,
         "clusters": cell.clusters,

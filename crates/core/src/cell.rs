@@ -1,10 +1,12 @@
 //! A cell: all that decides a set of results, resolved once.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContextMode, Dataset, Digest, Hasher, Labels, ManifestEntry, Model, Role, migrations};
+use crate::{
+    ContextMode, Dataset, Digest, Hasher, Labels, ManifestEntry, Model, Role, labelled, migrations,
+};
 
 /// Raised whenever the same replies would give another result. Stored runs then replay, with no call.
 pub const SCORING_VERSION: u32 = 3;
@@ -17,14 +19,33 @@ index_vec::define_index_type! {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Cell {
     pub dataset: Arc<Dataset>,
-    pub model: Model,
+    pub model: Arc<Model>,
     pub mode: ContextMode,
-    /// Its swept values and its model's labels. With the three names, they tell it from all others.
+    /// `mode` as text.
+    pub(crate) mode_name: String,
+    /// Its swept values and its model's labels.
     pub sweep: Labels,
+    /// Each item is run once under each: the dataset's own seeds, or else the grid's.
+    pub seeds: Arc<[u64]>,
     /// Only those that its units may call.
-    pub helpers: BTreeMap<Role, Model>,
+    pub helpers: Arc<BTreeMap<Role, Model>>,
     pub history: HistoryUse,
     pub position: Position,
+}
+
+/// What tells a cell from all others: in a spec, in a status, in result rows and in summaries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CellName<'a> {
+    pub dataset: &'a str,
+    pub model: &'a str,
+    pub context_mode: &'a str,
+    pub sweep: &'a Labels,
+}
+
+impl fmt::Display for CellName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {}, {}", self.dataset, labelled(self.model, self.sweep), self.context_mode)
+    }
 }
 
 /// Indexes into a spec's lists.
@@ -64,6 +85,19 @@ impl HistoryUse {
 }
 
 impl Cell {
+    pub fn name(&self) -> CellName<'_> {
+        CellName {
+            dataset: &self.dataset.name,
+            model: &self.model.name,
+            context_mode: &self.mode_name,
+            sweep: &self.sweep,
+        }
+    }
+
+    pub fn units(&self) -> u64 {
+        self.dataset.items.saturating_mul(self.seeds.len() as u64)
+    }
+
     /// A hash of each thing that decides its results, besides the mode and the scoring version.
     pub fn ingredients(&self) -> BTreeMap<String, Digest> {
         let helper = |role| self.helpers.get(&role);

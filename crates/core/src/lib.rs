@@ -7,6 +7,7 @@ mod calls;
 mod cell;
 mod digest;
 mod failure;
+pub mod formats;
 mod item;
 mod labels;
 mod manifest;
@@ -26,7 +27,9 @@ pub mod text;
 pub mod tokens;
 
 pub use calls::{Calls, Procedure};
-pub use cell::{Cell, CellId, CellKey, HistoryUse, ModeFit, Position, SCORING_VERSION, Unit};
+pub use cell::{
+    Cell, CellId, CellKey, CellName, HistoryUse, ModeFit, Position, SCORING_VERSION, Unit,
+};
 pub use digest::{Digest, Hasher};
 pub use failure::{Failure, FailureKind, Recovery};
 pub use reply::{Finish, Reply, Score, ToolCall, Usage, Vector};
@@ -40,7 +43,7 @@ pub use mode::{ContextMode, Extent, UnknownMode};
 pub use model::{Model, Quirks, Settings};
 pub use outcome::{BY_PERSON, Charge, Outcome, Status, Step, Verdict};
 pub use price::{Price, PriceTier, Tier};
-pub use run_spec::{RunSpec, SPEC_FORMAT, SpecError};
+pub use run_spec::{RunSpec, SpecError};
 pub use spec::{Dataset, DatasetSource, Grid, Limit, Selection, Stopping, TaskSpec};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -38,7 +38,7 @@ pub(crate) fn spec_of_format_1(spec: Value) -> Result<RunSpec, SpecError> {
 pub(crate) fn cell_key_of_scoring_1(cell: &Cell) -> Digest {
     let mut hasher = Hasher::new("cell");
     hasher.json(&cell.dataset.task).digest(cell.model.identity()).json(&cell.mode);
-    let mut helpers = Vec::from_iter(&cell.helpers);
+    let mut helpers = Vec::from_iter(&*cell.helpers);
     helpers.sort_by_key(|(role, _)| **role == Role::Judge);
     for (role, helper) in helpers {
         hasher.text(&role.to_string()).digest(helper.identity());

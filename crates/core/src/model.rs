@@ -22,6 +22,10 @@ pub struct Model {
     pub sweep: Labels,
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
+    /// Where some dataset has its own sampling, a grid lists a model once for each way of sampling.
+    /// These are then the names of the datasets that it runs on. Empty means all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub datasets: Vec<String>,
     pub quirks: Quirks,
     /// The output cap where the grid sets none.
     pub default_max_tokens: u32,
@@ -119,6 +123,10 @@ pub struct Quirks {
 }
 
 impl Model {
+    pub fn runs_on(&self, dataset: &str) -> bool {
+        self.datasets.is_empty() || self.datasets.iter().any(|name| name == dataset)
+    }
+
     pub fn endpoint(&self) -> &str {
         self.id.split_once('/').map_or("", |(endpoint, _)| endpoint)
     }

@@ -1,14 +1,14 @@
 //! A run as a client submits it and a coordinator stores it, in JSON.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Cell, CellId, Dataset, Grid, ModeFit, Position, Role, SCORING_VERSION, migrations};
-
-pub const SPEC_FORMAT: u32 = 2;
+use crate::{
+    Cell, CellId, Dataset, Grid, ModeFit, Position, Role, SCORING_VERSION, formats, migrations,
+};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct RunSpec {
@@ -54,7 +54,10 @@ impl RunSpec {
         for (dataset, (own, fits)) in datasets.iter().enumerate() {
             // A baseline sees no prompt, so one of a dataset's variants is enough for it.
             let is_variant = datasets[..dataset].last().is_some_and(|(it, _)| it.name == own.name);
-            let takes_part = |model: &usize| !(is_variant && grid.models[*model].is_built_in());
+            let takes_part = |at: &usize| {
+                let model = &grid.models[*at];
+                model.runs_on(&own.name) && !(is_variant && model.is_built_in())
+            };
             for model in (0..grid.models.len()).filter(takes_part) {
                 let cell =
                     |(mode, fit)| StoredCell { position: Position { dataset, model, mode }, fit };
@@ -62,22 +65,38 @@ impl RunSpec {
             }
         }
         let datasets = datasets.into_iter().map(|(dataset, _)| dataset.into()).collect();
-        Self::link(Stored { format: SPEC_FORMAT, scoring: SCORING_VERSION, grid, datasets, cells })
+        Self::link(Stored {
+            format: formats::SPEC,
+            scoring: SCORING_VERSION,
+            grid,
+            datasets,
+            cells,
+        })
     }
 
     fn link(Stored { scoring, grid, datasets, cells, .. }: Stored) -> Result<Self, SpecError> {
-        let helper = |role: Role| Some((role.clone(), grid.helpers.get(&role)?.clone()));
+        // A grid may have many thousands of cells, so they share all that they can.
+        let models = Vec::from_iter(grid.models.iter().cloned().map(Arc::new));
+        let seeds =
+            Vec::from_iter(datasets.iter().map(|it| Arc::<[u64]>::from(grid.seeds_for(&it.name))));
+        let mut helper_sets = HashMap::<Vec<Role>, Arc<_>>::new();
+        let helper = |role: &Role| Some((role.clone(), grid.helpers.get(role)?.clone()));
         let cell = |StoredCell { position, fit }| {
-            let (dataset, model) =
-                (datasets.get(position.dataset)?, grid.models.get(position.model)?);
+            let (dataset, model) = (datasets.get(position.dataset)?, models.get(position.model)?);
+            let mode = grid.context_modes.get(position.mode)?;
+            let helpers = helper_sets
+                .entry(fit.helpers)
+                .or_insert_with_key(|roles| Arc::new(roles.iter().filter_map(helper).collect()));
             let of_dataset = dataset.sweep.iter().filter(|_| !model.is_built_in());
             let sweep = of_dataset.chain(&model.sweep).chain(&model.labels);
             Some(Cell {
                 dataset: Arc::clone(dataset),
-                model: model.clone(),
+                model: Arc::clone(model),
                 sweep: sweep.map(|(axis, label)| (axis.clone(), label.clone())).collect(),
-                mode: grid.context_modes.get(position.mode)?.clone(),
-                helpers: fit.helpers.into_iter().filter_map(helper).collect(),
+                mode: mode.clone(),
+                mode_name: mode.to_string(),
+                seeds: Arc::clone(&seeds[position.dataset]),
+                helpers: Arc::clone(helpers),
                 history: fit.history,
                 position,
             })
@@ -91,7 +110,9 @@ impl RunSpec {
         let value: Value = serde_json::from_slice(json)?;
         let number = |name: &str| value[name].as_u64().unwrap_or(1);
         match number("format") {
-            format if format > SPEC_FORMAT.into() || number("scoring") > SCORING_VERSION.into() => {
+            format
+                if format > formats::SPEC.into() || number("scoring") > SCORING_VERSION.into() =>
+            {
                 Err(SpecError::Newer)
             }
             1 => migrations::spec_of_format_1(value),
@@ -106,7 +127,7 @@ impl RunSpec {
             fit: ModeFit { helpers: cell.helpers.keys().cloned().collect(), history: cell.history },
         };
         serde_json::json!(Stored {
-            format: SPEC_FORMAT,
+            format: formats::SPEC,
             scoring: self.scoring,
             grid: self.grid.clone(),
             datasets: self.datasets.clone(),
@@ -115,8 +136,6 @@ impl RunSpec {
     }
 
     pub fn units(&self) -> u64 {
-        let items =
-            self.cells.iter().fold(0u64, |sum, cell| sum.saturating_add(cell.dataset.items));
-        items.saturating_mul(self.grid.seeds.len() as u64)
+        self.cells.iter().map(Cell::units).fold(0, u64::saturating_add)
     }
 }

@@ -18,6 +18,9 @@ pub struct Grid {
     pub models: Vec<Model>,
     pub context_modes: Vec<ContextMode>,
     pub seeds: Vec<u64>,
+    /// By name, the datasets that have seeds of their own.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub dataset_seeds: BTreeMap<String, Vec<u64>>,
     /// The judge, summarizer and the like. Never [`Role::Tested`].
     pub helpers: BTreeMap<Role, Model>,
     pub retries: u32,
@@ -58,6 +61,10 @@ impl Stopping {
 }
 
 impl Grid {
+    pub fn seeds_for(&self, dataset: &str) -> &[u64] {
+        self.dataset_seeds.get(dataset).unwrap_or(&self.seeds)
+    }
+
     /// The time allowed for one attempt at a call.
     pub fn timeout_for(&self, model: &Model) -> f64 {
         model.timeout_seconds.unwrap_or(self.timeout_seconds)

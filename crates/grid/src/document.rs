@@ -141,8 +141,33 @@ pub struct DatasetEntry {
     pub shots: Option<u32>,
     /// The commit, tag or branch of an hf:// dataset
     pub revision: Option<String>,
+    /// Replace the grid's seeds for this dataset
+    pub seeds: Option<Vec<u64>>,
+    #[serde(flatten)]
+    pub sampling: Sampling,
     #[serde(flatten)]
     pub selection: Selection,
+}
+
+/// The settings of tested models that a dataset may have in place of the grid's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct Sampling {
+    /// Replaces the grid's temperature for this dataset; a model's own still wins
+    #[schemars(range(min = 0))]
+    pub temperature: Option<f64>,
+    /// Replaces the grid's top_p for this dataset; a model's own still wins
+    #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 1))]
+    pub top_p: Option<f64>,
+    /// Replaces the grid's max_tokens for this dataset; a model's own still wins
+    #[schemars(range(min = 1))]
+    pub max_tokens: Option<u32>,
+}
+
+impl Sampling {
+    pub fn settings(self) -> Settings {
+        let Self { temperature, top_p, max_tokens } = self;
+        Settings { temperature, top_p, max_tokens, ..Settings::default() }
+    }
 }
 
 impl ModelEntry {
@@ -155,6 +180,12 @@ impl DatasetEntry {
     pub fn name(&self) -> String {
         let own = self.name.as_ref().map(|name| name.trim().to_owned());
         own.unwrap_or_else(|| DatasetSource::usual_name(&self.path))
+    }
+
+    /// Whether a sweep of this setting makes variants of the dataset.
+    pub fn is_swept_by(&self, setting: &str) -> bool {
+        (setting == "prompt" && self.prompt.is_none())
+            || (setting == "shots" && self.shots.is_none())
     }
 
     pub fn may_exist(&self) -> bool {

@@ -9,6 +9,7 @@ mod resolve;
 mod schema;
 pub mod settings;
 mod sweep;
+mod tested;
 #[cfg(test)]
 mod tests;
 

@@ -76,6 +76,10 @@ impl Overrides {
             dataset.selection.max_items.take_if(|_| self.0.contains_key("max_items"));
             dataset.selection.sample.take_if(|_| self.0.contains_key("sample"));
             dataset.selection.sample_clusters.take_if(|_| self.0.contains_key("sample_clusters"));
+            dataset.seeds.take_if(|_| self.0.contains_key("seeds"));
+            dataset.sampling.temperature.take_if(|_| self.0.contains_key("temperature"));
+            dataset.sampling.top_p.take_if(|_| self.0.contains_key("top_p"));
+            dataset.sampling.max_tokens.take_if(|_| self.0.contains_key("max_tokens"));
         }
         if let Some(given) = self.0.get("models") {
             document.left_out = mem::take(&mut document.models);

@@ -6,12 +6,12 @@ use super::{
     BadKey, GridConfig,
     document::{DatasetEntry, Document, ModelEntry},
     models,
-    sweep::{Combination, Sweep},
+    sweep::Sweep,
+    tested::tested_models,
 };
 use evalsweep_core::{
-    ContextMode, DatasetSource, Grid, Limit, Model, Role, Selection, Tier, labelled,
-    provider::{self, Provider},
-    text::suggestion,
+    ContextMode, DATASET_SETTINGS, DatasetSource, Grid, Limit, Model, Role, Selection, Tier,
+    provider, text::suggestion,
 };
 
 const DEFAULT_RETRIES: u32 = 6;
@@ -26,6 +26,16 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
     }
     let mut grid =
         Grid { models: tested_models(&document, &sweep, &mut warnings)?, ..bare_grid(&document)? };
+    for (index, dataset) in document.datasets.iter().enumerate() {
+        let Some(seeds) = &dataset.seeds else { continue };
+        let is_fit = !seeds.is_empty() && HashSet::<&u64>::from_iter(seeds).len() == seeds.len();
+        BadKey::unless(
+            is_fit,
+            &format!("datasets[{index}].seeds"),
+            "list at least one, and each once",
+        )?;
+        grid.dataset_seeds.insert(dataset.name(), seeds.clone());
+    }
     for (role, entry) in [
         (Role::Summarizer, &document.summarizer),
         (Role::Judge, &document.judge),
@@ -57,10 +67,9 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
     for role in grid.context_modes.clone().iter().filter_map(ContextMode::program) {
         super::add_program(&mut grid, &role);
     }
-    for model in grid
-        .models
-        .iter()
-        .filter(|it| grid.seeds.len() > 1 && it.settings.extra.contains_key("seed"))
+    let has_several_seeds = grid.dataset_seeds.values().chain([&grid.seeds]).any(|it| it.len() > 1);
+    for model in
+        grid.models.iter().filter(|it| has_several_seeds && it.settings.extra.contains_key("seed"))
     {
         warnings.push(format!(
             "{} has a fixed `seed` in `extra`, so its samples may all be alike",
@@ -92,7 +101,7 @@ pub fn bare_grid(document: &Document) -> Result<Grid, BadKey> {
     })
 }
 
-fn check_list<T: Display + Eq + Hash>(
+pub fn check_list<T: Display + Eq + Hash>(
     key: &str,
     values: impl IntoIterator<Item = T>,
     remedy: &str,
@@ -108,107 +117,8 @@ fn check_list<T: Display + Eq + Hash>(
     BadKey::unless(!seen.is_empty(), key, &problem)
 }
 
-fn tested_models(
-    document: &Document,
-    sweep: &Sweep,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Model>, BadKey> {
-    let mut models = Vec::new();
-    for (index, entry) in document.models.iter().enumerate() {
-        let key = format!("models[{index}]");
-        if let Some(name) = entry.labels.keys().find(|name| sweep.has(name)) {
-            return Err(BadKey::new(
-                format!("{key}.labels.{name}"),
-                "that is swept; choose another name",
-            ));
-        }
-        let own = entry.settings.keys();
-        let (kept, swept): (Vec<_>, Vec<_>) =
-            sweep.of_models().partition(|it| own.contains_key(*it));
-        warnings.extend(
-            kept.into_iter().map(|setting| not_swept(entry.name(), "has its own", setting)),
-        );
-        let mut seen = HashSet::new();
-        for combination in sweep.combinations(|setting| swept.contains(&setting)) {
-            let model = variant(entry, combination, &key, document, warnings)?;
-            if document.batch == Some(true) && !model.batch && !model.is_built_in() {
-                warnings.push(format!("{} runs live, not in a batch", model.name));
-            }
-            models.extend(seen.insert(model.sweep.clone()).then_some(model));
-        }
-    }
-    check_list("models", document.models.iter().map(ModelEntry::name), "give each its own `name`")?;
-    check_distinct(&models)?;
-    Ok(models)
-}
-
-/// Two models that differ only in what is never sent would be one, under two names.
-fn check_distinct(models: &[Model]) -> Result<(), BadKey> {
-    let mut seen = std::collections::HashMap::new();
-    for model in models.iter().filter(|model| !model.is_built_in()) {
-        let (unsent, sent): (Vec<_>, Vec<_>) =
-            model.settings.keys().into_iter().partition(|(setting, _)| model.ignores(setting));
-        let (first, first_unsent) =
-            seen.entry((&model.id, sent)).or_insert((model, unsent.clone()));
-        if let Some((setting, _)) = unsent
-            .iter()
-            .chain(&*first_unsent)
-            .find(|it| !(unsent.contains(it) && first_unsent.contains(it)))
-        {
-            let problem = format!(
-                "{} and {} differ only in `{setting}`, which {} does not take; keep one of them",
-                first.name, model.name, model.id
-            );
-            return Err(BadKey::new("models", problem));
-        }
-    }
-    Ok(())
-}
-
-fn not_swept(name: &str, reason: &str, setting: &str) -> String {
+pub fn not_swept(name: &str, reason: &str, setting: &str) -> String {
     format!("{name} {reason} `{setting}`, so that is not swept for it")
-}
-
-/// The model under one combination of swept values, less those that it ignores.
-fn variant(
-    entry: &ModelEntry,
-    mut combination: Combination,
-    key: &str,
-    document: &Document,
-    warnings: &mut Vec<String>,
-) -> Result<Model, BadKey> {
-    loop {
-        let settings = entry.settings.or(&combination.settings()?).or(&document.settings);
-        let batch = entry.batch.or(document.batch.filter(|_| takes_grid_batch(entry)));
-        let mut own_warnings = Vec::new();
-        let model = model(
-            ModelEntry { settings, batch, ..entry.clone() },
-            key,
-            document,
-            &mut own_warnings,
-        );
-        let model = model.map_err(|bad| BadKey {
-            problem: labelled(&bad.problem, &combination.labels),
-            ..bad
-        })?;
-        // A thinking budget goes first, since it can be what makes a model refuse a temperature.
-        let ignored = combination.labels.keys().filter(|setting| model.ignores(setting));
-        let Some(setting) = ignored.max_by_key(|setting| *setting == "thinking_budget").cloned()
-        else {
-            warnings.extend(own_warnings);
-            let asked = entry.retry_truncated.or(document.retry_truncated);
-            let retry_truncated = models::retry_cap(&model, asked, warnings);
-            return Ok(Model { sweep: combination.labels, retry_truncated, ..model });
-        };
-        warnings
-            .extend((!model.is_built_in()).then(|| not_swept(&model.name, "ignores", &setting)));
-        combination.remove(&setting);
-    }
-}
-
-/// `--batch` on a mixed grid leaves live what has no batch API.
-fn takes_grid_batch(entry: &ModelEntry) -> bool {
-    provider::canonical_id(entry.id.trim()).is_some_and(|id| Provider::of(&id).batch.is_some())
 }
 
 pub fn model(
@@ -258,10 +168,10 @@ fn datasets(
     for (index, entry) in document.datasets.iter().enumerate() {
         let name = entry.name();
         BadKey::unless(!name.is_empty(), &format!("datasets[{index}].name"), "must not be empty")?;
-        let own = [("prompt", entry.prompt.is_some()), ("shots", entry.shots.is_some())];
-        let kept = own.into_iter().filter(|(setting, is_own)| *is_own && sweep.has(setting));
-        warnings.extend(kept.map(|(setting, _)| not_swept(&name, "has its own", setting)));
-        for combination in sweep.combinations(|setting| own.contains(&(setting, false))) {
+        let kept =
+            DATASET_SETTINGS.into_iter().filter(|it| sweep.has(it) && !entry.is_swept_by(it));
+        warnings.extend(kept.map(|setting| not_swept(&name, "has its own", setting)));
+        for combination in sweep.combinations(|setting| entry.is_swept_by(setting)) {
             let mut entry = entry.clone();
             combination.apply_to(&mut entry, &document.folder)?;
             let DatasetEntry { path, task, prompt, shots, revision, selection, .. } = entry;

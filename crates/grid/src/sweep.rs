@@ -72,6 +72,11 @@ impl Sweep {
         self.axes.iter().any(|axis| axis.setting == setting)
     }
 
+    /// How many [`Self::combinations`] there are.
+    pub fn count(&self, takes: impl Fn(&str) -> bool) -> usize {
+        self.axes.iter().filter(|axis| takes(&axis.setting)).map(|axis| axis.values.len()).product()
+    }
+
     /// Every way to choose a value for each of the settings that `takes` accepts. With none, one.
     pub fn combinations(&self, takes: impl Fn(&str) -> bool) -> Vec<Combination> {
         let mut all = vec![Combination::default()];

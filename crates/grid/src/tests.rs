@@ -169,3 +169,33 @@ fn a_datasets_flag_is_a_list_or_one_path_with_spaces() {
     assert_eq!(names("hf://o/a/b c.json"), ["a-b", "c"]);
     assert_eq!(names("no such chat.json"), ["no such chat"]);
 }
+
+#[test]
+fn a_grid_that_is_far_too_large_is_refused_by_counting() {
+    let models = Vec::from_iter((0..400).map(|step| format!("vllm/step-{step}")));
+    let values = Vec::from_iter((1..=64).map(|n| f64::from(n) / 64.0));
+    let grid = format!(
+        "models = {models:?}\ndatasets = 'a.json'\n[sweep]\ntemperature = {values:?}\ntop_p = {values:?}"
+    );
+    assert!(load(&grid).unwrap_err().to_string().contains("1638400 cells"));
+}
+
+#[test]
+fn a_datasets_own_setting_is_not_swept_for_it() {
+    let datasets = "['a.json', { path = 'b.json', temperature = 0.6 }]";
+    let config =
+        load(&format!("models = 'openai/m1'\ndatasets = {datasets}\nsweep.temperature = [0, 1]"))
+            .unwrap();
+    let on = |name| {
+        Vec::from_iter(
+            config
+                .grid
+                .models
+                .iter()
+                .filter(|it| it.runs_on(name))
+                .filter_map(|it| it.settings.temperature),
+        )
+    };
+    assert_eq!((on("a"), on("b")), (vec![0.0, 1.0], vec![0.6]));
+    assert_eq!(config.warnings, ["b has its own `temperature`, so that is not swept for it"]);
+}

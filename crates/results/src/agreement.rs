@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use evalsweep_core::BY_PERSON;
+use evalsweep_core::{BY_PERSON, formats};
 use serde::Serialize;
 
 use crate::{
@@ -17,8 +17,6 @@ use crate::{
     stats::{Kappa, fleiss},
     tables::{percent, printable},
 };
-
-const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Agreement {
@@ -83,7 +81,7 @@ fn measure(raters: Vec<String>, items: &BTreeMap<u32, Vec<Vote>>) -> Option<Agre
         (!scores.is_empty()).then(|| scores.iter().sum::<f64>() / scores.len() as f64)
     };
     Some(Agreement {
-        format: FORMAT,
+        format: formats::AGREEMENT,
         raters,
         items: items.len(),
         fleiss: fleiss(&labels)?,

@@ -69,7 +69,8 @@ pub struct DatasetInfo {
 pub struct ModelInfo {
     pub name: String,
     pub id: String,
-    /// A hash of all that decides the model's replies. Empty where any of that is swept.
+    /// A hash of all that decides the model's replies. Empty where any of that is swept, or
+    /// set by a dataset.
     pub settings: String,
     pub labels: Labels,
     pub baseline: bool,
@@ -121,7 +122,7 @@ impl PlannedCell {
             model: cell.model.name.clone(),
             context_mode: cell.mode.to_string(),
             sweep: cell.sweep.clone(),
-            planned: cell.dataset.items.saturating_mul(spec.grid.seeds.len() as u64),
+            planned: cell.units(),
             ruling: None,
             decided_by: hashes.chain([(SCORING.to_owned(), spec.scoring.to_string())]).collect(),
         }

@@ -25,7 +25,7 @@ pub use agreement::{Agreement, agreement};
 pub use analysis::paired;
 pub use compare::{AcrossModels, Axis, CompareOptions, Comparison, Pair, SweptValue, compare};
 pub use error::{Error, Result};
-pub use evalsweep_core::{Label, Labels, Status, Step};
+pub use evalsweep_core::{CellName, Label, Labels, Status, Step, formats::RESULTS as FORMAT};
 pub use evalsweep_stats::{self as stats, Alternative, Estimate, stopping::Stop};
 pub use export::{Format, export};
 pub use folder::{
@@ -36,14 +36,14 @@ pub use info::{
     Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, Ruling, RunInfo, Spending, View,
 };
 pub use merge::{Source, merge};
-pub use names::{CellIndex, CellName, Names, axes};
+pub use names::{CellIndex, Names, axes};
 pub use parquet::{ColumnType, ParquetFile};
 pub use question::{Question, Questions};
 pub use row::Row;
 pub use selection::Selection;
 pub use summary::{
-    Breakdown, Cell, CellPair, ContrastScores, FORMAT, Failure, LengthScore, PassAtK, RateTest,
-    SeedScore, Summary, WarningGroup,
+    Breakdown, Cell, CellPair, ContrastScores, Failure, LengthScore, PassAtK, RateTest, SeedScore,
+    Summary, WarningGroup,
 };
 
 pub const RESULTS_JSONL: &str = "results.jsonl";

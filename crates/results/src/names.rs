@@ -1,26 +1,11 @@
-//! The names of cells, and small numbers in place of repeated text.
+//! Small numbers in place of names that repeat from row to row.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
-use evalsweep_core::{Labels, labelled};
+use evalsweep_core::{CellName, Labels};
 use foldhash::HashMap;
 
 use crate::PlannedCell;
-
-/// What tells a cell from all others in a folder.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct CellName<'a> {
-    pub dataset: &'a str,
-    pub model: &'a str,
-    pub context_mode: &'a str,
-    pub sweep: &'a Labels,
-}
-
-impl fmt::Display for CellName<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {}, {}", self.dataset, labelled(self.model, self.sweep), self.context_mode)
-    }
-}
 
 /// The names of the swept settings and labels that any of these has, in order.
 pub fn axes<'a>(all: impl IntoIterator<Item = &'a Labels>) -> Vec<&'a str> {

@@ -10,9 +10,6 @@ use crate::{
     tables::printable,
 };
 
-/// The version of the output folder's files.
-pub const FORMAT: u32 = 2;
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub format: u32,

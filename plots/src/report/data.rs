@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use evalsweep_core::formats;
 use evalsweep_results::{
     BREAKDOWN_CSV, Cell, CellPair, Estimate, Questions, RESULTS_JSONL, RowSkimmer, SUMMARY_JSON,
     Summary,
@@ -13,8 +14,6 @@ use super::Illustration;
 use super::embed::{self, Json, Omissions};
 use super::sample::Sample;
 use crate::PlotError;
-
-const FORMAT: u32 = 2;
 
 const ITEMS_ROOM: usize = 9_000_000;
 const FIGURES_ROOM: usize = 3_500_000;
@@ -90,7 +89,7 @@ pub fn collect(
         (cells, n, [mean, ci_low, ci_high, paired.p_value].map(|it| it as f32))
     });
     let data = Data {
-        format: FORMAT,
+        format: formats::REPORT_DATA,
         name: omissions.fit([&info.name], room, "run names", SUMMARY_JSON)?.pop(),
         grid: omissions.fit([&info.grid], room, "grids", SUMMARY_JSON)?.pop(),
         datasets: omissions.fit(&info.datasets, room, "datasets", SUMMARY_JSON)?,

@@ -125,6 +125,9 @@ fn draw_spec(world: &mut World) -> RunSpec {
     };
     let count = if grid.models.len() * grid.context_modes.len() > 6 { 1 } else { 2 };
     let datasets = (0..count).map(dataset).collect();
+    if world.rng.random_bool(0.2) {
+        grid.dataset_seeds.insert("data-1".into(), vec![5, 6]);
+    }
     RunSpec::new(grid, datasets).unwrap()
 }
 

@@ -76,7 +76,8 @@ fn dataset_info(cells: &[Cell]) -> Result<DatasetInfo> {
 }
 
 fn model_info(variants: &[Model]) -> ModelInfo {
-    let (model, is_swept) = (&variants[0], variants.iter().any(|it| !it.sweep.is_empty()));
+    let (model, is_swept) =
+        (&variants[0], variants.iter().any(|it| !it.sweep.is_empty() || !it.datasets.is_empty()));
     ModelInfo {
         name: model.name.clone(),
         id: model.id.clone(),

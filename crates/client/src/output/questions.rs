@@ -22,8 +22,11 @@ pub(super) async fn write(remote: &Remote, folder: &Folder, spec: &RunSpec) -> R
     let datasets = Vec::from_iter(
         spec.datasets.chunk_by(|a, b| a.name == b.name).map(|variants| &variants[0]),
     );
-    let stamp =
-        Stamp { key: Hasher::new("questions").json(&(&datasets, &spec.grid.seeds)).finish() };
+    let stamp = Stamp {
+        key: Hasher::new("questions")
+            .json(&(&datasets, &spec.grid.seeds, &spec.grid.dataset_seeds))
+            .finish(),
+    };
     let is_current =
         folder::read(folder.path(), STAMP).is_ok_and(|held| held.as_ref() == Some(&stamp));
     if is_current && folder.path().join(QUESTIONS_JSONL).exists() {
@@ -41,7 +44,7 @@ pub(super) async fn write(remote: &Remote, folder: &Folder, spec: &RunSpec) -> R
             let (Some(entry), mut lines) = (entries.next(), Vec::<Question>::new()) else {
                 return Ok(());
             };
-            for &seed in &spec.grid.seeds {
+            for &seed in spec.grid.seeds_for(&dataset.name) {
                 // Such an item's rows are errors, which say why.
                 let Ok((question, options)) = task.asked(&item, seed) else { continue };
                 let question = shorten(&question, LONGEST_TEXT).into_owned();

@@ -1,29 +1,29 @@
 //! Turns stored outcomes into result rows.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
-use evalsweep_core::{Cell, Charge, Digest, Model, Outcome, Position, Role, RunSpec, Usage};
+use evalsweep_core::{Cell, Charge, Digest, Model, Outcome, Role, RunSpec, Usage};
 use evalsweep_proto::v1::ExportedResult;
 use evalsweep_results::{Row, Spending};
+use foldhash::HashSet;
 
 use crate::{ClientError, Result};
 
 pub struct Rows<'a> {
-    cells: HashMap<Position, &'a Cell>,
+    spec: &'a RunSpec,
     /// Units with one prompt share a call, which was paid for once.
     charged: HashSet<Digest>,
     /// The same within the latest cell, and for helpers too.
-    in_cell: (Option<Position>, HashSet<Digest>),
+    in_cell: (Option<u32>, HashSet<Digest>),
     /// Calls that other runs paid for, and what they add up to by model.
     reused: (HashSet<Digest>, BTreeMap<&'a str, Spending>),
 }
 
 impl<'a> Rows<'a> {
     pub fn new(spec: &'a RunSpec) -> Self {
-        let cells = spec.cells.iter().map(|cell| (cell.position, cell)).collect();
         Self {
-            cells,
-            charged: HashSet::new(),
+            spec,
+            charged: HashSet::default(),
             in_cell: Default::default(),
             reused: Default::default(),
         }
@@ -53,10 +53,8 @@ impl<'a> Rows<'a> {
     }
 
     pub fn row(&mut self, result: &ExportedResult) -> Result<Row> {
-        let [dataset, model, mode] =
-            [result.dataset, result.model, result.mode].map(|it| it as usize);
-        let Some(Cell { dataset, model, mode, sweep, helpers, position, .. }) =
-            self.cells.get(&Position { dataset, model, mode }).copied()
+        let Some(cell @ Cell { dataset, model, mode, sweep, helpers, .. }) =
+            result.cell.and_then(|at| self.spec.cells.get(at as usize))
         else {
             return Err(ClientError::damaged("a result")("it is outside the grid"));
         };
@@ -69,7 +67,7 @@ impl<'a> Rows<'a> {
         let tested: Vec<&Charge> = calls.iter().filter(|call| call.role == Role::Tested).collect();
         let mut usage = Usage::default();
         tested.iter().for_each(|call| usage.add_tokens(&call.usage));
-        if self.in_cell.0.replace(*position) != Some(*position) {
+        if std::mem::replace(&mut self.in_cell.0, result.cell) != result.cell {
             self.in_cell.1.clear();
         }
         let new = Vec::from_iter(calls.iter().filter(|call| self.in_cell.1.insert(call.key)));
@@ -92,7 +90,7 @@ impl<'a> Rows<'a> {
             context_ms: context().map(|call| call.latency_ms).reduce(u64::saturating_add),
             dataset: dataset.name.clone(),
             model: model.name.clone(),
-            context_mode: mode.to_string(),
+            context_mode: cell.name().context_mode.to_owned(),
             sweep: sweep.clone(),
             seed: result.seed,
             row: result.row,
@@ -157,7 +155,7 @@ mod tests {
         };
         let outcome = Outcome { calls: roles.iter().map(charge).collect(), ..Outcome::default() };
         let outcome_json = serde_json::to_vec(&outcome).unwrap().into();
-        ExportedResult { row: 7, outcome_json, ..ExportedResult::default() }
+        ExportedResult { cell: Some(0), row: 7, outcome_json, ..ExportedResult::default() }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use evalsweep_core::{Cell, CellKey, Digest, ManifestEntry, RunSpec, Status};
-use evalsweep_results::{CellName, Names, RESULTS_JSONL, SPEC_JSON, read_rows, stats::Mean};
+use evalsweep_results::{Names, RESULTS_JSONL, SPEC_JSON, read_rows, stats::Mean};
 
 use crate::{ClientError, Result};
 
@@ -32,16 +32,10 @@ impl Experience {
         }
         let spec = RunSpec::from_json(&fs::read(&path).map_err(ClientError::file(&path))?);
         let spec = spec.map_err(ClientError::damaged(SPEC_JSON))?;
-        let modes = Vec::from_iter(spec.cells.iter().map(|cell| cell.mode.to_string()));
-        let cells = spec.cells.iter().zip(&modes).map(|(cell, context_mode)| {
-            let name = CellName {
-                dataset: &cell.dataset.name,
-                model: &cell.model.name,
-                context_mode,
-                sweep: &cell.sweep,
-            };
-            (name, (cell.keys(spec.scoring)[0], subjects(cell)))
-        });
+        let cells = spec
+            .cells
+            .iter()
+            .map(|cell| (cell.name(), (cell.keys(spec.scoring)[0], subjects(cell))));
         let cells = HashMap::<_, _>::from_iter(cells);
         let (mut clusters, mut scores) = (Names::default(), HashMap::<Digest, Vec<_>>::new());
         for row in read_rows(dir)? {

@@ -159,6 +159,8 @@ impl<'a> Tally<'a> {
 pub struct Tallies<'a> {
     /// By the model's place in the grid, and the cells' swept values.
     tested: BTreeMap<(usize, Labels), Tally<'a>>,
+    /// By a model's name and swept values, the place in the grid where it first stands.
+    places: BTreeMap<(&'a str, &'a Labels), usize>,
     helpers: BTreeMap<&'a Role, Tally<'a>>,
     /// The tested model's calls and cost in each of the spec's cells.
     pub by_cell: Vec<(u64, f64)>,
@@ -175,6 +177,7 @@ impl<'a> Tallies<'a> {
     ) -> Self {
         let mut tallies = Self {
             tested: BTreeMap::new(),
+            places: BTreeMap::new(),
             helpers: spec
                 .grid
                 .helpers
@@ -208,10 +211,15 @@ impl<'a> Tallies<'a> {
         experience: &Experience,
     ) {
         let new = || Tally { sweep: cell.sweep.clone(), ..Tally::new(Role::Tested, &cell.model) };
-        let tally =
-            self.tested.entry((cell.position.model, cell.sweep.clone())).or_insert_with(new);
+        // A model has one line, even where datasets sample it differently.
+        let place = *self
+            .places
+            .entry((&cell.model.name, &cell.model.sweep))
+            .or_insert(cell.position.model);
+        let tally = self.tested.entry((place, cell.sweep.clone())).or_insert_with(new);
+        tally.model = &cell.model;
         tally.measured_output = experience.output_tokens(cell);
-        let (seeds, before) = (&spec.grid.seeds, tally.forecast);
+        let (seeds, before) = (&cell.seeds, tally.forecast);
         // A result under an earlier scoring version was paid for too.
         let keys = if experience.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
         let mut judge =

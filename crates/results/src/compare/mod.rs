@@ -9,6 +9,7 @@ use std::path::Path;
 
 pub use across::AcrossModels;
 pub use axis::{Axis, SweptValue};
+use evalsweep_core::formats;
 use items::ItemScores;
 use serde::Serialize;
 
@@ -16,9 +17,6 @@ use crate::{
     Alternative, Cell, Error, Labels, Result, RunInfo, Summary,
     stats::{PairedDifference, adjusted_p_values},
 };
-
-/// The version of a comparison's JSON.
-const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Default)]
 pub struct CompareOptions {
@@ -88,7 +86,15 @@ pub fn compare(dir: &Path, options: &CompareOptions) -> Result<Comparison> {
     }
     let alternative = options.alternative;
     let across_models = across::tests(&summary.info, &by, &cells, &pairs, alternative);
-    Ok(Comparison { format: FORMAT, by, first, second, pairs, alternative, across_models })
+    Ok(Comparison {
+        format: formats::COMPARISON,
+        by,
+        first,
+        second,
+        pairs,
+        alternative,
+        across_models,
+    })
 }
 
 fn matching_cells<'a>(

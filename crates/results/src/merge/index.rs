@@ -4,9 +4,8 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{items::Items, source::Source};
 use crate::{
-    Result, Status,
+    CellIndex, CellName, Result, Status,
     folder::{Place, RowHead},
-    names::{CellIndex, CellName},
 };
 
 #[derive(Debug, Clone, Copy)]

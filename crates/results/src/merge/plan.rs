@@ -42,10 +42,13 @@ pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
     (0..).zip(index.cells.cells()).map(merged).collect()
 }
 
-/// The grid's seeds, which include those not started; failing that, the seeds of the cell's rows.
+/// The planned seeds, which include those not started; failing that, the seeds of the cell's rows.
 fn seeds(source: &Source, id: usize, cell: u32, index: &Index) -> Vec<u64> {
-    Vec::deserialize(&source.summary.info.grid["seeds"]).unwrap_or_else(|_| {
-        let seen = index.seeds.range((id, cell, 0)..=(id, cell, u64::MAX));
-        seen.map(|&(_, _, seed)| seed).collect()
-    })
+    let (grid, dataset) = (&source.summary.info.grid, &index.cells.cells()[cell as usize].dataset);
+    Vec::deserialize(grid["dataset_seeds"].get(dataset).unwrap_or(&grid["seeds"])).unwrap_or_else(
+        |_| {
+            let seen = index.seeds.range((id, cell, 0)..=(id, cell, u64::MAX));
+            seen.map(|&(_, _, seed)| seed).collect()
+        },
+    )
 }

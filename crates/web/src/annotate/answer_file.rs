@@ -7,14 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_core::{Digest, Labels, text::decoded};
+use evalsweep_core::{Digest, Labels, formats, text::decoded};
 use evalsweep_results::AtomicFile;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Error, Result};
-
-const FORMAT: u32 = 1;
 
 /// What a line is about. A file has one line for each.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -94,7 +92,8 @@ impl AnswerFile {
         notes: Map<String, Value>,
     ) -> Result<()> {
         let (annotator, saved_at) = (self.name.clone(), format!("{:.0}", jiff::Timestamp::now()));
-        let line = Line { format: FORMAT, subject, reply, sheet, annotator, saved_at, notes };
+        let line =
+            Line { format: formats::ANSWERS, subject, reply, sheet, annotator, saved_at, notes };
         let mut lines = self.lines.clone();
         lines.insert(line.subject.clone(), line);
         let mut file = AtomicFile::create(&self.dir, &format!("{}.jsonl", self.name))?;
@@ -128,7 +127,7 @@ fn parse(text: &str) -> Result<Line, String> {
     let foreign =
         |error| format!("not an answer that `annotate` saved ({error}); mend or remove it");
     let value: Value = serde_json::from_str(text).map_err(foreign)?;
-    match value["format"].as_u64().filter(|format| *format > FORMAT.into()) {
+    match value["format"].as_u64().filter(|format| *format > formats::ANSWERS.into()) {
         Some(format) => Err(format!("it has the newer format {format}; upgrade evalsweep")),
         None => serde_json::from_value(value).map_err(foreign),
     }
