@@ -15,25 +15,39 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
+use evalsweep_coordinator::{Coordinator, MetricsSource};
 use evalsweep_worker::Endpoints;
 use tokio::net::TcpListener;
 
-use crate::{
-    exit::bad_input,
-    prometheus::{Exporter, IdleSeries},
-};
+use crate::{exit::bad_input, prometheus::Exporter};
 
-/// What `/readyz` reports: not ready, until it is given a flag to follow.
+/// What the pages report on. They are served from the start, and say "not ready" until it is set.
 #[derive(Clone, Default)]
-pub struct Readiness(Arc<OnceLock<Arc<AtomicBool>>>);
+pub struct Monitored {
+    ready: Arc<OnceLock<Arc<AtomicBool>>>,
+    coordinator: Arc<OnceLock<MetricsSource>>,
+}
 
-impl Readiness {
+impl Monitored {
+    pub fn follow_coordinator(&self, coordinator: &Coordinator) {
+        self.follow(coordinator.readiness());
+        self.coordinator.get_or_init(|| coordinator.metrics());
+    }
+
+    async fn metrics(&self, exporter: Exporter) -> String {
+        let coordinator = match self.coordinator.get() {
+            Some(source) => source.read().await,
+            None => None,
+        };
+        tokio::task::spawn_blocking(move || exporter.render(coordinator)).await.unwrap_or_default()
+    }
+
     pub fn follow(&self, flag: Arc<AtomicBool>) {
-        self.0.get_or_init(|| flag);
+        self.ready.get_or_init(|| flag);
     }
 
     fn answer(&self) -> (StatusCode, &'static str) {
-        match self.0.get().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+        match self.ready.get().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
             true => (StatusCode::OK, "ready\n"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
         }
@@ -43,20 +57,20 @@ impl Readiness {
 /// Must come before anything records a metric. Without an address, nothing is recorded.
 pub async fn serve(
     address: Option<SocketAddr>,
-    idle: IdleSeries,
+
     endpoints: Option<Arc<Endpoints>>,
-) -> Result<Readiness> {
-    let readiness = Readiness::default();
-    let Some(address) = address else { return Ok(readiness) };
+) -> Result<Monitored> {
+    let monitored = Monitored::default();
+    let Some(address) = address else { return Ok(monitored) };
     let listener = TcpListener::bind(address).await;
     let listener =
         listener.map_err(|cause| bad_input(format!("--http-listen {address}: {cause}")))?;
-    let metrics = Exporter::install(idle)?;
-    let probed = readiness.clone();
+    let metrics = Exporter::install()?;
+    let (probed, scraped) = (monitored.clone(), monitored.clone());
     let text = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     let of_servers = text.clone();
     let routes = Router::new()
-        .route("/metrics", get(async move || (text, metrics.render())))
+        .route("/metrics", get(async move || (text, scraped.metrics(metrics).await)))
         .route(
             "/metrics/servers",
             get(async move || {
@@ -67,5 +81,5 @@ pub async fn serve(
         .route("/readyz", get(move || std::future::ready(probed.answer())));
     tracing::info!("serving metrics and health on http://{}", listener.local_addr()?);
     tokio::spawn(axum::serve(listener, routes).into_future());
-    Ok(readiness)
+    Ok(monitored)
 }

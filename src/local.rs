@@ -16,7 +16,7 @@ use evalsweep_worker::Endpoints;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::{args::ExecutionArgs, exit::bad_input, http, prometheus::IdleSeries};
+use crate::{args::ExecutionArgs, exit::bad_input, http};
 
 /// The worker cannot die alone, so a lease that ran out would only mean a busy or sleeping machine.
 const LEASE: Duration = Duration::from_secs(300);
@@ -60,8 +60,7 @@ impl Service {
 impl Local {
     pub async fn start(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
         let endpoints = args.work.open_endpoints()?;
-        let readiness =
-            http::serve(args.work.http_listen, IdleSeries::Keep, Some(endpoints.clone())).await?;
+        let monitored = http::serve(args.work.http_listen, Some(endpoints.clone())).await?;
         // Other users of this machine can reach the port, and must not spend this user's keys.
         let token = Some(format!("{:032x}", rand::random::<u128>()));
         let config = || Config {
@@ -88,7 +87,7 @@ impl Local {
             started => started,
         };
         let started = started.map_err(bad_input)?;
-        readiness.follow(started.readiness());
+        monitored.follow_coordinator(&started);
         let address = LinkOptions { url: started.address().to_string(), token, tls_ca: None };
         let (link, _beacon) = (Link::new(&address)?, Beacon::light(folder, &address)?);
         let mut coordinator = Service::default();

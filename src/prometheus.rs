@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use evalsweep_coordinator::Metrics;
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use metrics_util::MetricKindMask;
 
 /// In seconds, from a write to the store up to a reasoning model's longest call.
 const BUCKETS: [f64; 15] =
     [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0];
 
-/// Twice the longest interval at which a coordinator writes its series.
-const IDLE: Duration = Duration::from_secs(8);
 const UPKEEP: Duration = Duration::from_secs(2);
 
 const COUNTERS: [(&str, &str); 7] = [
@@ -51,34 +49,30 @@ const HISTOGRAMS: [(&str, &str); 2] = [
     ("evalsweep_call_duration_seconds", "Time of one attempt to call a model."),
 ];
 
-/// What becomes of a counter or gauge that is no longer written.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum IdleSeries {
-    /// Wherever a worker runs: it writes a series only when a call ends.
-    Keep,
-    /// For a coordinator, which keeps writing all series but those of deleted runs.
-    Drop,
-}
-
 #[derive(Clone)]
 pub struct Exporter(PrometheusHandle);
 
 impl Exporter {
-    pub fn install(idle: IdleSeries) -> Result<Self> {
-        let timeout = (idle == IdleSeries::Drop).then_some(IDLE);
-        let builder = PrometheusBuilder::new()
-            .set_buckets(&BUCKETS)?
-            .idle_timeout(MetricKindMask::COUNTER | MetricKindMask::GAUGE, timeout);
-        let handle = builder.install_recorder()?;
+    pub fn install() -> Result<Self> {
+        let handle = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
         describe();
-        tokio::spawn(keep_up(handle.clone(), idle));
+        tokio::spawn(keep_up(handle.clone()));
         Ok(Self(handle))
     }
 
-    pub fn render(&self) -> String {
-        FRACTIONAL_COUNTERS.iter().fold(self.0.render(), |text, (name, _)| {
-            text.replace(&format!("# TYPE {name} gauge\n"), &format!("# TYPE {name} counter\n"))
-        })
+    /// What this process has counted, and after it what its coordinator has now.
+    pub fn render(&self, coordinator: Option<Metrics>) -> String {
+        let current = PrometheusBuilder::new().build_recorder();
+        metrics::with_local_recorder(&current, || {
+            describe();
+            coordinator.map(Metrics::publish)
+        });
+        FRACTIONAL_COUNTERS.iter().fold(
+            self.0.render() + &current.handle().render(),
+            |text, (name, _)| {
+                text.replace(&format!("# TYPE {name} gauge\n"), &format!("# TYPE {name} counter\n"))
+            },
+        )
     }
 }
 
@@ -94,14 +88,10 @@ fn describe() {
     }
 }
 
-/// Between scrapes, histograms would hoard their samples and idle series go unnoticed.
-async fn keep_up(handle: PrometheusHandle, idle: IdleSeries) {
+/// Between scrapes, histograms would hoard their samples.
+async fn keep_up(handle: PrometheusHandle) {
     loop {
         tokio::time::sleep(UPKEEP).await;
-        match idle {
-            IdleSeries::Keep => handle.run_upkeep(),
-            // Only rendering looks for idle series. It does the upkeep as well.
-            IdleSeries::Drop => drop(handle.render()),
-        }
+        handle.run_upkeep();
     }
 }

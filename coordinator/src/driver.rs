@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use crate::{
-    RunId, Time,
+    ChunkStoreError, RunId, Time,
     engine::{CommandError, Engine, Output, SessionId, StoredReply},
     store::{Store, StoreError, Table, Write},
     telemetry,
@@ -61,6 +61,8 @@ pub enum Urgency {
     OnceStored,
     /// For what a user needs to get results out of a full store, and to make room in it.
     EvenInOutage,
+    /// For what changes nothing that is stored.
+    AtOnce,
 }
 
 /// A `Status` request that waits for its run to end.
@@ -102,8 +104,8 @@ pub struct Driver {
     held: Vec<(Answer, Urgency)>,
     watchers: Vec<Watcher>,
     stored_at: Time,
-    published_at: Time,
-    all_published_at: Time,
+    /// Takes the names of shelved runs that must be read from the store.
+    wanted: mpsc::UnboundedSender<String>,
     /// When this task last ran.
     awake_at: Time,
     stall_seconds: f64,
@@ -115,6 +117,7 @@ impl Driver {
         store: Arc<dyn Store>,
         clock: Clock,
         inputs: mpsc::UnboundedReceiver<Input>,
+        wanted: mpsc::UnboundedSender<String>,
         lease: Duration,
     ) -> Self {
         let warnings = store.warnings().await;
@@ -132,8 +135,7 @@ impl Driver {
             held: Vec::new(),
             watchers: Vec::new(),
             stored_at: clock.now(),
-            published_at: 0.0,
-            all_published_at: 0.0,
+            wanted,
             awake_at: clock.now(),
             stall_seconds: lease.as_secs_f64() / 2.0,
         }
@@ -160,6 +162,7 @@ impl Driver {
             }
             let now = self.now();
             let mut output = self.engine.step(now);
+            output.shelved.drain(..).for_each(|run| self.store.unload_run(run));
             self.answer_watchers(now);
             self.held = std::mem::take(&mut self.answers);
             let mut more = false;
@@ -181,21 +184,13 @@ impl Driver {
         }
     }
 
-    /// Reads the clock, and does what is due whether or not the store is up.
+    /// Reads the clock, and notices if this task has not run for a while.
     fn now(&mut self) -> Time {
         let now = self.clock.now();
         if now - self.awake_at > self.stall_seconds {
             self.engine.forgive_silence(now);
         }
         self.awake_at = now;
-        if now - self.published_at >= telemetry::INTERVAL_SECONDS {
-            let is_slow_turn = now - self.all_published_at >= telemetry::SLOW_INTERVAL_SECONDS;
-            self.all_published_at = if is_slow_turn { now } else { self.all_published_at };
-            // A run's last numbers change a step after it was last active.
-            let since = if is_slow_turn { 0.0 } else { self.published_at - 1.0 };
-            telemetry::publish(self.engine.view(now), since, self.outage.is_none());
-            self.published_at = now;
-        }
         now
     }
 
@@ -214,6 +209,7 @@ impl Driver {
                 self.sessions.remove(&session);
                 self.engine.disconnected(session, now);
             }
+            Input::Command(command, Urgency::AtOnce) => command(&mut self.engine, now)(),
             Input::Command(command, urgency) => {
                 self.answers.push((command(&mut self.engine, now), urgency))
             }
@@ -295,8 +291,13 @@ impl Driver {
     fn status(&self, run: &str, now: Time) -> Result<StatusResponse, CommandError> {
         let view = self.engine.view(now);
         let mut runs = match run {
-            "" => view.readings(0.0).map(|reading| reading.status).collect(),
-            name => vec![view.plan_of(name).and(view.status(name))?],
+            "" => view.statuses().map(|(status, _)| status).collect(),
+            name => match view.status(name)? {
+                status if status.models.is_empty() => {
+                    return Err(ChunkStoreError::Missing(name.into()).into());
+                }
+                status => vec![status],
+            },
         };
         if let Some(outage) = &self.outage {
             // A run is not over until its last results are stored.
@@ -326,6 +327,8 @@ impl Driver {
             // A session that has just ended is about to be reported closed.
             let _ = self.sessions.get(&session).map(|sink| sink.send(Ok(orders)));
         }
+        // This fails only when the coordinator is stopping.
+        output.wanted.into_iter().for_each(|name| drop(self.wanted.send(name)));
         for session in output.closed {
             let ended = Status::unavailable("the worker's lease has ended");
             let _ = self.sessions.remove(&session).map(|sink| sink.send(Err(ended)));

@@ -251,6 +251,10 @@ impl Plan {
         self.cell(unit).seeds[self.units[unit].seed as usize]
     }
 
+    pub fn cell_keys(&self) -> impl Iterator<Item = CellKey> {
+        self.cells.iter().filter_map(|cell| cell.keys.first().copied())
+    }
+
     /// The unit's keys under earlier scoring versions.
     pub fn earlier_keys(&self, unit: UnitId) -> impl Iterator<Item = Digest> {
         let keys = self.cells[self.units[unit].cell].keys.iter().skip(1);

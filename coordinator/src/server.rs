@@ -24,7 +24,7 @@ use tonic::{
 };
 
 use crate::{
-    Time,
+    MetricsSource, Time,
     chunks::ChunkStore,
     driver::{Clock, Driver},
     engine::{Engine, FLEET, stored_record},
@@ -82,6 +82,8 @@ pub struct Coordinator {
     service: Service,
     auth: TokenAuth,
     driver: Driver,
+    /// See [`crate::engine::Output::wanted`].
+    wanted: mpsc::UnboundedReceiver<String>,
 }
 
 impl Coordinator {
@@ -99,7 +101,9 @@ impl Coordinator {
         let clock = Clock::start();
         let engine = recover(&*store, &chunk_store, &config, || clock.now()).await?;
         let (inputs, received) = mpsc::unbounded_channel();
-        let driver = Driver::new(engine, Arc::clone(&store), clock, received, config.lease).await;
+        let (want, wanted) = mpsc::unbounded_channel();
+        let driver =
+            Driver::new(engine, Arc::clone(&store), clock, received, want, config.lease).await;
         let service = Service {
             inputs,
             store,
@@ -114,6 +118,7 @@ impl Coordinator {
             service,
             auth: TokenAuth::new(config.token.as_deref()),
             driver,
+            wanted,
         })
     }
 
@@ -126,7 +131,20 @@ impl Coordinator {
         self.driver.readiness()
     }
 
+    pub fn metrics(&self) -> MetricsSource {
+        MetricsSource(self.service.clone())
+    }
+
     pub async fn serve(mut self, stop: CancellationToken) -> Result<(), ServeError> {
+        let service = self.service.clone();
+        // It ends with the driver, which holds the sender. A worker asks again if a reading fails.
+        tokio::spawn(async move {
+            while let Some(name) = self.wanted.recv().await {
+                if let Err(status) = service.unshelve(&name).await {
+                    tracing::warn!(run = name, "{}", status.message());
+                }
+            }
+        });
         let runs =
             RunsServer::new(self.service.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let work = WorkServer::new(self.service).max_decoding_message_size(MAX_MESSAGE_BYTES);
@@ -190,6 +208,11 @@ async fn recover(
             tracing::warn!(run = record.name, "{}", problem.message());
         }
         engine.restore(id, stored, plan.ok(), config.embedded, now())?;
+        // One at a time, so that many finished runs are never all in memory. A local run's
+        // coordinator is about to be asked for its run.
+        if !config.embedded && !engine.has_writes() {
+            engine.shelve_unused(now(), now());
+        }
     }
     engine.await_workers(&fleet.unwrap_or_default(), now())?;
     Ok(engine)

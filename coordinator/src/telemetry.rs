@@ -1,51 +1,91 @@
-//! The coordinator's Prometheus metrics. All are written anew every few seconds, so a recorder that
-//! drops idle series forgets just those of deleted runs.
+//! The coordinator's Prometheus metrics. They are worked out anew for each scrape, so an idle
+//! coordinator does nothing for them, and a deleted run leaves none behind.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::atomic::Ordering, time::Duration};
 
 use evalsweep_core::Status;
-use evalsweep_proto::v1::{RunState, WaitReason};
+use evalsweep_proto::v1::{GpuNode, RunState, RunStatus, WaitReason};
 use metrics::{counter, gauge, histogram};
 
-use crate::{
-    engine::{RunReading, View},
-    limiter::Reading,
-};
+use crate::{driver::Urgency, limiter::Reading, service::Service};
 
-pub const INTERVAL_SECONDS: f64 = 0.5;
-/// For runs that have ended.
-pub const SLOW_INTERVAL_SECONDS: f64 = 4.0;
+/// Reads a running coordinator's metrics.
+#[derive(Clone)]
+pub struct MetricsSource(pub(crate) Service);
+
+/// The coordinator at one moment.
+pub struct Metrics {
+    workers: u32,
+    store_is_up: bool,
+    expired_leases: u64,
+    nodes: Vec<GpuNode>,
+    gates: Vec<Reading>,
+    runs: Vec<RunReading>,
+}
+
+struct RunReading {
+    status: RunStatus,
+    /// Results by model and status.
+    totals: BTreeMap<String, [u64; 4]>,
+}
+
+impl MetricsSource {
+    /// Nothing once the coordinator has stopped.
+    pub async fn read(&self) -> Option<Metrics> {
+        let store_is_up = self.0.store_is_up.load(Ordering::Relaxed);
+        let reading = self.0.command(Urgency::AtOnce, move |engine, now| {
+            let view = engine.view(now);
+            let runs = view
+                .statuses()
+                .map(|(status, totals)| RunReading { status, totals: totals.clone() });
+            Ok(Metrics {
+                workers: view.workers_up(),
+                store_is_up,
+                expired_leases: view.expired_leases(),
+                nodes: view.gpu_nodes(),
+                gates: view.limiter.readings().collect(),
+                runs: runs.collect(),
+            })
+        });
+        reading.await.ok()
+    }
+}
 
 pub fn record_commit(took: Duration) {
     histogram!("evalsweep_store_commit_seconds").record(took);
 }
 
-pub fn publish(engine: View, active_since: crate::Time, store_is_up: bool) {
-    gauge!("evalsweep_workers").set(engine.workers_up());
-    gauge!("evalsweep_store_up").set(u8::from(store_is_up));
-    counter!("evalsweep_leases_expired_total").absolute(engine.expired_leases());
-    let (mut all, mut loading, mut idle) = (0.0, 0.0, 0.0);
-    for node in engine.gpu_nodes() {
-        (all, loading, idle) = (
-            all + f64::from(node.gpus),
-            loading + f64::from(node.loading_gpus),
-            idle + f64::from(node.idle_gpus),
-        );
-    }
-    for (state, gpus) in [("serving", all - loading - idle), ("loading", loading), ("idle", idle)] {
-        gauge!("evalsweep_gpus", "state" => state).set(gpus);
-    }
-    engine.limiter.readings().for_each(publish_gate);
-    for reading in engine.readings(active_since) {
-        publish_progress(&reading);
-        publish_spending(&reading);
-        publish_scores(&reading);
+impl Metrics {
+    /// Writes every series to the current recorder.
+    pub fn publish(self) {
+        gauge!("evalsweep_workers").set(self.workers);
+        gauge!("evalsweep_store_up").set(u8::from(self.store_is_up));
+        counter!("evalsweep_leases_expired_total").absolute(self.expired_leases);
+        let (mut all, mut loading, mut idle) = (0.0, 0.0, 0.0);
+        for node in self.nodes {
+            (all, loading, idle) = (
+                all + f64::from(node.gpus),
+                loading + f64::from(node.loading_gpus),
+                idle + f64::from(node.idle_gpus),
+            );
+        }
+        for (state, gpus) in
+            [("serving", all - loading - idle), ("loading", loading), ("idle", idle)]
+        {
+            gauge!("evalsweep_gpus", "state" => state).set(gpus);
+        }
+        self.gates.into_iter().for_each(publish_gate);
+        for reading in self.runs {
+            publish_progress(&reading);
+            publish_spending(&reading);
+            publish_scores(&reading);
+        }
     }
 }
 
 fn publish_progress(RunReading { status, totals }: &RunReading) {
     let run = &status.run;
-    for (model, totals) in *totals {
+    for (model, totals) in totals {
         for (kind, total) in Status::ALL.into_iter().zip(totals) {
             let labels =
                 [("run", run.clone()), ("model", model.clone()), ("status", kind.name().into())];

@@ -10,9 +10,7 @@ use crate::{
     args::{CoordinatorArgs, WorkerArgs},
     environment,
     exit::bad_input,
-    http,
-    prometheus::IdleSeries,
-    signals,
+    http, signals,
 };
 
 pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
@@ -25,7 +23,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
         )));
     }
     let stop = signals::interrupt()?;
-    let readiness = http::serve(args.http_listen, IdleSeries::Drop, None).await?;
+    let monitored = http::serve(args.http_listen, None).await?;
     let store = match args.redis.filter(|url| !url.is_empty()) {
         Some(url) => StoreLocation::Redis { url, namespace: "fleet".to_owned() },
         None => StoreLocation::Sqlite(Folder::checkpoint_in(&args.data_dir)),
@@ -43,7 +41,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
         return Ok(());
     };
     let coordinator = started.map_err(bad_input)?;
-    readiness.follow(coordinator.readiness());
+    monitored.follow_coordinator(&coordinator);
     tracing::info!("the coordinator is listening on {}", coordinator.address());
     Ok(coordinator.serve(stop).await?)
 }
@@ -51,10 +49,9 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
 pub async fn worker(args: WorkerArgs) -> Result<()> {
     let drain = signals::interrupt()?;
     let endpoints = args.work.open_endpoints()?;
-    let readiness =
-        http::serve(args.work.http_listen, IdleSeries::Keep, Some(endpoints.clone())).await?;
+    let monitored = http::serve(args.work.http_listen, Some(endpoints.clone())).await?;
     let mut config = args.work.worker_config(args.link.link()?, endpoints);
     config.exit_when_idle = args.exit_when_idle.map(Duration::from_secs);
-    readiness.follow(config.ready.clone());
+    monitored.follow(config.ready.clone());
     Ok(evalsweep_worker::run(config, drain).await?)
 }

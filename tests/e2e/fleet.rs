@@ -99,3 +99,28 @@ fn metrics_agree_with_the_providers_books() {
         (1.0, 20.0)
     );
 }
+
+/// A coordinator that starts keeps only the status of a finished run in memory.
+#[test]
+fn a_finished_run_is_read_from_the_store_on_demand_and_leaves_no_series_once_deleted() {
+    let (lab, provider) = (Lab::with_items(10), Provider::start());
+    let mut fleet = Fleet::start(&lab, "");
+    let _worker = fleet.worker(&provider, "");
+    fleet.submit().exits(0);
+    fleet.coordinator.restart();
+    wait_until("the run's series", || fleet.metric("evalsweep_units_total") == 10.0);
+    fleet
+        .client("run grid.toml --out other --name other --detach")
+        .exits(0)
+        .says("`sweep` has already paid");
+    fleet.client("run grid.toml --out other --name other").exits(0);
+
+    fleet.coordinator.restart();
+    fleet.client("fetch sweep --out fetched").exits(0);
+    assert_eq!(lab.rows_of("fetched"), lab.rows());
+    for run in ["sweep", "other"] {
+        fleet.client(&format!("delete {run}")).exits(0);
+    }
+    let series = crate::lab::get(fleet.http, "/metrics");
+    assert!(series.contains("evalsweep_workers") && !series.contains("openai"), "{series}");
+}

@@ -207,7 +207,7 @@ impl Sessions {
         };
         for kind in orders.orders.into_iter().filter_map(|order| order.kind) {
             if !matches!(&kind, order::Kind::Serve(it) if it.models.is_empty())
-                && !matches!(kind, order::Kind::Welcome(_))
+                && !matches!(kind, order::Kind::Welcome(_) | order::Kind::Forget(_))
             {
                 self.ordered_at.set(Instant::now());
             }

@@ -162,6 +162,11 @@ impl Batches {
         self.gathering.is_empty() && self.open.is_empty()
     }
 
+    /// Whether no batch is open, and none that was given up can still turn up.
+    pub fn is_settled(&self) -> bool {
+        self.is_empty() && self.given_up.is_empty()
+    }
+
     /// The model of each batch, gathered or open.
     pub fn models(&self) -> impl Iterator<Item = &Model> {
         self.gathering.values().chain(self.open.values()).map(|batch| &batch.model)

@@ -207,7 +207,10 @@ impl Engine {
     ) {
         self.limiter.finish(call.ticket, ending, limits, now);
         call.lease.inspect(|lease| self.shift(*lease, 0, -1));
-        let Some(run) = self.runs.get_mut(&call.permit.run) else { return };
+        let Some(run) = self.runs.get_mut(&call.permit.run) else {
+            // The call has outlived a run that was deleted.
+            return self.forget_unused_limits();
+        };
         run.ledger.close(&call.permit);
         if in_doubt {
             run.ledger.doubt(call.permit.expected_usd);

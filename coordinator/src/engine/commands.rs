@@ -24,6 +24,8 @@ pub enum CommandError {
     Running(String),
     #[error("run `{0}` is not running; `evalsweep run` resumes it")]
     NotRunning(String),
+    #[error("run `{0}` is being read from the store; try again")]
+    Shelved(String),
     #[error("the run has no model `{name}`{suggestion}")]
     NoSuchModel { name: String, suggestion: String },
     #[error(transparent)]
@@ -56,7 +58,7 @@ impl Engine {
         now: Time,
     ) -> Result<(), StoreError> {
         let mut run = Run::new(id, super::stored_record(&stored)?, stored)?;
-        run.dormant = dormant;
+        (run.dormant, run.used_at) = (dormant, now);
         if let Some(plan) = plan {
             run.set_plan(plan, &mut self.limiter, |_, _| true);
         }
@@ -80,6 +82,9 @@ impl Engine {
         Submission { fresh, hold, id: submission }: Submission,
         now: Time,
     ) -> Result<Option<String>, CommandError> {
+        if self.reach_for(name, now).is_some() {
+            return Err(CommandError::Shelved(name.to_owned()));
+        }
         let spec = serde_json::from_slice(&plan.spec_json)?;
         let mut record = Record {
             name: name.into(),
@@ -93,7 +98,7 @@ impl Engine {
         let is_repeat = |run: &Run| submission != 0 && run.record.submission == submission;
         let fresh = fresh && !self.view(now).find(name).is_ok_and(is_repeat);
         let earlier = self.view(now).find(name).map(|run| run.id).ok();
-        let is_free = |name: &String| self.view(now).find(name).is_err();
+        let is_free = |name: &String| self.view(now).names().all(|taken| taken != name);
         let set_aside_as =
             earlier.filter(|_| fresh).and((1..).map(|n| format!("{name}~{n}")).find(is_free));
         let mut run = match earlier.filter(|_| !fresh).and_then(|id| self.take_run(id)) {
@@ -123,7 +128,7 @@ impl Engine {
         run.routes.iter().for_each(|route| self.limiter.doubt(*route, now));
         run.batches.forsake_unknown(now);
         run.unpin_unpaid(&mut self.out.writes);
-        run.active_at = now;
+        run.used_at = now;
         run.save_record(&mut self.out.writes);
         self.runs.insert(run.id, run);
         self.restate_limits(now);
@@ -190,16 +195,22 @@ impl Engine {
             return Err(CommandError::Running(name.to_owned()));
         }
         let (id, namespace) = (run.id, run.record.namespace.clone());
-        self.take_run(id);
-        self.leases.forget(Holder::Run(id));
+        self.remove_run(id);
         self.out.writes.push(Write::DeleteRun(id));
+        self.restate_limits(now);
+        self.forget_unused_limits();
+        let shelved = self.shelf.values().map(|run| &run.namespace);
+        let mut others = self.runs.values().map(|run| &run.record.namespace).chain(shelved);
+        Ok((id, others.all(|other| *other != namespace).then_some(namespace)))
+    }
+
+    /// Takes a run out of the engine, and out of the workers' memory.
+    pub(super) fn remove_run(&mut self, id: RunId) -> Option<Run> {
+        let run = self.take_run(id);
+        self.leases.forget(Holder::Run(id));
         self.fleet.update_all(|worker| {
             self.out.forget(worker.specs.remove(&id).and(worker.session()), id);
         });
-        self.restate_limits(now);
-        Ok((
-            id,
-            self.runs.values().all(|run| run.record.namespace != namespace).then_some(namespace),
-        ))
+        run
     }
 }

@@ -266,6 +266,14 @@ impl Fleet {
         !self.awaited.is_empty()
     }
 
+    /// For a worker that is alive, but was told to connect again.
+    pub fn expect_back(&mut self, id: WorkerId, now: Time) {
+        self.update(id, |worker| worker.heard_at = now);
+        if self.awaited.contains(&id) {
+            self.awaited_until = now + self.lease_seconds;
+        }
+    }
+
     pub fn forgive_silence(&mut self, now: Time) {
         self.workers.values_mut().for_each(|worker| worker.heard_at = now);
         self.awaited_until = now + self.lease_seconds;

@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `queue`, `leases`, `purchases`, `batches`, `fleet`, `trails`, `stopping` | State machines, each with its own data |
 //! | `placement`, `admission`, `budget`, `gpus`, `waiting`, `status` | Pure functions of a [`View`] of them |
-//! | `units`, `calls`, `sessions`, `serving`, `commands`, `pauses` | The [`Engine`], passing events between them |
+//! | `units`, `calls`, `sessions`, `serving`, `commands`, `pauses`, `shelf` | The [`Engine`], passing events between them |
 //! | `wire` | Protobuf, to and from those events |
 
 mod admission;
@@ -28,6 +28,7 @@ mod run;
 mod serving;
 mod sessions;
 mod shard;
+mod shelf;
 mod status;
 mod stopping;
 #[cfg(test)]
@@ -42,10 +43,10 @@ use std::collections::BTreeMap;
 pub use self::{
     commands::{CommandError, Submission},
     run::stored_record,
-    status::{RunReading, UnitRow},
+    status::UnitRow,
     wire::{Output, StoredReply},
 };
-use self::{fleet::Fleet, leases::Leases, run::Run};
+use self::{fleet::Fleet, leases::Leases, run::Run, shelf::ShelvedRun};
 use crate::{
     RunId, Time,
     limiter::Limiter,
@@ -62,6 +63,7 @@ const ROSTER: &str = "workers";
 
 pub struct Engine {
     runs: BTreeMap<RunId, Run>,
+    shelf: BTreeMap<RunId, ShelvedRun>,
     fleet: Fleet,
     leases: Leases,
     limiter: Limiter,
@@ -77,6 +79,7 @@ pub struct Engine {
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     runs: &'a BTreeMap<RunId, Run>,
+    shelf: &'a BTreeMap<RunId, ShelvedRun>,
     fleet: &'a Fleet,
     leases: &'a Leases,
     pub limiter: &'a Limiter,
@@ -94,6 +97,7 @@ impl Engine {
     pub fn new(epoch: u64, lease_seconds: f64) -> Self {
         Self {
             runs: BTreeMap::new(),
+            shelf: BTreeMap::new(),
             fleet: Fleet::new(lease_seconds),
             leases: Leases::new(epoch),
             limiter: Limiter::default(),
@@ -105,8 +109,8 @@ impl Engine {
     }
 
     pub fn view(&self, now: Time) -> View<'_> {
-        let Self { runs, fleet, leases, limiter, .. } = self;
-        View { runs, fleet, leases, limiter, now }
+        let Self { runs, shelf, fleet, leases, limiter, .. } = self;
+        View { runs, shelf, fleet, leases, limiter, now }
     }
 
     /// `stored` is what the store has under [`FLEET`].
@@ -132,13 +136,16 @@ impl Engine {
             run.save_ledger(&mut self.out.writes);
             run.queue.tidy();
             if run.is_active() {
-                run.active_at = now;
+                run.used_at = now;
                 run.queue.sample_progress(now);
                 run.review_budget();
             }
         }
         let roster = self.fleet.take_changed_roster();
         self.out.writes.extend(roster.map(|roster| Write::document(FLEET, ROSTER, &roster)));
+        if !self.has_writes() {
+            self.shelve_unused(now - self.fleet.lease_seconds, now);
+        }
         std::mem::take(&mut self.out)
     }
 
@@ -159,5 +166,11 @@ impl Engine {
     fn restate_limits(&mut self, now: Time) {
         let active = self.runs.values().filter(|run| run.is_active());
         self.limiter.state(active.flat_map(|run| &run.plan.spec.grid.limits), now);
+    }
+
+    /// Drops the limiter's books on endpoints and models that no kept run names.
+    fn forget_unused_limits(&mut self) {
+        let shelved = self.shelf.values().flat_map(|run| &run.scopes).map(String::as_str);
+        self.limiter.retain(&self.runs.values().flat_map(Run::scopes).chain(shelved).collect());
     }
 }

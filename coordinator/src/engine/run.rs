@@ -82,8 +82,10 @@ pub struct Run {
     pub(super) outset: (f64, u32),
     pub trails: Trails,
     pub stopping: Stopping,
-    /// When it was last running.
-    pub active_at: Time,
+    /// Each export that is under way holds a clone, which keeps the run off the shelf.
+    pub readers: Arc<()>,
+    /// When it was last running, or named by a client.
+    pub used_at: Time,
     pub turn: u64,
     /// Results by model name and status. Unlike a lane's counts, these never fall.
     pub totals: BTreeMap<String, [u64; 4]>,
@@ -113,7 +115,8 @@ impl Run {
             outset: (0.0, 0),
             trails: Trails::default(),
             stopping: Stopping::default(),
-            active_at: 0.0,
+            readers: Arc::default(),
+            used_at: 0.0,
             turn: 0,
             totals: BTreeMap::new(),
         };
@@ -231,6 +234,12 @@ impl Run {
         let projected = (self.ledger.spent() - spent_before) / share;
         self.in_step =
             share >= TELLING_SHARE && projected * share.sqrt().max(0.5) > budget - spent_before;
+    }
+
+    /// The endpoints and models that its calls count against.
+    pub fn scopes(&self) -> impl Iterator<Item = &str> {
+        let models = self.plan.targets.iter().flat_map(|it| [it.model.endpoint(), &it.model.id]);
+        models.chain(self.plan.spec.grid.limits.iter().map(|limit| &*limit.scope))
     }
 
     pub fn is_active(&self) -> bool {

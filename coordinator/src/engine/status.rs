@@ -15,17 +15,11 @@ use index_vec::IndexVec;
 
 use super::{CommandError, View, leases::Holder, queue::UnitState, run::Run, waiting::Wait};
 use crate::{
-    RunId, Time,
+    RunId,
     chunks::ChunkStoreError,
     ledger::Account,
     plan::{LaneId, Plan, UnitId, each},
 };
-
-/// A run as it stands, for metrics.
-pub struct RunReading<'a> {
-    pub status: RunStatus,
-    pub totals: &'a BTreeMap<String, [u64; 4]>,
-}
 
 /// What an export has of a unit.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,22 +31,38 @@ pub enum UnitRow {
 }
 
 impl<'a> View<'a> {
+    /// Of all runs, shelved or not.
+    pub(super) fn names(self) -> impl Iterator<Item = &'a str> {
+        let shelved = self.shelf.values().map(|run| &*run.status.run);
+        self.runs.values().map(|run| &*run.record.name).chain(shelved)
+    }
+
     pub(super) fn find(self, name: &str) -> Result<&'a Run, CommandError> {
         self.runs.values().find(|run| run.record.name == name).ok_or_else(|| {
-            let names = self.runs.values().map(|run| run.record.name.as_str());
-            CommandError::NoSuchRun { name: name.to_owned(), suggestion: suggestion(name, names) }
+            match self.names().any(|known| known == name) {
+                true => CommandError::Shelved(name.to_owned()),
+                false => CommandError::NoSuchRun {
+                    name: name.to_owned(),
+                    suggestion: suggestion(name, self.names()),
+                },
+            }
         })
     }
 
-    pub fn plan_of(self, name: &str) -> Result<(RunId, Arc<Plan>), CommandError> {
+    /// The run stays in memory for as long as the second value is held.
+    pub fn reader(self, name: &str) -> Result<(RunId, Arc<()>), CommandError> {
+        self.find(name).map(|run| (run.id, Arc::clone(&run.readers)))
+    }
+
+    pub fn plan_of(self, name: &str) -> Result<Arc<Plan>, CommandError> {
         match self.find(name)? {
             run if run.plan.lanes.is_empty() => Err(ChunkStoreError::Missing(name.into()).into()),
-            run => Ok((run.id, Arc::clone(&run.plan))),
+            run => Ok(Arc::clone(&run.plan)),
         }
     }
 
-    pub fn call_keys(self, name: &str) -> Result<(RunId, Vec<Digest>), CommandError> {
-        self.find(name).map(|run| (run.id, run.purchases.stored().iter().copied().collect()))
+    pub fn call_keys(self, name: &str) -> Result<Vec<Digest>, CommandError> {
+        self.find(name).map(|run| run.purchases.stored().iter().copied().collect())
     }
 
     pub fn missing_calls(
@@ -145,15 +155,17 @@ impl<'a> View<'a> {
     }
 
     pub fn status(self, name: &str) -> Result<RunStatus, CommandError> {
-        self.find(name).map(|run| self.run_status(run))
+        match self.shelf.values().find(|run| run.status.run == name) {
+            Some(shelved) => Ok(shelved.status.clone()),
+            None => self.find(name).map(|run| self.run_status(run)),
+        }
     }
 
-    /// Of the runs that have been running at or after this time.
-    pub fn readings(self, since: Time) -> impl Iterator<Item = RunReading<'a>> {
-        self.runs
-            .values()
-            .filter(move |run| run.active_at >= since)
-            .map(move |run| RunReading { status: self.run_status(run), totals: &run.totals })
+    /// Every run's status, oldest first, with its [`Run::totals`].
+    pub fn statuses(self) -> impl Iterator<Item = (RunStatus, &'a BTreeMap<String, [u64; 4]>)> {
+        let loaded = self.runs.iter().map(|(id, run)| (id, (self.run_status(run), &run.totals)));
+        let shelved = self.shelf.iter().map(|(id, run)| (id, (run.status.clone(), &run.totals)));
+        BTreeMap::from_iter(loaded.chain(shelved)).into_values()
     }
 
     /// Cheap enough to ask at every step, unlike [`Self::status`].
@@ -201,7 +213,7 @@ impl<'a> View<'a> {
     pub fn limits(self) -> Vec<LimitStatus> {
         let used = self.limiter.readings().filter(|gate| gate.tally.requests > 0);
         let mut limits = Vec::from_iter(used.map(|gate| LimitStatus {
-            scope: gate.scope.to_owned(),
+            scope: gate.scope,
             in_flight: gate.in_flight,
             concurrency: gate.concurrency,
             requests_per_minute: gate.requests_per_minute,
@@ -218,7 +230,7 @@ impl<'a> View<'a> {
         self.leases.expired
     }
 
-    fn run_status(self, run: &Run) -> RunStatus {
+    pub(super) fn run_status(self, run: &Run) -> RunStatus {
         let waits = self.waits(run);
         let mut spending = Vec::from_iter(run.ledger.accounts().iter().map(spending));
         spending.sort_by(|a, b| (&a.role, &a.model).cmp(&(&b.role, &b.model)));

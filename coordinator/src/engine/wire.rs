@@ -27,6 +27,10 @@ pub struct Output {
     pub orders: BTreeMap<SessionId, Orders>,
     pub replays: Vec<StoredReply>,
     pub closed: Vec<SessionId>,
+    /// Runs that have left the engine's memory.
+    pub shelved: Vec<RunId>,
+    /// The names of shelved runs that a worker has something for.
+    pub wanted: Vec<String>,
 }
 
 /// An ask whose answer is in the store.
@@ -40,6 +44,17 @@ pub struct StoredReply {
 impl Engine {
     pub fn receive(&mut self, session: SessionId, reports: v1::Reports, now: Time) {
         for kind in reports.reports.into_iter().filter_map(|report| report.kind) {
+            // Nothing from here on is acknowledged, so the worker says it again in its next session.
+            // By then the run has been read from the store.
+            let shelved = self.shelved_in(&kind);
+            if !shelved.is_empty() {
+                self.out.wanted.extend(shelved);
+                if let Kind::Hello(hello) = &kind {
+                    self.fleet.expect_back(WorkerId(hello.worker), now);
+                }
+                self.out.closed.push(session);
+                return self.disconnected(session, now);
+            }
             if take_report(self, session, kind, now).is_none()
                 && self.fleet.of_session(session).is_some()
             {

@@ -10,7 +10,7 @@ mod tests;
 mod tokens;
 mod window;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evalsweep_core::{
     Failure, FailureKind, Limit, Usage,
@@ -33,6 +33,8 @@ pub const LONG_PAUSE: f64 = 10.0;
 pub struct Limiter {
     gates: Vec<Gate>,
     by_scope: BTreeMap<String, usize>,
+    /// Places in `gates` that no scope has.
+    vacant: Vec<usize>,
 }
 
 /// A model's two gates.
@@ -103,8 +105,8 @@ impl Ending {
 }
 
 /// One gate as it stands, for metrics.
-pub struct Reading<'a> {
-    pub scope: &'a str,
+pub struct Reading {
+    pub scope: String,
     pub in_flight: u32,
     pub concurrency: Option<u32>,
     pub requests_per_minute: Option<f64>,
@@ -183,9 +185,22 @@ impl Limiter {
 
     fn gate(&mut self, scope: &str) -> usize {
         *self.by_scope.entry(scope.to_owned()).or_insert_with(|| {
-            self.gates.push(Gate::default());
-            self.gates.len() - 1
+            self.vacant.pop().unwrap_or_else(|| {
+                self.gates.push(Gate::default());
+                self.gates.len() - 1
+            })
         })
+    }
+
+    /// Forgets every other scope that has no call in flight. Its routes must not be used again.
+    pub fn retain(&mut self, scopes: &BTreeSet<&str>) {
+        let is_unused = |scope: &String, gate: &mut usize| {
+            !scopes.contains(&**scope) && self.gates[*gate].in_flight == 0
+        };
+        for (_, gate) in Vec::from_iter(self.by_scope.extract_if(.., is_unused)) {
+            self.gates[gate] = Gate::default();
+            self.vacant.push(gate);
+        }
     }
 
     fn gates(&self, route: Route) -> [&Gate; 2] {
@@ -386,11 +401,11 @@ impl Limiter {
         }
     }
 
-    pub fn readings(&self) -> impl Iterator<Item = Reading<'_>> {
+    pub fn readings(&self) -> impl Iterator<Item = Reading> {
         self.by_scope.iter().map(|(scope, gate)| {
             let gate = &self.gates[*gate];
             Reading {
-                scope,
+                scope: scope.clone(),
                 in_flight: gate.in_flight,
                 concurrency: gate.concurrency(),
                 requests_per_minute: gate.requests.per_minute(),

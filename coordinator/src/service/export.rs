@@ -94,12 +94,13 @@ async fn send_rows<Name: Copy, Page>(
 /// `kinds` is by unit.
 pub fn results(
     service: Service,
-    run: RunId,
+    reader: (RunId, Arc<()>),
     plan: Arc<Plan>,
     kinds: Vec<UnitRow>,
     heading: ExportPage,
 ) -> Pages<ExportPage> {
     pages(async move |sink| {
+        let (run, _stays_loaded) = reader;
         sink.send(Ok(heading)).await.map_err(stopping)?;
         let units = Vec::from_iter(
             plan.in_output_order().filter(|unit| kinds[unit.index()] != UnitRow::None),
@@ -128,8 +129,13 @@ fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes, half_done: bool) -> Ex
     }
 }
 
-pub fn calls(service: Service, run: RunId, mut keys: Vec<Digest>) -> Pages<CallsPage> {
+pub fn calls(
+    service: Service,
+    reader: (RunId, Arc<()>),
+    mut keys: Vec<Digest>,
+) -> Pages<CallsPage> {
     pages(async move |sink| {
+        let (run, _stays_loaded) = reader;
         keys.sort_unstable();
         let call = |(key, reply_json): (Digest, Bytes)| StoredCall {
             key: Bytes::copy_from_slice(&key.0),

@@ -18,7 +18,7 @@ use crate::{
     Time,
     chunks::{ChunkStore, ChunkStoreError},
     driver::{Input, Urgency},
-    engine::{CommandError, Engine},
+    engine::{CommandError, Engine, stored_record},
     plan::Plan,
     store::{Store, StoreError},
 };
@@ -37,8 +37,8 @@ fn stopping<T>(_: T) -> Status {
 }
 
 impl Service {
-    /// Runs a command on the engine, and returns once all that it did is stored.
-    async fn command<T: Send + 'static>(
+    /// Runs a command on the engine. `urgency` says when it is answered.
+    pub async fn command<T: Send + 'static>(
         &self,
         urgency: Urgency,
         command: impl FnOnce(&mut Engine, Time) -> Result<T, CommandError> + Send + 'static,
@@ -53,6 +53,35 @@ impl Service {
         );
         self.inputs.send(input).map_err(stopping)?;
         Ok(answered.await.map_err(stopping)??)
+    }
+
+    /// Brings a run that has ended back into memory, and keeps it there for a while.
+    pub async fn unshelve(&self, name: &str) -> Result<(), Status> {
+        let name = name.to_owned();
+        let reach =
+            self.command(Urgency::AtOnce, move |engine, now| Ok(engine.reach_for(&name, now)));
+        let Some(ticket) = reach.await? else { return Ok(()) };
+        let stored = self.store.load_run(ticket.run).await?;
+        let record = stored_record(&stored)?;
+        let expanded = self.on_disk(move |chunks| {
+            expand(chunks, &record.namespace, record.spec.get().as_bytes(), None)
+        });
+        let plan = expanded.await.ok();
+        self.command(Urgency::AtOnce, move |engine, now| {
+            Ok(engine.unshelve(ticket, stored, plan, now)?)
+        })
+        .await
+    }
+
+    /// A command about the named run, which may have to be read from the store first.
+    async fn on_run<T: Send + 'static>(
+        &self,
+        name: String,
+        urgency: Urgency,
+        command: impl FnOnce(&mut Engine, &str, Time) -> Result<T, CommandError> + Send + 'static,
+    ) -> Result<T, Status> {
+        self.unshelve(&name).await?;
+        self.command(urgency, move |engine, now| command(engine, &name, now)).await
     }
 
     async fn on_disk<T: Send + 'static, E: Into<Status> + Send + 'static>(
@@ -96,6 +125,7 @@ impl From<CommandError> for Status {
             CommandError::Spec(_) | CommandError::NoSuchModel { .. } => {
                 Self::invalid_argument(error.to_string())
             }
+            CommandError::Shelved(_) => Self::unavailable(error.to_string()),
             CommandError::NoPlan(error) => error.into(),
             CommandError::Store(error) => error.into(),
         }

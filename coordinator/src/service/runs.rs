@@ -24,10 +24,10 @@ use super::{
 use crate::{
     driver::{
         Input,
-        Urgency::{EvenInOutage, OnceStored},
+        Urgency::{AtOnce, EvenInOutage, OnceStored},
         Watcher,
     },
-    engine::Submission,
+    engine::{Engine, Submission},
 };
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -96,13 +96,19 @@ impl Runs for Service {
         let scoring = Some(SCORING_VERSION);
         let plan =
             self.on_disk(move |chunks| expand(chunks, &namespace, &spec_json, scoring)).await?;
-        let submit = self.command(OnceStored, move |engine, now| {
+        // The answer says which other runs have paid for its units, and only loaded runs can tell.
+        let related = self.command(AtOnce, move |engine, _| Ok((engine.shelved_like(&plan), plan)));
+        let (related, plan) = related.await?;
+        for name in related {
+            self.unshelve(&name).await?;
+        }
+        let submit = self.on_run(run, OnceStored, move |engine, run, now| {
             let submission = Submission { fresh, hold, id: submission };
-            let set_aside_as = engine.submit(&run, plan, submission, now)?.unwrap_or_default();
+            let set_aside_as = engine.submit(run, plan, submission, now)?.unwrap_or_default();
             Ok(RunStatus {
                 set_aside_as,
-                overlaps: engine.view(now).overlaps(&run)?,
-                ..engine.view(now).status(&run)?
+                overlaps: engine.view(now).overlaps(run)?,
+                ..engine.view(now).status(run)?
             })
         });
         submit.await.map(Response::new)
@@ -117,43 +123,46 @@ impl Runs for Service {
     }
 
     async fn export(&self, request: Request<RunName>) -> Answer<Self::ExportStream> {
-        let name = request.into_inner().run;
-        let read = self.command(EvenInOutage, move |engine, now| {
+        let read = self.on_run(request.into_inner().run, EvenInOutage, |engine, run, now| {
             let view = engine.view(now);
-            Ok((view.plan_of(&name)?, view.status(&name)?, view.unit_rows(&name)?))
+            Ok((view.reader(run)?, view.plan_of(run)?, view.status(run)?, view.unit_rows(run)?))
         });
-        let ((run, plan), status, rows) = read.await?;
-        let spec_json = plan.spec_json.clone();
-        let heading = ExportPage { spec_json, status: Some(status), results: Vec::new() };
-        Ok(Response::new(export::results(self.clone(), run, plan, rows, heading)))
+        let (reader, plan, status, rows) = read.await?;
+        let heading = ExportPage {
+            spec_json: plan.spec_json.clone(),
+            status: Some(status),
+            results: Vec::new(),
+        };
+        Ok(Response::new(export::results(self.clone(), reader, plan, rows, heading)))
     }
 
     async fn export_calls(&self, request: Request<RunName>) -> Answer<Self::ExportCallsStream> {
-        let name = request.into_inner().run;
-        let (run, keys) = self
-            .command(EvenInOutage, move |engine, now| engine.view(now).call_keys(&name))
-            .await?;
-        Ok(Response::new(export::calls(self.clone(), run, keys)))
+        let read = self.on_run(request.into_inner().run, EvenInOutage, |engine, run, now| {
+            Ok((engine.view(now).reader(run)?, engine.view(now).call_keys(run)?))
+        });
+        let (reader, keys) = read.await?;
+        Ok(Response::new(export::calls(self.clone(), reader, keys)))
     }
 
     async fn get_calls(&self, request: Request<CallKeys>) -> Answer<Self::GetCallsStream> {
         let CallKeys { run: name, keys } = request.into_inner();
         let mut keys = Vec::from_iter(keys.as_chunks().0.iter().copied().map(Digest));
-        let stored = self.command(EvenInOutage, move |engine, now| {
+        let stored = self.on_run(name, EvenInOutage, move |engine, name, now| {
             let missing =
-                HashSet::<_>::from_iter(engine.view(now).missing_calls(&name, keys.clone())?);
+                HashSet::<_>::from_iter(engine.view(now).missing_calls(name, keys.clone())?);
             keys.retain(|key| !missing.contains(key));
-            Ok((engine.view(now).plan_of(&name)?.0, keys))
+            Ok((engine.view(now).reader(name)?, keys))
         });
-        let (run, keys) = stored.await?;
-        Ok(Response::new(export::calls(self.clone(), run, keys)))
+        let (reader, keys) = stored.await?;
+        Ok(Response::new(export::calls(self.clone(), reader, keys)))
     }
 
     async fn missing_calls(&self, request: Request<CallKeys>) -> Answer<CallKeys> {
         let CallKeys { run, keys } = request.into_inner();
         let (name, keys) = (run.clone(), keys.as_chunks().0.iter().copied().map(Digest).collect());
-        let missing = self
-            .command(EvenInOutage, move |engine, now| engine.view(now).missing_calls(&name, keys));
+        let missing = self.on_run(name, EvenInOutage, |engine, run, now| {
+            engine.view(now).missing_calls(run, keys)
+        });
         Ok(Response::new(CallKeys {
             run,
             keys: missing.await?.iter().flat_map(|key| key.0).collect(),
@@ -171,14 +180,14 @@ impl Runs for Service {
         let calls = calls.ok_or_else(|| {
             Status::invalid_argument("a call needs a digest, and a reply as one line of JSON")
         })?;
-        self.command(OnceStored, move |engine, now| engine.import(&run, calls, now)).await?;
+        self.on_run(run, OnceStored, |engine, run, now| engine.import(run, calls, now)).await?;
         Ok(Response::new(Nothing {}))
     }
 
     async fn finished_units(&self, request: Request<RunName>) -> Answer<Self::FinishedUnitsStream> {
         let name = request.into_inner().run;
         let keys = self
-            .command(EvenInOutage, move |engine, now| engine.view(now).finished_keys(&name))
+            .on_run(name, EvenInOutage, |engine, run, now| engine.view(now).finished_keys(run))
             .await?;
         let page = |keys: &[Digest]| {
             Ok(UnitKeysPage { keys: keys.iter().flat_map(|key| key.0).collect() })
@@ -189,16 +198,16 @@ impl Runs for Service {
 
     async fn pause(&self, request: Request<PauseRequest>) -> Answer<RunStatus> {
         let PauseRequest { run, models, resume } = request.into_inner();
-        let paused = self.command(EvenInOutage, move |engine, now| {
-            engine.pause(&run, &models, resume, now).and(engine.view(now).status(&run))
+        let paused = self.on_run(run, EvenInOutage, move |engine, run, now| {
+            engine.pause(run, &models, resume, now).and(engine.view(now).status(run))
         });
         paused.await.map(Response::new)
     }
 
     async fn cancel(&self, request: Request<RunName>) -> Answer<RunStatus> {
         let name = request.into_inner().run;
-        self.command(EvenInOutage, move |engine, now| {
-            engine.cancel(&name, now).and(engine.view(now).status(&name))
+        self.on_run(name, EvenInOutage, |engine, run, now| {
+            engine.cancel(run, now).and(engine.view(now).status(run))
         })
         .await
         .map(Response::new)
@@ -206,8 +215,7 @@ impl Runs for Service {
 
     async fn delete(&self, request: Request<RunName>) -> Answer<Nothing> {
         let name = request.into_inner().run;
-        let (run, namespace) =
-            self.command(EvenInOutage, move |engine, now| engine.delete(&name, now)).await?;
+        let (run, namespace) = self.on_run(name, EvenInOutage, Engine::delete).await?;
         // Its own commit is behind the one that a full store refuses. If this fails, that one does it later.
         if let Err(error) = self.store.make_room(run).await {
             tracing::warn!("{error}");

@@ -31,6 +31,11 @@ pub trait Store: Send + Sync {
 
     async fn load(&self) -> Result<Snapshot, StoreError>;
 
+    async fn load_run(&self, run: RunId) -> Result<StoredRun, StoreError>;
+
+    /// Frees any memory that is kept for the run. It must be loaded again before it is used.
+    fn unload_run(&self, _run: RunId) {}
+
     /// Applies all of the writes or none. After [`StoreError::Unavailable`], the next commit must
     /// be the same one again.
     async fn commit(&self, writes: Arc<Vec<Write>>) -> Result<(), StoreError>;

@@ -14,7 +14,8 @@ use bytes::Bytes;
 use evalsweep_core::Digest;
 use foldhash::{HashMap, HashSet};
 use redis::{
-    AsyncConnectionConfig, Client, FromRedisValue, RedisError, Script, aio::MultiplexedConnection,
+    Client, FromRedisValue, RedisError, Script,
+    aio::{ConnectionManager, ConnectionManagerConfig},
     cmd,
 };
 use tokio::sync::Mutex;
@@ -35,8 +36,8 @@ pub struct Redis {
     /// Holds no password.
     name: String,
     prefix: String,
-    client: Client,
-    connection: Mutex<Option<MultiplexedConnection>>,
+    /// It connects again by itself after a break.
+    connection: ConnectionManager,
     script: Script,
     log: Mutex<Log>,
 }
@@ -49,15 +50,30 @@ struct Log {
     recent: VecDeque<(Instant, Arc<Vec<Write>>)>,
 }
 
+fn unavailable(store: &str, error: &RedisError) -> StoreError {
+    let cause = match error.to_string() {
+        text if text.contains("OOM") => "it is full; raise its `maxmemory`".to_owned(),
+        text => text,
+    };
+    StoreError::Unavailable { store: store.to_owned(), cause }
+}
+
 impl Redis {
     pub async fn open(url: &str, namespace: &str) -> Result<Self, StoreError> {
         let client =
             Client::open(url).map_err(|error| StoreError::RedisUrl(error.category().into()))?;
+        let name = format!("Redis at {}", client.get_connection_info().addr());
+        // Callers retry, and tell the user why they wait.
+        let config = ConnectionManagerConfig::new()
+            .set_number_of_retries(0)
+            .set_connection_timeout(Some(Duration::from_secs(5)))
+            .set_response_timeout(Some(Duration::from_secs(10)));
+        let connection = ConnectionManager::new_with_config(client, config).await;
         let store = Self {
-            name: format!("Redis at {}", client.get_connection_info().addr()),
+            connection: connection.map_err(|error| unavailable(&name, &error))?,
+            name,
             prefix: format!("evalsweep:{namespace}:"),
-            client,
-            connection: Mutex::default(),
+
             script: Script::new(include_str!("commit.lua")),
             log: Mutex::default(),
         };
@@ -83,35 +99,9 @@ impl Redis {
         format!("{}{run}:{part}", self.prefix)
     }
 
-    async fn connection(&self) -> Result<MultiplexedConnection, RedisError> {
-        let mut slot = self.connection.lock().await;
-        if let Some(connection) = &*slot {
-            return Ok(connection.clone());
-        }
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(Duration::from_secs(5)))
-            .set_response_timeout(Some(Duration::from_secs(10)));
-        let connection = self.client.get_multiplexed_async_connection_with_config(&config).await?;
-        Ok(slot.insert(connection).clone())
-    }
-
-    /// Drops the connection after any error, so that the next request finds a restarted Redis.
-    async fn checked<T>(&self, result: Result<T, RedisError>) -> Result<T, StoreError> {
-        let error = match result {
-            Ok(value) => return Ok(value),
-            Err(error) => error,
-        };
-        *self.connection.lock().await = None;
-        let cause = match error.to_string() {
-            text if text.contains("OOM") => "it is full; raise its `maxmemory`".to_owned(),
-            text => text,
-        };
-        Err(StoreError::Unavailable { store: self.name.clone(), cause })
-    }
-
     async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, StoreError> {
-        let result = async { command.query_async(&mut self.connection().await?).await }.await;
-        self.checked(result).await
+        let result = command.query_async(&mut self.connection.clone()).await;
+        result.map_err(|error| unavailable(&self.name, &error))
     }
 
     /// Returns the sequence number that Redis is at afterwards.
@@ -121,8 +111,8 @@ impl Redis {
         self.encode(writes, &mut |words| {
             call.arg(words.len()).arg(words);
         });
-        let result = async { call.invoke_async(&mut self.connection().await?).await }.await;
-        match self.checked(result).await? {
+        let result = call.invoke_async(&mut self.connection.clone()).await;
+        match result.map_err(|error| unavailable(&self.name, &error))? {
             -1 => Err(StoreError::Fenced(self.name.clone())),
             -2 => Err(StoreError::Lost(self.name.clone())),
             stored => Ok(stored),
@@ -188,6 +178,26 @@ impl Redis {
         let keys: Vec<Vec<u8>> = self.query(cmd("HKEYS").arg(&table)).await?;
         Ok(Some(keys.iter().filter_map(|key| Digest::from_bytes(key)).collect()))
     }
+}
+
+#[async_trait::async_trait]
+impl Store for Redis {
+    async fn take_over(&self) -> Result<u64, StoreError> {
+        let meta = self.key("meta");
+        self.query::<()>(cmd("HSET").arg(&meta).arg("format").arg(FORMAT)).await?;
+        let epoch = self.query(cmd("HINCRBY").arg(&meta).arg("epoch").arg(1)).await?;
+        let sequence: Option<i64> = self.query(cmd("HGET").arg(&meta).arg("sequence")).await?;
+        *self.log.lock().await = Log { epoch, sequence: sequence.unwrap_or(0), ..Log::default() };
+        Ok(epoch)
+    }
+
+    async fn load(&self) -> Result<Snapshot, StoreError> {
+        let mut snapshot = Snapshot::new();
+        for run in self.query::<Vec<RunId>>(cmd("SMEMBERS").arg(self.key("runs"))).await? {
+            snapshot.insert(run, self.load_run(run).await?);
+        }
+        Ok(snapshot)
+    }
 
     async fn load_run(&self, run: RunId) -> Result<StoredRun, StoreError> {
         let get = async |part| {
@@ -221,26 +231,6 @@ impl Redis {
         }
         let documents = documents.into_iter().map(|(name, json)| (name, json.into())).collect();
         Ok(StoredRun { documents, calls, results })
-    }
-}
-
-#[async_trait::async_trait]
-impl Store for Redis {
-    async fn take_over(&self) -> Result<u64, StoreError> {
-        let meta = self.key("meta");
-        self.query::<()>(cmd("HSET").arg(&meta).arg("format").arg(FORMAT)).await?;
-        let epoch = self.query(cmd("HINCRBY").arg(&meta).arg("epoch").arg(1)).await?;
-        let sequence: Option<i64> = self.query(cmd("HGET").arg(&meta).arg("sequence")).await?;
-        *self.log.lock().await = Log { epoch, sequence: sequence.unwrap_or(0), ..Log::default() };
-        Ok(epoch)
-    }
-
-    async fn load(&self) -> Result<Snapshot, StoreError> {
-        let mut snapshot = Snapshot::new();
-        for run in self.query::<Vec<RunId>>(cmd("SMEMBERS").arg(self.key("runs"))).await? {
-            snapshot.insert(run, self.load_run(run).await?);
-        }
-        Ok(snapshot)
     }
 
     async fn commit(&self, writes: Arc<Vec<Write>>) -> Result<(), StoreError> {

@@ -18,7 +18,7 @@ use evalsweep_core::Digest;
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
-use super::{FORMAT, ResultMeta, Snapshot, Store, StoreError, Table, Write};
+use super::{FORMAT, ResultMeta, Snapshot, Store, StoreError, StoredRun, Table, Write};
 use crate::RunId;
 
 const SCHEMA: &str = "
@@ -120,10 +120,28 @@ impl Store for Sqlite {
     }
 
     async fn load(&self) -> Result<Snapshot, StoreError> {
-        let loaded = self.with(&self.reader, |connection| load(&connection.transaction()?));
+        let loaded = self.with(&self.reader, |connection| load(&connection.transaction()?, None));
         let (snapshot, index) = loaded.await?;
         *self.index() = index;
         Ok(snapshot)
+    }
+
+    async fn load_run(&self, run: RunId) -> Result<StoredRun, StoreError> {
+        let loaded = self.with(&self.reader, move |it| load(&it.transaction()?, Some(run)));
+        let (mut snapshot, loaded) = loaded.await?;
+        // Another reader may have been quicker, and the run written to since.
+        let mut index = self.index();
+        for (table, rows) in loaded {
+            let known = index.entry(table).or_default();
+            rows.into_iter().for_each(|(key, row)| {
+                _ = known.entry(key).and_modify(|it| *it = row.max(*it)).or_insert(row)
+            });
+        }
+        Ok(snapshot.remove(&run).unwrap_or_default())
+    }
+
+    fn unload_run(&self, run: RunId) {
+        self.index().retain(|(own, _), _| *own != run);
     }
 
     async fn commit(&self, writes: Arc<Vec<Write>>) -> Result<(), StoreError> {
@@ -218,34 +236,41 @@ fn apply(transaction: &Transaction, write: &Write) -> rusqlite::Result<i64> {
     }
 }
 
-fn load(transaction: &Transaction) -> rusqlite::Result<(Snapshot, Index)> {
+/// Reads one run, or all.
+fn load(transaction: &Transaction, only: Option<RunId>) -> rusqlite::Result<(Snapshot, Index)> {
     let (mut snapshot, mut index) = (Snapshot::new(), Index::new());
     let each = |sql, add: &mut dyn FnMut(RunId, &rusqlite::Row) -> rusqlite::Result<()>| {
         let mut select = transaction.prepare(sql)?;
-        let mut rows = select.query([])?;
+        let mut rows = select.query([only.map(|run| run as i64)])?;
         while let Some(row) = rows.next()? {
             add(row.get::<_, i64>(0)? as RunId, row)?;
         }
         Ok::<(), rusqlite::Error>(())
     };
-    each("SELECT run, name, json FROM documents", &mut |run, row| {
+    each("SELECT run, name, json FROM documents WHERE run = coalesce(?, run)", &mut |run, row| {
         let json = row.get::<_, Vec<u8>>(2)?.into();
         snapshot.entry(run).or_default().documents.insert(row.get(1)?, json);
         Ok(())
     })?;
-    each("SELECT run, key, rowid FROM calls ORDER BY rowid", &mut |run, row| {
-        let key = Digest(row.get(1)?);
-        index.entry((run, Table::Calls)).or_default().insert(key, row.get(2)?);
-        snapshot.entry(run).or_default().calls.insert(key);
-        Ok(())
-    })?;
-    each("SELECT run, key, rowid, status, number FROM results ORDER BY rowid", &mut |run, row| {
-        let (key, status) = (Digest(row.get(1)?), row.get(3)?);
-        let meta = ResultMeta::decode(status, row.get(4)?);
-        let meta = meta.ok_or(rusqlite::Error::IntegralValueOutOfRange(3, status.into()))?;
-        index.entry((run, Table::Results)).or_default().insert(key, row.get(2)?);
-        snapshot.entry(run).or_default().results.insert(key, meta);
-        Ok(())
-    })?;
+    each(
+        "SELECT run, key, rowid FROM calls WHERE run = coalesce(?, run) ORDER BY rowid",
+        &mut |run, row| {
+            let key = Digest(row.get(1)?);
+            index.entry((run, Table::Calls)).or_default().insert(key, row.get(2)?);
+            snapshot.entry(run).or_default().calls.insert(key);
+            Ok(())
+        },
+    )?;
+    each(
+        "SELECT run, key, rowid, status, number FROM results WHERE run = coalesce(?, run) ORDER BY rowid",
+        &mut |run, row| {
+            let (key, status) = (Digest(row.get(1)?), row.get(3)?);
+            let meta = ResultMeta::decode(status, row.get(4)?);
+            let meta = meta.ok_or(rusqlite::Error::IntegralValueOutOfRange(3, status.into()))?;
+            index.entry((run, Table::Results)).or_default().insert(key, row.get(2)?);
+            snapshot.entry(run).or_default().results.insert(key, meta);
+            Ok(())
+        },
+    )?;
     Ok((snapshot, index))
 }

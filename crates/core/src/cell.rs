@@ -145,7 +145,8 @@ impl Cell {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+/// A hash of all that decides a cell's results, apart from its items and seeds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CellKey(Digest);
 
 impl CellKey {

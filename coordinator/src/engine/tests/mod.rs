@@ -5,6 +5,7 @@ mod faults;
 mod grids;
 mod replay;
 mod scheduling;
+mod shelf;
 mod worker;
 mod world;
 

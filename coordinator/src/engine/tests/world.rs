@@ -23,7 +23,7 @@ use crate::{
     Time,
     engine::{Engine, FLEET, Output, SessionId, stored_record},
     plan::Plan,
-    store::{Snapshot, Write},
+    store::{Snapshot, StoredRun, Write},
 };
 
 pub const LEASE: f64 = 2.0;
@@ -149,8 +149,22 @@ impl World {
     }
 
     pub fn submit_spec(&mut self, name: &str, spec: RunSpec) {
+        self.unshelve(name);
         self.engine.submit(name, self.plan(spec), Default::default(), self.now).unwrap();
         self.flush();
+    }
+
+    fn stored_plan(&self, stored: &StoredRun) -> Plan {
+        self.plan(RunSpec::from_json(stored_record(stored).unwrap().spec.get().as_bytes()).unwrap())
+    }
+
+    /// Returns whether the run was on the shelf.
+    pub fn unshelve(&mut self, name: &str) -> bool {
+        let Some(ticket) = self.engine.reach_for(name, self.now) else { return false };
+        let stored = self.store[&ticket.run].clone();
+        let plan = self.stored_plan(&stored);
+        self.engine.unshelve(ticket, stored, Some(plan), self.now).unwrap();
+        true
     }
 
     pub fn flush(&mut self) {
@@ -230,6 +244,7 @@ impl World {
     fn finish_commit(&mut self) {
         let Some(mut output) = self.committing.take() else { return };
         self.write(output.writes);
+        output.wanted.iter().for_each(|name| _ = self.unshelve(name));
         for replay in output.replays {
             assert!(
                 self.store[&replay.run].calls.contains(&replay.key),
@@ -298,9 +313,11 @@ impl World {
             if id == FLEET {
                 self.engine.await_workers(&stored, self.now).unwrap();
             } else {
-                let record = stored_record(&stored).unwrap();
-                let plan = self.plan(RunSpec::from_json(record.spec.get().as_bytes()).unwrap());
+                let plan = self.stored_plan(&stored);
                 self.engine.restore(id, stored, Some(plan), false, self.now).unwrap();
+                if !self.engine.has_writes() {
+                    self.engine.shelve_unused(self.now, self.now);
+                }
             }
         }
         self.nodes.iter_mut().for_each(|node| node.session = None);
