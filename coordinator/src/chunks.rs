@@ -1,16 +1,12 @@
 //! Dataset text on the coordinator's disk, by hash. Each run name has a namespace of its own, so
 //! that deleting a run removes its text.
 
-use std::{
-    fs, io,
-    path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{fs, io, num::NonZeroUsize, path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use evalsweep_core::Digest;
 use evalsweep_proto::PAGE_BYTES;
+use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
 const SETUP: &str = "
@@ -18,12 +14,12 @@ const SETUP: &str = "
     CREATE TABLE IF NOT EXISTS chunks (digest BLOB UNIQUE, bytes BLOB);";
 
 /// Files stay open only for the runs that were read last.
-const MOST_OPEN: usize = 8;
+const MOST_OPEN: NonZeroUsize = NonZeroUsize::new(8).expect("8 is not 0");
 
 /// Every method blocks.
 pub struct ChunkStore {
     dir: PathBuf,
-    open: Mutex<lru::LruCache<PathBuf, Arc<Mutex<Connection>>>>,
+    open: Mutex<clru::CLruCache<PathBuf, Arc<Mutex<Connection>>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +36,7 @@ pub enum ChunkStoreError {
 impl ChunkStore {
     pub fn new(dir: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&dir)?;
-        Ok(Self { dir, open: lru::LruCache::unbounded().into() })
+        Ok(Self { dir, open: clru::CLruCache::new(MOST_OPEN).into() })
     }
 
     /// A name is hashed, so that it is never a path. `v1` is the format of the file and its chunks.
@@ -56,7 +52,7 @@ impl ChunkStore {
         let path = self.path(namespace);
         let attempt = || {
             let connection = self.connect(&path)?;
-            let mut connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut connection = connection.lock();
             let transaction = connection.transaction()?;
             let value = work(&transaction)?;
             transaction.commit().map(|()| value)
@@ -73,17 +69,16 @@ impl ChunkStore {
     }
 
     fn connect(&self, path: &PathBuf) -> rusqlite::Result<Arc<Mutex<Connection>>> {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = self.open.lock();
         if let Some(connection) = open.get(path) {
             return Ok(Arc::clone(connection));
         }
         let connection = Connection::open(path)?;
         connection.busy_timeout(Duration::from_secs(30))?;
         connection.execute_batch(SETUP)?;
-        if open.len() >= MOST_OPEN {
-            open.pop_lru();
-        }
-        Ok(Arc::clone(open.get_or_insert(path.clone(), || Arc::new(Mutex::new(connection)))))
+        let connection = Arc::new(Mutex::new(connection));
+        open.put(path.clone(), Arc::clone(&connection));
+        Ok(connection)
     }
 
     pub fn missing(
@@ -145,7 +140,7 @@ impl ChunkStore {
 
     pub fn remove(&self, namespace: &str) -> Result<(), ChunkStoreError> {
         let path = self.path(namespace);
-        self.open.lock().unwrap_or_else(PoisonError::into_inner).pop(&path);
+        self.open.lock().pop(&path);
         match fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(ChunkStoreError::Disk { path, cause: error.to_string() })

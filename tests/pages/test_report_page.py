@@ -58,7 +58,7 @@ def test_a_reader_goes_from_the_matrix_to_a_wrong_answer_and_back(lab, report):
     report.select_option("[name=second]", "good · raw")
     status = report.get_by_role("status")
     expect(status).to_contain_text("Showing 40 of 60. Of the 59 here that both scored")
-    compared = lab.run("compare", "out", "=" + lab.markup, "good", "--mode", "raw")
+    compared = lab.run("compare", "out", "=" + lab.markup, "good", "--context-mode", "raw")
     low, high = re.search(r"\[(\S+), (\S+)\]", compared).groups()
     expect(report.locator(".difference")).to_contain_text(
         f"-50.8 points, 95% interval {low} to {high}"

@@ -1,7 +1,7 @@
 //! A leased unit's calls: ask the coordinator, and try again as each failure allows.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -12,6 +12,7 @@ use evalsweep_proto::{
     WorkStub, backoff, is_transient,
     v1::{Ask, Assign, CallName, report::Kind},
 };
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
@@ -60,12 +61,12 @@ impl<'a> LiveCalls<'a> {
     }
 
     pub fn into_charges(self) -> Vec<Charge> {
-        self.charges.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.charges.into_inner()
     }
 
     fn charge(&self, key: Digest, role: Role, reply: Reply) -> Reply {
         let Reply { usage, latency_ms, batched, reused, .. } = reply;
-        let mut charges = self.charges.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut charges = self.charges.lock();
         charges.push(Charge {
             key,
             role,

@@ -63,7 +63,7 @@ async fn fetch(
         let mut cache = cache.lock();
         for digest in want.digests.iter().filter(|digest| seen.insert(**digest)) {
             match cache.get(digest) {
-                Some(chunk) => drop(found.insert(*digest, Ok(chunk))),
+                Some((chunk, _)) => drop(found.insert(*digest, Ok(chunk.clone()))),
                 None => missing.push((*digest, want.decode)),
             }
         }
@@ -80,8 +80,11 @@ async fn fetch(
                 true => decode(bytes).map_err(|error| ItemError::Decode(error.to_string())),
                 false => Err(ItemError::Mismatch),
             };
-            found
-                .insert(*digest, chunk.map(|(chunk, size)| cache.lock().put(*digest, chunk, size)));
+            if let Ok(chunk) = &chunk {
+                // A chunk that is larger than the whole cache is used without being kept.
+                let _ = cache.lock().put_with_weight(*digest, chunk.clone());
+            }
+            found.insert(*digest, chunk.map(|(chunk, _)| chunk));
         }
         missing = missing.get(page.len().max(1)..).unwrap_or_default();
     }

@@ -1,29 +1,35 @@
 //! Items, put together from chunks that are kept in a cache of bounded size.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::{hash::RandomState, num::NonZeroUsize};
 
+use clru::{CLruCache, CLruCacheConfig, WeightScale};
 use evalsweep_core::{Block, ChunkError, Digest, Item, ItemRecord};
 use evalsweep_proto::RunsStub;
-use lru::LruCache;
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::fetch::{self, Want};
 
 /// A parsed record takes several times the room of its JSON.
-const RECORD_OVERHEAD: u64 = 4;
+const RECORD_OVERHEAD: usize = 4;
 
 pub struct Items {
     cache: SharedCache,
     fetcher: mpsc::UnboundedSender<Want>,
 }
 
-#[derive(Clone)]
-pub struct SharedCache(Arc<Mutex<Cache>>);
+pub type SharedCache = Arc<Mutex<CLruCache<Digest, SizedChunk, RandomState, BySize>>>;
 
-pub struct Cache {
-    chunks: LruCache<Digest, (Chunk, u64)>,
-    bytes: u64,
-    most_bytes: u64,
+/// A chunk, and the bytes of memory that it takes.
+pub type SizedChunk = (Chunk, usize);
+
+pub struct BySize;
+
+impl WeightScale<Digest, SizedChunk> for BySize {
+    fn weight(&self, _: &Digest, (_, bytes): &SizedChunk) -> usize {
+        *bytes
+    }
 }
 
 #[derive(Clone)]
@@ -42,14 +48,13 @@ pub enum ItemError {
     Mismatch,
 }
 
-/// Gives a chunk and the room that it takes.
-pub type Decode = fn(&[u8]) -> Result<(Chunk, u64), ChunkError>;
+pub type Decode = fn(&[u8]) -> Result<SizedChunk, ChunkError>;
 
 impl Items {
     pub fn new(coordinator: RunsStub, most_bytes: u64) -> Self {
-        let cache = Cache { chunks: LruCache::unbounded(), bytes: 0, most_bytes };
-        let (cache, (fetcher, wants)) =
-            (SharedCache(Arc::new(cache.into())), mpsc::unbounded_channel());
+        let room = NonZeroUsize::new(most_bytes as usize).unwrap_or(NonZeroUsize::MIN);
+        let cache = CLruCache::with_config(CLruCacheConfig::new(room).with_scale(BySize));
+        let (cache, (fetcher, wants)) = (Arc::new(Mutex::new(cache)), mpsc::unbounded_channel());
         tokio::spawn(fetch::serve(coordinator, cache.clone(), wants));
         Self { cache, fetcher }
     }
@@ -60,10 +65,7 @@ impl Items {
         digest: &[u8],
     ) -> Result<Arc<ItemRecord>, ItemError> {
         let decode: Decode = |bytes| {
-            Ok((
-                Chunk::Record(ItemRecord::decode(bytes)?.into()),
-                bytes.len() as u64 * RECORD_OVERHEAD,
-            ))
+            Ok((Chunk::Record(ItemRecord::decode(bytes)?.into()), bytes.len() * RECORD_OVERHEAD))
         };
         let digest = Digest::from_bytes(digest).ok_or(ItemError::Mismatch)?;
         match self.chunks(namespace, &[digest], decode).await?.pop() {
@@ -73,8 +75,7 @@ impl Items {
     }
 
     pub async fn item(&self, namespace: &str, record: &ItemRecord) -> Result<Item, ItemError> {
-        let decode: Decode =
-            |bytes| Ok((Chunk::Block(Block::decode(bytes)?.into()), bytes.len() as u64));
+        let decode: Decode = |bytes| Ok((Chunk::Block(Block::decode(bytes)?.into()), bytes.len()));
         let block = |chunk| match chunk {
             Chunk::Block(block) => Ok(block),
             Chunk::Record(_) => Err(ItemError::Mismatch),
@@ -91,7 +92,7 @@ impl Items {
     ) -> Result<Vec<Chunk>, ItemError> {
         let cached: Option<Vec<Chunk>> = {
             let mut cache = self.cache.lock();
-            digests.iter().map(|digest| cache.get(digest)).collect()
+            digests.iter().map(|digest| Some(cache.get(digest)?.0.clone())).collect()
         };
         if let Some(chunks) = cached {
             return Ok(chunks);
@@ -102,29 +103,5 @@ impl Items {
         // A want that is not taken is dropped, which the wait below reports.
         let _ = self.fetcher.send(want);
         answered.await.unwrap_or_else(|_| Err(ItemError::Fetch("the worker is stopping".into())))
-    }
-}
-
-impl SharedCache {
-    pub fn lock(&self) -> MutexGuard<'_, Cache> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Cache {
-    pub fn get(&mut self, digest: &Digest) -> Option<Chunk> {
-        Some(self.chunks.get(digest)?.0.clone())
-    }
-
-    /// Gives the chunk back, since the cache may be too small to hold it.
-    pub fn put(&mut self, digest: Digest, chunk: Chunk, size: u64) -> Chunk {
-        self.bytes += size;
-        self.bytes -= self.chunks.put(digest, (chunk.clone(), size)).map_or(0, |(_, size)| size);
-        while self.bytes > self.most_bytes
-            && let Some((_, (_, size))) = self.chunks.pop_lru()
-        {
-            self.bytes -= size;
-        }
-        chunk
     }
 }

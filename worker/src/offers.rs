@@ -1,14 +1,10 @@
 //! Keeps the coordinator told which models this worker can reach.
 
-use std::{
-    collections::HashSet,
-    convert::Infallible,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashSet, convert::Infallible, time::Duration};
 
 use evalsweep_proto::v1::{Loadable, Offer, Offers, report::Kind};
 use evalsweep_providers::Survey;
+use parking_lot::Mutex;
 
 use crate::Shared;
 
@@ -37,14 +33,14 @@ impl Offering {
 
     /// While other workers serve the model, this log line is the only sign that this one cannot.
     pub fn note_refusal(&self, model_id: &str, reason: &str) {
-        if self.refused.lock().unwrap_or_else(PoisonError::into_inner).insert(model_id.to_owned()) {
+        if self.refused.lock().insert(model_id.to_owned()) {
             tracing::warn!("this worker stops calling {model_id}: {reason}");
         }
     }
 
     /// No change is reported while `use_them` runs.
     pub fn with_current<T>(&self, use_them: impl FnOnce(&mut Offers) -> T) -> T {
-        use_them(&mut self.current.lock().unwrap_or_else(PoisonError::into_inner))
+        use_them(&mut self.current.lock())
     }
 }
 

@@ -1,16 +1,14 @@
 //! What the worker has to say to the coordinator, and what it has said without being acknowledged.
 //! It outlives every connection, which is how replies survive an outage.
 
-use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use bytes::Bytes;
 use evalsweep_proto::{
     PAGE_BYTES,
     v1::{BatchNews, BatchState, Draining, Hello, Permit, Report, Reports, report::Kind},
 };
+use parking_lot::{Mutex, MutexGuard};
 use prost::Message;
 use tokio::sync::Notify;
 
@@ -45,7 +43,7 @@ pub struct Unfinished {
 
 impl Outbox {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Queues a report. The end of a call or batch job is noted in the same step, so that a `Hello`

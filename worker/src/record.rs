@@ -1,11 +1,9 @@
 //! How each model has treated this worker, which tells a fault of one prompt from one of all.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::{Mutex, PoisonError},
-};
+use std::collections::{HashMap, HashSet};
 
 use evalsweep_core::Digest;
+use parking_lot::Mutex;
 
 /// So many prompts forbidden in a row are a refused key.
 const MOST_FORBIDDEN: usize = 8;
@@ -30,7 +28,7 @@ pub struct Record {
 
 impl Records {
     pub fn of<T>(&self, model: Digest, use_it: impl FnOnce(&mut Record) -> T) -> T {
-        use_it(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(model).or_default())
+        use_it(self.0.lock().entry(model).or_default())
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
     collections::BTreeMap,
     path::Path,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -16,6 +16,7 @@ use std::{
 use bytes::Bytes;
 use evalsweep_core::Digest;
 use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
 use super::{FORMAT, ResultMeta, Snapshot, Store, StoreError, StoredRun, Table, Write};
@@ -64,7 +65,7 @@ impl Sqlite {
     }
 
     fn index(&self) -> MutexGuard<'_, Index> {
-        self.index.lock().unwrap_or_else(PoisonError::into_inner)
+        self.index.lock()
     }
 
     async fn with<T: Send + 'static>(
@@ -73,7 +74,7 @@ impl Sqlite {
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let connection = Arc::clone(connection);
-        let task = move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner));
+        let task = move || work(&mut connection.lock());
         match tokio::task::spawn_blocking(task).await {
             Ok(result) => result.map_err(|error| failure(&self.name, &error)),
             Err(error) => Err(unavailable(&self.name, &error)),

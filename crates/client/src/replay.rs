@@ -1,11 +1,9 @@
 //! Runs a unit's program again over stored replies, with no model.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, PoisonError},
-};
+use std::collections::HashMap;
 
 use evalsweep_core::{Calls, Digest, Failure, Reply, Request, Unit};
+use parking_lot::Mutex;
 
 /// Answers one unit's calls from stored replies, and records what it was asked.
 pub struct Replay<'a> {
@@ -31,7 +29,7 @@ impl<'a> Replay<'a> {
 
     /// In the order in which the calls were made.
     pub fn into_exchanges(self) -> Vec<Exchange> {
-        self.exchanges.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.exchanges.into_inner()
     }
 }
 
@@ -45,7 +43,7 @@ impl Calls for Replay<'_> {
             request.program_key(key).filter(|own| self.stored.contains_key(own)).unwrap_or(key);
         let reply = self.stored.get(&key).cloned();
         let exchange = Exchange { key, model: model.name.clone(), request, reply: reply.clone() };
-        self.exchanges.lock().unwrap_or_else(PoisonError::into_inner).push(exchange);
+        self.exchanges.lock().push(exchange);
         reply.ok_or_else(|| Failure::other(format!("no reply is stored for the call {key}")))
     }
 

@@ -3,11 +3,11 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
-    sync::{Mutex, PoisonError},
 };
 
 use evalsweep_core::{Calls, Chat, Failure, Finish, Message, Reply, Request, Role, Schema};
 use futures::{FutureExt, future::join_all};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -43,7 +43,7 @@ impl<'a> Asker<'a> {
     }
 
     pub fn into_drops(self) -> Drops {
-        self.drops.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.drops.into_inner()
     }
 
     /// Asks the writer for anything that fits the schema.
@@ -105,7 +105,7 @@ impl<'a> Asker<'a> {
     }
 
     pub fn count_drop(&self, what: &str, why: &str) {
-        let mut drops = self.drops.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut drops = self.drops.lock();
         *drops.entry(format!("{what} dropped: {why}")).or_default() += 1;
     }
 }

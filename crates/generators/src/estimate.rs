@@ -1,12 +1,10 @@
 //! Foresees a generation's calls and cost by running its jobs against a stand-in.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-};
+use std::collections::BTreeMap;
 
 use evalsweep_core::{Calls, Failure, Reply, Request, Role, Usage, tokens};
 use futures::executor::block_on;
+use parking_lot::Mutex;
 
 use crate::{Generation, Jobs, StandIn};
 
@@ -39,7 +37,7 @@ impl Calls for Meter {
         let (role, input) = (request.role.clone(), tokens::in_bytes(request.bytes()));
         let reply = StandIn.call(request).await?;
         let output = tokens::in_bytes(reply.text.len() as u64);
-        let mut calls = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut calls = self.0.lock();
         calls.entry(role).or_default().push(Usage { input, output, ..Usage::default() });
         Ok(reply)
     }
@@ -47,7 +45,7 @@ impl Calls for Meter {
 
 impl Meter {
     fn calls(&self) -> u64 {
-        let calls = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let calls = self.0.lock();
         calls.values().map(|usages| usages.len() as u64).sum()
     }
 }
@@ -65,7 +63,7 @@ impl Generation {
         }
         let scale = self.jobs.len() as f64 / tried.max(1) as f64;
         let scaled = |count: u64| (count as f64 * scale).round() as u64;
-        let calls = meter.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let calls = meter.0.into_inner();
         let roles = self.models().map(|(role, model)| {
             let usages = calls.get(role).map_or(&[][..], Vec::as_slice);
             let costs = usages.iter().filter_map(|usage| model.cost(usage, false));

@@ -7,13 +7,14 @@ use std::{
     collections::HashSet,
     path::Path,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Instant,
 };
 
 use evalsweep_core::{Digest, Failure, FailureKind, Reply};
+use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
 use self::process::Process;
@@ -81,7 +82,7 @@ impl Programs {
 impl Program {
     async fn call(&self, id: u64, attempt: Attempt<'_>, env: &Env) -> Result<Reply, Failure> {
         let key = attempt.request.key(attempt.model.identity());
-        let is_suspect = lock(&self.suspects).remove(&key);
+        let is_suspect = self.suspects.lock().remove(&key);
         let _turn = match is_suspect {
             true => (Some(self.company.write().await), None),
             false => (None, Some(self.company.read().await)),
@@ -92,13 +93,13 @@ impl Program {
         let result = result.and_then(|line| line.into_reply(&attempt.request.payload));
         // An item that is only stuck, while the program answers others, harms none of them.
         if result.is_err() && !process.is_running() {
-            lock(&self.suspects).insert(key);
+            self.suspects.lock().insert(key);
         }
         settle(result, Some(attempt.request), started.elapsed())
     }
 
     fn running(&self, env: &Env) -> Result<Arc<Process>, Failure> {
-        let mut current = lock(&self.process);
+        let mut current = self.process.lock();
         if let Some(process) = current.as_ref().filter(|process| process.is_running()) {
             return Ok(process.clone());
         }
@@ -107,8 +108,4 @@ impl Program {
         })?;
         Ok(current.insert(Arc::new(process)).clone())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

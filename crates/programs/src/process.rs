@@ -1,14 +1,9 @@
 //! One life of a program, from its start to its first fault.
 
-use std::{
-    collections::HashMap,
-    io,
-    process::Stdio,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, io, process::Stdio, sync::Arc, time::Duration};
 
 use evalsweep_core::{Failure, FailureKind};
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
@@ -17,7 +12,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{CommandLine, lock, protocol};
+use super::{CommandLine, protocol};
 use evalsweep_providers::{
     excerpt,
     http::{Env, MAX_REPLY_BYTES},
@@ -87,7 +82,7 @@ impl Process {
     ) -> Result<protocol::Line, Failure> {
         let (sender, answer) = oneshot::channel();
         let answered_before = {
-            let mut state = lock(&self.shared.state);
+            let mut state = self.shared.state.lock();
             if let Some(ending) = &state.ending {
                 return Err(ending.clone());
             }
@@ -106,7 +101,7 @@ impl Process {
             });
         }
         // A program that answers others meanwhile is only slow.
-        if lock(&self.shared.state).answered == answered_before {
+        if self.shared.state.lock().answered == answered_before {
             self.shared.stop.cancel();
         }
         let what = format!(
@@ -173,7 +168,7 @@ impl Shared {
             last_words.abort();
         }
         let ending = self.failure(FailureKind::Unavailable, &fault);
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         for (_, call) in state.waiting.drain() {
             let _ = call.send(Err(ending.clone()));
         }
@@ -190,7 +185,7 @@ impl Shared {
             if line.trim_ascii().is_empty() {
                 continue;
             }
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             let answer = serde_json::from_slice::<protocol::Line>(&line).ok();
             let Some((call, result)) =
                 answer.and_then(|it| Some((state.waiting.remove(&it.id)?, Ok(it))))
@@ -210,14 +205,14 @@ impl Shared {
     async fn keep_tail(self: Arc<Self>, mut stderr: ChildStderr) {
         let mut buffer = [0; 4096];
         while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
-            let tail = &mut lock(&self.state).stderr_tail;
+            let tail = &mut self.state.lock().stderr_tail;
             tail.extend_from_slice(&buffer[..read]);
             tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
         }
     }
 
     fn failure(&self, kind: FailureKind, what: &str) -> Failure {
-        let tail = String::from_utf8_lossy(&lock(&self.state).stderr_tail).into_owned();
+        let tail = String::from_utf8_lossy(&self.state.lock().stderr_tail).into_owned();
         match excerpt(&self.without_secrets(tail), TAIL_BYTES).as_str() {
             "" => Failure::new(kind, what),
             tail => Failure::new(kind, format!("{what}; its last output: {tail}")),

@@ -6,11 +6,12 @@ mod process;
 use std::{
     collections::{BTreeMap, HashMap},
     net::{Ipv4Addr, TcpListener},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use evalsweep_core::provider::KeyHeader;
+use parking_lot::Mutex;
 use serde_json::json;
 
 pub use self::file::ServeFile;
@@ -116,7 +117,7 @@ impl Node {
     }
 
     pub fn order(&self, ids: Vec<String>, forget_failures: bool) {
-        let mut orders = self.orders.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut orders = self.orders.lock();
         *orders = (ids, orders.1 || forget_failures);
     }
 
@@ -128,7 +129,7 @@ impl Node {
             state.listed_at = Some(Instant::now());
         }
         let (ids, forget_failures) = {
-            let mut orders = self.orders.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut orders = self.orders.lock();
             (orders.0.clone(), std::mem::take(&mut orders.1))
         };
         if forget_failures {

@@ -1,12 +1,9 @@
 //! A server's process group, which ends with the worker even if that is killed.
 
-use std::{
-    io,
-    process::Stdio,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{io, process::Stdio, sync::Arc};
 
 use evalsweep_core::provider::PROVIDERS;
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
@@ -78,9 +75,7 @@ impl Process {
         let _ = (self.server.wait().await, self.watchdog.wait().await);
         // Its output may still be on its way.
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-        let tail =
-            String::from_utf8_lossy(&self.tail.lock().unwrap_or_else(PoisonError::into_inner))
-                .into_owned();
+        let tail = String::from_utf8_lossy(&self.tail.lock()).into_owned();
         excerpt(
             &self.secrets.iter().fold(tail, |text, secret| text.replace(secret, "[key]")),
             TAIL_BYTES,
@@ -97,7 +92,7 @@ impl Process {
 async fn keep_tail(output: Option<impl AsyncRead + Unpin>, tail: Arc<Mutex<Vec<u8>>>) {
     let (Some(mut output), mut buffer) = (output, [0; 4096]) else { return };
     while let Ok(read @ 1..) = output.read(&mut buffer).await {
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = tail.lock();
         tail.extend_from_slice(&buffer[..read]);
         let excess = tail.len().saturating_sub(TAIL_BYTES);
         tail.drain(..excess);

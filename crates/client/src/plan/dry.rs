@@ -1,15 +1,13 @@
 //! Measures prompts by running each unit's own program against replies that are made up.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, PoisonError},
-};
+use std::collections::HashMap;
 
 use evalsweep_core::{
     Calls, Digest, Failure, Grid, Item, Model, Payload, Procedure, Reply, Request, Role, Unit,
     Vector,
 };
 use evalsweep_tasks::Task;
+use parking_lot::Mutex;
 
 pub const SUMMARY_BYTES: usize = 2000;
 
@@ -43,7 +41,7 @@ impl<'a> Measures<'a> {
             let unit = Unit { model, mode, helpers, seed: 0, copy: 0, first_attempt: 0 };
             let calls = DryCalls::default();
             futures::executor::block_on(task.run(&unit, item, &calls));
-            calls.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+            calls.0.into_inner()
         });
         self.rows.insert(row, by_mode.collect());
     }
@@ -69,7 +67,7 @@ impl Calls for DryCalls {
         };
         // A real model's reply would not have been rejected.
         if request.attempt == 0 {
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).push(Measured {
+            self.0.lock().push(Measured {
                 role: request.role.clone(),
                 bytes: request.bytes(),
                 live: request.live,

@@ -3,9 +3,8 @@
 
 mod context;
 
-use std::sync::{Mutex, PoisonError};
-
 use evalsweep_core::{Failure, FailureKind, provider::Provider};
+use parking_lot::Mutex;
 use reqsign_aws_v4 as aws;
 use reqsign_core::{Context, ProvideCredential, Signer};
 use reqsign_google as google;
@@ -110,7 +109,7 @@ fn address(provider: &Provider, env: &Env, usual: String) -> Result<Url, SetupEr
 impl Credentials {
     /// Returns what must not appear in a message.
     pub async fn sign(&self, request: &mut Request) -> Result<Vec<String>, Failure> {
-        let cloud = self.cloud.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let cloud = self.cloud.lock().clone();
         let unsigned = ::http::Request::builder()
             .method(request.method())
             .uri(request.url().as_str())
@@ -147,8 +146,7 @@ impl Credentials {
 
     /// Another tool may have renewed a file whose keys state no expiry.
     pub fn forget(&self) {
-        let (mut cloud, context) =
-            (self.cloud.lock().unwrap_or_else(PoisonError::into_inner), self.context.clone());
+        let (mut cloud, context) = (self.cloud.lock(), self.context.clone());
         *cloud = match cloud.clone() {
             Cloud::Aws(signer) => Cloud::Aws(signer.with_context(context)),
             Cloud::Google(signer) => Cloud::Google(signer.with_context(context)),
@@ -156,7 +154,7 @@ impl Credentials {
     }
 
     pub fn advice(&self) -> String {
-        let usual = match *self.cloud.lock().unwrap_or_else(PoisonError::into_inner) {
+        let usual = match *self.cloud.lock() {
             Cloud::Aws(_) => "check AWS_BEARER_TOKEN_BEDROCK, AWS_ACCESS_KEY_ID or AWS_PROFILE",
             Cloud::Google(_) => {
                 "check GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"

@@ -1,12 +1,9 @@
 //! Chooses an engine: the one that has the prompt's prefix cached, unless it is swamped.
 
-use std::{
-    collections::HashMap,
-    num::NonZeroUsize,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, num::NonZeroUsize};
 
-use lru::LruCache;
+use clru::CLruCache;
+use parking_lot::{Mutex, MutexGuard};
 
 const REMEMBERED_PREFIXES: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
 /// A call leaves its prefix's engine only if that has this many calls more than twice its share.
@@ -29,7 +26,7 @@ pub(super) struct Balancer(Mutex<State>);
 
 struct State {
     loads: HashMap<EngineId, Load>,
-    homes: LruCache<u64, EngineId>,
+    homes: CLruCache<u64, EngineId>,
     turn: u64,
 }
 
@@ -50,7 +47,7 @@ impl Balancer {
     pub fn new() -> Self {
         Self(Mutex::new(State {
             loads: HashMap::new(),
-            homes: LruCache::new(REMEMBERED_PREFIXES),
+            homes: CLruCache::new(REMEMBERED_PREFIXES),
             turn: 0,
         }))
     }
@@ -86,7 +83,7 @@ impl Balancer {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -9,7 +9,7 @@ mod window;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -20,6 +20,7 @@ use evalsweep_core::{
     text::suggestion,
 };
 use futures::future::join_all;
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::Url;
 
 pub use self::replica::Replica;
@@ -105,7 +106,7 @@ impl Pool {
     }
 
     fn replicas(&self) -> MutexGuard<'_, Vec<Arc<Replica>>> {
-        self.replicas.lock().unwrap_or_else(PoisonError::into_inner)
+        self.replicas.lock()
     }
 
     pub fn add(&self, replica: Arc<Replica>) {

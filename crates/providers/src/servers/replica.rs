@@ -1,11 +1,12 @@
 //! One self-hosted server, and what was last known of its health.
 
 use evalsweep_core::{Failure, FailureKind, Recovery};
+use parking_lot::{Mutex, MutexGuard};
 
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -179,7 +180,7 @@ impl Replica {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 

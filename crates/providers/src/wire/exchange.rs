@@ -2,11 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use evalsweep_core::{Failure, FailureKind, Tier, provider::ObservedLimits};
+use parking_lot::Mutex;
 use reqwest::header::HeaderValue;
 
 use super::{Call, Format, settle};
@@ -62,7 +62,7 @@ pub(crate) async fn exchange(
     mut call: Call<'_>,
     timeout: Duration,
 ) -> Response {
-    let refused = || remote.refused.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let refused = || remote.refused.0.lock();
     let known = refused().get(call.name).copied().unwrap_or_default();
     call.without = Without { schema: known.schema || format == Format::Converse, ..known };
     loop {

@@ -1,9 +1,6 @@
 //! What the page may ask of a session.
 
-use std::{
-    io,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{io, sync::Arc};
 
 use crate::loopback::Server;
 use axum::{
@@ -13,6 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Error, Result, Session};
@@ -71,7 +69,7 @@ impl Page {
 
 impl Shared {
     fn with_desk<T>(&self, work: impl FnOnce(&mut Session) -> T) -> T {
-        work(&mut self.session.lock().unwrap_or_else(PoisonError::into_inner))
+        work(&mut self.session.lock())
     }
 }
 

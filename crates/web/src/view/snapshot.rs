@@ -1,14 +1,12 @@
 //! The results as they were at one time. Its files stay open, so it outlives their replacement.
 
-use std::{
-    path::Path,
-    sync::{Mutex, PoisonError},
-};
+use std::path::Path;
 
 use evalsweep_core::RunSpec;
 use evalsweep_results::{
     JsonLines, Questions, Row, RowIndex, Summary, paired, read_spec, stats::PairedDifference,
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Error, Result};
@@ -55,8 +53,7 @@ impl Snapshot {
         &self,
         work: impl FnOnce(&mut RowIndex, &mut Questions) -> Result<T>,
     ) -> Result<T> {
-        let Files { unread, rows, questions } =
-            &mut *self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let Files { unread, rows, questions } = &mut *self.files.lock();
         if let Some(lines) = unread.take() {
             *rows = Some(RowIndex::new(lines, &self.summary)?);
         }

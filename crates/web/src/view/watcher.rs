@@ -2,13 +2,14 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
 use evalsweep_client::{Beacon, Counts, Folder, Remote, preview, status};
 use evalsweep_proto::v1::{RunStatus, StatusResponse};
 use evalsweep_results::{SUMMARY_JSON, Summary};
+use parking_lot::{Mutex, MutexGuard};
 use tempfile::TempDir;
 use tokio::{
     runtime::Handle,
@@ -50,7 +51,7 @@ pub struct Shared(Arc<Mutex<Latest>>);
 
 impl Shared {
     pub fn lock(&self) -> MutexGuard<'_, Latest> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn publish(&self, snapshot: Snapshot) {

@@ -1,15 +1,12 @@
 //! From a dataset's rows to its items' variables: `lookup`, `each` and `where`.
 
-use std::{
-    collections::HashMap,
-    iter,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, iter, sync::Arc};
 
 use minijinja::{
     Value,
     value::{Object, Serde},
 };
+use parking_lot::Mutex;
 
 use super::definition::{Definition, Lookup};
 use crate::template::{Template, variables, with_variables};
@@ -143,7 +140,7 @@ impl Expander {
     /// Jinja says only that something is undefined, and not that a lookup missed.
     pub fn explained(&self, problem: String) -> String {
         let missed = self.lookups.iter().find_map(|(name, table)| {
-            let key = table.missed.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+            let key = table.missed.lock().take()?;
             Some(format!(" (the lookup `{name}` has no {key:?})"))
         });
         problem + &missed.unwrap_or_default()
@@ -185,8 +182,7 @@ impl Object for Table {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let key = key.to_string();
         let found = self.rows.get(key.trim()).cloned();
-        *self.missed.lock().unwrap_or_else(PoisonError::into_inner) =
-            found.is_none().then_some(key);
+        *self.missed.lock() = found.is_none().then_some(key);
         found
     }
 }
