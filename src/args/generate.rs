@@ -24,10 +24,10 @@ Examples:
   evalsweep generate next-message --model gpt-5.4 --input chat --context-length 10 --out chat-10")]
     NextMessage {
         /// DiscordChatExporter CSVs (a folder or one file), or a dataset to copy with a shorter context
-        #[arg(long, aliases = ["files-dir", "files_dir"], value_name = "PATH")]
+        #[arg(long, value_name = "PATH")]
         input: Option<String>,
         /// The most earlier messages that an item has [default: 50]
-        #[arg(long, aliases = ["context_length", "window-size", "window_size"], value_name = "N")]
+        #[arg(long, value_name = "N")]
         context_length: Option<u64>,
         /// Replace the names of authors and channels before anything is sent
         #[arg(long)]
@@ -83,18 +83,18 @@ Example:
   evalsweep generate probe --model gpt-5.4 --count 10 --difficulty hard --distractors 75 --out probe")]
     Probe {
         /// Personas, each of whom gives one to six samples [default: 30]
-        #[arg(long, short_alias = 'n', value_name = "N")]
+        #[arg(long, value_name = "N")]
         count: Option<u64>,
         /// [default: medium]
-        #[arg(long, short_alias = 'd', value_parser = ["easy", "medium", "hard"])]
+        #[arg(long, value_parser = ["easy", "medium", "hard"])]
         difficulty: Option<String>,
-        #[arg(long, short_alias = 'm', hide = true, value_parser = ["batch", "single", "test"])]
+        #[arg(long, hide = true, value_parser = ["batch", "single", "test"])]
         mode: Option<String>,
         #[arg(long, hide = true)]
         #[serde(skip)]
         no_distractors: bool,
         /// Items beside the evidence in each sample [default: 20]
-        #[arg(long, alias = "distractor-count", value_name = "N")]
+        #[arg(long, value_name = "N")]
         distractors: Option<u64>,
         #[command(flatten)]
         #[serde(flatten)]
@@ -120,13 +120,13 @@ pub struct CastArgs {
 #[command(next_help_heading = "Generating (a flag wins over the config file)")]
 pub struct CommonArgs {
     /// The model that writes, as endpoint/model
-    #[arg(long, alias = "generator-model")]
+    #[arg(long)]
     model: Option<String>,
     /// A file of settings: TOML, YAML or JSON
-    #[arg(long, short_alias = 'c', value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Fixes every choice that is not a model's [default: 0]
-    #[arg(long, aliases = ["random-seed", "random_seed"])]
+    #[arg(long)]
     seed: Option<u64>,
     /// The run's name [default: a random one, kept in the output folder]
     #[arg(long)]
@@ -138,7 +138,7 @@ pub struct CommonArgs {
     #[arg(long, value_name = "N")]
     max_tokens: Option<u32>,
     /// Retries of each failed call [default: 6]
-    #[arg(long, alias = "max_retries", value_name = "N")]
+    #[arg(long, value_name = "N")]
     retries: Option<u32>,
     /// The most that the generation may spend, across resumes
     #[arg(long, value_name = "USD")]

@@ -29,10 +29,10 @@ impl Args for GridFlags {
         grid_keys().fold(command, |command, key| {
             let flag = key.name.replace('_', "-");
             let last_word = key.name.rsplit('_').next().unwrap_or(key.name);
-            let aliases = key.aliases.iter().copied().chain((flag != key.name).then_some(key.name));
+
             let arg = Arg::new(key.name)
                 .long(&flag)
-                .aliases(aliases)
+                .aliases(&key.aliases)
                 .help(key.about)
                 .help_heading(HEADING);
             let arg = arg.value_name(last_word.to_uppercase());

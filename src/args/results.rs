@@ -9,9 +9,7 @@ const PAPER: &str = "For a paper";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
-    #[value(alias = "md")]
     Markdown,
-    #[value(alias = "tex")]
     Latex,
     Parquet,
     Original,
@@ -32,7 +30,7 @@ pub struct ReportArgs {
     #[arg(long, num_args = 1.., value_name = "NAME", help_heading = PAPER)]
     pub models: Vec<String>,
     /// Show only these context modes, in this order
-    #[arg(long, aliases = ["modes", "context_modes"], num_args = 1.., value_name = "MODE", help_heading = PAPER)]
+    #[arg(long, num_args = 1.., value_name = "MODE", help_heading = PAPER)]
     pub context_modes: Vec<String>,
     /// Show only these datasets, in this order
     #[arg(long, num_args = 1.., value_name = "NAME", help_heading = PAPER)]
@@ -75,7 +73,7 @@ pub struct CompareArgs {
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
     /// Compare in this context mode only
-    #[arg(long, aliases = ["mode", "context_mode"], value_name = "MODE")]
+    #[arg(long, value_name = "MODE")]
     pub context_mode: Option<String>,
     /// Compare only at these swept values or labels
     #[arg(long, value_name = "NAME=VALUE")]
@@ -100,7 +98,7 @@ pub struct ShowArgs {
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
     /// The context mode
-    #[arg(long, aliases = ["mode", "context_mode"], value_name = "MODE")]
+    #[arg(long, value_name = "MODE")]
     pub context_mode: Option<String>,
     /// A swept value or label. Repeat the flag for several
     #[arg(long, value_name = "NAME=VALUE")]
@@ -112,7 +110,7 @@ pub struct ShowArgs {
     #[arg(long, value_name = "N")]
     pub row: Option<u32>,
     /// The item's own id
-    #[arg(long, alias = "item", value_name = "ID")]
+    #[arg(long, value_name = "ID")]
     pub item_id: Option<String>,
     /// Where the dataset is, if it has moved or the folder was fetched
     #[arg(long, value_name = "PATH")]

@@ -14,7 +14,7 @@ use super::{fleet::link, grid::GridArgs, socket_address};
 use crate::{environment, exit::bad_input};
 
 const USUAL_CONCURRENCY: u32 = 64;
-const CONCURRENCY_ALIASES: [&str; 4] = ["concurrent", "workers", "max-workers", "max_workers"];
+const CONCURRENCY_ALIASES: [&str; 2] = ["concurrent", "workers"];
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -53,7 +53,7 @@ pub struct PlanArgs {
 #[command(next_help_heading = "Output and checkpoint")]
 pub struct PlaceArgs {
     /// The output folder, which also holds a local run's checkpoint
-    #[arg(long, aliases = ["output", "output-dir", "output_dir"], env = "EVALSWEEP_OUT", default_value = "out", value_name = "DIR")]
+    #[arg(long, aliases = ["output", "output-dir"], env = "EVALSWEEP_OUT", default_value = "out", value_name = "DIR")]
     pub out: PathBuf,
     /// Use a fleet, through its coordinator
     #[arg(long, env = "EVALSWEEP_COORDINATOR", value_name = "URL")]
@@ -99,7 +99,7 @@ pub struct WorkArgs {
     #[arg(long, env = "EVALSWEEP_SERVE", value_name = "FILE")]
     pub serve: Option<PathBuf>,
     /// The most calls in flight in this process [default: 64, and more while vLLM's queue has room]
-    #[arg(long, aliases = CONCURRENCY_ALIASES, short_alias = 'w', env = "EVALSWEEP_CONCURRENCY", value_parser = value_parser!(u32).range(1..=100_000), value_name = "N")]
+    #[arg(long, aliases = CONCURRENCY_ALIASES, env = "EVALSWEEP_CONCURRENCY", value_parser = value_parser!(u32).range(1..=100_000), value_name = "N")]
     pub concurrency: Option<u32>,
     /// The most memory for dataset text and prompts
     #[arg(long, env = "EVALSWEEP_MEMORY_MB", default_value = "256", value_parser = value_parser!(u32).range(1..), value_name = "MB")]

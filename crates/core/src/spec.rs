@@ -146,7 +146,7 @@ impl DatasetSource {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Selection {
     /// Use the first N rows
-    #[schemars(range(min = 1), extend("x-aliases" = ["max-examples", "max_examples", "max_files"]))]
+    #[schemars(range(min = 1), extend("x-aliases" = ["max-examples"]))]
     pub max_items: Option<u32>,
     /// Use a seeded choice of N among those rows; a larger N only adds rows
     #[schemars(range(min = 1))]

@@ -21,13 +21,13 @@ pub struct Document {
     #[schemars(extend("x-aliases" = ["model"]))]
     pub models: Vec<ModelEntry>,
     /// none, raw, raw:N, raw:32k, summary, summary:N, summary:32k, retrieve:K, react, reflexion, rewoo, via:ENDPOINT/NAME [default: raw]
-    #[schemars(extend("x-aliases" = ["context-mode", "context_mode", "agent"]))]
+    #[schemars(extend("x-aliases" = ["context-mode", "context_mode", "context_modes", "agent"]))]
     pub context_modes: Option<Vec<String>>,
     /// Files, folders, zips or hf://OWNER/NAME/CONFIG
     #[schemars(extend("x-aliases" = ["dataset", "data_dir"]))]
     pub datasets: Vec<DatasetEntry>,
     /// Each seed is a separate sample [default: 0]
-    #[schemars(extend("x-aliases" = ["seed", "random-seed", "random_seed"]))]
+    #[schemars(extend("x-aliases" = ["random-seed"]))]
     pub seeds: Option<Vec<u64>>,
     /// The model that writes summaries
     pub summarizer: Option<ModelEntry>,
@@ -54,7 +54,6 @@ pub struct Document {
     /// Run items that share a history together, so that a prompt cache serves them [default: true]
     pub prefix_order: Option<bool>,
     /// Retries of each call [default: 6]
-    #[schemars(extend("x-aliases" = ["max_retries"]))]
     pub retries: Option<u32>,
     /// The time allowed for each attempt [default: 600, and 1800 on the flex tier]
     #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 86_400))]
