@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use evalsweep_client::{Beacon, Folder, Remote};
+use evalsweep_client::{Folder, LiveAddress, Remote};
 use evalsweep_coordinator::{Config, Coordinator, StartError, StoreError};
 use evalsweep_core::{Model, text::suggestion};
 use evalsweep_proto::{Link, LinkOptions};
@@ -25,7 +25,7 @@ const LOADING_POLL: Duration = Duration::from_secs(1);
 
 pub struct Local {
     pub link: Link,
-    _beacon: Beacon,
+    _live_address: LiveAddress,
     endpoints: Arc<Endpoints>,
     /// Until the worker is started.
     worker_config: Option<evalsweep_worker::Config>,
@@ -89,14 +89,14 @@ impl Local {
         let started = started.map_err(bad_input)?;
         monitored.follow_coordinator(&started);
         let address = LinkOptions { url: started.address().to_string(), token, tls_ca: None };
-        let (link, _beacon) = (Link::new(&address)?, Beacon::light(folder, &address)?);
+        let (link, _live_address) = (Link::new(&address)?, LiveAddress::publish(folder, &address)?);
         let mut coordinator = Service::default();
         let stop = coordinator.stop.clone();
         coordinator.task.spawn(async { Ok(started.serve(stop).await?) });
         let worker_config = Some(args.work.worker_config(link.clone(), endpoints.clone()));
         Ok(Self {
             link,
-            _beacon,
+            _live_address,
             endpoints,
             worker_config,
             worker: Service::default(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use evalsweep_coordinator::Metrics;
+use evalsweep_coordinator::MetricsSnapshot;
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
@@ -61,11 +61,11 @@ impl Exporter {
     }
 
     /// What this process has counted, and after it what its coordinator has now.
-    pub fn render(&self, coordinator: Option<Metrics>) -> String {
+    pub fn render(&self, coordinator: Option<MetricsSnapshot>) -> String {
         let current = PrometheusBuilder::new().build_recorder();
         metrics::with_local_recorder(&current, || {
             describe();
-            coordinator.map(Metrics::publish)
+            coordinator.map(MetricsSnapshot::publish)
         });
         FRACTIONAL_COUNTERS.iter().fold(
             self.0.render() + &current.handle().render(),

@@ -27,13 +27,13 @@ pub struct Ledger {
 
 /// A model in one role.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Payee {
+pub struct BilledModel {
     pub role: Role,
     pub name: String,
     pub id: String,
 }
 
-impl Payee {
+impl BilledModel {
     pub fn new(role: &Role, model: &Model) -> Self {
         Self { role: role.clone(), name: model.name.clone(), id: model.id.clone() }
     }
@@ -44,7 +44,7 @@ impl Payee {
 pub struct Permit {
     pub run: RunId,
     pub key: Digest,
-    pub payee: Payee,
+    pub billed: BilledModel,
     pub reserved_usd: f64,
     pub expected_usd: f64,
 }
@@ -52,7 +52,7 @@ pub struct Permit {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Account {
     #[serde(flatten)]
-    pub payee: Payee,
+    pub billed: BilledModel,
     pub calls: u64,
     live: Usage,
     batched: Usage,
@@ -158,7 +158,7 @@ impl Ledger {
     pub fn dearest(&self, model_id: &str) -> f64 {
         self.accounts
             .iter()
-            .filter(|it| it.payee.id == model_id)
+            .filter(|it| it.billed.id == model_id)
             .map(|it| it.stated.1)
             .fold(0.0, f64::max)
     }
@@ -200,17 +200,17 @@ impl Ledger {
     }
 
     /// A negative amount lifts the doubt from a call that has turned up.
-    pub fn doubt(&mut self, usd: f64) {
+    pub fn add_in_doubt(&mut self, usd: f64) {
         self.in_doubt = Some(self.in_doubt + usd).filter(|sum| *sum > 1e-9).unwrap_or(0.0);
         self.changed = true;
     }
 
     /// `price` is the current plan's; a model that has left the plan keeps its last one.
-    pub fn charge(&mut self, payee: &Payee, price: Option<&Price>, reply: &Reply) {
-        let index = self.accounts.iter().position(|it| it.payee == *payee).unwrap_or_else(|| {
+    pub fn charge(&mut self, billed: &BilledModel, price: Option<&Price>, reply: &Reply) {
+        let index = self.accounts.iter().position(|it| it.billed == *billed).unwrap_or_else(|| {
             let price = price.filter(|_| reply.usage.billed_usd.is_none()).cloned();
             self.accounts.push(Account {
-                payee: payee.clone(),
+                billed: billed.clone(),
                 price,
                 cost: Some(0.0),
                 ..Account::default()
@@ -234,10 +234,10 @@ impl Ledger {
         self.changed = true;
     }
 
-    pub fn note_cache_share(&mut self, payee: &Payee, share: f64) {
+    pub fn note_cache_share(&mut self, billed: &BilledModel, share: f64) {
         self.accounts
             .iter_mut()
-            .filter(|it| it.payee == *payee)
+            .filter(|it| it.billed == *billed)
             .for_each(|it| it.server_cache_share = Some(share));
     }
 
@@ -245,7 +245,7 @@ impl Ledger {
     pub fn reprice(&mut self, model: &Model) {
         let Some(price) = &model.price else { return };
         let same = |account: &&mut Account| {
-            account.payee.id == model.id && account.payee.name == model.name
+            account.billed.id == model.id && account.billed.name == model.name
         };
         for account in self.accounts.iter_mut().filter(same) {
             let flat = |price: &Price| account.flat_cost(price);
@@ -266,6 +266,6 @@ impl Ledger {
     }
 
     pub fn has_paid(&self, model_id: &str) -> bool {
-        self.accounts.iter().any(|account| account.payee.id == model_id)
+        self.accounts.iter().any(|account| account.billed.id == model_id)
     }
 }

@@ -18,7 +18,7 @@ mod telemetry;
 pub use chunks::{ChunkStore, ChunkStoreError};
 pub use server::{Config, Coordinator, ServeError, StartError, TlsFiles, finished_units};
 pub use store::{StoreError, StoreLocation};
-pub use telemetry::{Metrics, MetricsSource};
+pub use telemetry::{MetricsSnapshot, MetricsSource};
 
 /// Seconds since the Unix epoch, read from a clock that never goes back.
 type Time = f64;

@@ -25,7 +25,7 @@ pub struct Plan {
     pub spec_json: Bytes,
     /// Of all but the scoring version, which the coordinator may raise.
     pub grid_hash: u64,
-    pub units: IndexVec<UnitId, Unit>,
+    pub units: IndexVec<UnitId, PlannedUnit>,
     /// In the grid's order.
     pub lanes: IndexVec<LaneId, Lane>,
     /// The grid's models, and then its helpers.
@@ -34,7 +34,7 @@ pub struct Plan {
 }
 
 #[derive(Clone)]
-pub struct Unit {
+pub struct PlannedUnit {
     pub key: Digest,
     pub cell: CellId,
     /// Its places in its cell's manifest and among its cell's seeds.
@@ -156,7 +156,7 @@ impl Plan {
                 };
                 let start = self.units.next_idx();
                 for item in group {
-                    let unit = |(seed, value): (u32, &u64)| Unit {
+                    let unit = |(seed, value): (u32, &u64)| PlannedUnit {
                         key: keys[0].of_unit(item, *value),
                         cell: id,
                         entry,
@@ -243,7 +243,7 @@ impl Plan {
     }
 
     pub fn entry(&self, unit: UnitId) -> &ManifestEntry {
-        let Unit { cell, entry, .. } = self.units[unit];
+        let PlannedUnit { cell, entry, .. } = self.units[unit];
         &self.cells[cell].manifest.entries[entry as usize]
     }
 

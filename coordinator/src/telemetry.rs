@@ -7,19 +7,19 @@ use evalsweep_core::Status;
 use evalsweep_proto::v1::{GpuNode, RunState, RunStatus, WaitReason};
 use metrics::{counter, gauge, histogram};
 
-use crate::{driver::Urgency, limiter::Reading, service::Service};
+use crate::{driver::Urgency, limiter::GateReading, service::Service};
 
 /// Reads a running coordinator's metrics.
 #[derive(Clone)]
 pub struct MetricsSource(pub(crate) Service);
 
 /// The coordinator at one moment.
-pub struct Metrics {
+pub struct MetricsSnapshot {
     workers: u32,
     store_is_up: bool,
     expired_leases: u64,
     nodes: Vec<GpuNode>,
-    gates: Vec<Reading>,
+    gates: Vec<GateReading>,
     runs: Vec<RunReading>,
 }
 
@@ -31,14 +31,14 @@ struct RunReading {
 
 impl MetricsSource {
     /// Nothing once the coordinator has stopped.
-    pub async fn read(&self) -> Option<Metrics> {
+    pub async fn read(&self) -> Option<MetricsSnapshot> {
         let store_is_up = self.0.store_is_up.load(Ordering::Relaxed);
         let reading = self.0.command(Urgency::AtOnce, move |engine, now| {
             let view = engine.view(now);
             let runs = view
                 .statuses()
                 .map(|(status, totals)| RunReading { status, totals: totals.clone() });
-            Ok(Metrics {
+            Ok(MetricsSnapshot {
                 workers: view.workers_up(),
                 store_is_up,
                 expired_leases: view.expired_leases(),
@@ -55,7 +55,7 @@ pub fn record_commit(took: Duration) {
     histogram!("evalsweep_store_commit_seconds").record(took);
 }
 
-impl Metrics {
+impl MetricsSnapshot {
     /// Writes every series to the current recorder.
     pub fn publish(self) {
         gauge!("evalsweep_workers").set(self.workers);
@@ -189,13 +189,13 @@ fn publish_spending(RunReading { status, .. }: &RunReading) {
     }
 }
 
-fn publish_gate(gate: Reading) {
+fn publish_gate(gate: GateReading) {
     let labels = [("scope", gate.scope.to_owned())];
     gauge!("evalsweep_limiter_in_flight", &labels).set(gate.in_flight);
-    counter!("evalsweep_limiter_requests_total", &labels).absolute(gate.tally.requests);
-    counter!("evalsweep_limiter_tokens_total", &labels).absolute(gate.tally.tokens);
-    counter!("evalsweep_limiter_throttled_total", &labels).absolute(gate.tally.throttled);
-    gauge!("evalsweep_limiter_wait_seconds_total", &labels).set(gate.tally.waited_seconds);
+    counter!("evalsweep_limiter_requests_total", &labels).absolute(gate.totals.requests);
+    counter!("evalsweep_limiter_tokens_total", &labels).absolute(gate.totals.tokens);
+    counter!("evalsweep_limiter_throttled_total", &labels).absolute(gate.totals.throttled);
+    gauge!("evalsweep_limiter_wait_seconds_total", &labels).set(gate.totals.waited_seconds);
     for (kind, limit) in [
         ("concurrency", gate.concurrency.map(f64::from)),
         ("requests_per_minute", gate.requests_per_minute),

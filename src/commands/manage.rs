@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::Result;
-use evalsweep_client::{Beacon, Counts, Folder, Home, Remote, status};
+use evalsweep_client::{Counts, Folder, Home, LiveAddress, Remote, status};
 use evalsweep_proto::v1::{StatusResponse, WaitReason};
 use evalsweep_results::{SUMMARY_JSON, Summary};
 use evalsweep_web::view::Subject;
@@ -34,7 +34,7 @@ pub async fn status(args: StatusArgs) -> Result<()> {
 }
 
 async fn folder_status(dir: &Path) -> Result<StatusResponse> {
-    if let Some(remote) = Beacon::find(dir).await? {
+    if let Some(remote) = LiveAddress::find(dir).await? {
         return Ok(remote.status(Duration::ZERO).await?);
     }
     let absence = not_running(dir)?;
@@ -61,7 +61,9 @@ pub async fn pause(args: PauseArgs, resume: bool) -> Result<()> {
             return Err(bad_input("name the run; `evalsweep status` lists them"));
         }
         Subject::Fleet(remote) => remote.with_patience(PATIENCE),
-        Subject::Folder(dir) => Beacon::find(&dir).await?.ok_or(bad_input(not_running(&dir)?))?,
+        Subject::Folder(dir) => {
+            LiveAddress::find(&dir).await?.ok_or(bad_input(not_running(&dir)?))?
+        }
     };
     let run = remote.pause(args.model, resume).await?;
     let (name, all) = (&run.run, run.models.len());

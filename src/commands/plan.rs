@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use evalsweep_client::{Folder, Remote, ReplySource, ingest::Source, plan::Experience};
+use evalsweep_client::{Folder, Remote, ReplySource, ingest::Source, plan::EarlierRuns};
 use evalsweep_coordinator::finished_units;
 use evalsweep_core::Digest;
 
@@ -14,7 +14,7 @@ use crate::{
 
 pub async fn plan(args: PlanArgs) -> Result<()> {
     let config = args.grid.load()?;
-    let (place, mut experience) = (&args.place, Experience::default());
+    let (place, mut earlier_runs) = (&args.place, EarlierRuns::default());
     let held = Folder::run_name_in(&place.out)?;
     let run = config.name.or(held.clone());
     let runs = match place.fleet()?.filter(|_| !place.reuse.is_empty()) {
@@ -22,17 +22,17 @@ pub async fn plan(args: PlanArgs) -> Result<()> {
         None => Vec::new(),
     };
     let runs = Vec::from_iter(runs.into_iter().map(|status| status.run));
-    experience.add_folder(&place.out, run == held && Folder::holds_own_calls(&place.out)?)?;
+    earlier_runs.add_folder(&place.out, run == held && Folder::holds_own_calls(&place.out)?)?;
     for source in
         ReplySource::resolve(&place.reuse, &runs)?.into_iter().chain(run.map(ReplySource::Run))
     {
         match source {
-            ReplySource::Folder(dir) => experience.add_folder(&dir, true)?,
-            ReplySource::Run(run) => experience.finished.extend(already_paid(place, &run).await?),
+            ReplySource::Folder(dir) => earlier_runs.add_folder(&dir, true)?,
+            ReplySource::Run(run) => earlier_runs.finished.extend(already_paid(place, &run).await?),
         }
     }
     let sources: Vec<Source> = config.datasets.into_iter().map(Source::from).collect();
-    let planning = move || evalsweep_client::plan::plan(&config.grid, &sources, &experience);
+    let planning = move || evalsweep_client::plan::plan(&config.grid, &sources, &earlier_runs);
     let plan = tokio::task::spawn_blocking(planning).await??;
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     match args.json {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use evalsweep_client::{Folder, UnitFilter};
 use evalsweep_plots::FigureStyle;
 use evalsweep_results::{
-    CompareOptions, Selection, Summary, export, merge, originals::open_inputs,
+    CellFilter, CompareOptions, Summary, export, merge, originals::open_inputs,
 };
 use tokio::task::spawn_blocking;
 
@@ -79,7 +79,7 @@ pub async fn report(args: ReportArgs) -> Result<()> {
     let mut warnings = Vec::new();
     let mut summary = merge(open_inputs(&args.inputs, &mut warnings)?, &out)?;
     summary.warnings.extend(warnings);
-    let selection = Selection {
+    let selection = CellFilter {
         datasets: args.datasets,
         models: args.models,
         context_modes: args.context_modes,

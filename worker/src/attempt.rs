@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::{Shared, unit::Callee};
 
-pub struct Call {
+pub struct PreparedCall {
     pub callee: Arc<Callee>,
     pub request: Request,
     pub timeout: Duration,
@@ -23,8 +23,8 @@ pub struct Call {
 }
 
 /// A call that has been asked for.
-pub struct Prepared {
-    pub call: Arc<Call>,
+pub struct PendingAsk {
+    pub call: Arc<PreparedCall>,
     /// Every earlier attempt failed to connect, and this is the last.
     pub last_attempt: bool,
     pub sender: oneshot::Sender<Answer>,
@@ -38,15 +38,15 @@ pub enum Answer {
     Unused,
 }
 
-impl Prepared {
+impl PendingAsk {
     pub fn answer(self, answer: Answer) {
         // Fails only if the unit has been recalled.
         let _ = self.sender.send(answer);
     }
 }
 
-pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit, weights: String) {
-    let Call { callee, request, timeout, marks, affinity, failed_before } = &*prepared.call;
+pub async fn make(shared: Arc<Shared>, prepared: PendingAsk, permit: Permit, weights: String) {
+    let PreparedCall { callee, request, timeout, marks, affinity, failed_before } = &*prepared.call;
     let attempt = Attempt {
         model: &callee.model,
         request,
@@ -57,19 +57,20 @@ pub async fn make(shared: Arc<Shared>, prepared: Prepared, permit: Permit, weigh
     };
     let started = Instant::now();
     let mut response = shared.endpoints.call(attempt).await;
-    shared.records.of(callee.identity, |record| match &mut response.result {
-        Ok(_) => record.note_answer(request.bytes()),
+    shared.histories.of(callee.identity, |history| match &mut response.result {
+        Ok(_) => history.note_answer(request.bytes()),
         Err(error) if error.kind == FailureKind::Forbidden => {
-            if record.note_forbidden(Digest::of(&permit.key)) {
+            if history.note_forbidden(Digest::of(&permit.key)) {
                 error.kind = FailureKind::Unauthorized;
             }
         }
         Err(error) if error.kind == FailureKind::Rejected && !failed_before => {
             let is_program = shared.endpoints.is_program(&callee.model) == Some(true);
-            let is_outsized = record.answered > 0 && request.bytes() > 2 * record.longest_answered;
+            let is_outsized =
+                history.answered > 0 && request.bytes() > 2 * history.longest_answered;
             if !is_program
                 && !is_outsized
-                && record.note_rejected(Digest::of(&permit.key), *affinity, &error.message)
+                && history.note_rejected(Digest::of(&permit.key), *affinity, &error.message)
             {
                 error.kind = FailureKind::Misconfigured;
                 error.message.insert_str(0, "every call is refused alike: ");

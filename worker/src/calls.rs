@@ -17,7 +17,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
     Shared,
-    attempt::{Answer, Call, Prepared},
+    attempt::{Answer, PendingAsk, PreparedCall},
     offers,
     unit::LoadedRun,
 };
@@ -80,7 +80,7 @@ impl<'a> LiveCalls<'a> {
     }
 
     /// The reply, after the key that it is stored under.
-    async fn reply(&self, call: &Arc<Call>) -> Result<(Digest, Reply), Failure> {
+    async fn reply(&self, call: &Arc<PreparedCall>) -> Result<(Digest, Reply), Failure> {
         let keys = call.callee.keys(&call.request, &self.shared.endpoints);
         let (mut retries_left, mut moves) = (self.loaded.spec.grid.retries, 0);
         let pauses =
@@ -118,7 +118,7 @@ impl<'a> LiveCalls<'a> {
                 Recovery::Wait(hint) => {
                     let (answered, longest) = self
                         .shared
-                        .records
+                        .histories
                         .of(call.callee.identity, |it| (it.answered, it.longest_answered));
                     let (since, answered_before, times) =
                         throttled.get_or_insert((Instant::now(), answered, 0));
@@ -161,13 +161,13 @@ impl<'a> LiveCalls<'a> {
 
     async fn ask(
         &self,
-        call: &Arc<Call>,
+        call: &Arc<PreparedCall>,
         (key, fallback): (Digest, Option<Digest>),
         last_attempt: bool,
     ) -> Answer {
         let (sender, answered) = oneshot::channel();
         let outbox = &self.shared.outbox;
-        let ask = outbox.prepare(Prepared { call: Arc::clone(call), last_attempt, sender });
+        let ask = outbox.prepare(PendingAsk { call: Arc::clone(call), last_attempt, sender });
         let _withdrawn_if_dropped = Withdraw(self.shared, ask);
         outbox.report(Kind::Ask(Ask {
             ask,
@@ -219,7 +219,7 @@ impl Calls for LiveCalls<'_> {
         let callee = self.loaded.callee(self.assign, &role)?;
         let _turn = self.asks.acquire().await;
         let timeout = Duration::try_from_secs_f64(self.loaded.spec.grid.timeout_for(&callee.model));
-        let call = Arc::new(Call {
+        let call = Arc::new(PreparedCall {
             callee: Arc::clone(callee),
             request,
             timeout: timeout.unwrap_or(Duration::MAX),

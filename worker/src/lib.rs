@@ -9,9 +9,9 @@ mod calls;
 mod endpoints;
 mod fetch;
 mod items;
+mod model_history;
 mod offers;
 pub mod outbox;
-mod record;
 mod session;
 mod unit;
 
@@ -62,7 +62,7 @@ struct Shared {
     outbox: Outbox,
     items: Items,
     offering: Offering,
-    records: record::Records,
+    histories: model_history::ModelHistories,
     drain: CancellationToken,
 }
 
@@ -71,7 +71,7 @@ struct Shared {
 pub async fn run(config: Config, drain: CancellationToken) -> Result<(), WorkerError> {
     let shared = Arc::new(Shared {
         link: config.link.clone(),
-        records: Default::default(),
+        histories: Default::default(),
         endpoints: Arc::clone(&config.endpoints),
         outbox: Outbox::default(),
         items: Items::new(config.link.runs(), config.memory_bytes / 4),

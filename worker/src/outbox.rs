@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use prost::Message;
 use tokio::sync::Notify;
 
-use crate::attempt::Prepared;
+use crate::attempt::PendingAsk;
 
 /// Public, so that the coordinator's simulation can run the real thing.
 #[derive(Default)]
@@ -28,7 +28,7 @@ struct State {
     unacknowledged: VecDeque<(Kind, u64)>,
     numbered: u64,
     session: u64,
-    asks: HashMap<u64, Prepared>,
+    asks: HashMap<u64, PendingAsk>,
     last_ask: u64,
     calls: HashMap<(u64, Bytes), Permit>,
     batch_jobs: BTreeSet<String>,
@@ -78,7 +78,7 @@ impl Outbox {
     }
 
     /// Keeps a call ready for the coordinator's answer, and returns the number to ask under.
-    pub(crate) fn prepare(&self, call: Prepared) -> u64 {
+    pub(crate) fn prepare(&self, call: PendingAsk) -> u64 {
         let mut state = self.state();
         state.last_ask += 1;
         let ask = state.last_ask;
@@ -86,7 +86,7 @@ impl Outbox {
         ask
     }
 
-    pub(crate) fn take_prepared(&self, ask: u64) -> Option<Prepared> {
+    pub(crate) fn take_prepared(&self, ask: u64) -> Option<PendingAsk> {
         self.state().asks.remove(&ask)
     }
 

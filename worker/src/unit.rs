@@ -7,7 +7,7 @@ use evalsweep_core::{
     Calls, Cell, Digest, Failure, ItemRecord, Model, Outcome, Procedure, Request, Role, RunSpec,
     SpecError, Status, TaskSpec, Unit, Verdict,
 };
-use evalsweep_generators::Jobs;
+use evalsweep_generators::JobRunner;
 use evalsweep_proto::v1::{self, Assign, Finished, report::Kind};
 use evalsweep_tasks::Task;
 use futures::FutureExt;
@@ -49,7 +49,7 @@ impl Callee {
 }
 
 fn procedure(task: &TaskSpec) -> Result<Box<dyn Procedure>, String> {
-    Ok(match Jobs::of(task) {
+    Ok(match JobRunner::of(task) {
         Some(jobs) => Box::new(jobs?),
         None => Box::new(Task::new(task).map_err(|error| error.to_string())?),
     })

@@ -15,7 +15,7 @@ use crate::ledger::{Affordable, worst_cost};
 const TAKEOVER_SECONDS: f64 = 1.0;
 
 /// With no price, a call is taken to cost at most this much more than the dearest so far.
-const STATED_COST_DOUBT: f64 = 2.0;
+const STATED_COST_MARGIN: f64 = 2.0;
 
 pub enum Decision {
     Replay(Digest),
@@ -68,7 +68,7 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
     let worst = match model.price {
         Some(_) => worst_cost(model, ask.prompt_bytes, ask.output_cap, ask.batched)
             .max(run.ledger.dearest(&model.id)),
-        None => STATED_COST_DOUBT * run.ledger.dearest(&model.id),
+        None => STATED_COST_MARGIN * run.ledger.dearest(&model.id),
     };
     let is_idle = !ask.in_place && lease.calls == 0 && view.now - ask.since > TAKEOVER_SECONDS;
     let can_move = || Need::of(run, lease.unit, Some(ask.target)).free_worker(view).is_some();

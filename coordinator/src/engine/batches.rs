@@ -128,7 +128,7 @@ impl Batch {
 }
 
 /// A model whose queue at the provider was full. Its batches go one at a time.
-struct Tight {
+struct FullQueue {
     most_bytes: u64,
     pause: f64,
     until: Time,
@@ -142,7 +142,7 @@ pub struct Batches {
     /// By tag. The intent to buy each is stored.
     pub open: BTreeMap<String, Batch>,
     /// By model id.
-    tight: BTreeMap<String, Tight>,
+    full_queues: BTreeMap<String, FullQueue>,
     /// By tag, those that no search found. A worker that was taken for dead may yet bring their ids.
     given_up: BTreeMap<String, Batch>,
 }
@@ -186,7 +186,7 @@ impl Batches {
                 || batch.bytes.saturating_add(ask.prompt_bytes) > MAX_BYTES
         };
         if self.gathering.get(&ask.target).is_some_and(full)
-            && !self.tight.contains_key(&target.model.id)
+            && !self.full_queues.contains_key(&target.model.id)
         {
             self.seal(ask.target, now, writes);
         }
@@ -219,7 +219,8 @@ impl Batches {
 
     fn seal(&mut self, target: TargetId, now: Time, writes: &mut Vec<Write>) {
         let Some(mut batch) = self.gathering.remove(&target) else { return };
-        let most_bytes = self.tight.get(&batch.model.id).map_or(MAX_BYTES, |it| it.most_bytes);
+        let most_bytes =
+            self.full_queues.get(&batch.model.id).map_or(MAX_BYTES, |it| it.most_bytes);
         self.gathering.extend(batch.split_off(most_bytes).map(|rest| (target, rest)));
         let hash =
             Hasher::new("batch").number(self.run).number(now.to_bits()).json(&batch.keys).finish();
@@ -238,8 +239,10 @@ impl Batches {
     ) -> Vec<String> {
         let complete = self.gathering.iter().filter(|(target, batch)| {
             let is_queued = || self.open.values().any(|open| open.model.id == batch.model.id);
-            let has_room =
-                self.tight.get(&batch.model.id).is_none_or(|it| now >= it.until && !is_queued());
+            let has_room = self
+                .full_queues
+                .get(&batch.model.id)
+                .is_none_or(|it| now >= it.until && !is_queued());
             has_room
                 && ((now >= batch.due && !is_fed(**target))
                     || now - batch.created > LONGEST_GATHERING)
@@ -281,24 +284,24 @@ impl Batches {
         match (news, matches!(batch.stage, Stage::Bought(_))) {
             (News::Partial, _) => {}
             (News::Ended, _) => {
-                if let Some(tight) = self.tight.get_mut(&batch.model.id) {
-                    (tight.most_bytes, tight.pause) =
-                        (((tight.most_bytes as f64 * REGROWTH) as u64).min(MAX_BYTES), 0.0);
+                if let Some(queue) = self.full_queues.get_mut(&batch.model.id) {
+                    (queue.most_bytes, queue.pause) =
+                        (((queue.most_bytes as f64 * REGROWTH) as u64).min(MAX_BYTES), 0.0);
                 }
                 return self.close(tag, writes);
             }
             (News::QueueFull, _) => {
                 let closed = self.close(tag, writes)?;
                 let is_alone = self.open.values().all(|open| open.model.id != closed.model.id);
-                let new = Tight { most_bytes: MAX_BYTES, pause: 0.0, until: now };
-                let tight = self.tight.entry(closed.model.id.clone()).or_insert(new);
+                let new = FullQueue { most_bytes: MAX_BYTES, pause: 0.0, until: now };
+                let queue = self.full_queues.entry(closed.model.id.clone()).or_insert(new);
                 // A batch from before a restart has no known size.
                 let bytes =
-                    Some(closed.bytes).filter(|bytes| *bytes > 0).unwrap_or(tight.most_bytes);
-                tight.most_bytes =
-                    tight.most_bytes.min(if is_alone { bytes / 2 } else { bytes }).max(1024);
-                tight.pause = (tight.pause * 2.0).clamp(FIRST_POLL, SLOWEST_POLL);
-                tight.until = now + tight.pause;
+                    Some(closed.bytes).filter(|bytes| *bytes > 0).unwrap_or(queue.most_bytes);
+                queue.most_bytes =
+                    queue.most_bytes.min(if is_alone { bytes / 2 } else { bytes }).max(1024);
+                queue.pause = (queue.pause * 2.0).clamp(FIRST_POLL, SLOWEST_POLL);
+                queue.until = now + queue.pause;
                 return Some(closed);
             }
             (News::Absent, false) => return self.close(tag, writes),
@@ -338,7 +341,7 @@ impl Batches {
     }
 
     pub fn replan(&mut self) {
-        self.tight.clear();
+        self.full_queues.clear();
     }
 
     /// On a submission: batches that the provider did not know are asked for a last time.

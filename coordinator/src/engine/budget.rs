@@ -15,10 +15,10 @@ use crate::{
 };
 
 /// Before any call, a plan is taken to cost this much more than it looks.
-pub const GUESS_DOUBT: f64 = 1.5;
+pub const GUESS_MARGIN: f64 = 1.5;
 const GUESSED_OUTPUT_TOKENS: u32 = 1000;
 /// The same for a shard, once its model's replies have been seen.
-const SHARD_DOUBT: f64 = 1.2;
+const SHARD_MARGIN: f64 = 1.2;
 
 /// `plain` is its usage with no cache.
 fn unit_cost(run: &Run, unit: UnitId, plain: Usage, is_cached: bool) -> f64 {
@@ -100,5 +100,5 @@ pub fn covers_another(view: View, run: &Run, lane: LaneId, new: &Shard) -> bool 
     let longest = new.units_left().map(|unit| run.plan.prompt_bytes(unit)).max().unwrap_or(0);
     let last_call =
         worst_cost(model, longest, run.plan.cell(first).model.max_tokens(), model.batch);
-    run.ledger.spent() + run.ledger.in_flight() + SHARD_DOUBT * likely + last_call <= budget
+    run.ledger.spent() + run.ledger.in_flight() + SHARD_MARGIN * likely + last_call <= budget
 }

@@ -12,15 +12,15 @@ use super::{
     Engine,
     admission::{self, Decision},
     batches::{News, Stage},
-    fleet::{Ban, Call, WorkerId},
+    fleet::{Ban, CallInFlight, WorkerId},
     leases::{Holder, LeaseId, Phase},
     purchases::{Ask, Parked},
     queue::UnitState,
 };
 use crate::{
     RunId, Time,
-    ledger::{Payee, Permit},
-    limiter::{Demand, Ending, Refusal},
+    ledger::{BilledModel, Permit},
+    limiter::{CallEnding, CallSize, Refusal},
     plan::TargetId,
 };
 
@@ -53,7 +53,7 @@ impl Engine {
             let failure = Failure::other(format!("the grid has no {role}"));
             return self.out.deny(self.fleet.session(worker), asked.ask, failure);
         };
-        if role == Role::Tested && !run.trails.follow(lease.unit, id, (key, fallback)) {
+        if role == Role::Tested && !run.sequences.follow(lease.unit, id, (key, fallback)) {
             let reason = "the unit asks for other calls each time it is replayed, so it was stopped; \
                           something in its prompts, such as a tool's output, is not deterministic";
             return self.out.deny(self.fleet.session(worker), asked.ask, Failure::other(reason));
@@ -131,7 +131,7 @@ impl Engine {
                 let route = run.routes[ask.target];
                 match self.limiter.start(
                     route,
-                    Demand { prompt_bytes, cached_bytes, output_cap, timeout },
+                    CallSize { prompt_bytes, cached_bytes, output_cap, timeout },
                     now,
                 ) {
                     Err(Refusal::Wait(until)) => {
@@ -153,11 +153,11 @@ impl Engine {
                                 false,
                             )
                             .map_or(0.0, |usd| usd.min(worst));
-                        let payee = Payee::new(&target.role, &target.model);
+                        let billed = BilledModel::new(&target.role, &target.model);
                         let permit = Permit {
                             run: id,
                             key: ask.key,
-                            payee,
+                            billed,
                             reserved_usd: worst,
                             expected_usd,
                         };
@@ -173,7 +173,10 @@ impl Engine {
                             &permit,
                             run.callee(ask.target).weights,
                         );
-                        self.start_call(worker, Call { permit, ticket, lease: Some(ask.lease) });
+                        self.start_call(
+                            worker,
+                            CallInFlight { permit, ticket, lease: Some(ask.lease) },
+                        );
                     }
                 }
             }
@@ -187,7 +190,7 @@ impl Engine {
         Some(())
     }
 
-    pub(super) fn start_call(&mut self, worker: WorkerId, call: Call) {
+    pub(super) fn start_call(&mut self, worker: WorkerId, call: CallInFlight) {
         let Some(run) = self.runs.get_mut(&call.permit.run) else { return };
         run.ledger.open(&call.permit);
         run.purchases.claim(call.permit.key);
@@ -199,8 +202,8 @@ impl Engine {
     /// Gives back all that a call held.
     pub(super) fn end_call(
         &mut self,
-        call: Call,
-        ending: Ending,
+        call: CallInFlight,
+        ending: CallEnding,
         limits: ObservedLimits,
         in_doubt: bool,
         now: Time,
@@ -213,10 +216,10 @@ impl Engine {
         };
         run.ledger.close(&call.permit);
         if in_doubt {
-            run.ledger.doubt(call.permit.expected_usd);
+            run.ledger.add_in_doubt(call.permit.expected_usd);
         }
         run.unclaim(call.permit.key);
-        if let (Some(lease), Ending::Answered(_)) =
+        if let (Some(lease), CallEnding::Answered(_)) =
             (call.lease.and_then(|id| self.leases.get(id)), ending)
             && let Some(shard) = run.queue.shard(lease.lane, lease.origin)
         {
@@ -234,15 +237,21 @@ impl Engine {
     ) {
         // Without the call, this may be a reply sent again because its acknowledgement was lost.
         let (call, ending) =
-            (self.fleet.take_call(worker, permit), Ending::Answered(reply.0.usage));
+            (self.fleet.take_call(worker, permit), CallEnding::Answered(reply.0.usage));
         if let Some(run) = self.runs.get_mut(&permit.run) {
-            run.store_reply(permit.key, &permit.payee, reply, call.is_some(), &mut self.out.writes);
-            let offer = self.fleet.get(worker).and_then(|it| it.offers.get(&permit.payee.id));
+            run.store_reply(
+                permit.key,
+                &permit.billed,
+                reply,
+                call.is_some(),
+                &mut self.out.writes,
+            );
+            let offer = self.fleet.get(worker).and_then(|it| it.offers.get(&permit.billed.id));
             if let Some(share) = offer.and_then(|it| it.cache_hit_share) {
-                run.ledger.note_cache_share(&permit.payee, share);
+                run.ledger.note_cache_share(&permit.billed, share);
             }
         }
-        self.fleet.update(worker, |worker| worker.faults.remove(&permit.payee.id));
+        self.fleet.update(worker, |worker| worker.faults.remove(&permit.billed.id));
         if let Some(call) = call {
             self.end_call(call, ending, limits, false, now);
         }
@@ -258,11 +267,15 @@ impl Engine {
     ) {
         let Some(call) = self.fleet.take_call(worker, permit) else { return };
         let (unit, role) =
-            (call.lease.and_then(|id| Some(self.leases.get(id)?.unit)), permit.payee.role.clone());
+            (call.lease.and_then(|id| Some(self.leases.get(id)?.unit)), permit.billed.role.clone());
         let mut model = None;
         if let Some(run) = self.runs.get_mut(&permit.run) {
             // A call that timed out may have been written, and billed, up to its cap.
-            run.ledger.doubt(if failure.may_be_billed() { call.permit.reserved_usd } else { 0.0 });
+            run.ledger.add_in_doubt(if failure.may_be_billed() {
+                call.permit.reserved_usd
+            } else {
+                0.0
+            });
             if failure.is_too_long() && role == Role::Summarizer {
                 run.store_refusal(permit.key, &failure.message, &mut self.out.writes);
             }
@@ -270,7 +283,7 @@ impl Engine {
                 .and_then(|unit| run.plan.target(unit, &role))
                 .map(|it| run.plan.model(it).clone());
         }
-        self.end_call(call, Ending::of(failure), limits, false, now);
+        self.end_call(call, CallEnding::of(failure), limits, false, now);
         // Without its unit the settings are unknown. The next call to fail so will have them.
         model.inspect(|model| self.ban_for(worker, model, failure, now));
     }
@@ -360,12 +373,12 @@ impl Engine {
             run.hold(tag);
         }
         let (batch, retries) = (run.batches.open.get(tag)?, run.plan.spec.grid.retries);
-        let (payee, model, is_late) =
-            (Payee::new(&batch.role, &batch.model), batch.model.clone(), batch.is_late);
+        let (billed, model, is_late) =
+            (BilledModel::new(&batch.role, &batch.model), batch.model.clone(), batch.is_late);
         let worst_each = batch.reserved_usd / batch.keys.len() as f64;
         let is_full = failure.as_ref().is_some_and(|it| it.kind == FailureKind::QueueFull);
         if let Some(failure) = &failure {
-            tracing::warn!(batch = tag, model = payee.id, "{}", failure.message);
+            tracing::warn!(batch = tag, model = billed.id, "{}", failure.message);
             let is_outside_the_batch = is_full
                 || matches!(
                     failure.recovery(),
@@ -385,10 +398,10 @@ impl Engine {
         for (key, line) in lines {
             match line {
                 BatchLine::Reply(reply, json) => {
-                    run.store_reply(key, &payee, (&reply, json), is_late, &mut self.out.writes)
+                    run.store_reply(key, &billed, (&reply, json), is_late, &mut self.out.writes)
                 }
                 BatchLine::Failed { failure, retry } => {
-                    run.ledger.doubt(if failure.may_be_billed() { worst_each } else { 0.0 });
+                    run.ledger.add_in_doubt(if failure.may_be_billed() { worst_each } else { 0.0 });
                     run.purchases.fail_in_batch(key, failure, if retry { retries } else { 0 })
                 }
             }
@@ -403,7 +416,7 @@ impl Engine {
             let is_lost = is_absent && matches!(closed.stage, Stage::Bought(_));
             run.free(&closed);
             if is_lost {
-                run.ledger.doubt(closed.reserved_usd);
+                run.ledger.add_in_doubt(closed.reserved_usd);
                 return Some(());
             }
         }

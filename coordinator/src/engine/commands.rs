@@ -8,7 +8,7 @@ use evalsweep_core::{Digest, SCORING_VERSION};
 use super::{
     Engine,
     leases::Holder,
-    run::{Record, Run},
+    run::{Run, RunRecord},
 };
 use crate::{
     RunId, Time,
@@ -86,7 +86,7 @@ impl Engine {
             return Err(CommandError::Shelved(name.to_owned()));
         }
         let spec = serde_json::from_slice(&plan.spec_json)?;
-        let mut record = Record {
+        let mut record = RunRecord {
             name: name.into(),
             namespace: name.into(),
             cancelled: hold,
@@ -125,7 +125,7 @@ impl Engine {
             ResultMeta::TooLong { window } => self.fleet.window(model) <= window,
             ResultMeta::Error { .. } => false,
         });
-        run.routes.iter().for_each(|route| self.limiter.doubt(*route, now));
+        run.routes.iter().for_each(|route| self.limiter.recheck(*route, now));
         run.batches.forsake_unknown(now);
         run.unpin_unpaid(&mut self.out.writes);
         run.used_at = now;

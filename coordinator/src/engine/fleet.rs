@@ -60,7 +60,7 @@ pub struct Worker {
     pub faults: HashMap<String, u32>,
     /// The version of each run's spec that its session has been sent.
     pub specs: HashMap<RunId, u64>,
-    pub calls: BTreeMap<(RunId, Digest), Call>,
+    pub calls: BTreeMap<(RunId, Digest), CallInFlight>,
     /// Leased units with no call in flight or asked for. Each has a slot set aside.
     pub preparing: u32,
     rank: Option<u32>,
@@ -75,18 +75,18 @@ pub struct Gpus {
 
 /// A model, and the weights that its run has had replies from.
 #[derive(Clone, Copy)]
-pub struct Callee<'a> {
+pub struct PinnedModel<'a> {
     pub model: &'a Model,
     pub weights: Option<&'a str>,
 }
 
-impl<'a> From<&'a Model> for Callee<'a> {
+impl<'a> From<&'a Model> for PinnedModel<'a> {
     fn from(model: &'a Model) -> Self {
         Self { model, weights: None }
     }
 }
 
-impl Callee<'_> {
+impl PinnedModel<'_> {
     /// A server that names no weights cannot be told from any other.
     fn accepts(self, loaded: &[String]) -> bool {
         loaded.is_empty() || self.weights.is_none_or(|pinned| loaded.iter().any(|it| it == pinned))
@@ -103,7 +103,7 @@ pub struct Ban {
     pub only_with: Option<Settings>,
 }
 
-pub struct Call {
+pub struct CallInFlight {
     pub permit: Permit,
     pub ticket: Ticket,
     /// The unit that asked for it, which may have been recalled since.
@@ -143,7 +143,7 @@ impl Worker {
         })
     }
 
-    pub fn serves(&self, callee: Callee, now: Time) -> bool {
+    pub fn serves(&self, callee: PinnedModel, now: Time) -> bool {
         let model = callee.model;
         let offered = || {
             self.offer(model).is_some_and(|it| callee.accepts(&it.weights))
@@ -152,7 +152,7 @@ impl Worker {
         self.is_up() && (model.is_built_in() || offered())
     }
 
-    pub fn can_load(&self, callee: Callee, now: Time) -> Option<&Loadable> {
+    pub fn can_load(&self, callee: PinnedModel, now: Time) -> Option<&Loadable> {
         let is_fit = |it: &&Loadable| {
             it.failure.is_none() && callee.accepts(std::slice::from_ref(&it.weights))
         };
@@ -208,7 +208,7 @@ impl Worker {
 
     pub fn can_start_call(&self, model: &Model) -> bool {
         let to_model =
-            || self.calls.values().filter(|call| call.permit.payee.id == model.id).count();
+            || self.calls.values().filter(|call| call.permit.billed.id == model.id).count();
         (self.calls.len() as u64) < self.all_slots()
             && self.capacity(model).is_none_or(|most| to_model() < most)
     }
@@ -303,11 +303,11 @@ impl Fleet {
             .is_some_and(|worker| worker.specs.insert(run, version) != Some(version))
     }
 
-    pub fn take_call(&mut self, id: WorkerId, permit: &Permit) -> Option<Call> {
+    pub fn take_call(&mut self, id: WorkerId, permit: &Permit) -> Option<CallInFlight> {
         self.update(id, |worker| worker.calls.remove(&(permit.run, permit.key)))?
     }
 
-    pub fn take_calls(&mut self, id: WorkerId) -> Vec<Call> {
+    pub fn take_calls(&mut self, id: WorkerId) -> Vec<CallInFlight> {
         let calls = self.update(id, |worker| std::mem::take(&mut worker.calls));
         calls.into_iter().flat_map(BTreeMap::into_values).collect()
     }
@@ -351,12 +351,12 @@ impl Fleet {
         }
     }
 
-    pub fn serves(&self, callee: Callee, now: Time) -> bool {
+    pub fn serves(&self, callee: PinnedModel, now: Time) -> bool {
         self.workers.values().any(|worker| worker.serves(callee, now))
     }
 
     /// Why the model cannot go on, if all that workers have under its name are other weights.
-    pub fn other_weights(&self, callee: Callee) -> Option<String> {
+    pub fn other_weights(&self, callee: PinnedModel) -> Option<String> {
         let pinned = callee.weights?;
         let found =
             Vec::from_iter(self.workers.values().filter_map(|worker| worker.weights(callee.model)));
@@ -369,7 +369,7 @@ or give the model a new `revision` to ask anew (`any_weights = true` if the two 
         ))
     }
 
-    pub fn reach(&self, callee: Callee, now: Time) -> Reach {
+    pub fn reach(&self, callee: PinnedModel, now: Time) -> Reach {
         if self.serves(callee, now) {
             return Reach::Served;
         }

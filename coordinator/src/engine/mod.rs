@@ -7,7 +7,7 @@
 //!
 //! | Module | Is |
 //! |---|---|
-//! | `queue`, `leases`, `purchases`, `batches`, `fleet`, `trails`, `stopping` | State machines, each with its own data |
+//! | `queue`, `leases`, `purchases`, `batches`, `fleet`, `sequences`, `stopping` | State machines, each with its own data |
 //! | `placement`, `admission`, `budget`, `gpus`, `waiting`, `status` | Pure functions of a [`View`] of them |
 //! | `units`, `calls`, `sessions`, `serving`, `commands`, `pauses`, `shelf` | The [`Engine`], passing events between them |
 //! | `wire` | Protobuf, to and from those events |
@@ -25,6 +25,7 @@ mod placement;
 mod purchases;
 mod queue;
 mod run;
+mod sequences;
 mod serving;
 mod sessions;
 mod shard;
@@ -33,7 +34,6 @@ mod status;
 mod stopping;
 #[cfg(test)]
 mod tests;
-mod trails;
 mod units;
 mod waiting;
 mod wire;

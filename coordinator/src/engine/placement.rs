@@ -9,7 +9,7 @@ use evalsweep_core::provider::PromptCache;
 
 use super::{
     View, budget,
-    fleet::{Callee, Worker, WorkerId},
+    fleet::{PinnedModel, Worker, WorkerId},
     leases::{Holder, Phase},
     queue::{LaneQueue, Origin, UnitState},
     run::Run,
@@ -36,7 +36,7 @@ const LONGEST_HOLD_UP: f64 = 600.0;
 #[derive(Clone, Copy)]
 pub struct Need<'a> {
     /// Nothing for a replay.
-    callee: Option<Callee<'a>>,
+    callee: Option<PinnedModel<'a>>,
     /// A prompt is held twice: as blocks, and as the body of a request.
     pub bytes: u64,
     pub suspect: bool,
@@ -60,7 +60,7 @@ impl<'a> Need<'a> {
 
     fn fits(self, id: WorkerId, worker: &Worker, view: View) -> bool {
         let (load, held) = (view.leases.load(Holder::Worker(id)), || view.leases.of_worker(id));
-        let has_model = |callee: Callee| {
+        let has_model = |callee: PinnedModel| {
             let offer = worker.offer(callee.model).filter(|offer| offer.capacity > 0);
             worker.serves(callee, view.now)
                 && offer.is_none_or(|it| {

@@ -14,16 +14,16 @@ use serde_json::value::RawValue;
 
 use super::{
     batches::{Batch, Batches},
-    budget::{GUESS_DOUBT, rough_cost},
-    fleet::Callee,
+    budget::{GUESS_MARGIN, rough_cost},
+    fleet::PinnedModel,
     purchases::Purchases,
     queue::{Queue, UnitState},
-    stopping::Stopping,
-    trails::Trails,
+    sequences::CallSequences,
+    stopping::StoppingState,
 };
 use crate::{
     RunId, Time,
-    ledger::{Ledger, Payee},
+    ledger::{BilledModel, Ledger},
     limiter::{Limiter, Route},
     plan::{Plan, TargetId, UnitId},
     store::{ResultMeta, StoreError, StoredRun, Write, parse_document},
@@ -38,7 +38,7 @@ const TELLING_SHARE: f64 = 0.02;
 
 /// The run's own document in the store.
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct RunRecord {
     pub name: String,
     /// The name that its chunks were uploaded under, which it keeps when it is set aside.
     #[serde(rename = "library")]
@@ -56,13 +56,13 @@ pub struct Record {
     pub spec: Box<RawValue>,
 }
 
-pub fn stored_record(stored: &StoredRun) -> Result<Record, StoreError> {
+pub fn stored_record(stored: &StoredRun) -> Result<RunRecord, StoreError> {
     parse_document(RECORD, stored.documents.get(RECORD).map_or(&[], |json| json))
 }
 
 pub struct Run {
     pub id: RunId,
-    pub record: Record,
+    pub record: RunRecord,
     /// Loaded by a local run's coordinator, which runs nothing that it was not just asked for.
     pub dormant: bool,
     /// Empty if the manifests are gone from the data folder.
@@ -80,8 +80,8 @@ pub struct Run {
     pub in_step: bool,
     /// What had been spent when the plan was set, and how many priced units were left.
     pub(super) outset: (f64, u32),
-    pub trails: Trails,
-    pub stopping: Stopping,
+    pub sequences: CallSequences,
+    pub stopping: StoppingState,
     /// Each export that is under way holds a clone, which keeps the run off the shelf.
     pub readers: Arc<()>,
     /// When it was last running, or named by a client.
@@ -92,7 +92,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(id: RunId, record: Record, stored: StoredRun) -> Result<Self, StoreError> {
+    pub fn new(id: RunId, record: RunRecord, stored: StoredRun) -> Result<Self, StoreError> {
         let ledger =
             stored.documents.get(LEDGER).map(|json| parse_document::<Ledger>(LEDGER, json));
         let mut run = Self {
@@ -113,8 +113,8 @@ impl Run {
             ledger: ledger.transpose()?.map_or_else(Ledger::default, Ledger::after_restart),
             in_step: false,
             outset: (0.0, 0),
-            trails: Trails::default(),
-            stopping: Stopping::default(),
+            sequences: CallSequences::default(),
+            stopping: StoppingState::default(),
             readers: Arc::default(),
             used_at: 0.0,
             turn: 0,
@@ -124,18 +124,18 @@ impl Run {
         Ok(run)
     }
 
-    pub fn callee(&self, target: TargetId) -> Callee<'_> {
+    pub fn callee(&self, target: TargetId) -> PinnedModel<'_> {
         let model = self.plan.model(target);
         let pinned = self
             .pins
             .get(&model.id)
             .and_then(|it| it.get(model.settings.revision.as_deref().unwrap_or_default()));
-        Callee { model, weights: pinned.map(String::as_str).filter(|_| !model.any_weights) }
+        PinnedModel { model, weights: pinned.map(String::as_str).filter(|_| !model.any_weights) }
     }
 
     /// The first weights to be called stay the model's.
     pub fn pin(&mut self, target: TargetId, weights: &str, writes: &mut Vec<Write>) {
-        let Callee { model, weights: pinned } = self.callee(target);
+        let PinnedModel { model, weights: pinned } = self.callee(target);
         if pinned.is_none() && !model.any_weights {
             let (id, revision) =
                 (model.id.clone(), model.settings.revision.clone().unwrap_or_default());
@@ -198,8 +198,8 @@ impl Run {
         self.queue = Queue::new(Arc::clone(&self.plan), has_replies);
         self.purchases.replan();
         self.batches.replan();
-        self.trails = Trails::default();
-        self.stopping = Stopping::new(Arc::clone(&self.plan), &mut self.queue);
+        self.sequences = CallSequences::default();
+        self.stopping = StoppingState::new(Arc::clone(&self.plan), &mut self.queue);
         for (unit, meta) in kept {
             self.queue.set(unit, UnitState::Done(meta.status()));
             self.stopping.record(unit, meta.score(), &mut self.queue);
@@ -213,7 +213,7 @@ impl Run {
         }
         self.queue.tidy();
         self.outset = (self.ledger.spent(), self.priced_units_left());
-        let is_short = |budget| GUESS_DOUBT * rough_cost(self) > budget - self.ledger.spent();
+        let is_short = |budget| GUESS_MARGIN * rough_cost(self) > budget - self.ledger.spent();
         self.in_step = self.plan.spec.grid.budget_usd.is_some_and(is_short);
     }
 
@@ -266,7 +266,7 @@ impl Run {
     pub fn store_reply(
         &mut self,
         key: Digest,
-        payee: &Payee,
+        billed: &BilledModel,
         (reply, json): (&Reply, Bytes),
         is_new: bool,
         writes: &mut Vec<Write>,
@@ -275,8 +275,8 @@ impl Run {
         writes.extend(is_first.then_some(Write::Call { run: self.id, key, reply: json }));
         if is_first || is_new {
             let mut models = self.plan.targets.iter().map(|target| &target.model);
-            let model = models.find(|model| model.name == payee.name && model.id == payee.id);
-            self.ledger.charge(payee, model.and_then(|model| model.price.as_ref()), reply);
+            let model = models.find(|model| model.name == billed.name && model.id == billed.id);
+            self.ledger.charge(billed, model.and_then(|model| model.price.as_ref()), reply);
         }
     }
 

@@ -4,10 +4,10 @@ use evalsweep_proto::v1::Hello;
 
 use super::{
     Engine, SessionId,
-    fleet::{Call, Connection, WorkerId},
+    fleet::{CallInFlight, Connection, WorkerId},
     leases::Holder,
 };
-use crate::{Time, ledger::Permit, limiter::Ending};
+use crate::{Time, ledger::Permit, limiter::CallEnding};
 
 impl Engine {
     /// A returning worker has dropped its units. `permits` are the calls that it still has.
@@ -27,7 +27,7 @@ impl Engine {
             };
             match permits.extract_if(.., is_it).count() {
                 // Its grant, or the report of its failure, was lost with the connection.
-                0 => self.end_call(call, Ending::Failed, Default::default(), false, now),
+                0 => self.end_call(call, CallEnding::Failed, Default::default(), false, now),
                 _ => {
                     _ = self
                         .fleet
@@ -44,10 +44,10 @@ impl Engine {
                 .get_mut(&permit.run)
                 .filter(|run| !run.purchases.stored().contains(&permit.key))
             {
-                run.ledger.doubt(-permit.expected_usd);
-                let route = self.limiter.route(&permit.payee.id);
+                run.ledger.add_in_doubt(-permit.expected_usd);
+                let route = self.limiter.route(&permit.billed.id);
                 let ticket = self.limiter.adopt(route, now);
-                self.start_call(id, Call { permit, ticket, lease: None });
+                self.start_call(id, CallInFlight { permit, ticket, lease: None });
             }
         }
         self.fleet.update(id, |worker| {
@@ -93,7 +93,7 @@ impl Engine {
     fn dismiss(&mut self, id: WorkerId, now: Time) {
         self.cut_off(id, &[], now);
         for call in self.fleet.take_calls(id) {
-            self.end_call(call, Ending::Failed, Default::default(), true, now);
+            self.end_call(call, CallEnding::Failed, Default::default(), true, now);
         }
         self.leases.forget(Holder::Worker(id));
         self.fleet.remove(id);

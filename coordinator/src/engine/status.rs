@@ -211,16 +211,16 @@ impl<'a> View<'a> {
 
     /// Those that any call has counted against.
     pub fn limits(self) -> Vec<LimitStatus> {
-        let used = self.limiter.readings().filter(|gate| gate.tally.requests > 0);
+        let used = self.limiter.readings().filter(|gate| gate.totals.requests > 0);
         let mut limits = Vec::from_iter(used.map(|gate| LimitStatus {
             scope: gate.scope,
             in_flight: gate.in_flight,
             concurrency: gate.concurrency,
             requests_per_minute: gate.requests_per_minute,
             tokens_per_minute: gate.tokens_per_minute,
-            requests: gate.tally.requests,
-            tokens: gate.tally.tokens,
-            throttled: gate.tally.throttled,
+            requests: gate.totals.requests,
+            tokens: gate.totals.tokens,
+            throttled: gate.totals.throttled,
         }));
         limits.sort_by(|a, b| a.scope.cmp(&b.scope));
         limits
@@ -323,9 +323,9 @@ fn cell_status(run: &Run, id: CellId, wait: &Wait) -> CellStatus {
 fn spending(account: &Account) -> Spending {
     let usage = account.usage();
     Spending {
-        role: account.payee.role.to_string(),
-        model: account.payee.name.clone(),
-        model_id: account.payee.id.clone(),
+        role: account.billed.role.to_string(),
+        model: account.billed.name.clone(),
+        model_id: account.billed.id.clone(),
         calls: account.calls,
         input_tokens: usage.input,
         cached_tokens: usage.cached,
@@ -334,7 +334,7 @@ fn spending(account: &Account) -> Spending {
         cost_usd: account.cost,
         list_cost_usd: account.list_cost(),
         cache_unreported: usage.cached == 0
-            && !evalsweep_core::provider::Provider::of(&account.payee.id).hosted,
+            && !evalsweep_core::provider::Provider::of(&account.billed.id).hosted,
         server_cache_share: account.server_cache_share,
     }
 }

@@ -10,7 +10,7 @@ use super::queue::{Queue, UnitState};
 use crate::plan::{Plan, UnitId, each};
 
 #[derive(Default)]
-pub struct Stopping {
+pub struct StoppingState {
     plan: Arc<Plan>,
     /// One for each dataset's name, with its cells.
     studies: Vec<(Study, Vec<CellId>)>,
@@ -27,7 +27,7 @@ struct Place {
     is_closed: bool,
 }
 
-impl Stopping {
+impl StoppingState {
     /// Holds back what lies past the first looks. Every unit is fresh.
     pub fn new(plan: Arc<Plan>, queue: &mut Queue) -> Self {
         let (mut studies, mut cells) = (Vec::new(), IndexVec::new());

@@ -156,7 +156,7 @@ impl Engine {
         let is_first = is_planned && !matches!(run.queue.state(unit), UnitState::Done(_));
         if is_planned && run.queue.set(unit, UnitState::Done(status)) {
             let has_stopped = is_first && run.stopping.record(unit, meta.score(), &mut run.queue);
-            run.trails.end(unit);
+            run.sequences.end(unit);
             if let Some(totals) = run.totals.get_mut(&run.plan.cell(unit).model.name) {
                 totals[status as usize] += 1;
             }

@@ -8,7 +8,7 @@ use index_vec::IndexVec;
 
 use super::{
     View,
-    fleet::{Callee, Reach},
+    fleet::{PinnedModel, Reach},
     leases::{Holder, Phase},
     placement,
     queue::UnitState,
@@ -77,7 +77,7 @@ impl View<'_> {
     /// rule holds back cannot: it goes on only if other cells do.
     fn is_stuck(self, run: &Run, cell: CellId) -> bool {
         let is_refused =
-            |callee: Callee| matches!(self.fleet.reach(callee, self.now), Reach::Refused(_));
+            |callee: PinnedModel| matches!(self.fleet.reach(callee, self.now), Reach::Refused(_));
         // Parked units wake when their call ends, unless it is in a batch that nobody may collect.
         let will_wake = run.queue.counts(cell).of(UnitState::Parked) > 0
             && (run.batches.is_empty()

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     RunId, Time,
-    ledger::{Payee, Permit},
+    ledger::{BilledModel, Permit},
     plan::UnitId,
     store::Write,
 };
@@ -144,8 +144,8 @@ fn lease(v1::Lease { epoch, sequence }: v1::Lease) -> LeaseId {
 fn permit(given: v1::Permit) -> Option<Permit> {
     let v1::Permit { run, key, role, model_id: id, model_name: name, reserved_usd, expected_usd } =
         given;
-    let (key, payee) = (Digest::from_bytes(&key)?, Payee { role: role.into(), name, id });
-    Some(Permit { run, key, payee, reserved_usd, expected_usd })
+    let (key, billed) = (Digest::from_bytes(&key)?, BilledModel { role: role.into(), name, id });
+    Some(Permit { run, key, billed, reserved_usd, expected_usd })
 }
 
 fn limits(given: Option<v1::ObservedLimits>) -> ObservedLimits {
@@ -260,8 +260,8 @@ impl Output {
         permit: &Permit,
         weights: Option<&str>,
     ) {
-        let Permit { run, key, payee, reserved_usd, expected_usd } = permit.clone();
-        let Payee { role, name: model_name, id: model_id } = payee;
+        let Permit { run, key, billed, reserved_usd, expected_usd } = permit.clone();
+        let BilledModel { role, name: model_name, id: model_id } = billed;
         let permit = v1::Permit {
             run,
             key: bytes(key),

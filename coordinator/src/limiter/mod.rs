@@ -21,7 +21,7 @@ use self::{pace::Pace, refusals::Refusals, tokens::Estimator, window::Window};
 use crate::Time;
 
 /// Before a model has replied, its tokenizer may be this much thriftier than the first guess.
-const FIRST_GUESS_DOUBT: f64 = 1.25;
+const FIRST_GUESS_MARGIN: f64 = 1.25;
 
 /// No hint is obeyed for longer than a daily quota lasts.
 const LONGEST_WAIT: f64 = 86_400.0;
@@ -53,7 +53,7 @@ impl Route {
 
 /// A call that wants to start.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Demand {
+pub struct CallSize {
     pub prompt_bytes: u64,
     /// How much of the prompt is thought to be in the provider's cache.
     pub cached_bytes: u64,
@@ -65,7 +65,7 @@ pub struct Demand {
 #[derive(Debug)]
 pub struct Ticket {
     route: Route,
-    demand: Demand,
+    size: CallSize,
     pub estimate: Usage,
     started: Time,
 }
@@ -81,7 +81,7 @@ pub enum Refusal {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Ending {
+pub enum CallEnding {
     Answered(Usage),
     /// With the provider's hint, in seconds.
     Throttled(Option<f64>),
@@ -91,7 +91,7 @@ pub enum Ending {
     Failed,
 }
 
-impl Ending {
+impl CallEnding {
     pub fn of(failure: &Failure) -> Self {
         match failure.kind {
             FailureKind::Throttled => {
@@ -105,17 +105,17 @@ impl Ending {
 }
 
 /// One gate as it stands, for metrics.
-pub struct Reading {
+pub struct GateReading {
     pub scope: String,
     pub in_flight: u32,
     pub concurrency: Option<u32>,
     pub requests_per_minute: Option<f64>,
     pub tokens_per_minute: Option<f64>,
-    pub tally: Tally,
+    pub totals: GateTotals,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Tally {
+pub struct GateTotals {
     pub requests: u64,
     pub tokens: u64,
     pub throttled: u64,
@@ -131,7 +131,7 @@ struct Gate {
     output_tokens: Pace,
     paused_until: Time,
     in_flight: u32,
-    tally: Tally,
+    totals: GateTotals,
     /// On a model's gate only.
     learner: Option<Learner>,
 }
@@ -144,7 +144,7 @@ struct Learner {
     /// What the latest call counted for: its tokens, and its output tokens.
     latest: (f64, f64),
     /// The limits that replies told of may have been raised since.
-    is_in_doubt: bool,
+    needs_recheck: bool,
 }
 
 fn least<T: PartialOrd>(values: impl IntoIterator<Item = Option<T>>) -> Option<T> {
@@ -233,8 +233,8 @@ impl Limiter {
     }
 
     /// The user may have had a limit raised, so one call finds out.
-    pub fn doubt(&mut self, route: Route, now: Time) {
-        self.learner(route).is_in_doubt = true;
+    pub fn recheck(&mut self, route: Route, now: Time) {
+        self.learner(route).needs_recheck = true;
         for gate in [route.endpoint, route.model] {
             let gate = &mut self.gates[gate];
             if gate.paused_until > now + LONG_PAUSE {
@@ -283,18 +283,17 @@ impl Limiter {
         self.learner(route).window.open_to(in_flight.saturating_add(calls));
     }
 
-    pub fn start(&mut self, route: Route, demand: Demand, now: Time) -> Result<Ticket, Refusal> {
+    pub fn start(&mut self, route: Route, size: CallSize, now: Time) -> Result<Ticket, Refusal> {
         let estimator = &self.learner(route).estimator;
-        let estimate =
-            estimator.estimate(demand.prompt_bytes, demand.cached_bytes, demand.output_cap);
-        let doubt = if estimator.has_learned() { 1.0 } else { FIRST_GUESS_DOUBT };
-        let tokens = route.count(&estimate, demand.output_cap);
-        let is_in_doubt = self.learner(route).is_in_doubt;
+        let estimate = estimator.estimate(size.prompt_bytes, size.cached_bytes, size.output_cap);
+        let margin = if estimator.has_learned() { 1.0 } else { FIRST_GUESS_MARGIN };
+        let tokens = route.count(&estimate, size.output_cap);
+        let needs_recheck = self.learner(route).needs_recheck;
         let limit = |gate: &Gate| {
-            if is_in_doubt { gate.stated.tokens_per_minute } else { gate.tokens.per_minute() }
+            if needs_recheck { gate.stated.tokens_per_minute } else { gate.tokens.per_minute() }
         };
         let limit = least(self.gates(route).map(limit));
-        if let Some(limit) = limit.filter(|limit| tokens / doubt > *limit) {
+        if let Some(limit) = limit.filter(|limit| tokens / margin > *limit) {
             return Err(Refusal::NeverFits { tokens, limit });
         }
         if self.gates(route).iter().any(|gate| gate.free_slots() == 0) {
@@ -310,12 +309,12 @@ impl Limiter {
             gate.tokens.take(tokens, now);
             gate.output_tokens.take(estimate.output as f64, now);
         }
-        Ok(Ticket { demand, estimate, ..self.enter(route, now) })
+        Ok(Ticket { size, estimate, ..self.enter(route, now) })
     }
 
     /// Notes how long a call waited to start.
     pub fn waited(&mut self, route: Route, seconds: f64) {
-        self.gates[route.model].tally.waited_seconds += seconds;
+        self.gates[route.model].totals.waited_seconds += seconds;
     }
 
     /// Counts a call in flight that an earlier coordinator allowed.
@@ -327,26 +326,26 @@ impl Limiter {
     fn enter(&mut self, route: Route, now: Time) -> Ticket {
         for gate in [route.endpoint, route.model] {
             self.gates[gate].in_flight += 1;
-            self.gates[gate].tally.requests += 1;
+            self.gates[gate].totals.requests += 1;
         }
-        Ticket { route, demand: Demand::default(), estimate: Usage::default(), started: now }
+        Ticket { route, size: CallSize::default(), estimate: Usage::default(), started: now }
     }
 
-    pub fn finish(&mut self, ticket: Ticket, ending: Ending, seen: ObservedLimits, now: Time) {
-        let Ticket { route, demand, estimate, .. } = ticket;
+    pub fn finish(&mut self, ticket: Ticket, ending: CallEnding, seen: ObservedLimits, now: Time) {
+        let Ticket { route, size, estimate, .. } = ticket;
         for gate in [route.endpoint, route.model] {
             let gate = &mut self.gates[gate];
             gate.in_flight -= 1;
-            if let Ending::Answered(usage) = &ending {
-                let count = |usage| route.count(usage, demand.output_cap);
+            if let CallEnding::Answered(usage) = &ending {
+                let count = |usage| route.count(usage, size.output_cap);
                 gate.tokens.take(count(usage) - count(&estimate), now);
                 gate.output_tokens.take(usage.output as f64 - estimate.output as f64, now);
-                gate.tally.tokens = gate.tally.tokens.saturating_add(count(usage) as u64);
+                gate.totals.tokens = gate.totals.tokens.saturating_add(count(usage) as u64);
             }
         }
         self.learn(&ticket, ending, now);
         let has_told = seen != ObservedLimits::default();
-        self.learner(route).is_in_doubt &= !has_told;
+        self.learner(route).needs_recheck &= !has_told;
         let gate = &mut self.gates[route.model];
         if has_told {
             gate.observed = seen;
@@ -354,27 +353,27 @@ impl Limiter {
         gate.retune(now);
     }
 
-    fn learn(&mut self, ticket: &Ticket, ending: Ending, now: Time) {
-        let Ticket { route, demand, started, .. } = *ticket;
+    fn learn(&mut self, ticket: &Ticket, ending: CallEnding, now: Time) {
+        let Ticket { route, size, started, .. } = *ticket;
         let in_flight = self.gates[route.model].in_flight;
         let learner = self.learner(route);
         match ending {
-            Ending::Answered(usage) => {
-                learner.estimator.learn(demand.prompt_bytes, demand.cached_bytes, &usage);
+            CallEnding::Answered(usage) => {
+                learner.estimator.learn(size.prompt_bytes, size.cached_bytes, &usage);
                 learner.refusals.accepted(started, now);
                 // A self-hosted server queues without bound: slow replies are its only complaint.
-                let queued = demand.timeout > 0.0 && now - started > demand.timeout / 2.0;
+                let queued = size.timeout > 0.0 && now - started > size.timeout / 2.0;
                 if queued && !route.provider.hosted {
                     learner.window.crowded(in_flight, started, now);
                 } else if !learner.refusals.is_stale(started) {
                     learner.window.answered(in_flight, now);
                 }
             }
-            Ending::Throttled(hint) => {
+            CallEnding::Throttled(hint) => {
                 let mut pause = hint.unwrap_or(0.0);
                 // Its worker waits before it asks again.
                 if learner.refusals.is_lone() && pause <= LONG_PAUSE {
-                    self.gates[route.model].tally.throttled += 1;
+                    self.gates[route.model].totals.throttled += 1;
                     return;
                 }
                 if !learner.refusals.is_stale(started) {
@@ -384,9 +383,9 @@ impl Limiter {
                 }
                 self.pause(route, now + pause.min(LONGEST_WAIT));
             }
-            Ending::Overloaded => learner.window.crowded(in_flight, started, now),
-            Ending::TimedOut => learner.window.timed_out(started, now),
-            Ending::Failed => learner.window.answered(in_flight, now),
+            CallEnding::Overloaded => learner.window.crowded(in_flight, started, now),
+            CallEnding::TimedOut => learner.window.timed_out(started, now),
+            CallEnding::Failed => learner.window.answered(in_flight, now),
         }
     }
 
@@ -397,20 +396,20 @@ impl Limiter {
         for gate in [Some(route.model), shared.then_some(route.endpoint)].into_iter().flatten() {
             let gate = &mut self.gates[gate];
             gate.paused_until = gate.paused_until.max(until);
-            gate.tally.throttled += 1;
+            gate.totals.throttled += 1;
         }
     }
 
-    pub fn readings(&self) -> impl Iterator<Item = Reading> {
+    pub fn readings(&self) -> impl Iterator<Item = GateReading> {
         self.by_scope.iter().map(|(scope, gate)| {
             let gate = &self.gates[*gate];
-            Reading {
+            GateReading {
                 scope: scope.clone(),
                 in_flight: gate.in_flight,
                 concurrency: gate.concurrency(),
                 requests_per_minute: gate.requests.per_minute(),
                 tokens_per_minute: gate.tokens.per_minute(),
-                tally: gate.tally,
+                totals: gate.totals,
             }
         })
     }

@@ -39,7 +39,7 @@ fn press(limit: Limit, provider: &Provider, sizes: &[u64], seconds: f64) -> Book
     let route = limiter.route("gemini/m");
     limiter.state([&limit], now);
     let rate = provider.requests_per_minute / 60.0;
-    let (mut level, mut flying) = (rate, Vec::<(Time, Ticket, Ending)>::new());
+    let (mut level, mut flying) = (rate, Vec::<(Time, Ticket, CallEnding)>::new());
     let seen = provider
         .sends_headers
         .then_some(ObservedLimits { requests: Some(rate * 60.0), ..Default::default() });
@@ -52,7 +52,7 @@ fn press(limit: Limit, provider: &Provider, sizes: &[u64], seconds: f64) -> Book
         loop {
             let prompt_bytes = sizes[books.accepted.len() % sizes.len()];
             let Ok(ticket) =
-                limiter.start(route, Demand { prompt_bytes, ..Demand::default() }, now)
+                limiter.start(route, CallSize { prompt_bytes, ..CallSize::default() }, now)
             else {
                 break;
             };
@@ -61,7 +61,7 @@ fn press(limit: Limit, provider: &Provider, sizes: &[u64], seconds: f64) -> Book
                 flying.push((
                     now + STEP,
                     ticket,
-                    if level < 1.0 { Ending::Throttled(None) } else { Ending::Overloaded },
+                    if level < 1.0 { CallEnding::Throttled(None) } else { CallEnding::Overloaded },
                 ));
                 continue;
             }
@@ -69,7 +69,7 @@ fn press(limit: Limit, provider: &Provider, sizes: &[u64], seconds: f64) -> Book
                 Usage { input: prompt_bytes / provider.bytes_per_token, ..Usage::default() };
             level -= 1.0;
             books.accepted.push((now, usage.input as f64));
-            flying.push((now + provider.latency, ticket, Ending::Answered(usage)));
+            flying.push((now + provider.latency, ticket, CallEnding::Answered(usage)));
             books.most_in_flight = books.most_in_flight.max(flying.len());
         }
     }
@@ -147,8 +147,8 @@ proptest! {
 fn a_429_pauses_its_model_alone_and_then_one_call_probes() {
     let mut limiter = Limiter::default();
     let (hit, other) = (limiter.route("openai/a"), limiter.route("openai/b"));
-    let ticket = limiter.start(hit, Demand::default(), 10.0).unwrap();
-    limiter.finish(ticket, Ending::Throttled(Some(5.0)), Default::default(), 11.0);
+    let ticket = limiter.start(hit, CallSize::default(), 10.0).unwrap();
+    limiter.finish(ticket, CallEnding::Throttled(Some(5.0)), Default::default(), 11.0);
     assert_eq!(
         [limiter.room(hit, 15.9), limiter.room(other, 15.9), limiter.room(hit, 16.0)],
         [0, 4, 1]
@@ -161,7 +161,7 @@ fn a_request_larger_than_a_whole_minute_never_fits() {
     let route = limiter.route("gemini/m");
     limiter.state([&Limit { tokens_per_minute: Some(1000.0), ..on_endpoint() }], 0.0);
     let mut start =
-        |prompt_bytes| limiter.start(route, Demand { prompt_bytes, ..Demand::default() }, 1.0);
+        |prompt_bytes| limiter.start(route, CallSize { prompt_bytes, ..CallSize::default() }, 1.0);
     assert!(matches!(start(8000), Err(Refusal::NeverFits { .. })));
     assert!(start(3900).is_ok());
 }
@@ -178,8 +178,9 @@ fn each_provider_counts_its_own_tokens() {
 fn a_call_from_before_a_pause_holds_up_none_after_it() {
     let mut limiter = Limiter::default();
     let route = limiter.route("openai/m");
-    let [_slow, refused] = [(); 2].map(|()| limiter.start(route, Demand::default(), 10.0).unwrap());
-    limiter.finish(refused, Ending::Throttled(Some(1.0)), Default::default(), 10.1);
+    let [_slow, refused] =
+        [(); 2].map(|()| limiter.start(route, CallSize::default(), 10.0).unwrap());
+    limiter.finish(refused, CallEnding::Throttled(Some(1.0)), Default::default(), 10.1);
     let room = [11.0, 11.2, 11.8].map(|now| {
         limiter.tick(now);
         limiter.room(route, now)
@@ -191,12 +192,12 @@ fn a_call_from_before_a_pause_holds_up_none_after_it() {
 fn a_stray_429_pauses_nothing_and_a_passing_overload_is_forgotten() {
     let (mut limiter, mut now) = (Limiter::default(), 10.0);
     let route = limiter.route("openai/m");
-    let mut round = |first: Ending| {
-        let tickets = std::iter::from_fn(|| limiter.start(route, Demand::default(), now).ok());
+    let mut round = |first: CallEnding| {
+        let tickets = std::iter::from_fn(|| limiter.start(route, CallSize::default(), now).ok());
         let tickets = Vec::from_iter(tickets.take(64));
         let (count, endings) = (
             tickets.len(),
-            std::iter::once(first).chain(std::iter::repeat(Ending::Answered(Usage::default()))),
+            std::iter::once(first).chain(std::iter::repeat(CallEnding::Answered(Usage::default()))),
         );
         now += 0.5;
         tickets
@@ -205,21 +206,21 @@ fn a_stray_429_pauses_nothing_and_a_passing_overload_is_forgotten() {
             .for_each(|(it, ending)| limiter.finish(it, ending, Default::default(), now));
         count
     };
-    round(Ending::Overloaded);
-    let recovered = (0..30).map(|_| round(Ending::Answered(Usage::default()))).last().unwrap();
-    round(Ending::Throttled(Some(1.0)));
-    assert!(recovered >= 48 && round(Ending::Failed) >= recovered, "{recovered}");
+    round(CallEnding::Overloaded);
+    let recovered = (0..30).map(|_| round(CallEnding::Answered(Usage::default()))).last().unwrap();
+    round(CallEnding::Throttled(Some(1.0)));
+    assert!(recovered >= 48 && round(CallEnding::Failed) >= recovered, "{recovered}");
 }
 
 #[test]
 fn a_new_submission_tries_a_long_pause_and_a_learned_limit_again() {
     let mut limiter = Limiter::default();
     let (route, large) =
-        (limiter.route("gemini/m"), Demand { prompt_bytes: 80_000, ..Demand::default() });
+        (limiter.route("gemini/m"), CallSize { prompt_bytes: 80_000, ..CallSize::default() });
     let ticket = limiter.start(route, large, 10.0).unwrap();
     let seen = ObservedLimits { tokens: Some(1000.0), ..Default::default() };
-    limiter.finish(ticket, Ending::Throttled(Some(36_000.0)), seen, 11.0);
+    limiter.finish(ticket, CallEnding::Throttled(Some(36_000.0)), seen, 11.0);
     assert!(matches!(limiter.start(route, large, 20.0), Err(Refusal::NeverFits { .. })));
-    limiter.doubt(route, 20.0);
+    limiter.recheck(route, 20.0);
     assert!(limiter.start(route, large, 20.0).is_ok());
 }

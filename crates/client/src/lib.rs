@@ -2,7 +2,6 @@
 //!
 //! The client speaks only gRPC to a coordinator, whether that is in this process or on a fleet.
 
-mod beacon;
 mod chunks;
 mod error;
 mod folder;
@@ -10,6 +9,7 @@ mod follow;
 mod generate;
 pub mod ingest;
 mod judged;
+mod live_address;
 mod output;
 pub mod plan;
 mod prepare;
@@ -19,13 +19,13 @@ mod reuse;
 mod show;
 pub mod status;
 
-pub use beacon::Beacon;
 pub use chunks::Chunks;
 pub use error::{ClientError, Result};
 pub use folder::{Folder, Home};
 pub use follow::{Counts, Ending, follow};
 pub use generate::DatasetFolder;
 pub use judged::rulings;
+pub use live_address::LiveAddress;
 pub use output::{Download, StoredCall, download, preview, read_calls};
 pub use prepare::{Prepared, check_grid, needed_helpers, prepare};
 pub use remote::{Remote, Start};

@@ -4,7 +4,7 @@ use evalsweep_core::Role;
 use evalsweep_proto::v1::{
     CellStatus, ModelStatus, RunState, RunStatus, Spending, StatusResponse, WaitReason,
 };
-use evalsweep_results::{Cell, DatasetInfo, RunInfo, Stop, Summary};
+use evalsweep_results::{CellSummary, DatasetInfo, RunInfo, Stop, Summary};
 use serde_json::{Value, json};
 
 use crate::Counts;
@@ -48,7 +48,7 @@ pub fn state(run: &RunStatus) -> &'static str {
 
 /// The scores so far, and nothing else.
 pub fn to_summary(run: &RunStatus) -> Summary {
-    let cell = |cell: &CellStatus| Cell {
+    let cell = |cell: &CellStatus| CellSummary {
         dataset: cell.dataset.clone(),
         model: cell.model.clone(),
         context_mode: cell.context_mode.clone(),
@@ -64,7 +64,7 @@ pub fn to_summary(run: &RunStatus) -> Summary {
         full_ci_high: cell.full_ci_high,
         stopped: Stop::ALL.into_iter().find(|stop| stop.name() == cell.stopped),
         best: cell.best,
-        ..Cell::default()
+        ..CellSummary::default()
     };
     let datasets = run.cells.chunk_by(|a, b| a.dataset == b.dataset);
     let datasets = datasets
@@ -79,7 +79,7 @@ pub fn to_summary(run: &RunStatus) -> Summary {
 /// The status of a run that is not running, by what it last wrote.
 pub fn from_summary(summary: &Summary) -> RunStatus {
     let model = |model: &evalsweep_results::ModelInfo| {
-        let sum = |count: fn(&Cell) -> u64| {
+        let sum = |count: fn(&CellSummary) -> u64| {
             summary
                 .cells
                 .iter()
@@ -100,7 +100,7 @@ pub fn from_summary(summary: &Summary) -> RunStatus {
             ..ModelStatus::default()
         }
     };
-    let cell = |cell: &Cell| CellStatus {
+    let cell = |cell: &CellSummary| CellStatus {
         planned: cell.planned,
         scored: cell.scored,
         skipped: cell.skipped,

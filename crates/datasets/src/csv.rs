@@ -10,7 +10,7 @@ use std::{
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
 use serde_json::Value;
 
-use super::{DataFile, MAX_ROW_BYTES, Record, Records, Row, too_large};
+use super::{DataFile, MAX_ROW_BYTES, PlacedRow, PlacedRows, Row, too_large};
 use crate::DatasetError;
 
 const DELIMITERS: [u8; 4] = *b"|\t;,";
@@ -19,7 +19,7 @@ pub const MAX_COLUMNS: usize = 16_384;
 /// Read after the file. If it turns up inside a cell, a quote was left open.
 const END_LINE: &str = "\n\u{4}end of file\n";
 
-pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
+pub fn records(file: &DataFile) -> Result<PlacedRows, DatasetError> {
     let mut text = file.text()?;
     let start = text.fill_buf().map_err(|cause| file.unreadable(cause))?;
     let fits =
@@ -34,7 +34,7 @@ pub fn table(
     file: &DataFile,
     lines: impl Iterator<Item = csv::Result<StringRecord>> + Send + 'static,
     has_columns: bool,
-) -> Result<Records, DatasetError> {
+) -> Result<PlacedRows, DatasetError> {
     let mut lines = lines.filter(|line| !line.as_ref().is_ok_and(is_blank));
     let is_title = |line: &StringRecord| has_columns && filled(line) < 2;
     let given = (!file.columns.is_empty()).then(|| Ok(StringRecord::from(file.columns.clone())));
@@ -56,7 +56,7 @@ pub fn table(
         let position = line.as_ref().map_or_else(csv::Error::position, StringRecord::position);
         let place = file.place(Some(number), position.map(csv::Position::line));
         match line.map_err(|error| describe(&error)).and_then(|line| row(&names, &line)) {
-            Ok(row) => Ok(Record { row, place }),
+            Ok(row) => Ok(PlacedRow { row, place }),
             Err(problem) => Err(place.error(problem)),
         }
     })))

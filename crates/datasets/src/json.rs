@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Read};
 use memchr::{memchr_iter, memchr2};
 use serde_json::Value;
 
-use super::{DataFile, MAX_ROW_BYTES, Record, Records, extension, too_large};
+use super::{DataFile, MAX_ROW_BYTES, PlacedRow, PlacedRows, extension, too_large};
 use crate::DatasetError;
 
 /// Parsed, a small value takes up to a hundred times the room of its text.
@@ -13,7 +13,7 @@ const MAX_VALUES: usize = 2_000_000;
 /// The keys under which a file of one object may hold its rows.
 const WRAPPERS: [&str; 5] = ["data", "rows", "items", "examples", "records"];
 
-pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
+pub fn records(file: &DataFile) -> Result<PlacedRows, DatasetError> {
     let mut rows = Rows {
         reader: file.text()?,
         file: file.clone(),
@@ -32,7 +32,7 @@ pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
         && let Some(list) = list.iter().map(Value::as_object).collect::<Option<Vec<_>>>()
     {
         let numbered = (0..).zip(list).map(|(number, row)| {
-            Ok(Record { row: row.clone(), place: file.place(Some(number), None) })
+            Ok(PlacedRow { row: row.clone(), place: file.place(Some(number), None) })
         });
         return Ok(Box::new(numbered.collect::<Vec<_>>().into_iter()));
     }
@@ -72,7 +72,7 @@ struct Rows<R> {
 }
 
 impl<R: BufRead> Iterator for Rows<R> {
-    type Item = Result<Record, DatasetError>;
+    type Item = Result<PlacedRow, DatasetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let start = self.find_row();
@@ -86,7 +86,7 @@ impl<R: BufRead> Iterator for Rows<R> {
         self.row += 1;
         Some(
             match value.map_err(|cause| cause.to_string()).and_then(|()| parse(&self.text, line)) {
-                Ok(Value::Object(row)) => Ok(Record { row, place }),
+                Ok(Value::Object(row)) => Ok(PlacedRow { row, place }),
                 Ok(_) => Err(place.error("a row must be a JSON object")),
                 Err(problem) => Err(place.error(problem)),
             },

@@ -11,7 +11,7 @@ use evalsweep_core::{DatasetSource, Hasher};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{DataFile, Record, Records, Row, extension, file_name, hub::Hub, json, shards};
+use super::{DataFile, PlacedRow, PlacedRows, Row, extension, file_name, hub::Hub, json, shards};
 use crate::DatasetError;
 
 /// In a folder that has one of these, it is the dataset and the other files are not.
@@ -170,7 +170,7 @@ impl Layout {
         }
     }
 
-    pub fn records(self) -> Result<Records, DatasetError> {
+    pub fn records(self) -> Result<PlacedRows, DatasetError> {
         match self {
             Self::Tables(files) => Ok(Box::new(files.into_iter().flat_map(|file| {
                 file.records().unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
@@ -204,7 +204,7 @@ impl Layout {
     }
 }
 
-fn pairs(inputs: DataFile, outputs: DataFile) -> Result<Records, DatasetError> {
+fn pairs(inputs: DataFile, outputs: DataFile) -> Result<PlacedRows, DatasetError> {
     let ((inputs, first), (outputs, second)) = (inputs.unpacked()?, outputs.unpacked()?);
     let mut labels = outputs.by_id("_output.json")?;
     let mut paired = Vec::new();
@@ -220,13 +220,13 @@ fn pairs(inputs: DataFile, outputs: DataFile) -> Result<Records, DatasetError> {
         let fields = [Value::String(id), json::whole(&input)?, json::whole(&output)?];
         let row: Row =
             ["id", "input", "output"].map(String::from).into_iter().zip(fields).collect();
-        Ok(Record { row, place: input.place(None, None) })
+        Ok(PlacedRow { row, place: input.place(None, None) })
     });
     Ok(keeping(keeping(Box::new(records), first), second))
 }
 
 /// Keeps unpacked files for as long as they are being read.
-fn keeping(mut records: Records, scratch: Option<TempDir>) -> Records {
+fn keeping(mut records: PlacedRows, scratch: Option<TempDir>) -> PlacedRows {
     Box::new(std::iter::from_fn(move || {
         let _kept = &scratch;
         records.next()

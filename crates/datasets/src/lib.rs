@@ -31,13 +31,13 @@ pub use self::{
 };
 
 pub type Row = serde_json::Map<String, serde_json::Value>;
-pub type Records = Box<dyn Iterator<Item = Result<Record, DatasetError>> + Send>;
+pub type PlacedRows = Box<dyn Iterator<Item = Result<PlacedRow, DatasetError>> + Send>;
 
 /// The most that one row may hold: a hundred times a HorizonBench item.
 const MAX_ROW_BYTES: usize = 64 << 20;
 const BUFFER_BYTES: usize = 256 << 10;
 
-pub struct Record {
+pub struct PlacedRow {
     pub row: Row,
     pub place: Place,
 }
@@ -98,7 +98,7 @@ impl DataFile {
     }
 
     /// Streams the rows, telling the format by content where the name does not.
-    pub fn records(&self) -> Result<Records, DatasetError> {
+    pub fn records(&self) -> Result<PlacedRows, DatasetError> {
         match (self.magic()?.as_slice(), shards::format_of(&file_name(&self.path)).as_str()) {
             (b"PAR1", _) | (_, "parquet") => parquet::records(self),
             ([b'P', b'K', 3, 4], _) => xlsx::records(self),

@@ -9,13 +9,13 @@ use parquet::{
 };
 use serde_json::Value;
 
-use super::{DataFile, Record, Records};
+use super::{DataFile, PlacedRow, PlacedRows};
 use crate::DatasetError;
 
 /// The crate's own 1,024 rows would be 650 MB of HorizonBench.
 const BATCH_ROWS: usize = 4;
 
-pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
+pub fn records(file: &DataFile) -> Result<PlacedRows, DatasetError> {
     let handle = file.open()?;
     let reader = guarded(|| SerializedFileReader::new(handle)).map_err(|why| file.error(why))?;
     let mut rows = RowIter::from_file_into(Box::new(reader)).with_batch_size(BATCH_ROWS);
@@ -25,7 +25,10 @@ pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
         Some(match guarded(|| rows.next().transpose()).transpose()? {
             Ok(row) => {
                 let columns = row.into_columns().into_iter();
-                Ok(Record { row: columns.map(|(name, cell)| (name, json(cell))).collect(), place })
+                Ok(PlacedRow {
+                    row: columns.map(|(name, cell)| (name, json(cell))).collect(),
+                    place,
+                })
             }
             Err(why) => Err(place.error(why)),
         })

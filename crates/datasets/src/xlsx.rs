@@ -6,7 +6,7 @@ use calamine::{Data, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use csv::{Position, StringRecord};
 
 use super::{
-    DataFile, Records,
+    DataFile, PlacedRows,
     csv::{MAX_COLUMNS, table},
     shards::listed,
 };
@@ -18,7 +18,7 @@ const MAX_BYTES: u64 = 256 << 20;
 /// By line, then by column.
 type Cells = BTreeMap<u32, BTreeMap<usize, String>>;
 
-pub fn records(file: &DataFile) -> Result<Records, DatasetError> {
+pub fn records(file: &DataFile) -> Result<PlacedRows, DatasetError> {
     super::zip::check_size(file.open()?, MAX_BYTES).map_err(|cause| file.unreadable(cause))?;
     let unreadable =
         |cause| file.error(format!("not a readable workbook ({cause}); save it as CSV UTF-8"));

@@ -13,9 +13,9 @@ use serde_json::Value;
 
 use crate::{rng::SeededRng, schema};
 
-pub type Step<T> = Result<T, Stop>;
+pub type Step<T> = Result<T, StepError>;
 
-pub enum Stop {
+pub enum StepError {
     /// Ends the job in `error`, to be tried again.
     Call(Failure),
     /// Every attempt at the named step gave a bad reply. What needed it is dropped.
@@ -82,7 +82,7 @@ impl<'a> Asker<'a> {
                 live: true,
                 ..Request::chat(role.clone(), chat)
             };
-            let reply = self.calls.call(request).await.map_err(Stop::Call)?;
+            let reply = self.calls.call(request).await.map_err(StepError::Call)?;
             match read(&reply, &schema).and_then(&mut check) {
                 Ok(accepted) => return Ok(accepted),
                 Err(problem) => {
@@ -90,13 +90,13 @@ impl<'a> Asker<'a> {
                 }
             }
         }
-        Err(Stop::Unusable(name))
+        Err(StepError::Unusable(name))
     }
 
     /// Counts `what` as dropped if the replies for it were unusable.
     pub fn or_drop<T>(&self, what: &str, step: Step<T>) -> Step<Option<T>> {
         match step {
-            Err(Stop::Unusable(name)) => {
+            Err(StepError::Unusable(name)) => {
                 self.count_drop(what, &format!("no usable reply for `{name}`"));
                 Ok(None)
             }
@@ -124,7 +124,7 @@ pub fn all<T, F: Future<Output = Step<T>>>(
 ) -> impl Future<Output = Step<Vec<T>>> {
     join_all(steps).map(|mut ends| {
         // A failed call must not hide behind an unusable reply.
-        ends.sort_by_key(|end| !matches!(end, Err(Stop::Call(_))));
+        ends.sort_by_key(|end| !matches!(end, Err(StepError::Call(_))));
         ends.into_iter().collect()
     })
 }
@@ -149,13 +149,13 @@ pub fn distinct(
 
 /// Gathers the entries of a list that differ, over all attempts. A small model repeats itself
 /// often, and one repeat should not cost the rest.
-pub struct Harvest<T> {
+pub struct DistinctList<T> {
     seen: BTreeSet<String>,
     kept: Vec<T>,
     wanted: RangeInclusive<usize>,
 }
 
-impl<T> Harvest<T> {
+impl<T> DistinctList<T> {
     pub fn new(
         wanted: RangeInclusive<usize>,
         barred: impl IntoIterator<Item = impl AsRef<str>>,

@@ -6,7 +6,7 @@ use evalsweep_core::{Calls, Failure, Reply, Request, Role, Usage, tokens};
 use futures::executor::block_on;
 use parking_lot::Mutex;
 
-use crate::{Generation, Jobs, StandIn};
+use crate::{Generation, JobRunner, StandIn};
 
 /// Jobs are tried, evenly spaced, until they have made about this many calls.
 const ENOUGH_CALLS: u64 = 3000;
@@ -53,7 +53,8 @@ impl Meter {
 impl Generation {
     /// For the whole generation, with no reply asked for twice and no reasoning. Blocks.
     pub fn estimate(&self) -> Estimate {
-        let (meter, jobs) = (Meter::default(), Jobs { kind: self.kind, attempts: self.attempts });
+        let (meter, jobs) =
+            (Meter::default(), JobRunner { kind: self.kind, attempts: self.attempts });
         let (mut next, mut tried) = (0, 0);
         while let Some(job) = self.jobs.get(next) {
             block_on(jobs.run_job(job, &meter));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Error, Report, Result,
-    ask::{Asker, Stop},
+    ask::{Asker, StepError},
     card,
     error::{require, within},
     recipe::{KINDS, Kind},
@@ -145,12 +145,12 @@ fn normalise(GeneratorSettings { keys, file }: &mut GeneratorSettings, kind: &Ki
 }
 
 /// The procedure of a dataset whose items are a generator's jobs.
-pub struct Jobs {
+pub struct JobRunner {
     pub(crate) kind: &'static Kind,
     pub(crate) attempts: u32,
 }
 
-impl Jobs {
+impl JobRunner {
     /// Nothing if the task is not a generator's.
     pub fn of(task: &TaskSpec) -> Option<Result<Self, String>> {
         let kind = find(task.kind.strip_prefix(PREFIX)?);
@@ -168,14 +168,16 @@ impl Jobs {
     pub async fn run_job(&self, job: &Item, calls: &dyn Calls) -> Verdict {
         match (self.kind.run)(&job.body, &Asker::new(calls, self.attempts)).await {
             // Also a prompt that is too long, since the dataset would lack this job.
-            Err(Stop::Call(error)) => Verdict::error(error.to_string()),
-            Ok(()) | Err(Stop::Unusable(_)) => Verdict { status: Status::Ok, ..Verdict::default() },
+            Err(StepError::Call(error)) => Verdict::error(error.to_string()),
+            Ok(()) | Err(StepError::Unusable(_)) => {
+                Verdict { status: Status::Ok, ..Verdict::default() }
+            }
         }
     }
 }
 
 #[async_trait::async_trait]
-impl Procedure for Jobs {
+impl Procedure for JobRunner {
     async fn run(&self, _: &Unit<'_>, job: &Item, calls: &dyn Calls) -> Verdict {
         self.run_job(job, calls).await
     }

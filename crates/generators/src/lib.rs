@@ -1,7 +1,7 @@
 //! The programs that build new datasets, written against [`evalsweep_core::Calls`].
 //!
 //! A [`Generation`] is a run whose items are jobs: one snippet, one user or one persona. A worker
-//! runs a job with [`Jobs`] only so that its replies are bought and stored. The client then
+//! runs a job with [`JobRunner`] only so that its replies are bought and stored. The client then
 //! runs every job again over those replies, in order, and writes what they make. So the files
 //! depend on settings and replies alone.
 //!
@@ -26,5 +26,5 @@ mod table;
 pub use card::Report;
 pub use error::{Error, Result};
 pub use estimate::{Estimate, RoleEstimate};
-pub use generation::{Generation, Jobs};
+pub use generation::{Generation, JobRunner};
 pub use stand_in::StandIn;

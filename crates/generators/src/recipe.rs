@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Error, Generation, Report, Result,
-    ask::{Asker, Step, Stop},
+    ask::{Asker, Step, StepError},
     horizon::Horizon,
     next_message::NextMessage,
     probe::Probe,
@@ -82,7 +82,7 @@ fn plan<R: Recipe>(settings: &GeneratorSettings, grid: &Grid) -> Result<Jobs<Val
 }
 
 async fn make<R: Recipe>(job: &Value, asker: &Asker<'_>) -> Step<R::Made> {
-    let damaged = |error| Stop::Call(Failure::other(format!("the job is damaged: {error}")));
+    let damaged = |error| StepError::Call(Failure::other(format!("the job is damaged: {error}")));
     let job = R::Job::deserialize(job).map_err(damaged)?;
     R::make(&job, asker).await
 }
@@ -95,7 +95,7 @@ fn write<R: Recipe>(generation: &Generation, dir: &Path, stored: &dyn Calls) -> 
     let asker = Asker::new(stored, generation.attempts);
     let made = generation.jobs.iter().filter_map(|job| {
         match asker.or_drop(R::ABOUT.jobs, block_on(make::<R>(&job.body, &asker))) {
-            Err(Stop::Call(error)) => Some(Err(Error::Replay(error.to_string()))),
+            Err(StepError::Call(error)) => Some(Err(Error::Replay(error.to_string()))),
             made => made.ok().flatten().map(Ok),
         }
     });

@@ -14,7 +14,7 @@ use jiff::{
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::{limits, wire::Call};
+use crate::{limits, wire::WireCall};
 
 /// No tokenizer is this much thriftier than our estimate.
 const SURELY_OVER: f64 = 1.5;
@@ -44,7 +44,7 @@ pub(crate) fn http_error(status: u16, headers: &HeaderMap, body: &[u8]) -> Failu
 }
 
 /// What the call itself adds to an error's words, since no list of those is ever whole.
-pub(crate) fn in_view_of(error: Failure, call: &Call<'_>) -> Failure {
+pub(crate) fn in_view_of(error: Failure, call: &WireCall<'_>) -> Failure {
     let message = error.message.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let size = tokens::in_bytes(call.request.bytes()) as f64;

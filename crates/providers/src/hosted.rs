@@ -6,7 +6,7 @@ use reqwest::Url;
 use crate::{
     Attempt, Response, SetupError, clouds,
     http::{self, Env, Remote},
-    wire::{self, Call, Dialect, Format, Vendor},
+    wire::{self, Dialect, Format, Vendor, WireCall},
 };
 
 const AZURE_VERSION_VARIABLES: &[&str] = &["OPENAI_API_VERSION", "AZURE_API_VERSION"];
@@ -38,7 +38,7 @@ impl Hosted {
     pub async fn call(&self, attempt: Attempt<'_>) -> Response {
         let format =
             Format::of(self.provider.dialect, attempt.model, attempt.request.is_embedding());
-        let send = || wire::exchange(&self.remote, format, Call::of(attempt), attempt.timeout);
+        let send = || wire::exchange(&self.remote, format, WireCall::of(attempt), attempt.timeout);
         let response = send().await;
         match (&response.result, &self.remote.credentials) {
             (Err(error), Some(credentials)) if error.kind == FailureKind::Unauthorized => {

@@ -61,7 +61,7 @@ pub struct DatasetInfo {
     pub settings: String,
     /// The score of guessing.
     pub chance: Option<f64>,
-    pub view: View,
+    pub view: TaskDisplay,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -88,12 +88,12 @@ pub struct PlannedCell {
     /// The parts of the cell's key, by what each covers. One that is absent is unknown.
     pub decided_by: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub ruling: Option<Ruling>,
+    pub ruling: Option<StopRuling>,
 }
 
 /// What a rule for stopping early made of a cell.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ruling {
+pub struct StopRuling {
     pub stopped: Option<crate::Stop>,
     pub best: Option<bool>,
     pub skipped: u64,
@@ -168,7 +168,7 @@ impl Spending {
 /// What a task wants shown besides the score.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct View {
+pub struct TaskDisplay {
     /// Tags by which the terminal summary breaks the score down.
     pub tags: Vec<String>,
     pub contrast: Option<Contrast>,

@@ -2,7 +2,7 @@
 //!
 //! [`FolderWriter`] turns a stream of [`Row`]s into an output folder and its [`Summary`];
 //! [`merge`], [`compare`] and [`export`] work on such folders. What to show for a benchmark comes
-//! from its [`View`].
+//! from its [`TaskDisplay`].
 
 mod agreement;
 mod analysis;
@@ -29,21 +29,21 @@ pub use evalsweep_core::{CellName, Label, Labels, Status, Step, formats::RESULTS
 pub use evalsweep_stats::{self as stats, Alternative, Estimate, stopping::Stop};
 pub use export::{Format, export};
 pub use folder::{
-    AtomicFile, CsvFile, FolderWriter, JsonLines, Place, Record, RowIndex, RowSkimmer, parse,
+    AtomicFile, CsvFile, CsvLine, FolderWriter, JsonLines, Place, RowIndex, RowSkimmer, parse,
     read_rows, read_spec,
 };
 pub use info::{
-    Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, Ruling, RunInfo, Spending, View,
+    Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, StopRuling, TaskDisplay,
 };
 pub use merge::{Source, merge};
 pub use names::{CellIndex, Names, axes};
 pub use parquet::{ColumnType, ParquetFile};
 pub use question::{Question, Questions};
 pub use row::Row;
-pub use selection::Selection;
+pub use selection::CellFilter;
 pub use summary::{
-    Breakdown, Cell, CellPair, ContrastScores, Failure, LengthScore, PassAtK, RateTest, SeedScore,
-    Summary, WarningGroup,
+    Breakdown, CellPair, CellSummary, ContrastScores, FailureCause, LengthScore, PassAtK, RateTest,
+    SeedScore, Summary, WarningGroup,
 };
 
 pub const RESULTS_JSONL: &str = "results.jsonl";

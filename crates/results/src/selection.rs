@@ -10,13 +10,13 @@ use crate::{
 
 /// An empty list stands for all.
 #[derive(Debug, Clone, Default)]
-pub struct Selection {
+pub struct CellFilter {
     pub datasets: Vec<String>,
     pub models: Vec<String>,
     pub context_modes: Vec<String>,
 }
 
-impl Selection {
+impl CellFilter {
     /// Summarizes the chosen cells of the folder anew, so that ranks and warnings are among them alone.
     pub fn apply(&self, dir: &Path, whole: Summary) -> Result<Summary> {
         let lists = [&self.datasets, &self.models, &self.context_modes];

@@ -16,7 +16,7 @@ pub struct Summary {
     #[serde(flatten)]
     pub info: RunInfo,
     /// In the order of the plan; a planned cell without rows is listed too.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<CellSummary>,
     #[serde(default)]
     pub warnings: Vec<String>,
     /// What several of the warnings have in common.
@@ -47,7 +47,7 @@ pub struct CellPair {
 
 impl Summary {
     /// The first of these names, whatever its swept values.
-    pub fn cell(&self, dataset: &str, model: &str, context_mode: &str) -> Option<&Cell> {
+    pub fn cell(&self, dataset: &str, model: &str, context_mode: &str) -> Option<&CellSummary> {
         self.cells.iter().find(|it| {
             [&*it.dataset, &it.model, &it.context_mode] == [dataset, model, context_mode]
         })
@@ -120,7 +120,7 @@ impl Summary {
     }
 
     /// The cells of a dataset, best first; those without a score come last.
-    pub fn leaderboard(&self, dataset: &str) -> Vec<&Cell> {
+    pub fn leaderboard(&self, dataset: &str) -> Vec<&CellSummary> {
         let mut cells: Vec<_> = self.cells.iter().filter(|cell| cell.dataset == dataset).collect();
         if !self.is_ordered {
             cells.sort_by_key(|cell| cell.rank.unwrap_or(u32::MAX));
@@ -132,7 +132,7 @@ impl Summary {
 /// One model under one context mode on one dataset, at one value of each swept setting.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Cell {
+pub struct CellSummary {
     pub dataset: String,
     pub model: String,
     pub context_mode: String,
@@ -202,10 +202,10 @@ pub struct Cell {
     /// The score by every tag of up to 100 values. `breakdown.csv` has the rest, and the metrics.
     pub breakdowns: Vec<Breakdown>,
     /// Units that did not end `ok`, the commonest cause first.
-    pub failures: Vec<Failure>,
+    pub failures: Vec<FailureCause>,
 }
 
-impl Cell {
+impl CellSummary {
     pub fn name(&self) -> CellName<'_> {
         let Self { dataset, model, context_mode, sweep, .. } = self;
         CellName { dataset, model, context_mode, sweep }
@@ -280,7 +280,7 @@ pub struct Breakdown {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
+pub struct FailureCause {
     pub status: Status,
     /// The `detail` of the first such row. Details that differ only in numbers are one cause.
     pub cause: String,

@@ -4,7 +4,7 @@ mod family;
 mod table;
 mod trends;
 
-use evalsweep_results::{Cell, DatasetInfo, Rate, Spending, Summary};
+use evalsweep_results::{CellSummary, DatasetInfo, Rate, Spending, Summary};
 
 use crate::FigureStyle;
 use crate::charts::bars::BarChart;
@@ -81,7 +81,8 @@ fn rate(table: &Table, rate: &Rate) -> Option<Figure> {
 
 fn contrast(table: &Table) -> Option<Figure> {
     let wanted = table.dataset.view.contrast.as_ref()?;
-    let sides = |cell: &Cell| cell.contrast.map_or(vec![None; 2], |c| vec![c.first, c.second]);
+    let sides =
+        |cell: &CellSummary| cell.contrast.map_or(vec![None; 2], |c| vec![c.first, c.second]);
     let subject = format!("{} against {}", wanted.first, wanted.second);
     let names = [wanted.first.clone(), wanted.second.clone()];
     let mut chart = bars_in_each_mode(table, &subject, &names, with_values(table.rows(2, sides))?);
@@ -91,7 +92,8 @@ fn contrast(table: &Table) -> Option<Figure> {
 
 fn stages(table: &Table) -> Option<Figure> {
     let names = &table.dataset.view.stages;
-    let means = |cell: &Cell| names.iter().map(|name| cell.metrics.get(name).copied()).collect();
+    let means =
+        |cell: &CellSummary| names.iter().map(|name| cell.metrics.get(name).copied()).collect();
     let subject = "score by stage";
     let chart =
         bars_in_each_mode(table, subject, names, with_values(table.rows(names.len(), means))?);
@@ -183,7 +185,7 @@ fn cost(table: &Table) -> Option<Figure> {
 }
 
 fn length(table: &Table) -> Option<Figure> {
-    let line = |(cell, mode): (&Option<&Cell>, &Series)| {
+    let line = |(cell, mode): (&Option<&CellSummary>, &Series)| {
         let ranges = (*cell)?.by_length.iter();
         let shown = ranges.filter(|r| r.score.n >= FEWEST_UNITS_IN_A_POINT && r.mean_tokens > 0.0);
         let points =

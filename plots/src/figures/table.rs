@@ -2,7 +2,7 @@
 //! is a model under one combination of swept values.
 
 use evalsweep_core::labelled;
-use evalsweep_results::{Cell, DatasetInfo, Estimate, ModelInfo, Stop, Summary};
+use evalsweep_results::{CellSummary, DatasetInfo, Estimate, ModelInfo, Stop, Summary};
 use indexmap::{IndexMap, IndexSet};
 
 use super::family;
@@ -24,7 +24,7 @@ pub struct Model<'a> {
     pub name: String,
     pub family: &'static str,
     /// One for each mode; `None` where the grid has no such cell.
-    pub cells: Vec<Option<&'a Cell>>,
+    pub cells: Vec<Option<&'a CellSummary>>,
 }
 
 impl<'a> Table<'a> {
@@ -58,16 +58,16 @@ impl<'a> Table<'a> {
     }
 
     /// In the order of the grid.
-    pub fn cells(&self) -> impl Iterator<Item = &'a Cell> {
+    pub fn cells(&self) -> impl Iterator<Item = &'a CellSummary> {
         self.summary.cells.iter().filter(|cell| cell.dataset == self.dataset.name)
     }
 
     /// Whether `axis` is a label of the cell's model, rather than a swept setting.
-    pub fn is_label(&self, cell: &Cell, axis: &str) -> bool {
+    pub fn is_label(&self, cell: &CellSummary, axis: &str) -> bool {
         self.summary.info.model(&cell.model).is_some_and(|model| model.labels.contains_key(axis))
     }
 
-    pub fn row_name(&self, cell: &Cell) -> String {
+    pub fn row_name(&self, cell: &CellSummary) -> String {
         labelled(&cell.model, cell.sweep.iter().filter(|(axis, _)| !self.is_label(cell, axis)))
     }
 
@@ -75,9 +75,9 @@ impl<'a> Table<'a> {
     pub fn rows(
         &self,
         count: usize,
-        estimates: impl Fn(&Cell) -> Vec<Option<Estimate>>,
+        estimates: impl Fn(&CellSummary) -> Vec<Option<Estimate>>,
     ) -> Vec<ModelRow> {
-        let entries = |cell: &Option<&Cell>| -> Vec<Entry> {
+        let entries = |cell: &Option<&CellSummary>| -> Vec<Entry> {
             let Some(cell) = cell else { return vec![Entry::default(); count] };
             // A cell's left-out units are given once, beside its first bar.
             let entry = |(index, estimate): (usize, Option<Estimate>)| Entry {
@@ -139,7 +139,7 @@ impl<'a> Table<'a> {
 
     /// The units left out of all cells.
     pub fn left_out(&self) -> u64 {
-        self.cells().map(Cell::left_out).sum()
+        self.cells().map(CellSummary::left_out).sum()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use evalsweep_core::{ContextMode, Extent, Label, labelled};
-use evalsweep_results::{Cell, axes};
+use evalsweep_results::{CellSummary, axes};
 use indexmap::{IndexMap, IndexSet};
 
 use super::table::{self, Table};
@@ -44,7 +44,7 @@ fn along_history(
     unit: &str,
     length: fn(Extent) -> Option<u32>,
 ) -> Option<Figure> {
-    let point = |cell: &Cell| {
+    let point = |cell: &CellSummary| {
         let mode: ContextMode = cell.context_mode.parse().ok()?;
         let (x, y) = (length(mode.extent?)?.into(), table::value(cell.estimate()?)?);
         Some(Point { group: table.row_name(cell), mode: mode.name, x, y })
@@ -65,7 +65,7 @@ enum Grouping {
 
 fn along_axis(table: &Table, axis: &str) -> Option<Figure> {
     let points = |grouping| {
-        let point = |cell: &Cell| {
+        let point = |cell: &CellSummary| {
             let (x, y) = (cell.sweep.get(axis)?.number()?, table::value(cell.estimate()?)?);
             let group = group(table, cell, axis, grouping);
             Some(Point { group, mode: cell.context_mode.clone(), x, y })
@@ -83,7 +83,7 @@ fn along_axis(table: &Table, axis: &str) -> Option<Figure> {
     draw(table, &format!("sweep-{axis}"), &format!("score against {axis}"), axis, points)
 }
 
-fn group(table: &Table, cell: &Cell, axis: &str, grouping: Grouping) -> String {
+fn group(table: &Table, cell: &CellSummary, axis: &str, grouping: Grouping) -> String {
     let is_label = |name: &str| table.is_label(cell, name);
     let grouping = if is_label(axis) { grouping } else { Grouping::Name };
     let tells_apart = |(name, value): &(&String, &Label)| match grouping {

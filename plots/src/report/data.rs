@@ -5,8 +5,8 @@ use std::path::Path;
 
 use evalsweep_core::formats;
 use evalsweep_results::{
-    BREAKDOWN_CSV, Cell, CellPair, Estimate, Questions, RESULTS_JSONL, RowSkimmer, SUMMARY_JSON,
-    Summary,
+    BREAKDOWN_CSV, CellPair, CellSummary, Estimate, Questions, RESULTS_JSONL, RowSkimmer,
+    SUMMARY_JSON, Summary,
 };
 use serde::Serialize;
 
@@ -48,7 +48,7 @@ struct NumberedCell {
     id: usize,
     left_out: u64,
     #[serde(flatten)]
-    cell: Cell,
+    cell: CellSummary,
 }
 
 /// A dataset's scores by one tag. It is kept or left out whole.
@@ -141,7 +141,7 @@ fn numbered_cells(summary: &Summary) -> impl Iterator<Item = NumberedCell> {
     summary.cells.iter().enumerate().map(|(id, cell)| NumberedCell {
         id,
         left_out: cell.left_out(),
-        cell: Cell { breakdowns: Vec::new(), by_length: Vec::new(), ..cell.clone() },
+        cell: CellSummary { breakdowns: Vec::new(), by_length: Vec::new(), ..cell.clone() },
     })
 }
 

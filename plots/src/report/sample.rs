@@ -65,7 +65,7 @@ struct Head<'a> {
 }
 
 #[derive(Serialize)]
-struct Unit<'a> {
+struct ShownUnit<'a> {
     cell: usize,
     seed: u64,
     status: Status,
@@ -125,7 +125,7 @@ impl Sample {
         if pool.lowest_refused.is_some_and(|refused| ticket >= refused) {
             return Ok(());
         }
-        pool.add(ticket, row, &Unit::new(row, cell, self.text_limit), &mut self.questions)?;
+        pool.add(ticket, row, &ShownUnit::new(row, cell, self.text_limit), &mut self.questions)?;
         pool.shed();
         Ok(())
     }
@@ -153,7 +153,7 @@ impl Pool {
         &mut self,
         ticket: u64,
         row: &Row,
-        unit: &Unit,
+        unit: &ShownUnit,
         questions: &mut Questions,
     ) -> Result<(), PlotError> {
         let item = match self.items.entry(ticket) {
@@ -202,7 +202,7 @@ pub fn item_json(rows: &[(usize, Row)], question: Option<Question>) -> serde_jso
     serde_json::json!({
         "head": rows.first().map(|(_, row)| Head::of(row)),
         "questions": Vec::from_iter(question),
-        "units": Vec::from_iter(rows.iter().map(|(cell, row)| Unit::new(row, *cell, usize::MAX))),
+        "units": Vec::from_iter(rows.iter().map(|(cell, row)| ShownUnit::new(row, *cell, usize::MAX))),
     })
 }
 
@@ -213,7 +213,7 @@ impl<'a> Head<'a> {
     }
 }
 
-impl<'a> Unit<'a> {
+impl<'a> ShownUnit<'a> {
     fn new(row: &'a Row, cell: usize, limit: usize) -> Self {
         let field_limit = (limit / row.trace.len().max(1)).max(SHORTEST_STEP_FIELD);
         let step = |Step { action, input, observation }: &'a Step| {

@@ -3,7 +3,7 @@
 use evalsweep_core::{Cell, Grid, Model, Price, Role, RunSpec, Usage};
 use evalsweep_proto::v1;
 use evalsweep_results::{
-    DatasetInfo, ModelInfo, PlannedCell, Ruling, RunInfo, Spending, Stop, View,
+    DatasetInfo, ModelInfo, PlannedCell, RunInfo, Spending, Stop, StopRuling, TaskDisplay,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -44,9 +44,9 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
     })
 }
 
-fn ruling(cell: &v1::CellStatus) -> Option<Ruling> {
+fn ruling(cell: &v1::CellStatus) -> Option<StopRuling> {
     let stopped = Stop::ALL.into_iter().find(|stop| stop.name() == cell.stopped);
-    (stopped.is_some() || cell.best.is_some()).then_some(Ruling {
+    (stopped.is_some() || cell.best.is_some()).then_some(StopRuling {
         stopped,
         best: cell.best,
         skipped: cell.skipped,
@@ -56,9 +56,9 @@ fn ruling(cell: &v1::CellStatus) -> Option<Ruling> {
 
 fn dataset_info(cells: &[Cell]) -> Result<DatasetInfo> {
     let (cell, dataset) = (&cells[0], &cells[0].dataset);
-    let view = Option::<View>::deserialize(&dataset.view);
+    let view = Option::<TaskDisplay>::deserialize(&dataset.view);
     let mut view =
-        view.map_err(ClientError::damaged("a task's view"))?.unwrap_or_else(View::default);
+        view.map_err(ClientError::damaged("a task's view"))?.unwrap_or_else(TaskDisplay::default);
     view.note = view.note.filter(|_| !cell.helpers.contains_key(&Role::Judge));
     Ok(DatasetInfo {
         name: dataset.name.clone(),

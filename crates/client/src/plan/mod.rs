@@ -1,7 +1,7 @@
 //! Foresees a grid's units, tokens, cost and time, with no key and no call.
 
 mod dry;
-mod experience;
+mod earlier_runs;
 mod stopping;
 mod tally;
 #[cfg(test)]
@@ -121,10 +121,10 @@ impl Sink for Discard {
     }
 }
 
-pub use experience::Experience;
+pub use earlier_runs::EarlierRuns;
 
 /// Blocks.
-pub fn plan(grid: &Grid, sources: &[Source], experience: &Experience) -> Result<GridForecast> {
+pub fn plan(grid: &Grid, sources: &[Source], earlier_runs: &EarlierRuns) -> Result<GridForecast> {
     let (mut datasets, mut measured, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for source in sources {
         let mut measures = Measures::new(grid);
@@ -142,7 +142,7 @@ pub fn plan(grid: &Grid, sources: &[Source], experience: &Experience) -> Result<
         measured.push((scan.cut.manifest, measures));
     }
     let spec = resolve_cells(grid.clone(), datasets, &mut warnings)?;
-    let tallies = Tallies::new(&spec, &measured, experience);
+    let tallies = Tallies::new(&spec, &measured, earlier_runs);
     warnings.extend(outdated(
         grid,
         jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).date(),
@@ -150,7 +150,7 @@ pub fn plan(grid: &Grid, sources: &[Source], experience: &Experience) -> Result<
     let plan = summarise(grid, &tallies);
     Ok(GridForecast {
         warnings,
-        stopping: stopping::forecast(&spec, &tallies.by_cell, &plan.total, experience),
+        stopping: stopping::forecast(&spec, &tallies.by_cell, &plan.total, earlier_runs),
         ..plan
     })
 }

@@ -4,7 +4,7 @@ use evalsweep_core::RunSpec;
 use evalsweep_results::stats::stopping::{Rule, likely_shares};
 use serde::Serialize;
 
-use super::{Experience, Forecast};
+use super::{EarlierRuns, Forecast};
 
 /// Each is the least and the most that is likely.
 #[derive(Debug, Default, Serialize)]
@@ -20,12 +20,12 @@ pub fn forecast(
     spec: &RunSpec,
     by_cell: &[(u64, f64)],
     total: &Forecast,
-    experience: &Experience,
+    earlier_runs: &EarlierRuns,
 ) -> Option<StoppingForecast> {
     let rule: Rule = Some(spec.grid.stopping.rule()).filter(|_| spec.grid.stopping.is_set())?;
     let (mut shares, mut has_pilot) = (Vec::new(), true);
     for cells in spec.cells.raw.chunk_by(|a, b| a.dataset.name == b.dataset.name) {
-        let pilots = Vec::from_iter(cells.iter().map(|cell| experience.scores(cell)));
+        let pilots = Vec::from_iter(cells.iter().map(|cell| earlier_runs.scores(cell)));
         has_pilot &= pilots.iter().all(|pilot| pilot.clusters() >= 10);
         shares.extend(likely_shares(
             rule,

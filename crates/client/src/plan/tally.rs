@@ -9,7 +9,7 @@ use evalsweep_core::{
 use evalsweep_grid::catalogue;
 
 use super::{
-    Experience, Forecast,
+    EarlierRuns, Forecast,
     dry::{Measured, Measures, SUMMARY_BYTES},
 };
 
@@ -173,7 +173,7 @@ impl<'a> Tallies<'a> {
     pub fn new(
         spec: &'a RunSpec,
         measured: &'a [(Manifest, Measures)],
-        experience: &Experience,
+        earlier_runs: &EarlierRuns,
     ) -> Self {
         let mut tallies = Self {
             tested: BTreeMap::new(),
@@ -188,7 +188,7 @@ impl<'a> Tallies<'a> {
             shared: BTreeMap::new(),
         };
         for cell in &spec.cells {
-            tallies.add_cell(cell, spec, &measured[cell.position.dataset], experience);
+            tallies.add_cell(cell, spec, &measured[cell.position.dataset], earlier_runs);
         }
         for (call, is_paid) in tallies.shared.values() {
             tallies
@@ -208,7 +208,7 @@ impl<'a> Tallies<'a> {
         cell: &'a Cell,
         spec: &RunSpec,
         (manifest, measures): &'a (Manifest, Measures),
-        experience: &Experience,
+        earlier_runs: &EarlierRuns,
     ) {
         let new = || Tally { sweep: cell.sweep.clone(), ..Tally::new(Role::Tested, &cell.model) };
         // A model has one line, even where datasets sample it differently.
@@ -218,10 +218,10 @@ impl<'a> Tallies<'a> {
             .or_insert(cell.position.model);
         let tally = self.tested.entry((place, cell.sweep.clone())).or_insert_with(new);
         tally.model = &cell.model;
-        tally.measured_output = experience.output_tokens(cell);
+        tally.measured_output = earlier_runs.output_tokens(cell);
         let (seeds, before) = (&cell.seeds, tally.forecast);
         // A result under an earlier scoring version was paid for too.
-        let keys = if experience.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
+        let keys = if earlier_runs.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
         let mut judge =
             self.helpers.get_mut(&Role::Judge).filter(|_| cell.helpers.contains_key(&Role::Judge));
         let is_cached = is_cached(cell);
@@ -229,7 +229,7 @@ impl<'a> Tallies<'a> {
             let calls = measures.of(entry.row, cell.position.mode);
             let for_next = manifest.entries.get(index + 1).map_or(0, |next| next.shared_bytes);
             for (nth, seed) in seeds.iter().enumerate() {
-                let is_paid = keys.iter().any(|key| experience.is_paid(*key, entry, *seed));
+                let is_paid = keys.iter().any(|key| earlier_runs.is_paid(*key, entry, *seed));
                 // The seeds of an item follow each other, and share its whole history.
                 let read = if nth == 0 { entry.shared_bytes } else { entry.history_bytes };
                 let reused = if nth + 1 == seeds.len() { for_next } else { entry.history_bytes };

@@ -33,7 +33,7 @@ fn plan_of(grid: &str) -> GridForecast {
     fs::write(&file, format!("datasets = 'items.jsonl'\n{grid}")).unwrap();
     let config = GridConfig::load(Some(&file), &HashMap::new(), Overrides::default()).unwrap();
     let sources: Vec<Source> = config.datasets.into_iter().map(Source::from).collect();
-    plan(&config.grid, &sources, &Experience::default()).unwrap()
+    plan(&config.grid, &sources, &EarlierRuns::default()).unwrap()
 }
 
 #[test]

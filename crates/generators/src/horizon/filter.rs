@@ -10,7 +10,7 @@ use super::{
     settings::Filter,
 };
 use crate::{
-    ask::{Ask, Step, Stop, all, lines},
+    ask::{Ask, Step, StepError, all, lines},
     schema::{choice, object},
 };
 
@@ -91,7 +91,7 @@ async fn validate(
             Ok(shown.iter().find(|(letter, _)| *letter == choice).map(|(_, it)| it.letter))
         };
         choices.push(match scene.asker.consult(validator.clone(), &rng, ask, own_letter).await {
-            Err(Stop::Unusable(_)) => None,
+            Err(StepError::Unusable(_)) => None,
             answer => answer?,
         });
     }

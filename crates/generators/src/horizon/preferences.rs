@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scene;
 use crate::{
-    ask::{Ask, Harvest, Step, Stop, all, distinct, section, slug},
+    ask::{Ask, DistinctList, Step, StepError, all, distinct, section, slug},
     rng::SeededRng,
     schema::{choice, list, numbered, numbered_lines, object, text},
 };
@@ -111,7 +111,7 @@ pub async fn invent(scene: Scene<'_>) -> Step<Mind> {
     let by_domain = all(domains.iter().map(|domain| add(scene, domain, count, &[], ""))).await?;
     let preferences = by_domain.concat();
     if preferences.is_empty() {
-        return Err(Stop::Unusable("preference"));
+        return Err(StepError::Unusable("preference"));
     }
     let edges = all(by_domain.iter().map(|sources| edges(scene, sources, &preferences))).await?;
     Ok(Mind { preferences, edges: edges.concat() })
@@ -139,8 +139,8 @@ pub async fn add(
         domain.replace('_', " "),
     );
     let ask = Ask { name: "topics", prompt, schema: object([("topics", list(count, text(4)))]) };
-    let mut harvest = Harvest::new(count..=count, &known_names);
-    let check = |Reply { topics }| harvest.add("topics", topics, |topic| topic);
+    let mut distinct_list = DistinctList::new(count..=count, &known_names);
+    let check = |Reply { topics }| distinct_list.add("topics", topics, |topic| topic);
     let topics = scene.asker.checked(&scene.rng.fork(domain), ask, check).await;
     let topics = scene.asker.or_drop("sets of preferences", topics)?.unwrap_or_default();
     let defined = all(topics.into_iter().map(|name| define(scene, domain, name))).await?;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    ask::{Ask, Asker, Harvest, Step, one_line, slug},
+    ask::{Ask, Asker, DistinctList, Step, one_line, slug},
     people::{self, Facts},
     rng::SeededRng,
     schema::{choice, list, numbered_lines, object, text},
@@ -91,8 +91,8 @@ async fn contacts(user: &User, rng: &SeededRng, asker: &Asker<'_>) -> Step<Vec<C
     let contact = object([("name", text(2)), ("relation", text(2)), ("sketch", text(12))]);
     let ask =
         Ask { name: "contacts", prompt, schema: object([("people", list(CONTACTS, contact))]) };
-    let mut harvest = Harvest::new(TIES + 1..=CONTACTS, [user.name()]);
-    let check = |Reply { people }| harvest.add("names", people, |contact| &contact.name);
+    let mut distinct_list = DistinctList::new(TIES + 1..=CONTACTS, [user.name()]);
+    let check = |Reply { people }| distinct_list.add("names", people, |contact| &contact.name);
     asker.checked(rng, ask, check).await
 }
 

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::{
     Error, Report, Result,
-    ask::{Ask, Asker, Harvest, Step, lines},
+    ask::{Ask, Asker, DistinctList, Step, lines},
     card::choice_baselines,
     error::within,
     recipe::{About, Jobs, Recipe},
@@ -200,10 +200,11 @@ async fn decoys(item: &Item, rng: &SeededRng, asker: &Asker<'_>) -> Step<Vec<Str
     let ask =
         Ask { name: "decoys", prompt, schema: object([("decoys", list(DECOYS, text(words)))]) };
     let label = format!("{author}: ");
-    let mut harvest = Harvest::new(DECOYS..=DECOYS, [content]);
+    let mut distinct_list = DistinctList::new(DECOYS..=DECOYS, [content]);
     let check = |Reply { decoys }| {
         let unlabelled = |decoy: &String| decoy.strip_prefix(&label).unwrap_or(decoy).to_owned();
-        harvest.add("decoys and the real message", decoys.iter().map(unlabelled), |decoy| decoy)
+        distinct_list
+            .add("decoys and the real message", decoys.iter().map(unlabelled), |decoy| decoy)
     };
     asker.checked(rng, ask, check).await
 }

@@ -8,7 +8,7 @@ use super::{
     documents::{self, Document, Slot},
 };
 use crate::{
-    ask::{Ask, Step, Stop, all, distinct, section},
+    ask::{Ask, Step, StepError, all, distinct, section},
     rng::SeededRng,
     schema::{list, numbered_lines, object, text},
 };
@@ -46,12 +46,12 @@ pub async fn write(scene: Scene<'_>, bottlenecks: &[Bottleneck]) -> Step<Vec<Doc
         }
         open = left;
     }
-    if open.is_empty() { Ok(written) } else { Err(Stop::Unusable("distractors")) }
+    if open.is_empty() { Ok(written) } else { Err(StepError::Unusable("distractors")) }
 }
 
 fn if_usable<T>(step: Step<T>) -> Step<Option<T>> {
     match step {
-        Err(Stop::Unusable(_)) => Ok(None),
+        Err(StepError::Unusable(_)) => Ok(None),
         other => other.map(Some),
     }
 }

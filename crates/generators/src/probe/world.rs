@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::difficulty::Difficulty;
 use crate::{
-    ask::{Ask, Asker, Harvest, Step, one_line, section, slug},
+    ask::{Ask, Asker, DistinctList, Step, one_line, section, slug},
     people::{self, Facts},
     rng::SeededRng,
     schema::{choice, list, object, text},
@@ -137,11 +137,11 @@ async fn relationships(
     ]);
     let ask =
         Ask { name: "relationships", prompt, schema: object([("people", list(count, person))]) };
-    let mut harvest = Harvest::new(wanted, [&persona.name]);
+    let mut distinct_list = DistinctList::new(wanted, [&persona.name]);
     let check = |Reply { mut people }| {
         // Names become the values of later schemas, in which providers refuse quotes and line breaks.
         people.iter_mut().for_each(|person| person.name = one_line(&person.name.replace('"', "'")));
-        harvest.add("names", people, |person| &person.name)
+        distinct_list.add("names", people, |person| &person.name)
     };
     asker.checked(rng, ask, check).await
 }

@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
 use evalsweep_core::{Calls, Failure, Reply, Request, Status};
-use evalsweep_generators::Jobs;
+use evalsweep_generators::JobRunner;
 use futures::executor::block_on;
 use serde_json::json;
 
@@ -71,7 +71,9 @@ fn a_failed_call_ends_its_job_in_error_even_beside_unusable_replies() {
     let generation = generation("probe", json!({"count": 1}));
     let useless = || Model::scripted(|request| (step(request) == "actions").then(String::new));
     let run = |model: &dyn Calls| {
-        block_on(Jobs::of(&generation.task).unwrap().unwrap().run_job(&generation.jobs[0], model))
+        block_on(
+            JobRunner::of(&generation.task).unwrap().unwrap().run_job(&generation.jobs[0], model),
+        )
     };
     assert_eq!(run(&useless()).status, Status::Ok);
     let verdict = run(&Failing(useless()));

@@ -16,7 +16,7 @@ pub use self::spool::Batch;
 use crate::{
     hosted::Hosted,
     http::{self, Remote},
-    wire::{self, Call, Dialect, Format},
+    wire::{self, Dialect, Format, WireCall},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -74,7 +74,7 @@ impl<'a> Batches<'a> {
         let format = Format::of(self.dialect, model, false);
         // The requests are gone by now, so only the model's own stop sequences are known.
         let request = Request::chat(Role::Tested, Vec::new());
-        let call = Call::new(model, &request, &[]);
+        let call = WireCall::new(model, &request, &[]);
         let mut results = BatchResults::new();
         let mut collect = |key: &str, body: Result<&str, Failure>| {
             let Some(key) = Digest::from_hex(key) else { return };

@@ -12,7 +12,7 @@ use tokio_util::io::ReaderStream;
 use super::{BatchApi, openai};
 use crate::{
     http,
-    wire::{Call, Format},
+    wire::{Format, WireCall},
 };
 
 pub struct Batch {
@@ -46,7 +46,7 @@ impl Batch {
         if request.as_chat().is_none() {
             return Err(Failure::new(FailureKind::Rejected, "only chats are batched"));
         }
-        let call = Call { batched: true, ..Call::new(&self.model, request, marks) };
+        let call = WireCall { batched: true, ..WireCall::new(&self.model, request, marks) };
         let body = self.format.write(&call)?;
         let (head, tail) = match self.api {
             BatchApi::OpenAi => {

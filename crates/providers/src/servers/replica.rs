@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Attempt, Response,
     http::Remote,
-    wire::{self, Call, Dialect},
+    wire::{self, Dialect, WireCall},
 };
 
 /// A server at full load may be slow to answer a probe, so one silence is not yet death.
@@ -136,7 +136,7 @@ impl Replica {
             window::fitted_cap(attempt, window),
             Some(rank).filter(|_| inventory.metrics.engines > 1),
         );
-        let call = Call { name: &served.id, max_tokens, window, rank, ..Call::of(attempt) };
+        let call = WireCall { name: &served.id, max_tokens, window, rank, ..WireCall::of(attempt) };
         let format =
             wire::Format::of(inventory.dialect, attempt.model, attempt.request.is_embedding());
         let mut response = wire::exchange(&self.remote, format, call, attempt.timeout).await;
@@ -151,7 +151,7 @@ impl Replica {
             response = wire::exchange(
                 &self.remote,
                 format,
-                Call { is_uncapped: true, ..call },
+                WireCall { is_uncapped: true, ..call },
                 attempt.timeout,
             )
             .await;
@@ -185,7 +185,7 @@ impl Replica {
 }
 
 /// Even if its text were as thrifty of tokens as any is.
-fn may_fit(call: &Call<'_>) -> bool {
+fn may_fit(call: &WireCall<'_>) -> bool {
     let least_tokens = evalsweep_core::tokens::in_bytes(call.request.bytes()) / 2;
     call.window.is_none_or(|window| least_tokens < window.into()) && !call.request.is_embedding()
 }

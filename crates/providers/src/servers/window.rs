@@ -2,7 +2,7 @@
 
 use evalsweep_core::{Failure, FailureKind, Finish, Message, Reply, tokens};
 
-use crate::{Attempt, wire::Call};
+use crate::{Attempt, wire::WireCall};
 
 /// Servers keep a few tokens of the window for themselves.
 const RESERVED_TOKENS: u64 = 16;
@@ -18,7 +18,7 @@ pub(super) fn fitted_cap(attempt: Attempt<'_>, window: Option<u32>) -> u32 {
 }
 
 /// `call.window` is the server's.
-pub(super) fn check(reply: Reply, call: &Call<'_>) -> Result<Reply, Failure> {
+pub(super) fn check(reply: Reply, call: &WireCall<'_>) -> Result<Reply, Failure> {
     let (read, written) = (reply.usage.input, reply.usage.output);
     let too_long = |message| Err(Failure::new(FailureKind::TooLong, message));
     let fills = |tokens: u64| {
@@ -46,7 +46,7 @@ pub(super) fn check(reply: Reply, call: &Call<'_>) -> Result<Reply, Failure> {
     }
 }
 
-fn has_far_more_words(call: &Call<'_>, tokens_read: u64) -> bool {
+fn has_far_more_words(call: &WireCall<'_>, tokens_read: u64) -> bool {
     let pieces = call.request.messages().iter().flat_map(Message::pieces);
     let words = pieces.map(|text| text.split_ascii_whitespace().count() as u64).sum::<u64>();
     words > 2048 && (256..words * 3 / 4).contains(&tokens_read)

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Call, Format,
+    Format, WireCall,
     json::Body,
     prompt::BlockStyle,
     reply::{events, finish, tool_call},
@@ -73,7 +73,7 @@ pub(super) fn check(model: &Model) -> Result<(), String> {
 pub(super) fn set_thinking(
     body: &mut Body,
     prefix: &str,
-    call: &Call<'_>,
+    call: &WireCall<'_>,
 ) -> (Option<f64>, Option<f64>) {
     let thinking = Thinking::of(call.model);
     let field = match thinking {
@@ -92,11 +92,11 @@ pub(super) fn set_thinking(
     }
 }
 
-pub(super) fn is_streamed(call: &Call<'_>) -> bool {
+pub(super) fn is_streamed(call: &WireCall<'_>) -> bool {
     call.stream_asked() || (!call.batched && call.max_tokens > STREAM_ABOVE_TOKENS)
 }
 
-pub(super) fn write(format: Format, call: &Call<'_>) -> Vec<u8> {
+pub(super) fn write(format: Format, call: &WireCall<'_>) -> Vec<u8> {
     let mut body = call.body();
     match format {
         Format::VertexClaude => body.set("anthropic_version", "vertex-2023-10-16"),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Call, Vendor, anthropic,
+    Vendor, WireCall, anthropic,
     json::Body,
     ollama,
     prompt::{BlockStyle, OPENAI_MARK},
@@ -16,7 +16,7 @@ use crate::classify;
 
 const BLOCKS: BlockStyle = BlockStyle { mark: OPENAI_MARK, ..anthropic::BLOCKS };
 
-pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
+pub(super) fn write(vendor: Vendor, call: &WireCall<'_>) -> Vec<u8> {
     let mut body = call.body();
     body.member("model").string([call.name]).member("messages");
     let claudes =
@@ -53,12 +53,12 @@ pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
     body.finish()
 }
 
-pub(super) fn marks_cache(vendor: Vendor, call: &Call<'_>) -> bool {
+pub(super) fn marks_cache(vendor: Vendor, call: &WireCall<'_>) -> bool {
     vendor.is_openai() && call.model.quirks.explicit_cache && !call.model.is_claude()
 }
 
 /// The fields that the Responses API spells alike.
-pub(super) fn set_shared_fields(body: &mut Body, vendor: Vendor, call: &Call<'_>) {
+pub(super) fn set_shared_fields(body: &mut Body, vendor: Vendor, call: &WireCall<'_>) {
     if call.may_sample(vendor) {
         body.set("temperature", call.temperature()).set("top_p", call.top_p());
     }
@@ -106,7 +106,7 @@ struct ChatMessage {
     function_call: Option<Value>,
 }
 
-pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failure> {
+pub(super) fn read(body: &[u8], call: Option<&WireCall<'_>>) -> Result<Reply, Failure> {
     let mut reading = Reading::default();
     match events(body) {
         Some(events) => {

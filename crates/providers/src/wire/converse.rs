@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Call, anthropic,
+    WireCall, anthropic,
     prompt::BlockStyle,
     reply::{finish, tool_call},
 };
@@ -27,10 +27,10 @@ pub(super) fn url(remote: &Remote, model: &str) -> Url {
     url
 }
 
-pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
+pub(super) fn write(call: &WireCall<'_>) -> Vec<u8> {
     let mut body = call.body();
     let marks = if call.model.quirks.explicit_cache { call.marks } else { &[] };
-    Call { marks, ..*call }.write_messages(body.member("messages"), None, Some(&BLOCKS));
+    WireCall { marks, ..*call }.write_messages(body.member("messages"), None, Some(&BLOCKS));
     body.set("system", call.system().map(|text| json!([{"text": text}])))
         .set("inferenceConfig.maxTokens", call.max_tokens)
         .set("inferenceConfig.stopSequences", call.stop())

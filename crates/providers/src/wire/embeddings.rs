@@ -5,7 +5,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Dialect, gemini};
+use super::{Dialect, WireCall, gemini};
 use crate::{classify, http::Remote};
 
 pub(super) fn url(dialect: Dialect, remote: &Remote, model: &str) -> Url {
@@ -17,7 +17,7 @@ pub(super) fn url(dialect: Dialect, remote: &Remote, model: &str) -> Url {
     }
 }
 
-pub(super) fn write(dialect: Dialect, call: &Call<'_>) -> Result<Vec<u8>, String> {
+pub(super) fn write(dialect: Dialect, call: &WireCall<'_>) -> Result<Vec<u8>, String> {
     let mut body = call.body();
     // An empty input is refused, and would fail all the others with it.
     let inputs = texts(call).iter().map(|text| [if text.is_empty() { " " } else { text }]);
@@ -67,7 +67,7 @@ enum Listed {
     Gemini { values: Vec<f32> },
 }
 
-pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failure> {
+pub(super) fn read(body: &[u8], call: Option<&WireCall<'_>>) -> Result<Reply, Failure> {
     let response: Response = serde_json::from_slice(body)?;
     if let Some(error) = &response.error {
         return Err(classify::embedded_error(error));
@@ -93,6 +93,6 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failur
     Ok(Reply { vectors, usage, ..Reply::default() })
 }
 
-fn texts<'a>(call: &Call<'a>) -> &'a [String] {
+fn texts<'a>(call: &WireCall<'a>) -> &'a [String] {
     if let Payload::Embedding(texts) = &call.request.payload { texts } else { &[] }
 }

@@ -9,7 +9,7 @@ use evalsweep_core::{Failure, FailureKind, Tier, provider::ObservedLimits};
 use parking_lot::Mutex;
 use reqwest::header::HeaderValue;
 
-use super::{Call, Format, settle};
+use super::{Format, WireCall, settle};
 use crate::{
     Response, classify,
     http::{self, Remote},
@@ -30,7 +30,7 @@ pub(crate) struct Without {
 pub(crate) struct Refused(Mutex<HashMap<String, Without>>);
 
 impl Without {
-    fn after(self, error: &Failure, call: &Call<'_>) -> Self {
+    fn after(self, error: &Failure, call: &WireCall<'_>) -> Self {
         const OF_SCHEMAS: [&str; 7] = [
             "schema",
             "response_format",
@@ -59,7 +59,7 @@ impl Without {
 pub(crate) async fn exchange(
     remote: &Remote,
     format: Format,
-    mut call: Call<'_>,
+    mut call: WireCall<'_>,
     timeout: Duration,
 ) -> Response {
     let refused = || remote.refused.0.lock();
@@ -80,7 +80,7 @@ pub(crate) async fn exchange(
     }
 }
 
-async fn send(remote: &Remote, format: Format, call: &Call<'_>, timeout: Duration) -> Response {
+async fn send(remote: &Remote, format: Format, call: &WireCall<'_>, timeout: Duration) -> Response {
     let (mut limits, mut secrets, started) =
         (ObservedLimits::default(), Vec::new(), Instant::now());
     let result = async {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Call, Format,
+    Format, WireCall,
     reply::{finish, tool_call},
 };
 use crate::{classify, http::Remote};
@@ -29,7 +29,7 @@ fn budget_for(effort: &str) -> u32 {
     }
 }
 
-pub(super) fn write(format: Format, call: &Call<'_>) -> Vec<u8> {
+pub(super) fn write(format: Format, call: &WireCall<'_>) -> Vec<u8> {
     let mut body = call.body();
     body.member("contents").list(call.turns(), |body, message| {
         let role = if message.speaker == Speaker::Assistant { "model" } else { "user" };

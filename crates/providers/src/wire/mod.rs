@@ -45,7 +45,7 @@ pub(crate) enum Format {
 
 /// All that goes into a request.
 #[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
+pub(crate) struct WireCall<'a> {
     pub model: &'a Model,
     /// The model as this server lists it.
     pub name: &'a str,
@@ -62,7 +62,7 @@ pub(crate) struct Call<'a> {
     pub is_uncapped: bool,
 }
 
-impl<'a> Call<'a> {
+impl<'a> WireCall<'a> {
     pub fn new(model: &'a Model, request: &'a Request, marks: &'a [u32]) -> Self {
         let (name, max_tokens) =
             (model.wire_name(), request.max_tokens().unwrap_or(model.max_tokens()));
@@ -126,7 +126,7 @@ impl Format {
         }
     }
 
-    fn url(self, remote: &Remote, call: &Call<'_>) -> Url {
+    fn url(self, remote: &Remote, call: &WireCall<'_>) -> Url {
         let model = call.name;
         let published = |by, method| remote.url(&[by, "models", &format!("{model}:{method}")]);
         match self {
@@ -145,7 +145,7 @@ impl Format {
         }
     }
 
-    pub fn write(self, call: &Call<'_>) -> Result<Vec<u8>, Failure> {
+    pub fn write(self, call: &WireCall<'_>) -> Result<Vec<u8>, Failure> {
         // A worker cannot count on whoever submitted the grid to have checked it.
         let refused = |reason| Failure::new(FailureKind::Misconfigured, reason);
         check(self.dialect(), call.model).map_err(refused)?;
@@ -161,7 +161,7 @@ impl Format {
     }
 
     /// Ends the answer at the first stop sequence, where the provider could not be asked to.
-    pub fn apply_stops(self, call: &Call<'_>, mut reply: Reply) -> Reply {
+    pub fn apply_stops(self, call: &WireCall<'_>, mut reply: Reply) -> Reply {
         let sent = call.stop().filter(|_| !matches!(self, Self::Responses(_))).unwrap_or_default();
         let unsent = call.stops().filter(|stop| !sent.contains(stop));
         if call.request.schema().is_none()
@@ -176,7 +176,7 @@ impl Format {
     }
 
     /// `call` is absent for a batch's results, which come without their requests.
-    pub fn read(self, body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failure> {
+    pub fn read(self, body: &[u8], call: Option<&WireCall<'_>>) -> Result<Reply, Failure> {
         let mut reply = match self {
             Self::Chat(_) => chat::read(body, call),
             Self::Responses(_) => responses::read(body),

@@ -4,10 +4,10 @@ use evalsweep_core::{Failure, FailureKind, Finish, Message, Reply, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, reply::tool_call};
+use super::{WireCall, reply::tool_call};
 use crate::classify;
 
-pub(super) fn write(call: &Call<'_>) -> Vec<u8> {
+pub(super) fn write(call: &WireCall<'_>) -> Vec<u8> {
     let mut body = call.body();
     body.member("model").string([call.name]).member("messages");
     call.write_messages(&mut body, call.system(), None);
@@ -50,7 +50,7 @@ struct ChatMessage {
     tool_calls: Option<Vec<Value>>,
 }
 
-pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failure> {
+pub(super) fn read(body: &[u8], call: Option<&WireCall<'_>>) -> Result<Reply, Failure> {
     let response: Response = serde_json::from_slice(body)?;
     if let Some(error) = &response.error {
         return Err(classify::embedded_error(error));
@@ -80,7 +80,7 @@ pub(super) fn read(body: &[u8], call: Option<&Call<'_>>) -> Result<Reply, Failur
 
 /// For a reply that came through a gateway or `OPENAI_BASE_URL`, where nothing stops the cutting
 /// and the window is unknown. Ollama's default windows are powers of two.
-pub(super) fn check_compatible_reply(call: &Call<'_>, tokens_read: u64) -> Result<(), Failure> {
+pub(super) fn check_compatible_reply(call: &WireCall<'_>, tokens_read: u64) -> Result<(), Failure> {
     if was_cut(call, tokens_read) || (tokens_read >= 2048 && tokens_read.is_power_of_two()) {
         return Err(cut(tokens_read, "reach it as `ollama/MODEL` and set the model's `window`"));
     }
@@ -88,7 +88,7 @@ pub(super) fn check_compatible_reply(call: &Call<'_>, tokens_read: u64) -> Resul
 }
 
 /// Whether the server read a full window, or clearly fewer tokens than the prompt has words.
-fn was_cut(call: &Call<'_>, tokens_read: u64) -> bool {
+fn was_cut(call: &WireCall<'_>, tokens_read: u64) -> bool {
     let pieces = call.request.messages().iter().flat_map(Message::pieces);
     let words = pieces.map(|text| text.split_ascii_whitespace().count() as u64).sum::<u64>();
     let filled = call.model.window.is_some_and(|window| tokens_read >= window.into());

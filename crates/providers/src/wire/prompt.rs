@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use evalsweep_core::{Message, Part, Speaker};
 
-use super::{Call, json::Body};
+use super::{WireCall, json::Body};
 
 /// The most cache marks that a provider takes in one request.
 const MAX_MARKS: usize = 4;
@@ -21,7 +21,7 @@ pub(super) struct BlockStyle {
 
 pub(super) const OPENAI_MARK: &str = r#","prompt_cache_breakpoint":{"mode":"explicit"}"#;
 
-impl Call<'_> {
+impl WireCall<'_> {
     pub(crate) fn body(&self) -> Body {
         let parts = self.request.messages().iter().flat_map(Message::pieces);
         Body::with_room_for(parts.map(|text| text.len() + 32).sum())

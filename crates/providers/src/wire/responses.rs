@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Call, Vendor, chat,
+    Vendor, WireCall, chat,
     prompt::{BlockStyle, OPENAI_MARK},
     reply::tool_call,
     usage,
@@ -15,7 +15,7 @@ use crate::classify;
 const BLOCKS: BlockStyle =
     BlockStyle { opening: r#"{"type":"input_text","text":"#, mark: OPENAI_MARK, always: false };
 
-pub(super) fn write(vendor: Vendor, call: &Call<'_>) -> Vec<u8> {
+pub(super) fn write(vendor: Vendor, call: &WireCall<'_>) -> Vec<u8> {
     let mut body = call.body();
     body.member("model").string([call.name]).member("input");
     call.write_messages(&mut body, None, chat::marks_cache(vendor, call).then_some(&BLOCKS));

@@ -3,7 +3,7 @@
 use evalsweep_core::{Model, Schema, Tier};
 use serde_json::Value;
 
-use super::{Call, Dialect, Vendor, anthropic};
+use super::{Dialect, Vendor, WireCall, anthropic};
 use crate::http;
 
 const PROMPT: &str = "the grid decides the model and the prompt";
@@ -108,7 +108,7 @@ fn check_thinking(dialect: Dialect, model: &Model) -> Result<(), String> {
     }
 }
 
-impl Call<'_> {
+impl WireCall<'_> {
     fn takes(&self, field: &str) -> bool {
         !self.model.quirks.refuses.iter().any(|refused| refused == field)
     }

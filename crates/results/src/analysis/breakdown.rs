@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::tally::{CellTally, Label, Vocabulary};
+use super::tally::{CellTally, TagValue, Vocabulary};
 use crate::{Breakdown, Estimate, stats::Mean};
 
 /// Tags with more values than this are broken down in `breakdown.csv` only.
@@ -36,7 +36,7 @@ struct Group {
 
 /// In order of tag, value and metric. The tally must be sorted by cluster.
 pub(super) fn lines<'a>(tally: &CellTally, vocabulary: &'a Vocabulary) -> Vec<BreakdownLine<'a>> {
-    let mut groups = BTreeMap::<Label, Group>::new();
+    let mut groups = BTreeMap::<TagValue, Group>::new();
     for unit in &tally.units {
         for &label in tally.labels(unit) {
             let group = groups.entry(label).or_default();

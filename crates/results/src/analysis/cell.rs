@@ -4,16 +4,20 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
     seeds,
-    tally::{CellTally, Unit, Vocabulary},
+    tally::{CellTally, ScoredRow, Vocabulary},
 };
 use crate::{
-    Cell, Contrast, ContrastScores, Estimate, Failure, LengthScore, Rate, RateTest, SeedScore,
-    View,
+    CellSummary, Contrast, ContrastScores, Estimate, FailureCause, LengthScore, Rate, RateTest,
+    SeedScore, TaskDisplay,
     stats::{self, ClusterId, Mean, Sided},
 };
 
 /// All but the cell's breakdowns and rank. The tally must be sorted by cluster.
-pub(super) fn summarize(tally: &CellTally, vocabulary: &Vocabulary, view: &View) -> Cell {
+pub(super) fn summarize(
+    tally: &CellTally,
+    vocabulary: &Vocabulary,
+    view: &TaskDisplay,
+) -> CellSummary {
     let totals = tally.totals.clone();
     let counted = totals.scored + totals.too_long + totals.errors;
     let (rows, ruling) = (counted + totals.half_done, tally.ruling);
@@ -24,7 +28,7 @@ pub(super) fn summarize(tally: &CellTally, vocabulary: &Vocabulary, view: &View)
     let between_seeds: Mean = seed_scores.iter().map(|seed| (seed.seed, seed.score)).collect();
     let unsampled = 1.0 - counted as f64 / totals.planned.max(rows) as f64;
     let full = score.full_interval(unsampled, ruling.looks);
-    Cell {
+    CellSummary {
         planned: totals.planned.max(rows),
         not_run: totals.planned.saturating_sub(rows.saturating_add(ruling.skipped)),
         skipped: ruling.skipped,
@@ -56,7 +60,7 @@ pub(super) fn summarize(tally: &CellTally, vocabulary: &Vocabulary, view: &View)
 }
 
 /// The cluster of a unit when only an item's seeds count as dependent.
-fn item(unit: &Unit) -> ClusterId {
+fn item(unit: &ScoredRow) -> ClusterId {
     unit.row.into()
 }
 
@@ -85,7 +89,7 @@ fn metric_means(tally: &CellTally, vocabulary: &Vocabulary) -> BTreeMap<String, 
 fn contrast(tally: &CellTally, vocabulary: &Vocabulary, contrast: &Contrast) -> ContrastScores {
     let first = vocabulary.find_label(&contrast.tag, &contrast.first);
     let second = vocabulary.find_label(&contrast.tag, &contrast.second);
-    let observations = |cluster: fn(&Unit) -> ClusterId| -> Vec<_> {
+    let observations = |cluster: fn(&ScoredRow) -> ClusterId| -> Vec<_> {
         let sided = tally.units.iter().filter_map(|unit| {
             let mut labels = tally.labels(unit).iter().copied().map(Some);
             let label = labels.find(|&label| label == first || label == second)?;
@@ -146,7 +150,7 @@ fn by_length(tally: &CellTally) -> Vec<LengthScore> {
     (0..).zip(bins).filter_map(bin).collect()
 }
 
-fn failures(tally: &CellTally) -> Vec<Failure> {
+fn failures(tally: &CellTally) -> Vec<FailureCause> {
     let mut failures: Vec<_> = tally.failures.values().cloned().collect();
     failures.sort_by_key(|failure| Reverse(failure.count));
     failures

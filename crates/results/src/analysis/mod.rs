@@ -13,8 +13,8 @@ pub(crate) use breakdown::BreakdownLine;
 use tally::{CellTally, MAX_TAG_VALUES, Vocabulary};
 
 use crate::{
-    Cell, CellIndex, CellName, DatasetInfo, FORMAT, ModelInfo, Result, Row, RunInfo, Summary, axes,
-    stats::PairedDifference,
+    CellIndex, CellName, CellSummary, DatasetInfo, FORMAT, ModelInfo, Result, Row, RunInfo,
+    Summary, axes, stats::PairedDifference,
 };
 
 #[derive(Debug, Default)]
@@ -47,7 +47,7 @@ impl Analysis {
     pub fn finish(
         mut self,
         mut info: RunInfo,
-        mut emit: impl FnMut(&Cell, &BreakdownLine) -> Result<()>,
+        mut emit: impl FnMut(&CellSummary, &BreakdownLine) -> Result<()>,
     ) -> Result<Summary> {
         let mut cells = Vec::with_capacity(self.cells.len());
         let mut cell_warnings = Vec::new();
@@ -62,7 +62,7 @@ impl Analysis {
                 emit(&cell, &line)?;
                 cell.breakdowns.extend(line.for_summary());
             }
-            let so_far = info.is_under_way.then(|| Cell {
+            let so_far = info.is_under_way.then(|| CellSummary {
                 planned: cell.scored + cell.too_long + cell.errors,
                 skipped: 0,
                 not_run: 0,
@@ -137,7 +137,7 @@ pub fn paired<E>(
 }
 
 /// Makes sure that readers of the summary find every cell's dataset and model.
-fn list_unplanned(info: &mut RunInfo, cell: &Cell) {
+fn list_unplanned(info: &mut RunInfo, cell: &CellSummary) {
     if info.dataset(&cell.dataset).is_none() {
         info.datasets.push(DatasetInfo { name: cell.dataset.clone(), ..DatasetInfo::default() });
     }

@@ -2,7 +2,7 @@
 
 use super::tally::CellTally;
 use crate::{
-    Cell, CellPair,
+    CellPair, CellSummary,
     stats::{ALPHA, ClusterId, Paired, PairedDifference, adjusted_p_values},
 };
 
@@ -23,7 +23,11 @@ struct Entry {
 }
 
 /// Sets `rank` and `group` on a dataset's cells. `tallies` are in the order of `cells`.
-pub(super) fn rank(dataset: &str, cells: &mut [Cell], tallies: &[CellTally]) -> Vec<CellPair> {
+pub(super) fn rank(
+    dataset: &str,
+    cells: &mut [CellSummary],
+    tallies: &[CellTally],
+) -> Vec<CellPair> {
     let of_dataset = cells.iter().enumerate().filter(|(_, cell)| cell.dataset == dataset);
     let mut entries: Vec<_> = of_dataset
         .filter_map(|(index, cell)| {
@@ -56,7 +60,7 @@ pub(super) fn rank(dataset: &str, cells: &mut [Cell], tallies: &[CellTally]) -> 
 }
 
 /// Those that share a model or a mode come first, since they are the ones that people compare.
-fn pairs(entries: &[Entry], cells: &[Cell]) -> Vec<CellPair> {
+fn pairs(entries: &[Entry], cells: &[CellSummary]) -> Vec<CellPair> {
     let items = entries.iter().map(|entry| entry.items.len()).max().unwrap_or(0);
     let all = || {
         entries

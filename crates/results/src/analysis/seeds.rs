@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::tally::{CellTally, Unit};
+use super::tally::{CellTally, ScoredRow};
 use crate::{Estimate, PassAtK, stats::Mean};
 
 /// For each power of two below the number of seeds, and for that number.
 pub(super) fn pass_at_k(tally: &CellTally) -> Vec<PassAtK> {
-    let most = tally.items().map(<[Unit]>::len).max().unwrap_or(0);
+    let most = tally.items().map(<[ScoredRow]>::len).max().unwrap_or(0);
     let powers = (1..usize::BITS).map(|power| 1 << power).take_while(|k| *k < most);
     let estimate = |k: usize| {
         let items = tally.items().filter(|seeds| seeds.len() >= k);
@@ -18,7 +18,7 @@ pub(super) fn pass_at_k(tally: &CellTally) -> Vec<PassAtK> {
 }
 
 /// The chance that `k` of the seeds, drawn without replacement, hold one with the full score.
-fn passes(seeds: &[Unit], k: usize) -> f64 {
+fn passes(seeds: &[ScoredRow], k: usize) -> f64 {
     let wrong = seeds.iter().filter(|unit| unit.score < 1.0).count();
     let is_wrong = |drawn| wrong.saturating_sub(drawn) as f64 / (seeds.len() - drawn) as f64;
     1.0 - (0..k).map(is_wrong).product::<f64>()
@@ -26,7 +26,7 @@ fn passes(seeds: &[Unit], k: usize) -> f64 {
 
 /// `None` with one seed, or where rows do not tell which of their answers are the same.
 pub(super) fn majority_vote(tally: &CellTally) -> Option<Estimate> {
-    let is_shuffled = |seeds: &[Unit]| {
+    let is_shuffled = |seeds: &[ScoredRow]| {
         let orders = seeds.iter().filter_map(|unit| unit.order);
         orders.clone().min() != orders.max()
     };
@@ -37,7 +37,7 @@ pub(super) fn majority_vote(tally: &CellTally) -> Option<Estimate> {
 }
 
 /// The score of the commonest answer; of several, their mean.
-fn winner(seeds: &[Unit]) -> f64 {
+fn winner(seeds: &[ScoredRow]) -> f64 {
     let mut votes = BTreeMap::<_, (u32, f64)>::new();
     for (vote, score) in seeds.iter().filter_map(|unit| Some((unit.vote?, unit.score))) {
         let (count, sum) = votes.entry(vote).or_default();

@@ -6,7 +6,7 @@ use std::{
     ops::Range,
 };
 
-use crate::{Cell, CellName, Failure, Row, Status, names::Names, stats::ClusterId};
+use crate::{CellName, CellSummary, FailureCause, Row, Status, names::Names, stats::ClusterId};
 
 /// A tag with more values than this is an identifier, and is not broken down by.
 pub(super) const MAX_TAG_VALUES: usize = 10_000;
@@ -26,15 +26,15 @@ pub(super) struct Vocabulary {
 
 /// One value of one tag.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Label {
+pub(super) struct TagValue {
     pub tag: u32,
     pub value: u32,
 }
 
 impl Vocabulary {
-    pub fn find_label(&self, tag: &str, value: &str) -> Option<Label> {
+    pub fn find_label(&self, tag: &str, value: &str) -> Option<TagValue> {
         let tag = self.tags.find(tag)?;
-        Some(Label { tag, value: self.values(tag)?.find(value)? })
+        Some(TagValue { tag, value: self.values(tag)?.find(value)? })
     }
 
     /// A tag's values, unless there are too many.
@@ -47,11 +47,11 @@ impl Vocabulary {
         tags.filter(|&(tag, _)| self.values(tag).is_none()).map(|(_, name)| name)
     }
 
-    fn label(&mut self, tag: &str, value: &str) -> Option<Label> {
+    fn label(&mut self, tag: &str, value: &str) -> Option<TagValue> {
         let tag = self.tags.id(tag);
         self.values.resize_with(self.tags.len(), Names::default);
         self.values(tag)?;
-        Some(Label { tag, value: self.values[tag as usize].id(value) })
+        Some(TagValue { tag, value: self.values[tag as usize].id(value) })
     }
 
     fn cluster(&mut self, row: &Row) -> ClusterId {
@@ -64,7 +64,7 @@ impl Vocabulary {
 
 /// A scored row.
 #[derive(Debug)]
-pub(super) struct Unit {
+pub(super) struct ScoredRow {
     pub cluster: ClusterId,
     pub row: u32,
     pub seed: u64,
@@ -88,30 +88,30 @@ pub(super) struct Letters {
 #[derive(Debug, Default)]
 pub(super) struct CellTally {
     /// The cell's name, counts and use of tokens; no statistics yet.
-    pub totals: Cell,
+    pub totals: CellSummary,
     pub latency_ms: f64,
-    pub ruling: crate::Ruling,
-    pub units: Vec<Unit>,
+    pub ruling: crate::StopRuling,
+    pub units: Vec<ScoredRow>,
     pub letters: Letters,
     /// Whether an agent gave any of the rows.
     pub has_traces: bool,
     /// By status and the cause without its digits.
-    pub failures: BTreeMap<(Status, String), Failure>,
-    labels: Vec<Label>,
+    pub failures: BTreeMap<(Status, String), FailureCause>,
+    labels: Vec<TagValue>,
     metric_ids: Vec<u32>,
     metric_values: Vec<f64>,
 }
 
 impl CellTally {
     pub fn new(CellName { dataset, model, context_mode, sweep }: CellName) -> Self {
-        let totals = Cell {
+        let totals = CellSummary {
             dataset: dataset.to_owned(),
             model: model.to_owned(),
             context_mode: context_mode.to_owned(),
             sweep: sweep.clone(),
             cost_usd: Some(0.0),
             full_cost_usd: Some(0.0),
-            ..Cell::default()
+            ..CellSummary::default()
         };
         Self { totals, ..Self::default() }
     }
@@ -143,15 +143,15 @@ impl CellTally {
     }
 
     /// Each item's units. The tally must be sorted by cluster.
-    pub fn items(&self) -> impl Iterator<Item = &[Unit]> {
+    pub fn items(&self) -> impl Iterator<Item = &[ScoredRow]> {
         self.units.chunk_by(|a, b| (a.cluster, a.row) == (b.cluster, b.row))
     }
 
-    pub fn labels(&self, unit: &Unit) -> &[Label] {
+    pub fn labels(&self, unit: &ScoredRow) -> &[TagValue] {
         &self.labels[indices(&unit.labels)]
     }
 
-    pub fn metrics(&self, unit: &Unit) -> impl Iterator<Item = (u32, f64)> {
+    pub fn metrics(&self, unit: &ScoredRow) -> impl Iterator<Item = (u32, f64)> {
         let ids = self.metric_ids[indices(&unit.metrics)].iter().copied();
         ids.zip(self.metric_values[indices(&unit.metrics)].iter().copied())
     }
@@ -197,7 +197,7 @@ impl CellTally {
         let vote = if row.vote.is_empty() { &row.predicted } else { &row.vote };
         let vote = BuildHasherDefault::<DefaultHasher>::new().hash_one(vote) as u32;
         let is_by_letter = row.vote.is_empty() && row.predicted.len() == 1;
-        self.units.push(Unit {
+        self.units.push(ScoredRow {
             vote: (row.status == Status::Ok).then_some(vote),
             order: row.expected.bytes().next().filter(|_| is_by_letter),
             cluster: vocabulary.cluster(row),
@@ -231,7 +231,7 @@ impl CellTally {
             cause = "other causes".to_owned();
             key.1.clone_from(&cause);
         }
-        let first = Failure { status: row.status, cause, first_row: Some(row.row), count: 0 };
+        let first = FailureCause { status: row.status, cause, first_row: Some(row.row), count: 0 };
         self.failures.entry(key).or_insert(first).count += 1;
     }
 }

@@ -2,7 +2,7 @@
 
 use super::tally::Letters;
 use crate::{
-    Cell, RunInfo, Status, WarningGroup,
+    CellSummary, RunInfo, Status, WarningGroup,
     stats::binomial_upper_tail,
     tables::{dollars, percent, printable},
 };
@@ -85,7 +85,7 @@ pub(super) fn groups(warnings: &[CellWarning], first: usize) -> Vec<WarningGroup
     groups.into_iter().filter(|(.., places)| !places.is_empty()).map(group).collect()
 }
 
-pub(super) fn budget_stop(info: &RunInfo, cells: &[Cell]) -> Option<String> {
+pub(super) fn budget_stop(info: &RunInfo, cells: &[CellSummary]) -> Option<String> {
     let (budget, not_run) = (
         info.stopped_by_budget_usd?,
         cells.iter().map(|cell| cell.not_run).fold(0, u64::saturating_add),
@@ -95,7 +95,7 @@ pub(super) fn budget_stop(info: &RunInfo, cells: &[Cell]) -> Option<String> {
     })
 }
 
-pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> CellWarning {
+pub(super) fn unanswered(cell: &CellSummary, is_agent: bool) -> CellWarning {
     let count = |detail: &str| -> u64 {
         let failures = cell.failures.iter().filter(|it| it.status == Status::NoAnswer);
         failures.filter(|it| it.cause == detail).map(|it| it.count).sum()
@@ -142,7 +142,7 @@ pub(super) fn unanswered(cell: &Cell, is_agent: bool) -> CellWarning {
     CellWarning { text: is_grave.then_some(text), causes }
 }
 
-pub(super) fn several_snapshots(cell: &Cell) -> Option<CellWarning> {
+pub(super) fn several_snapshots(cell: &CellSummary) -> Option<CellWarning> {
     let served = Vec::from_iter(
         cell.served_models.iter().map(|(name, rows)| format!("{name} ({rows} rows)")),
     );
@@ -157,7 +157,7 @@ pub(super) fn several_snapshots(cell: &Cell) -> Option<CellWarning> {
     })
 }
 
-pub(super) fn few_clusters(dataset: &str, cells: &[Cell]) -> Option<String> {
+pub(super) fn few_clusters(dataset: &str, cells: &[CellSummary]) -> Option<String> {
     let scored = cells.iter().filter(|cell| cell.dataset == dataset && cell.scored > 0);
     let clusters = scored.clone().map(|cell| cell.clusters).max()?;
     // A handful of items is plainly a trial. Many items in a few clusters look like more than they are.
@@ -171,7 +171,7 @@ let problem = format!(
     })
 }
 
-pub(super) fn favoured_letter(cell: &Cell, letters: &Letters) -> Option<CellWarning> {
+pub(super) fn favoured_letter(cell: &CellSummary, letters: &Letters) -> Option<CellWarning> {
     let answers: u64 = letters.predicted.iter().sum();
     let counts = ('A'..='Z').zip(letters.predicted.into_iter().zip(letters.expected));
     let (letter, (picked, right)) =
@@ -196,7 +196,11 @@ pub(super) fn favoured_letter(cell: &Cell, letters: &Letters) -> Option<CellWarn
     })
 }
 
-pub(super) fn beaten_by_baseline(dataset: &str, cells: &[Cell], info: &RunInfo) -> Option<String> {
+pub(super) fn beaten_by_baseline(
+    dataset: &str,
+    cells: &[CellSummary],
+    info: &RunInfo,
+) -> Option<String> {
     let of_dataset = cells.iter().filter(|cell| cell.dataset == dataset);
     let (baselines, models): (Vec<_>, Vec<_>) = of_dataset
         .filter_map(|cell| Some((cell, cell.score?)))
@@ -222,6 +226,6 @@ pub(super) fn beaten_by_baseline(dataset: &str, cells: &[Cell], info: &RunInfo) 
     })
 }
 
-fn place(cell: &Cell) -> String {
+fn place(cell: &CellSummary) -> String {
     printable(&cell.name().to_string())
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Axis, Pair};
 use crate::{
-    Alternative, Cell, Rate, RunInfo, View,
+    Alternative, CellSummary, Rate, RunInfo, TaskDisplay,
     stats::{SignTest, Wilcoxon, holm, sign_test, wilcoxon},
 };
 
@@ -40,7 +40,7 @@ enum Measure<'a> {
 }
 
 impl<'a> Measure<'a> {
-    fn all(view: Option<&'a View>) -> Vec<Self> {
+    fn all(view: Option<&'a TaskDisplay>) -> Vec<Self> {
         let mut measures = vec![Self::Score, Self::Gap];
         if let Some(view) = view {
             measures.extend(view.rates.iter().map(Self::Rate));
@@ -58,7 +58,7 @@ impl<'a> Measure<'a> {
         }
     }
 
-    fn of(&self, cell: &Cell) -> Option<f64> {
+    fn of(&self, cell: &CellSummary) -> Option<f64> {
         match self {
             Self::Score => cell.score,
             Self::Gap => Some(cell.contrast?.gap?.mean),
@@ -84,12 +84,12 @@ impl<'a> Measure<'a> {
 }
 
 /// One model's two cells.
-type Sides<'a> = ([&'a Cell; 2], &'a Pair);
+type Sides<'a> = ([&'a CellSummary; 2], &'a Pair);
 
 pub(super) fn tests(
     info: &RunInfo,
     by: &Axis,
-    cells: &[[&Cell; 2]],
+    cells: &[[&CellSummary; 2]],
     pairs: &[Pair],
     alternative: Alternative,
 ) -> Vec<AcrossModels> {

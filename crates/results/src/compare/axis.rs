@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 use serde::{Serialize, Serializer};
 
 use super::CompareOptions;
-use crate::{Cell, Error, Labels, Result, RunInfo, Summary, axes};
+use crate::{CellSummary, Error, Labels, Result, RunInfo, Summary, axes};
 
 /// One of the things that name a cell.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl Axis {
     pub(super) const NAMES: [Self; 3] = [Self::Dataset, Self::Model, Self::ContextMode];
 
     /// Nothing for a cell that has no value of a swept setting.
-    pub(super) fn of(&self, cell: &Cell) -> Option<String> {
+    pub(super) fn of(&self, cell: &CellSummary) -> Option<String> {
         Some(match self {
             Self::Dataset => cell.dataset.clone(),
             Self::Model => cell.model.clone(),
@@ -76,7 +76,7 @@ impl Axis {
     /// endpoint, if only one does.
     pub(super) fn find(&self, summary: &Summary, name: &str) -> Result<String> {
         let swept = name.parse::<SweptValue>().ok().filter(|swept| swept.axis() == *self);
-        let is_it = |cell: &&Cell| match &swept {
+        let is_it = |cell: &&CellSummary| match &swept {
             Some(swept) => swept.is_among(&cell.sweep),
             None => self.of(cell).is_some_and(|own| own == name),
         };

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    Cell, Result, Row,
+    CellSummary, Result, Row,
     names::{CellIndex, Names},
     read_rows,
     stats::{ClusterId, Paired, PairedDifference},
@@ -32,7 +32,7 @@ pub(super) struct ItemScores {
 }
 
 impl ItemScores {
-    pub fn read(dir: &Path, pairs: &[[&Cell; 2]]) -> Result<Self> {
+    pub fn read(dir: &Path, pairs: &[[&CellSummary; 2]]) -> Result<Self> {
         let mut items = Self::default();
         for cell in pairs.iter().flatten() {
             items.cells.id(cell.name());
@@ -50,7 +50,7 @@ impl ItemScores {
 
     /// The difference on the items that both cells scored, the number of other items, and how many of
     /// those have no row on one side.
-    pub fn pair(&self, sides: &[&Cell; 2]) -> (Option<PairedDifference>, u64, u64) {
+    pub fn pair(&self, sides: &[&CellSummary; 2]) -> (Option<PairedDifference>, u64, u64) {
         let mut items = BTreeMap::<ItemKey, [Option<Option<f64>>; 2]>::new();
         for (side, cell) in sides.iter().enumerate() {
             let Some(id) = self.cells.find(cell.name()) else { continue };

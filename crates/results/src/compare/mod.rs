@@ -14,7 +14,7 @@ use items::ItemScores;
 use serde::Serialize;
 
 use crate::{
-    Alternative, Cell, Error, Labels, Result, RunInfo, Summary,
+    Alternative, CellSummary, Error, Labels, Result, RunInfo, Summary,
     stats::{PairedDifference, adjusted_p_values},
 };
 
@@ -103,7 +103,7 @@ fn matching_cells<'a>(
     first: &str,
     second: &str,
     options: &CompareOptions,
-) -> Result<Vec<[&'a Cell; 2]>> {
+) -> Result<Vec<[&'a CellSummary; 2]>> {
     let filters = [&options.dataset, &options.model, &options.context_mode];
     let mut wanted = Vec::new();
     let filters =
@@ -112,8 +112,9 @@ fn matching_cells<'a>(
         wanted.push((axis.find(summary, &name)?, axis));
     }
     // A cell without a swept setting stands for all its values.
-    let is_wanted =
-        |cell: &Cell| wanted.iter().all(|(name, axis)| axis.of(cell).is_none_or(|it| it == *name));
+    let is_wanted = |cell: &CellSummary| {
+        wanted.iter().all(|(name, axis)| axis.of(cell).is_none_or(|it| it == *name))
+    };
     let side = |name: &str| {
         Vec::from_iter(summary.cells.iter().filter(|it| by.of(it).is_some_and(|it| it == name)))
     };
@@ -124,11 +125,12 @@ fn matching_cells<'a>(
     let is_free = |axis: &String| {
         *by == Axis::Sweep(axis.clone()) || (*by == Axis::Model && summary.info.is_label(axis))
     };
-    let others =
-        |cell: &'a Cell| Vec::from_iter(cell.sweep.iter().filter(|(axis, _)| !is_free(axis)));
+    let others = |cell: &'a CellSummary| {
+        Vec::from_iter(cell.sweep.iter().filter(|(axis, _)| !is_free(axis)))
+    };
     let mut cells = Vec::new();
     for &cell in firsts.iter().filter(|cell| is_wanted(cell)) {
-        let agrees = |other: &&Cell| {
+        let agrees = |other: &&CellSummary| {
             Axis::NAMES.iter().filter(|it| fixed(it)).all(|axis| axis.of(cell) == axis.of(other))
                 && others(cell)
                     .iter()
@@ -149,7 +151,7 @@ fn matching_cells<'a>(
     Ok(cells)
 }
 
-fn pair(by: &Axis, info: &RunInfo, sides: &[&Cell; 2], scores: &ItemScores) -> Pair {
+fn pair(by: &Axis, info: &RunInfo, sides: &[&CellSummary; 2], scores: &ItemScores) -> Pair {
     let [dataset, model, context_mode] =
         Axis::NAMES.map(|axis| axis.of(sides[0]).filter(|_| axis != *by));
     let is_by_label = *by != Axis::Model && by.changes_model(info);

@@ -12,12 +12,12 @@ use crate::{Error, Labels, Result};
 
 /// One line under construction.
 #[derive(Debug, Default)]
-pub struct Record {
+pub struct CsvLine {
     fields: ByteRecord,
     scratch: String,
 }
 
-impl Record {
+impl CsvLine {
     pub fn of_texts(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut record = Self::default();
         for text in texts {
@@ -85,7 +85,7 @@ pub struct CsvFile {
 }
 
 impl CsvFile {
-    pub fn create(dir: &Path, name: &str, header: &Record) -> Result<Self> {
+    pub fn create(dir: &Path, name: &str, header: &CsvLine) -> Result<Self> {
         let file = AtomicFile::create(dir, name)?;
         let mut csv =
             Self { target: file.target().to_owned(), writer: csv::Writer::from_writer(file) };
@@ -93,7 +93,7 @@ impl CsvFile {
         Ok(csv)
     }
 
-    pub fn write(&mut self, record: &Record) -> Result<()> {
+    pub fn write(&mut self, record: &CsvLine) -> Result<()> {
         self.writer.write_byte_record(&record.fields).map_err(Error::writing(&self.target))
     }
 

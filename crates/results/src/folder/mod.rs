@@ -9,7 +9,7 @@ mod summary_csv;
 mod writer;
 
 pub use atomic::{AtomicFile, Sealed};
-pub use csv_file::{CsvFile, Record};
+pub use csv_file::{CsvFile, CsvLine};
 pub(crate) use read::RowHead;
 pub use read::{JsonLines, Place, RowSkimmer, parse, read_rows, read_spec};
 pub use row_index::RowIndex;

@@ -11,7 +11,7 @@ use csv::ByteRecord;
 
 use super::{
     atomic::Sealed,
-    csv_file::{CsvFile, Record},
+    csv_file::{CsvFile, CsvLine},
 };
 use crate::{Error, RESULTS_CSV, Result, Row, names::Names, row::COLUMNS};
 
@@ -24,7 +24,7 @@ pub(super) struct ResultsCsv {
     axes: Names,
     metrics: Names,
     tags: Names,
-    record: Record,
+    record: CsvLine,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +45,7 @@ impl ResultsCsv {
             axes: Names::default(),
             metrics: Names::default(),
             tags: Names::default(),
-            record: Record::default(),
+            record: CsvLine::default(),
         })
     }
 
@@ -89,7 +89,7 @@ impl ResultsCsv {
         // Swept values stand with the three names of the cell.
         columns[3..COLUMNS.len() + axes.len()].rotate_right(axes.len());
         let (names, order): (Vec<String>, Vec<usize>) = columns.into_iter().unzip();
-        let header = Record::of_texts(names);
+        let header = CsvLine::of_texts(names);
 
         let spool = spool.into_inner().map_err(|error| error.into_error());
         let mut spool = spool.map_err(Error::writing(&dir))?;

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::{
     atomic::Sealed,
-    csv_file::{CsvFile, Record},
+    csv_file::{CsvFile, CsvLine},
 };
-use crate::{BREAKDOWN_CSV, Cell, Result, SUMMARY_CSV, analysis::BreakdownLine};
+use crate::{BREAKDOWN_CSV, CellSummary, Result, SUMMARY_CSV, analysis::BreakdownLine};
 
-type Column = (&'static str, for<'a> fn(&Cell, &'a mut Record) -> &'a mut Record);
+type Column = (&'static str, for<'a> fn(&CellSummary, &'a mut CsvLine) -> &'a mut CsvLine);
 
 const SUMMARY_COLUMNS: &[Column] = &[
     ("planned", |cell, to| to.number(cell.planned)),
@@ -49,16 +49,16 @@ const SUMMARY_COLUMNS: &[Column] = &[
 const BREAKDOWN_COLUMNS: [&str; 7] = ["tag", "value", "metric", "n", "mean", "ci_low", "ci_high"];
 
 /// The columns that name a cell, and then the others.
-fn header<'a>(axes: &[String], others: impl IntoIterator<Item = &'a str>) -> Record {
+fn header<'a>(axes: &[String], others: impl IntoIterator<Item = &'a str>) -> CsvLine {
     let names = ["dataset", "model", "context_mode"].map(String::from).into_iter();
-    Record::of_texts(
+    CsvLine::of_texts(
         names
             .chain(axes.iter().map(|axis| format!("sweep.{axis}")))
             .chain(others.into_iter().map(String::from)),
     )
 }
 
-fn start_line<'a>(record: &'a mut Record, cell: &Cell, axes: &[String]) -> &'a mut Record {
+fn start_line<'a>(record: &'a mut CsvLine, cell: &CellSummary, axes: &[String]) -> &'a mut CsvLine {
     record
         .clear()
         .text(&cell.dataset)
@@ -67,7 +67,7 @@ fn start_line<'a>(record: &'a mut Record, cell: &Cell, axes: &[String]) -> &'a m
         .labels(axes, &cell.sweep)
 }
 
-pub(super) fn write_summary(dir: &Path, cells: &[Cell], axes: &[String]) -> Result<Sealed> {
+pub(super) fn write_summary(dir: &Path, cells: &[CellSummary], axes: &[String]) -> Result<Sealed> {
     let mut record = header(axes, SUMMARY_COLUMNS.iter().map(|(name, _)| *name));
     let mut file = CsvFile::create(dir, SUMMARY_CSV, &record)?;
     for cell in cells {
@@ -82,7 +82,7 @@ pub(super) fn write_summary(dir: &Path, cells: &[Cell], axes: &[String]) -> Resu
 
 pub(super) struct BreakdownCsv<'a> {
     file: CsvFile,
-    record: Record,
+    record: CsvLine,
     axes: &'a [String],
 }
 
@@ -92,7 +92,7 @@ impl<'a> BreakdownCsv<'a> {
         Ok(Self { file: CsvFile::create(dir, BREAKDOWN_CSV, &record)?, record, axes })
     }
 
-    pub fn push(&mut self, cell: &Cell, line: &BreakdownLine) -> Result<()> {
+    pub fn push(&mut self, cell: &CellSummary, line: &BreakdownLine) -> Result<()> {
         let (record, estimate) = (start_line(&mut self.record, cell, self.axes), &line.estimate);
         record.text(line.tag).text(line.value).text(line.metric.unwrap_or("score"));
         record.number(estimate.n).number(estimate.mean);

@@ -15,7 +15,7 @@ use std::{panic, path::Path, thread};
 
 use index::Index;
 pub use source::Source;
-use spending::Ledger;
+use spending::KeptSpending;
 
 use crate::{CALLS_JSONL, FolderWriter, QUESTIONS_JSONL, Result, Row, RunInfo, Summary};
 
@@ -29,7 +29,7 @@ pub fn merge(mut sources: Vec<Source>, out: &Path) -> Result<Summary> {
     let index = Index::build(&mut sources)?;
     index.items.check(&sources)?;
     let planned = plan::merge(&sources, &index);
-    let mut ledger = Ledger::new(&sources);
+    let mut ledger = KeptSpending::new(&sources);
 
     let mut writer = FolderWriter::create(out, RunInfo { planned, ..settings })?;
     let files =

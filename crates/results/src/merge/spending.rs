@@ -6,12 +6,12 @@ use super::source::Source;
 use crate::{Row, Spending};
 
 /// What the rows kept from each source used.
-pub(super) struct Ledger {
+pub(super) struct KeptSpending {
     /// By source, then by model name. `calls` counts rows.
     kept: Vec<HashMap<String, Spending>>,
 }
 
-impl Ledger {
+impl KeptSpending {
     pub fn new(sources: &[Source]) -> Self {
         let nothing_yet = |source: &Source| {
             let models = source.summary.info.models.iter();

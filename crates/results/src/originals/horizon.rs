@@ -14,7 +14,7 @@ use super::{
     import::{Imported, open_text},
 };
 use crate::{
-    AtomicFile, Contrast, DatasetInfo, Error, JsonLines, Names, Result, Row, Status, View,
+    AtomicFile, Contrast, DatasetInfo, Error, JsonLines, Names, Result, Row, Status, TaskDisplay,
 };
 
 pub(super) const TASK: &str = "horizon";
@@ -120,12 +120,12 @@ fn to_row(line: Line) -> Option<Row> {
 fn dataset(hash: String) -> DatasetInfo {
     let contrast =
         Contrast { tag: PREFERENCE.into(), first: EVOLVED.into(), second: STATIC.into() };
-    let view = View {
+    let view = TaskDisplay {
         tags: vec![GENERATOR.into(), DOMAIN.into()],
         contrast: Some(contrast),
         choices: true,
         note: Some("Scored as recorded; `evalsweep score` reads the replies anew.".into()),
-        ..View::default()
+        ..TaskDisplay::default()
     };
     let (name, task, title) = (DATASET.into(), TASK.into(), TITLE.into());
     DatasetInfo { name, task, title, hash, chance: Some(0.2), view, ..DatasetInfo::default() }

@@ -14,7 +14,8 @@ use super::{
     import::{Imported, open_text},
 };
 use crate::{
-    AtomicFile, CsvFile, DatasetInfo, Error, Record, Result, Row, Status, Summary, View, parse,
+    AtomicFile, CsvFile, CsvLine, DatasetInfo, Error, Result, Row, Status, Summary, TaskDisplay,
+    parse,
 };
 
 pub(super) const TASK: &str = "next-message";
@@ -160,11 +161,11 @@ fn describe(name: String, options: Option<u32>) -> DatasetInfo {
         task: TASK.into(),
         title: TITLE.into(),
         chance: options.map(|options| 1.0 / f64::from(options)),
-        view: View {
+        view: TaskDisplay {
             tags: vec![CHANNEL.into()],
             choices: true,
             note: Some(note.into()),
-            ..View::default()
+            ..TaskDisplay::default()
         },
         ..DatasetInfo::default()
     }
@@ -194,7 +195,7 @@ impl Writer {
         Ok(Self {
             dir: dir.to_owned(),
             stem: stem.to_owned(),
-            csv: CsvFile::create(dir, &csv_name, &Record::of_texts(COLUMNS))?,
+            csv: CsvFile::create(dir, &csv_name, &CsvLine::of_texts(COLUMNS))?,
             provider: provider.to_owned(),
             parameters: json!({
                 "dataset": format!("{}.json", first.dataset),
@@ -218,7 +219,7 @@ impl RunFile for Writer {
         *right += u32::from(correct);
         *all += 1;
         // Results hold neither the prompt nor the counts of its messages and options.
-        let mut record = Record::default();
+        let mut record = CsvLine::default();
         record.text("").text(&row.reply).text(&row.predicted).text(&row.expected);
         record.text(if correct { "True" } else { "False" }).text(channel).text(&row.context_mode);
         record.text(&super::model_name(row)).text(&self.provider).number(row.row).text("").text("");

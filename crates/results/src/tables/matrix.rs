@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{NONE, Table, dollars, labels, scores};
-use crate::{Cell, DatasetInfo, Names, Stop, Summary, axes};
+use crate::{CellSummary, DatasetInfo, Names, Stop, Summary, axes};
 
 pub(super) const MARKS: [char; 3] = ['*', '†', '‡'];
 
@@ -24,19 +24,19 @@ pub(super) fn always(summary: &Summary, dataset: &DatasetInfo) -> Table {
     }
     let is_race = cells.iter().any(|cell| cell.best == Some(true));
     let has_rivals = cells.iter().filter(|cell| cell.group.is_some()).count() > 1;
-    let marked = |cell: &Cell| {
+    let marked = |cell: &CellSummary| {
         let leads =
             if is_race { cell.best == Some(true) } else { has_rivals && cell.group == Some(1) };
         [leads, cell.left_out() > 0, cell.stopped.is_some()]
     };
-    let marks = |cell: &Cell| {
+    let marks = |cell: &CellSummary| {
         String::from_iter(MARKS.into_iter().zip(marked(cell)).filter(|it| it.1).map(|it| it.0))
     };
     let room = cells.iter().map(|cell| marks(cell).chars().count()).max().unwrap_or(0);
 
     let reach_width =
         cells.iter().filter_map(|cell| reach(cell)).map(|it| it.chars().count()).max().unwrap_or(0);
-    let score = |cell: &Cell| {
+    let score = |cell: &CellSummary| {
         cell.score.zip(reach(cell)).map_or(NONE.to_owned(), |(score, reach)| {
             format!("{:.1} {reach:>reach_width$}", 100.0 * score)
         })
@@ -79,14 +79,14 @@ pub(super) fn always(summary: &Summary, dataset: &DatasetInfo) -> Table {
     table
 }
 
-fn reach(cell: &Cell) -> Option<String> {
+fn reach(cell: &CellSummary) -> Option<String> {
     cell.estimate()
         .map(|it| format!("±{:.1}", 100.0 * (it.mean - it.ci_low).max(it.ci_high - it.mean)))
 }
 
 /// A mode's helpers work once for all models, so the fullest cell has their whole bill.
-fn context_note(mode: &str, cells: &[&Cell]) -> Option<String> {
-    let most = |of: fn(&Cell) -> Option<f64>| {
+fn context_note(mode: &str, cells: &[&CellSummary]) -> Option<String> {
+    let most = |of: fn(&CellSummary) -> Option<f64>| {
         cells.iter().filter(|it| it.context_mode == mode).filter_map(|it| of(it)).reduce(f64::max)
     };
     let cost = most(|cell| cell.context_cost_usd).map(|usd| format!(" and {}", dollars(usd)));

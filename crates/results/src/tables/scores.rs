@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use evalsweep_core::labelled;
 
 use super::{NONE, Table, dollars, interval, labels, p_value, percent, points};
-use crate::{Breakdown, Cell, Contrast, DatasetInfo, Estimate, Rate, Summary, axes};
+use crate::{Breakdown, CellSummary, Contrast, DatasetInfo, Estimate, Rate, Summary, axes};
 
 /// A breakdown with more lines than this becomes a matrix, without intervals.
 const MAX_LINES: usize = 24;
@@ -34,7 +34,7 @@ pub(super) fn title(dataset: &DatasetInfo) -> String {
     title
 }
 
-pub(super) fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
+pub(super) fn leaderboard(dataset: &DatasetInfo, cells: &[&CellSummary]) -> Table {
     let axes = axes_of(cells);
     let mut table =
         Table::new(title(dataset), &headings(&axes), &["score", "95% interval", "scored"]);
@@ -46,7 +46,7 @@ pub(super) fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
             .push([names(cell, &axes), vec![score, interval, cell.scored.to_string()]].concat());
     }
     if cells.iter().any(|cell| cell.stopped.is_some()) {
-        let full = |cell: &&Cell| {
+        let full = |cell: &&CellSummary| {
             Some(interval(&Estimate {
                 ci_low: cell.full_ci_low?,
                 ci_high: cell.full_ci_high?,
@@ -84,11 +84,11 @@ pub(super) fn leaderboard(dataset: &DatasetInfo, cells: &[&Cell]) -> Table {
 }
 
 /// What a rule saved, at each cell's own mean cost.
-pub(super) fn savings(cells: &[&Cell]) -> Option<String> {
+pub(super) fn savings(cells: &[&CellSummary]) -> Option<String> {
     let (skipped, planned) = cells.iter().fold((0u64, 0u64), |sum, cell| {
         (sum.0.saturating_add(cell.skipped), sum.1.saturating_add(cell.planned))
     });
-    let saved = |cell: &&Cell| {
+    let saved = |cell: &&CellSummary| {
         Some(
             cell.cost_usd? * cell.skipped as f64
                 / cell.planned.saturating_sub(cell.skipped).max(1) as f64,
@@ -104,7 +104,7 @@ pub(super) fn savings(cells: &[&Cell]) -> Option<String> {
     })
 }
 
-fn left_out(cell: &Cell) -> String {
+fn left_out(cell: &CellSummary) -> String {
     let causes = [
         (cell.errors, "error"),
         (cell.too_long, "too long"),
@@ -116,7 +116,7 @@ fn left_out(cell: &Cell) -> String {
     if causes.is_empty() { "0".to_owned() } else { causes.join(", ") }
 }
 
-fn axes_of<'a>(cells: &[&'a Cell]) -> Vec<&'a str> {
+fn axes_of<'a>(cells: &[&'a CellSummary]) -> Vec<&'a str> {
     axes(cells.iter().map(|cell| &cell.sweep))
 }
 
@@ -124,7 +124,7 @@ fn headings<'a>(axes: &[&'a str]) -> Vec<&'a str> {
     [&["model", "mode"], axes].concat()
 }
 
-fn names(cell: &Cell, axes: &[&str]) -> Vec<String> {
+fn names(cell: &CellSummary, axes: &[&str]) -> Vec<String> {
     [cell.model.clone(), cell.context_mode.clone()]
         .into_iter()
         .chain(labels(axes, &cell.sweep))
@@ -132,7 +132,7 @@ fn names(cell: &Cell, axes: &[&str]) -> Vec<String> {
 }
 
 /// A table with a row for each cell, to which `fill` adds columns; `None` if it adds none.
-fn by_cell(title: String, cells: &[&Cell], fill: impl FnOnce(&mut Table)) -> Option<Table> {
+fn by_cell(title: String, cells: &[&CellSummary], fill: impl FnOnce(&mut Table)) -> Option<Table> {
     let axes = axes_of(cells);
     let mut table = Table::new(title, &headings(&axes), &[]);
     table.rows = cells.iter().map(|cell| names(cell, &axes)).collect();
@@ -150,7 +150,7 @@ fn in_full(estimate: Estimate) -> String {
     format!("{} {} n={}", percent(estimate.mean), interval(&estimate), estimate.n)
 }
 
-fn over_seeds(dataset: &str, cells: &[&Cell]) -> Option<Table> {
+fn over_seeds(dataset: &str, cells: &[&CellSummary]) -> Option<Table> {
     let k = cells.iter().filter_map(|cell| Some(cell.pass_at_k.last()?.k)).max()?;
     by_cell(format!("{dataset}: over {k} seeds"), cells, |table| {
         let passes = cells.iter().map(|cell| cell.pass_at_k.iter().find(|it| it.k == k));
@@ -159,7 +159,7 @@ fn over_seeds(dataset: &str, cells: &[&Cell]) -> Option<Table> {
     })
 }
 
-fn contrast(dataset: &str, sides: &Contrast, cells: &[&Cell]) -> Option<Table> {
+fn contrast(dataset: &str, sides: &Contrast, cells: &[&CellSummary]) -> Option<Table> {
     by_cell(format!("{dataset}: {} against {}", sides.first, sides.second), cells, |table| {
         let scores = || cells.iter().map(|cell| cell.contrast.unwrap_or_default());
         let gap = |gap: Estimate| format!("{} {}", points(gap.mean), interval(&gap));
@@ -169,7 +169,7 @@ fn contrast(dataset: &str, sides: &Contrast, cells: &[&Cell]) -> Option<Table> {
     })
 }
 
-fn rate(dataset: &str, rate: &Rate, cells: &[&Cell]) -> Option<Table> {
+fn rate(dataset: &str, rate: &Rate, cells: &[&CellSummary]) -> Option<Table> {
     let name = if rate.title.is_empty() { &rate.metric } else { &rate.title };
     let chance = rate.null.map(|null| format!(", chance {}", percent(null))).unwrap_or_default();
     by_cell(format!("{dataset}: {name}{chance}"), cells, |table| {
@@ -184,11 +184,11 @@ fn rate(dataset: &str, rate: &Rate, cells: &[&Cell]) -> Option<Table> {
     })
 }
 
-fn breakdown(dataset: &str, tag: &str, cells: &[&Cell]) -> Option<Table> {
+fn breakdown(dataset: &str, tag: &str, cells: &[&CellSummary]) -> Option<Table> {
     let title = format!("{dataset}: score by {tag}");
     let parts = cells.iter().flat_map(|cell| parts_by(cell, tag));
     let values: BTreeSet<_> = parts.map(|part| part.value.as_str()).collect();
-    let brief = |cell: &Cell, value: &str| {
+    let brief = |cell: &CellSummary, value: &str| {
         let score = parts_by(cell, tag).find(|part| part.value == value)?.score;
         Some(format!("{} n={}", percent(score.mean), score.n))
     };
@@ -224,7 +224,7 @@ fn breakdown(dataset: &str, tag: &str, cells: &[&Cell]) -> Option<Table> {
     Some(table)
 }
 
-fn breakdown_lines(title: String, tag: &str, cells: &[&Cell]) -> Table {
+fn breakdown_lines(title: String, tag: &str, cells: &[&CellSummary]) -> Table {
     let axes = axes_of(cells);
     let mut table = Table::new(
         title,
@@ -241,6 +241,6 @@ fn breakdown_lines(title: String, tag: &str, cells: &[&Cell]) -> Table {
     table
 }
 
-fn parts_by<'a>(cell: &'a Cell, tag: &str) -> impl Iterator<Item = &'a Breakdown> {
+fn parts_by<'a>(cell: &'a CellSummary, tag: &str) -> impl Iterator<Item = &'a Breakdown> {
     cell.breakdowns.iter().filter(move |part| part.tag == tag)
 }

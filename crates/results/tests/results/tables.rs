@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use evalsweep_results::{
-    Format, PlannedCell, Row, Ruling, RunInfo, Selection, Spending, Status, Stop, export,
+    CellFilter, Format, PlannedCell, Row, RunInfo, Spending, Status, Stop, StopRuling, export,
 };
 
 use crate::support::*;
@@ -26,8 +26,10 @@ fn sweep(models: usize) -> Folder {
         modes.map(|mode| PlannedCell { context_mode: mode.into(), ..cell.clone() })
     };
     info.planned = info.planned.iter().flat_map(in_modes).collect();
-    (info.planned[1].planned, info.planned[1].ruling) =
-        (100, Some(Ruling { stopped: Some(Stop::Precision), skipped: 60, ..Ruling::default() }));
+    (info.planned[1].planned, info.planned[1].ruling) = (
+        100,
+        Some(StopRuling { stopped: Some(Stop::Precision), skipped: 60, ..StopRuling::default() }),
+    );
     let spent = |role: &str, model: &str| Spending {
         role: role.into(),
         model: model.into(),
@@ -76,7 +78,7 @@ fn a_selection_is_ranked_and_ordered_by_itself() {
     let folder = sweep(3);
     let pick = |models: &[&str], modes: &[&str]| {
         let owned = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
-        Selection { models: owned(models), context_modes: owned(modes), datasets: Vec::new() }
+        CellFilter { models: owned(models), context_modes: owned(modes), datasets: Vec::new() }
             .apply(folder.path(), folder.summary.clone())
     };
     let picked = pick(&["model-0", "model-1"], &["summary", "none"]).unwrap();

@@ -52,11 +52,11 @@ pub struct Study {
     seeds: u32,
     /// How many items come before each cluster, and then how many there are.
     starts: Vec<u32>,
-    cells: Vec<Cell>,
+    cells: Vec<CellProgress>,
 }
 
 #[derive(Clone, Default)]
-pub struct Cell {
+pub struct CellProgress {
     /// By item and seed. NaN where there is none, or none yet.
     scores: Vec<f32>,
     /// By cluster, the units that have not ended.
@@ -75,7 +75,7 @@ pub struct Cell {
     pub is_best: Option<bool>,
 }
 
-impl Cell {
+impl CellProgress {
     /// Its score on whole clusters.
     pub fn mean(&self) -> &Mean {
         if self.stop.is_some() { &self.judged } else { &self.so_far }
@@ -102,14 +102,14 @@ impl Study {
             vec![f32::NAN; items as usize * seeds as usize],
             sizes.iter().map(|size| size * seeds).collect(),
         );
-        let cells = vec![Cell { scores, open, ..Cell::default() }; cells];
+        let cells = vec![CellProgress { scores, open, ..CellProgress::default() }; cells];
         let mut study =
             Self { rule, looks: looks(rule, sizes.len() as u32, items), seeds, starts, cells };
         (0..study.cells.len()).for_each(|cell| study.extend(cell));
         study
     }
 
-    pub fn cells(&self) -> &[Cell] {
+    pub fn cells(&self) -> &[CellProgress] {
         &self.cells
     }
 
@@ -302,7 +302,7 @@ impl Study {
     }
 
     /// The clusters that the precision needs, even if the spread so far is well above the true one.
-    fn least_for_width(&self, own: &Cell) -> f64 {
+    fn least_for_width(&self, own: &CellProgress) -> f64 {
         let Some(((low, high), target)) = own.judged.full_interval(1.0, 1).zip(self.rule.precision)
         else {
             return 0.0;

@@ -19,7 +19,7 @@ use crate::{
     asker::{Asker, shortened},
     question::Question,
 };
-use evalsweep_datasets::{DatasetError, Layout, Record, Row, file_name, with_plain_names};
+use evalsweep_datasets::{DatasetError, Layout, PlacedRow, Row, file_name, with_plain_names};
 
 /// How much of a free-text answer is repeated beside the whole reply.
 const PREDICTED_CHARS: usize = 300;
@@ -132,7 +132,7 @@ pub enum Judging {
 impl BuiltIn {
     fn open(&self, data: Layout) -> Result<OpenDataset, DatasetError> {
         let read = self.read;
-        let item = move |Record { row, place }| {
+        let item = move |PlacedRow { row, place }| {
             read(with_plain_names(row)).map_err(|why| place.error(why))
         };
         Ok(OpenDataset {

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use evalsweep_client::{Beacon, Counts, Folder, Remote, preview, status};
+use evalsweep_client::{Counts, Folder, LiveAddress, Remote, preview, status};
 use evalsweep_proto::v1::{RunStatus, StatusResponse};
 use evalsweep_results::{SUMMARY_JSON, Summary};
 use parking_lot::{Mutex, MutexGuard};
@@ -124,7 +124,7 @@ impl Watcher {
         }
         let remote = match self.subject.clone() {
             Subject::Fleet(remote) => remote.with_patience(PATIENCE),
-            Subject::Folder(dir) => match Beacon::find(&dir).await? {
+            Subject::Folder(dir) => match LiveAddress::find(&dir).await? {
                 Some(remote) => {
                     self.written_at =
                         self.written_at.or(written_at(&dir).filter(|_| self.downloaded.is_none()));

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::definition::{Definition, Lookup};
 use crate::template::{Template, variables, with_variables};
-use evalsweep_datasets::{DatasetError, Layout, Place, Record, Row, as_list, as_text};
+use evalsweep_datasets::{DatasetError, Layout, Place, PlacedRow, Row, as_list, as_text};
 
 /// One row may not make more items than this, so that a mistake is refused quickly.
 const MAX_ITEMS_OF_ROW: usize = 100_000;
@@ -78,8 +78,8 @@ impl Expander {
         impl Iterator<Item = Result<Option<Source>, DatasetError>> + Send + use<>,
         DatasetError,
     > {
-        let of_row = move |(number, record): (usize, Result<Record, DatasetError>)| {
-            let Record { row, place } = record?;
+        let of_row = move |(number, record): (usize, Result<PlacedRow, DatasetError>)| {
+            let PlacedRow { row, place } = record?;
             let items = self
                 .expand(row, place.file_tag())
                 .map_err(|why| place.error(self.explained(why)))?;
@@ -159,7 +159,7 @@ impl Table {
     fn read(lookup: &Lookup) -> Result<Self, String> {
         let mut table = Self::default();
         for record in lookup.layout().and_then(Layout::records).map_err(|it| it.to_string())? {
-            let Record { row, place } = record.map_err(|it| it.to_string())?;
+            let PlacedRow { row, place } = record.map_err(|it| it.to_string())?;
             let key = row.get(&lookup.key).cloned().and_then(as_text);
             let key =
                 key.ok_or_else(|| place.error(format!("it has no `{}`", lookup.key)).to_string())?;

@@ -14,10 +14,10 @@ const MOST_ALIKE_AT_FIRST: usize = 24;
 
 /// By the hash of a model and its settings, since a server may refuse one swept value alone.
 #[derive(Default)]
-pub struct Records(Mutex<HashMap<Digest, Record>>);
+pub struct ModelHistories(Mutex<HashMap<Digest, ModelHistory>>);
 
 #[derive(Default)]
-pub struct Record {
+pub struct ModelHistory {
     pub answered: u64,
     pub longest_answered: u64,
     /// The calls that got a 403 since the last reply.
@@ -26,13 +26,13 @@ pub struct Record {
     alike: (String, HashSet<Digest>, HashSet<u64>),
 }
 
-impl Records {
-    pub fn of<T>(&self, model: Digest, use_it: impl FnOnce(&mut Record) -> T) -> T {
+impl ModelHistories {
+    pub fn of<T>(&self, model: Digest, use_it: impl FnOnce(&mut ModelHistory) -> T) -> T {
         use_it(self.0.lock().entry(model).or_default())
     }
 }
 
-impl Record {
+impl ModelHistory {
     pub fn note_answer(&mut self, prompt_bytes: u64) {
         self.answered += 1;
         self.longest_answered = self.longest_answered.max(prompt_bytes);

@@ -17,7 +17,7 @@ const FILE: &str = ".live.json";
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Removes its file when it is dropped.
-pub struct Beacon(PathBuf);
+pub struct LiveAddress(PathBuf);
 
 #[derive(Deserialize)]
 struct Address {
@@ -25,9 +25,9 @@ struct Address {
     token: Option<String>,
 }
 
-impl Beacon {
+impl LiveAddress {
     /// Only its owner can read the file, since the token lets one spend the run's keys.
-    pub fn light(folder: &Folder, link: &LinkOptions) -> Result<Self> {
+    pub fn publish(folder: &Folder, link: &LinkOptions) -> Result<Self> {
         let path = folder.path().join(FILE);
         let content = serde_json::json!({"format": evalsweep_core::formats::FOLDER_STATE, "url": link.url, "token": link.token});
         let written = tempfile::NamedTempFile::new_in(folder.path()).and_then(|mut file| {
@@ -52,7 +52,7 @@ impl Beacon {
     }
 }
 
-impl Drop for Beacon {
+impl Drop for LiveAddress {
     fn drop(&mut self) {
         // One that stays leads to no answer, like that of a run that was killed.
         let _ = fs::remove_file(&self.0);

@@ -13,9 +13,9 @@ type Keys = (Digest, Option<Digest>);
 
 /// The calls of each unfinished unit to its tested model, which it makes one after another.
 #[derive(Default)]
-pub struct Trails(HashMap<UnitId, Trail>);
+pub struct CallSequences(HashMap<UnitId, CallSequence>);
 
-struct Trail {
+struct CallSequence {
     calls: Vec<Keys>,
     lease: LeaseId,
     /// How many of them this lease has asked for.
@@ -27,29 +27,31 @@ fn is_same((key, fallback): Keys, other: &Keys) -> bool {
     [Some(key), fallback].into_iter().flatten().any(|key| key == other.0 || Some(key) == other.1)
 }
 
-impl Trails {
+impl CallSequences {
     /// Returns whether the unit may go on.
     pub fn follow(&mut self, unit: UnitId, lease: LeaseId, call: Keys) -> bool {
-        let trail = self.0.entry(unit).or_insert(Trail {
+        let sequence = self.0.entry(unit).or_insert(CallSequence {
             calls: Vec::new(),
             lease,
             reached: 0,
             divergences: 0,
         });
-        if trail.lease != lease {
-            (trail.lease, trail.reached) = (lease, 0);
+        if sequence.lease != lease {
+            (sequence.lease, sequence.reached) = (lease, 0);
         }
-        let is_retry = trail.calls[..trail.reached].last().is_some_and(|last| is_same(call, last));
+        let is_retry =
+            sequence.calls[..sequence.reached].last().is_some_and(|last| is_same(call, last));
         if !is_retry {
-            let earlier = trail.calls.get(trail.reached).map(|earlier| is_same(call, earlier));
-            trail.divergences += u32::from(earlier == Some(false));
+            let earlier =
+                sequence.calls.get(sequence.reached).map(|earlier| is_same(call, earlier));
+            sequence.divergences += u32::from(earlier == Some(false));
             if earlier != Some(true) {
-                trail.calls.truncate(trail.reached);
-                trail.calls.push(call);
+                sequence.calls.truncate(sequence.reached);
+                sequence.calls.push(call);
             }
-            trail.reached += 1;
+            sequence.reached += 1;
         }
-        trail.divergences < MOST_DIVERGENCES
+        sequence.divergences < MOST_DIVERGENCES
     }
 
     pub fn end(&mut self, unit: UnitId) {

@@ -12,7 +12,7 @@ use evalsweep_results::{Names, RESULTS_JSONL, SPEC_JSON, read_rows, stats::Mean}
 use crate::{ClientError, Result};
 
 #[derive(Default)]
-pub struct Experience {
+pub struct EarlierRuns {
     /// The keys of results in a checkpoint.
     pub finished: HashSet<Digest>,
     /// Those in output folders, whose rows name an item by its content only.
@@ -23,7 +23,7 @@ pub struct Experience {
     scores: HashMap<Digest, Mean>,
 }
 
-impl Experience {
+impl EarlierRuns {
     /// Its rows count as paid for only if its replies will be `reused`. Blocks.
     pub fn add_folder(&mut self, dir: &Path, reused: bool) -> Result<()> {
         let path = dir.join(SPEC_JSON);
