@@ -59,7 +59,8 @@ pub enum Input {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Urgency {
     OnceStored,
-    /// For what a user needs to get results out of a full store, and to make room in it.
+    /// Answered even while the store cannot be written, so that a user can get results out of a
+    /// full store and make room in it.
     EvenInOutage,
     /// For what changes nothing that is stored.
     AtOnce,

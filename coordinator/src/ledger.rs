@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::RunId;
 
-/// A chat template's own tokens, generously.
+/// A generous allowance for the tokens that a chat template adds to a prompt.
 const TEMPLATE_TOKENS: u64 = 32;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -14,7 +14,8 @@ pub struct Ledger {
     /// Replies that other runs paid for.
     #[serde(default)]
     reused: u64,
-    /// What is allowed for calls that were sent and whose replies never came back.
+    /// Money that is "in doubt": the estimated cost of calls that were sent but whose replies never
+    /// came back. The provider may have billed them, so it counts against the budget.
     in_doubt: f64,
     /// The likely cost of calls in flight. After a crash it is in doubt.
     in_flight: f64,
@@ -25,7 +26,7 @@ pub struct Ledger {
     changed: bool,
 }
 
-/// A model in one role.
+/// The model that a call is charged to, and the role that it was called in.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct BilledModel {
     pub role: Role,
@@ -39,7 +40,7 @@ impl BilledModel {
     }
 }
 
-/// Leave for one attempt at one call, with what it costs at most and probably.
+/// Permission to send one request. It holds the request's worst-case and expected cost.
 #[derive(Clone)]
 pub struct Permit {
     pub run: RunId,
@@ -79,7 +80,8 @@ impl Account {
         usage
     }
 
-    /// Without what long prompts add, which totals do not tell.
+    /// The cost of the account's tokens without the surcharge for long prompts, which cannot be
+    /// worked out from totals.
     fn flat_cost(&self, price: &Price) -> f64 {
         let price = Price { long: None, ..price.clone() };
         let tiers =
@@ -91,7 +93,7 @@ impl Account {
         live + price.cost(&self.batched, true)
     }
 
-    /// With no cache, tier or batch.
+    /// What the same tokens would have cost with no cache, tier or batch.
     pub fn list_cost(&self) -> Option<f64> {
         let (price, Usage { input, output, .. }) = (self.price.as_ref()?, self.usage());
         let list = Price { long: None, ..price.clone() }
@@ -104,7 +106,8 @@ impl Account {
 #[derive(Debug, PartialEq)]
 pub enum Affordable {
     Now,
-    /// Only if calls in flight turn out cheaper than their reservations, as they mostly do.
+    /// The call is affordable only if calls in flight cost less than was reserved for them, as they
+    /// mostly do.
     Later,
     Never,
 }
@@ -199,7 +202,7 @@ impl Ledger {
         self.changed |= permit.expected_usd > 0.0;
     }
 
-    /// A negative amount lifts the doubt from a call that has turned up.
+    /// A negative amount takes the money out of doubt again, for a call that has turned up.
     pub fn add_in_doubt(&mut self, usd: f64) {
         self.in_doubt = Some(self.in_doubt + usd).filter(|sum| *sum > 1e-9).unwrap_or(0.0);
         self.changed = true;
@@ -252,7 +255,7 @@ impl Ledger {
             account.cost = match (account.cost, &account.price) {
                 (Some(_), None) => continue,
                 (Some(_), Some(old)) if old == price => continue,
-                // The ratio carries over what long prompts added.
+                // Scaling the old cost keeps the surcharge that long prompts added to it.
                 (Some(cost), Some(old)) if flat(old) > 0.0 => Some(flat(price) * cost / flat(old)),
                 _ => Some(flat(price)),
             };

@@ -22,7 +22,7 @@ pub struct PreparedCall {
     pub failed_before: bool,
 }
 
-/// A call that has been asked for.
+/// A call that waits for the coordinator's answer to its ask.
 pub struct PendingAsk {
     pub call: Arc<PreparedCall>,
     /// Every earlier attempt failed to connect, and this is the last.

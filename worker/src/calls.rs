@@ -35,7 +35,8 @@ const FREE_MOVES: u32 = 8;
 /// A longer wait is the coordinator's to keep, for all of the model's calls.
 const LONGEST_OWN_PAUSE: Duration = Duration::from_secs(10);
 
-/// A prompt that is throttled for this long, while only shorter ones are answered, never fits.
+/// A prompt that is throttled this many times and for this long, while only shorter ones are
+/// answered, is too large for the rate limit.
 const HOPELESS: (u32, Duration) = (10, Duration::from_secs(600));
 
 /// How long a call waits for room on the flex tier, in all.
@@ -108,7 +109,8 @@ impl<'a> LiveCalls<'a> {
                 Answer::Unused => continue,
             };
             match error.recovery() {
-                // If it is the key, other calls will have shown that by the second try.
+                // A 403 gets one more try. If the key is at fault, other calls will have shown that
+                // by then.
                 Recovery::Fail if error.kind == FailureKind::Forbidden && !was_forbidden => {
                     was_forbidden = true;
                     self.pause(4 * FIRST_BACKOFF).await;

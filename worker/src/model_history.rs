@@ -1,13 +1,15 @@
-//! How each model has treated this worker, which tells a fault of one prompt from one of all.
+//! Each model's recent answers and refusals on this worker. They tell a refusal of one prompt,
+//! which fails one unit, from a refusal of every prompt, which stops the model.
 
 use std::collections::{HashMap, HashSet};
 
 use evalsweep_core::Digest;
 use parking_lot::Mutex;
 
-/// So many prompts forbidden in a row are a refused key.
+/// If this many different prompts in a row get a 403, the key is taken to be refused.
 const MOST_FORBIDDEN: usize = 8;
-/// So many refused in the same words, of so many histories, are a refused model.
+/// If this many calls in a row, on this many different histories, are refused in the same words,
+/// the model is taken to refuse all.
 const MOST_ALIKE: (usize, usize) = (8, 4);
 /// Of a model that has never answered, this many are enough whatever their histories.
 const MOST_ALIKE_AT_FIRST: usize = 24;

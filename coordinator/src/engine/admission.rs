@@ -1,4 +1,5 @@
-//! Which call may be made: not stored, not being bought, within the budget, and on this worker.
+//! Decides what happens to each ask. A call is made only if its reply is not stored, nobody else is
+//! buying it, the budget covers it, and the unit's worker can make it.
 
 use evalsweep_core::{Digest, Failure};
 
@@ -20,18 +21,20 @@ const STATED_COST_MARGIN: f64 = 2.0;
 pub enum Decision {
     Replay(Digest),
     Deny(Failure),
-    /// Stored replies do not finish a unit that was leased to find that out.
+    /// The unit was leased only to see whether stored replies finish it, and they do not.
     Unreplayable,
-    /// Another unit is buying it.
+    /// Another unit is buying the same reply, so this one leaves its worker until that has ended.
     Park,
     /// This worker cannot make the call, or not soon, so the unit goes back to its queue.
     Move,
     Unaffordable,
-    /// These two come with the most that the call can cost.
+    /// `Gather` adds the call to a provider batch, and `Call` makes it now. Each holds the most
+    /// that the call can cost.
     Gather(f64),
     Call(f64),
     Wait,
-    /// Until calls in flight are paid. Cheaper calls must not slip past it for ever.
+    /// The call waits until calls in flight have been paid for. Later asks wait behind it, or
+    /// cheaper calls could pass it for ever.
     WaitForBudget,
 }
 
@@ -62,7 +65,8 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
     let is_unknown = model.price.is_none() && has_budget && !run.ledger.has_paid(&model.id);
     if is_unknown && view.limiter.in_flight(run.routes[ask.target]) > 0 && run.purchases.is_buying()
     {
-        // Its first reply may state a cost.
+        // A model with no price makes one call at a time until its first reply, which may state a
+        // cost.
         return Decision::Wait;
     }
     let worst = match model.price {

@@ -27,15 +27,17 @@ const LISTING_SECONDS_PER_REQUEST: f64 = 0.03;
 const REGROWTH: f64 = 1.25;
 const DOCUMENT_PREFIX: &str = "batch:";
 
-/// It is stored as the provider's id, so a batch that has none comes back as unconfirmed.
+/// How far a batch has come. Only the provider's id is stored, so after a restart a batch without
+/// one is `Unconfirmed`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "Option<String>", into = "Option<String>")]
 pub enum Stage {
-    /// Its job submits the requests of these units.
+    /// No worker has been told to submit it yet. It holds the units whose requests it is made of.
     Unsent(Vec<UnitId>),
-    /// A worker was told to submit it, and no id has come. Its job looks for it.
+    /// A worker was told to submit it, but no id has come back. The next job searches the
+    /// provider's batches for it.
     Unconfirmed,
-    /// Its job polls this id.
+    /// The provider has it under this id, which the next job polls.
     Bought(String),
 }
 
@@ -51,7 +53,7 @@ impl From<Stage> for Option<String> {
     }
 }
 
-/// What a job has learned.
+/// What a worker has learned about a batch in one job: a submission, a search or a poll.
 pub enum News {
     Nothing,
     /// More replies are coming from the same job.
@@ -77,7 +79,8 @@ pub struct Batch {
     /// The provider has not known its id.
     #[serde(default)]
     is_unknown: bool,
-    /// The run has been submitted since, so the user wants it done.
+    /// The user has submitted the run again since the provider first denied knowing the batch. One
+    /// more denial gives the batch up.
     #[serde(skip)]
     is_forsaken: bool,
     /// It turned up after it had been given up, so its calls may have been bought twice.
@@ -90,7 +93,7 @@ pub struct Batch {
     /// Each request's bytes and reservation, while it is being gathered.
     #[serde(skip)]
     parts: Vec<(u64, f64)>,
-    /// Who has its job.
+    /// The worker that is submitting, searching for or polling it now.
     #[serde(skip)]
     pub worker: Option<WorkerId>,
     #[serde(skip)]
@@ -134,7 +137,8 @@ struct FullQueue {
     until: Time,
 }
 
-/// A method that returns a batch has closed it: its calls and its reservation are to be freed.
+/// A run's batches. When a method returns a batch, it has closed it, and the caller must release
+/// that batch's calls and its reserved money.
 #[derive(Default)]
 pub struct Batches {
     run: RunId,
@@ -360,7 +364,8 @@ impl Batches {
         self.open.remove(tag)
     }
 
-    /// For a plan that is ending, since they are made of its units.
+    /// Closes the batches that have not been sent. They name units of the current plan, which is
+    /// about to be replaced.
     pub fn close_unsent(&mut self, writes: &mut Vec<Write>) -> Vec<Batch> {
         let unsent = self.open.iter().filter(|(_, batch)| matches!(batch.stage, Stage::Unsent(_)));
         let (tags, gathering) = (

@@ -14,10 +14,10 @@ use crate::{
     plan::{LaneId, UnitId},
 };
 
-/// Before any call, a plan is taken to cost this much more than it looks.
+/// Before any call has been made, a plan's estimated cost is multiplied by this, to be safe.
 pub const GUESS_MARGIN: f64 = 1.5;
 const GUESSED_OUTPUT_TOKENS: u32 = 1000;
-/// The same for a shard, once its model's replies have been seen.
+/// The safety factor for one shard's estimated cost, once replies of its model have been seen.
 const SHARD_MARGIN: f64 = 1.2;
 
 /// `plain` is its usage with no cache.

@@ -1,4 +1,4 @@
-//! A call's way from an ask to a stored reply, live or in a batch.
+//! What the engine does with a call, from a worker's ask to the stored reply, live or in a batch.
 
 use std::collections::VecDeque;
 
@@ -118,7 +118,7 @@ impl Engine {
                     run.ledger.reserve(worst);
                     run.purchases.claim(ask.key);
                 }
-                // With the reply stored, the best guess at what it needs next is its own model.
+                // Once the reply is stored, the unit most likely needs its own tested model next.
                 let own = Some(run.plan.tested_by(unit));
                 let own = own.filter(|own| self.fleet.serves(run.callee(*own), now));
                 let if_stored = own.unwrap_or(ask.target);
@@ -199,7 +199,8 @@ impl Engine {
             .update(worker, |worker| worker.calls.insert((call.permit.run, call.permit.key), call));
     }
 
-    /// Gives back all that a call held.
+    /// Releases what a call held: its place in the limiter, its reserved money, and its claim on
+    /// the key.
     pub(super) fn end_call(
         &mut self,
         call: CallInFlight,
@@ -235,7 +236,8 @@ impl Engine {
         limits: ObservedLimits,
         now: Time,
     ) {
-        // Without the call, this may be a reply sent again because its acknowledgement was lost.
+        // If the worker has no such call in flight, it may be resending a reply whose
+        // acknowledgement was lost.
         let (call, ending) =
             (self.fleet.take_call(worker, permit), CallEnding::Answered(reply.0.usage));
         if let Some(run) = self.runs.get_mut(&permit.run) {
@@ -284,7 +286,8 @@ impl Engine {
                 .map(|it| run.plan.model(it).clone());
         }
         self.end_call(call, CallEnding::of(failure), limits, false, now);
-        // Without its unit the settings are unknown. The next call to fail so will have them.
+        // If the unit has been recalled, the settings that were refused are unknown. The next call
+        // that fails in this way will show them.
         model.inspect(|model| self.ban_for(worker, model, failure, now));
     }
 
@@ -308,7 +311,8 @@ impl Engine {
         self.fleet.ban((failure.kind != FailureKind::NoCredit).then_some(worker), &model.id, &ban);
     }
 
-    /// Counts a fault. Workers of a hosted model all reach the same server, so none is spared it.
+    /// Counts a fault, and says whether this worker's server fails while another worker's does not.
+    /// That is never so for a hosted model, where all workers reach the same server.
     fn is_sicker_than_others(&mut self, worker: WorkerId, model: &Model, now: Time) -> bool {
         let faults = self.fleet.update(worker, |worker| {
             let faults = worker.faults.entry(model.id.clone()).or_default();

@@ -47,8 +47,9 @@ pub struct Submission {
 }
 
 impl Engine {
-    /// Takes up a stored run. Its errors stand until it is submitted again. `plan` is `None` if its
-    /// manifests are gone; a `dormant` run waits to be submitted.
+    /// Loads a stored run into the engine. Units that ended in `error` stay so until the run is
+    /// submitted again. `plan` is `None` if the run's manifests are gone. A `dormant` run starts
+    /// nothing until it is submitted.
     pub fn restore(
         &mut self,
         id: RunId,
@@ -151,7 +152,8 @@ impl Engine {
         Ok(())
     }
 
-    /// For what the store was found to have lost. The next submission makes it again.
+    /// Forgets replies or results that the store has lost, so that the next submission makes them
+    /// again.
     pub fn forget(&mut self, id: RunId, table: Table, keys: Vec<Digest>) {
         let Some(run) = self.runs.get_mut(&id) else { return };
         for key in keys {

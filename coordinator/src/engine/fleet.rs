@@ -17,9 +17,10 @@ pub struct WorkerId(pub u64);
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Connection {
     Up(SessionId),
-    /// It takes nothing new.
+    /// The worker is shutting down. It finishes its calls, and is given nothing new.
     Draining(SessionId),
-    /// Its calls may still be running, so they stay its own until it returns or its lease ends.
+    /// The connection has broken. The worker's calls may still be running, so nobody else may buy
+    /// them until it returns or its lease ends.
     #[default]
     Lost,
 }
@@ -51,7 +52,7 @@ pub struct Worker {
     pub gpus: Gpus,
     /// What its GPUs are to hold.
     pub servers: Vec<Server>,
-    /// The same with adapters, as its session was last told.
+    /// The models and adapters that its session was last told to serve.
     pub told_to_serve: Option<Vec<String>>,
     pub may_retry_loads: bool,
     /// By model id.
@@ -73,7 +74,8 @@ pub struct Gpus {
     pub models: BTreeMap<String, Loadable>,
 }
 
-/// A model, and the weights that its run has had replies from.
+/// A model, and the weights that have answered for it in this run. Only a server with the same
+/// weights may answer again.
 #[derive(Clone, Copy)]
 pub struct PinnedModel<'a> {
     pub model: &'a Model,
@@ -99,7 +101,8 @@ pub struct Ban {
     pub reason: String,
     /// `None` lasts until a run with that model is submitted again.
     pub until: Option<Time>,
-    /// The refusal may be of these settings, which says nothing of others.
+    /// If set, the ban holds only for the model with these settings. A server may refuse one swept
+    /// value and take the others.
     pub only_with: Option<Settings>,
 }
 
@@ -113,9 +116,9 @@ pub struct CallInFlight {
 #[derive(Debug, PartialEq)]
 pub enum Reach {
     Served,
-    /// A worker is loading it, if true, or can.
+    /// A worker can load the model. The flag says whether one is loading it now.
     Loadable(bool),
-    /// With the reason, if a worker is only pausing.
+    /// No worker serves it now. If a worker has only paused its calls, this holds the reason.
     Nobody(Option<String>),
     Refused(String),
 }
@@ -312,7 +315,7 @@ impl Fleet {
         calls.into_iter().flat_map(BTreeMap::into_values).collect()
     }
 
-    /// For one worker, or for all.
+    /// Stops one worker, or with `None` all of them, from calling the model.
     pub fn ban(&mut self, only: Option<WorkerId>, model_id: &str, ban: &Ban) {
         for (_, worker) in
             self.workers.iter_mut().filter(|(id, _)| only.is_none_or(|it| it == **id))
@@ -406,7 +409,7 @@ or give the model a new `revision` to ask anew (`any_weights = true` if the two 
         }
     }
 
-    /// The largest that the grid or a server gives, or 0.
+    /// The largest window that the grid or any server gives for the model, or 0 if none is known.
     pub fn window(&self, model: &Model) -> u32 {
         let offered = self.workers.values().filter_map(|w| Some(w.offer(model)?.window)).max();
         model.window.max(offered).unwrap_or(0)

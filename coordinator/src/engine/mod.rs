@@ -75,7 +75,7 @@ pub struct Engine {
     out: Output,
 }
 
-/// The machines as they stand.
+/// A read-only look at the engine at one moment, from which decisions are made.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     runs: &'a BTreeMap<RunId, Run>,

@@ -29,13 +29,14 @@ const PATIENCE_AT_END: f64 = 2.0;
 const PATIENCE: f64 = 60.0;
 /// How many shards a model may be ahead of the slowest when the budget will not cover the plan.
 const LEAD_SHARDS: usize = 2;
-/// Nobody keeps step with a model that is paused for longer.
+/// Under a short budget, other models do not wait for one whose rate limit holds it up for longer
+/// than this.
 const LONGEST_HOLD_UP: f64 = 600.0;
 
 /// A unit and what it needs of a worker.
 #[derive(Clone, Copy)]
 pub struct Need<'a> {
-    /// Nothing for a replay.
+    /// The model that the worker must serve. A unit that only replays stored calls needs none.
     callee: Option<PinnedModel<'a>>,
     /// A prompt is held twice: as blocks, and as the body of a request.
     pub bytes: u64,
@@ -200,7 +201,7 @@ impl<'a> Placer<'a> {
         })
     }
 
-    /// A model that cannot be called may have been paid for all the same.
+    /// Picks a unit whose model cannot be called now. Stored replies may finish it all the same.
     fn replay(&self) -> Option<Pick> {
         let is_uncallable = |cell| {
             self.lane.is_out_of_budget()

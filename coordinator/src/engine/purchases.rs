@@ -13,7 +13,8 @@ use crate::{
 
 pub enum CallState<'a> {
     Unbought,
-    /// Live or in a batch. When that ends it is stored, denied or unbought.
+    /// A worker is making the call, or it is in a batch. When that ends, it is stored, denied or
+    /// unbought.
     Buying,
     /// It failed in a batch for good, which holds until the run is submitted again.
     Denied(&'a Failure),
@@ -50,7 +51,8 @@ pub struct Parked {
 
 #[derive(Default)]
 struct Claim {
-    /// More than one only when a worker that was taken for dead has come back.
+    /// How many workers or batches are buying the call. There are two only when a worker that was
+    /// taken for dead has come back.
     buyers: u32,
     parked: Vec<Parked>,
 }

@@ -1,4 +1,4 @@
-//! One run: its stored facts, and its own machines.
+//! One run: what is stored of it, and its queue, calls, batches and ledger.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -33,7 +33,8 @@ const RECORD: &str = "run";
 const LEDGER: &str = "ledger";
 const WEIGHTS: &str = "weights";
 
-/// From this share of a plan on, what it has cost says more than the guess.
+/// Once this share of a plan has run, its real cost predicts the total better than the first
+/// estimate does.
 const TELLING_SHARE: f64 = 0.02;
 
 /// The run's own document in the store.
@@ -133,7 +134,8 @@ impl Run {
         PinnedModel { model, weights: pinned.map(String::as_str).filter(|_| !model.any_weights) }
     }
 
-    /// The first weights to be called stay the model's.
+    /// Records the weights that first answer for a model. From then on, only servers with those
+    /// weights may.
     pub fn pin(&mut self, target: TargetId, weights: &str, writes: &mut Vec<Write>) {
         let PinnedModel { model, weights: pinned } = self.callee(target);
         if pinned.is_none() && !model.any_weights {
@@ -144,7 +146,7 @@ impl Run {
         }
     }
 
-    /// Weights that never gave a reply bind nothing.
+    /// Forgets the weights of models that never gave a reply, so that the user may serve others.
     pub fn unpin_unpaid(&mut self, writes: &mut Vec<Write>) {
         let before = self.pins.len();
         self.pins.retain(|id, _| self.ledger.has_paid(id) || self.purchases.is_buying());
@@ -280,7 +282,8 @@ impl Run {
         }
     }
 
-    /// A unit goes on past a part that was too long, so it must be refused wherever it is replayed.
+    /// Stores that a summarizer refused a prompt as too long. The unit then cuts the history into
+    /// smaller parts, and a replay must get the same refusal to make the same cuts.
     pub fn store_refusal(&mut self, key: Digest, reason: &str, writes: &mut Vec<Write>) {
         let refusal = Reply { too_long: Some(reason.to_owned()), ..Reply::default() };
         let reply = serde_json::json!(refusal).to_string().into();

@@ -28,7 +28,8 @@ fn is_same((key, fallback): Keys, other: &Keys) -> bool {
 }
 
 impl CallSequences {
-    /// Returns whether the unit may go on.
+    /// Compares a call with the one that the unit made at this point the last time. Returns whether
+    /// the unit may go on.
     pub fn follow(&mut self, unit: UnitId, lease: LeaseId, call: Keys) -> bool {
         let sequence = self.0.entry(unit).or_insert(CallSequence {
             calls: Vec::new(),

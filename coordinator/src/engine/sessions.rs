@@ -71,7 +71,8 @@ impl Engine {
         }
     }
 
-    /// After the coordinator itself was stalled, silence says nothing about the workers.
+    /// Restarts every worker's lease. After the coordinator itself was stalled, their silence does
+    /// not show that they are dead.
     pub fn forgive_silence(&mut self, now: Time) {
         self.fleet.forgive_silence(now);
     }

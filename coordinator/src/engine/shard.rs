@@ -12,7 +12,8 @@ use crate::{
 
 /// No provider caches a shorter prefix, and no server gains from one.
 const LEAST_CACHED_BYTES: u32 = 1024;
-/// A unit need not wait for a cache that would gain it under this share of its history.
+/// A unit starts without waiting for the one before it if waiting would get less than this share of
+/// its history from the cache.
 const IMPATIENCE: f64 = 0.02;
 
 /// Units of one cell that share a prefix. They go to one worker, each as soon as the ones before

@@ -1,4 +1,4 @@
-//! A unit's way between its queue and a lease.
+//! Leases units to workers, takes them back, and records their results.
 
 use evalsweep_core::{Digest, Status};
 use evalsweep_proto::v1::Finished;

@@ -20,13 +20,15 @@ use evalsweep_core::{
 use self::{pace::Pace, refusals::Refusals, tokens::Estimator, window::Window};
 use crate::Time;
 
-/// Before a model has replied, its tokenizer may be this much thriftier than the first guess.
+/// Before a model has replied, its prompts may have this many times fewer tokens than estimated. A
+/// call is refused as too large only beyond that.
 const FIRST_GUESS_MARGIN: f64 = 1.25;
 
 /// No hint is obeyed for longer than a daily quota lasts.
 const LONGEST_WAIT: f64 = 86_400.0;
 
-/// A longer pause is never a stray one. It is told to the user, and tried again on a new submission.
+/// A provider that asks for a longer pause than this has a real limit. The user is told of the
+/// pause, and a new submission tries a call at once.
 pub const LONG_PAUSE: f64 = 10.0;
 
 #[derive(Default)]
@@ -72,7 +74,7 @@ pub struct Ticket {
 
 #[derive(Debug)]
 pub enum Refusal {
-    /// Until then at least, or until a call ends.
+    /// The call must wait until this time at least, or with `None` until another call ends.
     Wait(Option<Time>),
     NeverFits {
         tokens: f64,
@@ -232,7 +234,8 @@ impl Limiter {
         }
     }
 
-    /// The user may have had a limit raised, so one call finds out.
+    /// Lets one call through to learn the provider's limits anew, since the user may have had them
+    /// raised.
     pub fn recheck(&mut self, route: Route, now: Time) {
         self.learner(route).needs_recheck = true;
         for gate in [route.endpoint, route.model] {

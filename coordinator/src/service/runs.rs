@@ -216,7 +216,8 @@ impl Runs for Service {
     async fn delete(&self, request: Request<RunName>) -> Answer<Nothing> {
         let name = request.into_inner().run;
         let (run, namespace) = self.on_run(name, EvenInOutage, Engine::delete).await?;
-        // Its own commit is behind the one that a full store refuses. If this fails, that one does it later.
+        // If the store is full, the commit that deletes the run waits behind the one that is being
+        // refused. So the space is freed directly. Should that fail, the commit frees it later.
         if let Err(error) = self.store.make_room(run).await {
             tracing::warn!("{error}");
         }

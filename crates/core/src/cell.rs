@@ -56,7 +56,7 @@ pub struct Position {
     pub mode: usize,
 }
 
-/// What a context mode makes of a dataset.
+/// What a context mode needs on one dataset, and how its prompts use the history.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ModeFit {
     /// The helpers that can decide a result.
@@ -70,7 +70,8 @@ pub struct ModeFit {
 pub enum HistoryUse {
     #[default]
     Unseen,
-    /// In a form that no prompt cache can be counted on for.
+    /// The prompt holds the history in a form that items cannot be relied on to share, such as a
+    /// summary.
     Unshared,
     /// Whole, after something that is particular to the item but the same under every seed.
     SharedBySeeds,
@@ -98,7 +99,8 @@ impl Cell {
         self.dataset.items.saturating_mul(self.seeds.len() as u64)
     }
 
-    /// A hash of each thing that decides its results, besides the mode and the scoring version.
+    /// A hash of each thing that decides the cell's results, besides the mode and the scoring
+    /// version. Merging uses them to say what two runs differ in.
     pub fn ingredients(&self) -> BTreeMap<String, Digest> {
         let helper = |role| self.helpers.get(&role);
         let judge = helper(Role::Judge).map(Model::identity);

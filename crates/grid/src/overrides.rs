@@ -55,7 +55,8 @@ impl Overrides {
     ) -> Result<Document, GridError> {
         let mut keys = Value::Object(keys);
         conform(&mut keys, &SCHEMA, "").map_err(|bad| bad.found_in(origin(file)))?;
-        // Those two choose among the file's entries.
+        // `--models` and `--datasets` are applied below, since they select entries of the grid file
+        // by name.
         for key in grid_keys().filter(|key| !["models", "datasets"].contains(&key.name)) {
             let Some(given) = self.0.get(key.name) else { continue };
             keys[key.name] =

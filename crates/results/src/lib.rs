@@ -12,6 +12,7 @@ mod export;
 mod folder;
 mod info;
 mod merge;
+mod migrations;
 mod names;
 pub mod originals;
 mod parquet;
