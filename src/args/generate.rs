@@ -88,11 +88,6 @@ Example:
         /// [default: medium]
         #[arg(long, value_parser = ["easy", "medium", "hard"])]
         difficulty: Option<String>,
-        #[arg(long, hide = true, value_parser = ["batch", "single", "test"])]
-        mode: Option<String>,
-        #[arg(long, hide = true)]
-        #[serde(skip)]
-        no_distractors: bool,
         /// Items beside the evidence in each sample [default: 20]
         #[arg(long, value_name = "N")]
         distractors: Option<u64>,
@@ -156,9 +151,7 @@ impl Generator {
         let mut keys = json!(self);
         // A switch that is off must not overrule the file.
         keys.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| *value != false));
-        if let Self::Probe { no_distractors: true, .. } = self {
-            keys["generate_distractors"] = json!(false);
-        }
+
         let (kind, validators, common) = match self {
             Self::NextMessage { common, .. } => ("next-message", Vec::new(), common),
             Self::Horizon { validators, common, .. } => ("horizon", validators, common),

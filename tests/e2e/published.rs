@@ -240,7 +240,7 @@ fn the_original_tools_configs_load_with_one_warning() {
         .exits(0)
         .says("no effect here: llm_config, role_selection, dev_mode");
     lab.write("p.yaml", "mode: test\nllm_model: gpt-4.1\nparallel: true");
-    lab.start("generate probe -c p.yaml --workers 2 --output made --dry-run")
+    lab.start("generate probe --config p.yaml --workers 2 --output made --dry-run")
         .exits(0)
         .says("no effect here: parallel");
 }

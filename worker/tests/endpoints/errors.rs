@@ -132,14 +132,14 @@ async fn a_failure_under_status_200_is_never_a_reply() {
         ("openrouter/m", ok(json!({"error": {"code": 402, "message": "No."}})), StopAccount),
         ("openrouter/m", ended("error"), Retry(FailureKind::Unavailable)),
         ("openai/m", ended("abort"), Retry(FailureKind::Unavailable)),
-        ("openai/m", ok("{\"choices\": [{\"mess"), Retry(FailureKind::Disconnected)),
-        ("openai/m", ok(json!({"choices": []})), Retry(FailureKind::Disconnected)),
-        ("openai/m", ok(""), Retry(FailureKind::Disconnected)),
-        ("openai/m", ok(chunk), Retry(FailureKind::Disconnected)),
-        ("anthropic/m", ok("{}"), Retry(FailureKind::Disconnected)),
-        ("anthropic/m", ok(begun), Retry(FailureKind::Disconnected)),
+        ("openai/m", ok("{\"choices\": [{\"mess"), Retry(FailureKind::Malformed)),
+        ("openai/m", ok(json!({"choices": []})), Retry(FailureKind::Malformed)),
+        ("openai/m", ok(""), Retry(FailureKind::Malformed)),
+        ("openai/m", ok(chunk), Retry(FailureKind::Malformed)),
+        ("anthropic/m", ok("{}"), Retry(FailureKind::Malformed)),
+        ("anthropic/m", ok(begun), Retry(FailureKind::Malformed)),
         ("anthropic/m", ok(format!("{begun}{overloaded}")), Retry(FailureKind::Overloaded)),
-        ("gemini/m", ok("{}"), Retry(FailureKind::Disconnected)),
+        ("gemini/m", ok("{}"), Retry(FailureKind::Malformed)),
     ])
     .await;
 }
