@@ -4,6 +4,7 @@ mod atomic;
 mod csv_file;
 mod read;
 mod results_csv;
+mod row_files;
 mod row_index;
 mod summary_csv;
 mod writer;

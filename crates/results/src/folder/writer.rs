@@ -4,13 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::{
     atomic::AtomicFile,
-    results_csv::ResultsCsv,
+    row_files::RowFiles,
     summary_csv::{BreakdownCsv, write_summary},
 };
-use crate::{
-    RESULTS_JSONL, Result, Row, RunInfo, SUMMARY_JSON, Spending, Status, Summary,
-    analysis::Analysis,
-};
+use crate::{Result, Row, RunInfo, SUMMARY_JSON, Spending, Status, Summary, analysis::Analysis};
 
 /// Streams rows into the result files and summarizes them. Nothing in the folder changes until
 /// [`finish`](Self::finish) has every file on disk.
@@ -18,8 +15,7 @@ use crate::{
 pub struct FolderWriter {
     dir: PathBuf,
     info: RunInfo,
-    jsonl: AtomicFile,
-    csv: ResultsCsv,
+    rows: RowFiles,
     analysis: Analysis,
 }
 
@@ -27,8 +23,7 @@ impl FolderWriter {
     pub fn create(dir: &Path, info: RunInfo) -> Result<Self> {
         Ok(Self {
             dir: dir.to_owned(),
-            jsonl: AtomicFile::create(dir, RESULTS_JSONL)?,
-            csv: ResultsCsv::create(dir)?,
+            rows: RowFiles::create(dir)?,
             analysis: Analysis::new(&info),
             info,
         })
@@ -42,21 +37,21 @@ impl FolderWriter {
     /// Rows are written in the order they come.
     pub fn push(&mut self, mut row: Row) -> Result<()> {
         conform(&mut row);
-        self.jsonl.json_line(&row)?;
-        self.csv.push(&row)?;
         self.analysis.add(&row);
-        Ok(())
+        self.rows.push(row)
     }
 
     pub fn finish(self) -> Result<Summary> {
-        let Self { dir, info, jsonl, csv, analysis } = self;
+        let Self { dir, info, mut rows, analysis } = self;
+        rows.close()?;
         let axes = Vec::from_iter(analysis.axes().into_iter().map(String::from));
         let mut breakdown = BreakdownCsv::create(&dir, &axes)?;
         let summary = analysis.finish(info, |cell, line| breakdown.push(cell, line))?;
         let mut json = AtomicFile::create(&dir, SUMMARY_JSON)?;
         json.pretty_json(&summary)?;
         let cells = write_summary(&dir, &summary.cells, &axes)?;
-        for file in [jsonl.seal()?, csv.seal()?, breakdown.seal()?, cells, json.seal()?] {
+        let summaries = [breakdown.seal()?, cells, json.seal()?];
+        for file in rows.join()?.into_iter().chain(summaries) {
             file.publish()?;
         }
         Ok(summary)
