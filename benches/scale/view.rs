@@ -35,7 +35,7 @@ pub fn measure(dir: &Path, what: &str, target: &str) {
 
     let last = json!({"cells": [cells[MODELS - 1]], "row": ITEMS - 1, "seed": "0"});
     let prompts = wait_for(|| ask("GET /status", &Value::Null).and(ask("POST /prompts", &last)));
-    assert!(prompts["calls"][0]["reply"].is_object());
+    assert!(prompts["calls"][0]["reply"].is_array());
     println!(
         "view of {what}: scores after {opened:.1} s, the last item after {:.1} s, {:.0} MB",
         started.elapsed().as_secs_f64(),

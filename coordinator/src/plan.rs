@@ -92,7 +92,7 @@ pub fn each(units: &Range<UnitId>) -> impl Iterator<Item = UnitId> + use<> {
 impl Plan {
     /// `manifests` has one for each of the spec's datasets.
     pub fn new(spec: RunSpec, manifests: &[Arc<Manifest>]) -> Result<Self, PlanError> {
-        check(&spec, manifests)?;
+        let units = check(&spec, manifests)?;
         let in_stages = |manifest: &Arc<Manifest>| {
             let looks = looks(
                 rule_of(&spec),
@@ -117,6 +117,7 @@ impl Plan {
                 .finish()
                 .number(),
             targets: tested.chain(&spec.grid.helpers).map(target).collect(),
+            units: IndexVec::with_capacity(units),
             cells: spec.cells.iter().map(|_| CellUnits::default()).collect(),
             ..Self::default()
         };
@@ -175,10 +176,11 @@ impl Plan {
                 CellUnits { lane, units, shards: Vec::new(), manifest: Arc::clone(manifest), keys };
         }
         shards.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let shards = IndexVec::from_iter(shards.into_iter().map(|(_, units)| units));
+        let shards = IndexVec::from_iter(shards.iter().map(|(_, units)| units.clone()));
         for (shard, units) in shards.iter_enumerated() {
             self.cells[self.units[units.start].cell].shards.push(shard);
         }
+        cells.iter().for_each(|cell| self.cells[*cell].shards.shrink_to_fit());
         self.lanes.push(Lane { target, cells, shards });
     }
 
@@ -302,8 +304,8 @@ fn rule_of(spec: &RunSpec) -> Rule {
     if spec.scoring > 1 { spec.grid.stopping.rule() } else { Rule::default() }
 }
 
-/// Any gRPC client may have written the spec.
-fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<(), PlanError> {
+/// Any gRPC client may have written the spec. Returns its number of units.
+fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<usize, PlanError> {
     let grid = &spec.grid;
     let items = |cell: &Cell| manifests[cell.position.dataset].entries.len() as u128;
     let units: u128 = spec.cells.iter().map(|cell| items(cell) * cell.seeds.len() as u128).sum();
@@ -330,6 +332,6 @@ fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<(), PlanError> {
     match faults.into_iter().find(|(present, _)| *present) {
         Some((_, fault)) => Err(PlanError::Invalid(fault)),
         None if units > MAX_UNITS.into() => Err(PlanError::TooLarge(units)),
-        None => Ok(()),
+        None => Ok(units as usize),
     }
 }

@@ -31,7 +31,7 @@ pub struct PendingAsk {
 }
 
 pub enum Answer {
-    Made(Result<Reply, Failure>),
+    Made(Result<Box<Reply>, Failure>),
     Stored(Replay),
     Denied(Failure),
     /// It was granted to a worker that is draining.
@@ -106,7 +106,7 @@ pub async fn make(shared: Arc<Shared>, prepared: PendingAsk, permit: Permit, wei
         .increment(1);
     metrics::histogram!("evalsweep_call_duration_seconds", "model" => model())
         .record(started.elapsed());
-    prepared.answer(Answer::Made(response.result));
+    prepared.answer(Answer::Made(response.result.map(Box::new)));
 }
 
 /// Gives back a permit.

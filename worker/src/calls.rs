@@ -97,7 +97,7 @@ impl<'a> LiveCalls<'a> {
         let mut throttled: Option<(Instant, u64, u32)> = None;
         loop {
             let error = match self.ask(call, keys, never_connected && retries_left == 0).await {
-                Answer::Made(Ok(reply)) => return Ok((keys.0, reply)),
+                Answer::Made(Ok(reply)) => return Ok((keys.0, *reply)),
                 Answer::Made(Err(error)) => error,
                 Answer::Stored(replay) => {
                     return Ok((

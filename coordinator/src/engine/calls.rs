@@ -32,7 +32,7 @@ const SICK_PAUSE_SECONDS: f64 = 10.0;
 const BATCH_JOBS_PER_WORKER: usize = 2;
 
 pub enum BatchLine {
-    Reply(Reply, Bytes),
+    Reply(Box<Reply>, Bytes),
     Failed { failure: Failure, retry: bool },
 }
 

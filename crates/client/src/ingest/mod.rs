@@ -7,7 +7,7 @@ mod spool;
 mod tests;
 mod upload;
 
-use std::path::PathBuf;
+use std::{iter, panic, path::PathBuf, sync::mpsc, thread};
 
 pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
@@ -19,6 +19,8 @@ pub use spool::SpooledDataset;
 pub use upload::{Pages, upload, upload_items};
 
 use crate::{ClientError, Result};
+
+const ITEMS_AHEAD: usize = 4;
 
 /// A dataset, with the answers made elsewhere that `score` joins to it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -92,7 +94,7 @@ pub(crate) fn scan(
     let (info, selection) = (task.info(), source.dataset.selection);
     let mut survey = task.survey(grid);
     let mut cutter = Cutter::new(selection, sink);
-    for item in items.take(selection.rows_read()) {
+    for item in read_ahead(items.take(selection.rows_read())) {
         let item = item.map_err(ClientError::bad_input)?;
         survey.add(&item);
         if let Some(row) = cutter.next_row_if_chosen(&item) {
@@ -124,4 +126,17 @@ pub(crate) fn scan(
         clusters: cut.manifest.cluster_sizes().len() as u32,
     };
     Ok(Scan { dataset, findings, cut })
+}
+
+/// Reads and parses on another thread, while the caller hashes the items before.
+fn read_ahead<T: Send + 'static>(
+    mut items: impl Iterator<Item = T> + Send + 'static,
+) -> impl Iterator<Item = T> {
+    let (sender, receiver) = mpsc::sync_channel(ITEMS_AHEAD);
+    let mut reader = Some(thread::spawn(move || items.try_for_each(|item| sender.send(item).ok())));
+    // A reader that panicked must not pass for a dataset that has ended.
+    receiver.into_iter().chain(iter::from_fn(move || {
+        reader.take()?.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
+        None
+    }))
 }

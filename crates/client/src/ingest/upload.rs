@@ -9,6 +9,9 @@ use tokio::sync::mpsc;
 use super::{Cut, Cutter, Sink};
 use crate::{ClientError, Remote, Result, error::off_thread};
 
+/// Cutting goes on by this many pages while the coordinator flushes one to disk.
+const PAGES_AHEAD: usize = 4;
+
 type Page = Vec<(Digest, Vec<u8>)>;
 
 /// Gathers chunks into pages. It blocks while the coordinator is behind, which bounds memory.
@@ -41,7 +44,7 @@ pub async fn upload<T: Send + 'static>(
     remote: &Remote,
     cut: impl FnOnce(&mut Pages) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (sender, mut receiver) = mpsc::channel(1);
+    let (sender, mut receiver) = mpsc::channel(PAGES_AHEAD);
     let cutting = off_thread(move || {
         let mut pages = Pages { page: Page::new(), bytes: 0, sender };
         let outcome = cut(&mut pages)?;

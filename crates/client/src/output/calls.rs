@@ -1,7 +1,6 @@
 //! `calls.jsonl`: every reply that the run has paid for.
 
 use std::{
-    collections::HashSet,
     fs::File,
     io::{BufRead, BufReader, Write},
     path::Path,
@@ -10,6 +9,7 @@ use std::{
 use evalsweep_core::{Digest, Reply};
 use evalsweep_proto::{RunsStub, v1};
 use evalsweep_results::{AtomicFile, CALLS_JSONL};
+use foldhash::HashSet;
 use serde::Deserialize;
 
 use super::Break;
@@ -28,14 +28,19 @@ pub(super) async fn download(
 ) -> Result<(), Break> {
     let mut pages = runs.export_calls(remote.name()).await?.into_inner();
     let mut lines = AtomicFile::create(folder.path(), CALLS_JSONL)?;
-    let mut keys = HashSet::new();
+    // The folder may have the last copy of calls that the store has lost.
+    let (keeps_others, mut keys) = (Folder::holds_own_calls(folder.path())?, HashSet::default());
     while let Some(page) = pages.message().await? {
-        keys.extend(page.calls.iter().filter_map(|call| Digest::from_bytes(&call.key)));
+        keys.extend(
+            page.calls
+                .iter()
+                .filter(|_| keeps_others)
+                .filter_map(|call| Digest::from_bytes(&call.key)),
+        );
         let written = page.calls.iter().try_for_each(|call| write_line(&mut lines, call));
         written.map_err(ClientError::file(lines.target()))?;
     }
-    // The folder may have the last copy of what the store has lost.
-    if Folder::holds_own_calls(folder.path())? {
+    if keeps_others {
         keep_others(&mut lines, &keys)
             .map_err(ClientError::file(&folder.path().join(CALLS_JSONL)))?;
     }

@@ -5,6 +5,8 @@ mod info;
 mod questions;
 mod rows;
 
+use std::time::Duration;
+
 pub use calls::{StoredCall, read_calls};
 use evalsweep_core::RunSpec;
 use evalsweep_proto::{
@@ -59,9 +61,15 @@ pub struct Download {
 
 /// Writes results, summaries and stored calls.
 pub async fn download(remote: &Remote, folder: &Folder) -> Result<Download> {
-    let written = download_results(remote, folder, false).await?;
-    download_calls(remote, folder).await?;
-    Ok(written)
+    let (results, calls) =
+        (download_results(remote, folder, false), download_calls(remote, folder));
+    let status = remote.status(Duration::ZERO).await?;
+    if status.runs.iter().all(|run| run.state() != RunState::Running) {
+        return Ok(tokio::try_join!(results, calls)?.0);
+    }
+    // The run goes on. Taking its calls last means that they include those of every row.
+    let written = results.await?;
+    calls.await.map(|()| written)
 }
 
 /// Writes all but the calls, for someone who is watching the run.

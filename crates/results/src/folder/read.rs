@@ -147,7 +147,12 @@ impl JsonLines {
 
 impl<R: Read> JsonLines<R> {
     pub fn new(path: PathBuf, reader: R) -> Self {
-        Self { path, reader: BufReader::new(reader), text: Vec::new(), place: Place::default() }
+        Self {
+            path,
+            reader: BufReader::with_capacity(1 << 15, reader),
+            text: Vec::new(),
+            place: Place::default(),
+        }
     }
 
     /// Moves to the next line, or returns `None` at the end.

@@ -4,7 +4,7 @@
 use std::{
     mem, panic,
     path::Path,
-    sync::mpsc::{self, SyncSender},
+    sync::mpsc::{self, Receiver, SyncSender},
     thread::{self, JoinHandle},
 };
 
@@ -25,6 +25,8 @@ pub(super) struct RowFiles {
     batch_bytes: usize,
     /// An empty batch says that there are no more rows.
     sender: Option<SyncSender<Vec<Row>>>,
+    /// Written batches come back to be dropped, since memory is freed fastest by the thread that took it.
+    written: Receiver<Vec<Row>>,
     thread: Option<JoinHandle<Result<Vec<Sealed>>>>,
 }
 
@@ -33,6 +35,7 @@ impl RowFiles {
         let (mut jsonl, mut csv) =
             (AtomicFile::create(dir, RESULTS_JSONL)?, ResultsCsv::create(dir)?);
         let (sender, batches) = mpsc::sync_channel::<Vec<Row>>(WAITING_BATCHES);
+        let (give_back, written) = mpsc::channel();
         let write = move || {
             for batch in batches {
                 if batch.is_empty() {
@@ -41,11 +44,18 @@ impl RowFiles {
                 batch
                     .iter()
                     .try_for_each(|row| jsonl.json_line(row).and_then(|()| csv.push(row)))?;
+                drop(give_back.send(batch));
             }
             Ok(Vec::new())
         };
         let thread = thread::Builder::new().spawn(write).map_err(Error::writing(dir))?;
-        Ok(Self { batch: Vec::new(), batch_bytes: 0, sender: Some(sender), thread: Some(thread) })
+        Ok(Self {
+            batch: Vec::new(),
+            batch_bytes: 0,
+            sender: Some(sender),
+            written,
+            thread: Some(thread),
+        })
     }
 
     pub fn push(&mut self, row: Row) -> Result<()> {
@@ -76,6 +86,7 @@ impl RowFiles {
 
     fn send_batch(&mut self) -> Result<()> {
         self.batch_bytes = 0;
+        self.written.try_iter().for_each(drop);
         match self.sender.as_ref().map(|sender| sender.send(mem::take(&mut self.batch))) {
             Some(Ok(())) => Ok(()),
             // The thread stops early only for an error, which joining it gives.
