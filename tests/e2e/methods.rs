@@ -125,3 +125,14 @@ fn a_program_is_a_model_and_its_crash_is_an_error_with_its_last_words() {
         lab.read("seen").contains("\"history\"") && !lab.read("seen").contains("correct_letter")
     );
 }
+
+#[test]
+fn a_program_can_be_the_embedder_and_its_vectors_are_stored_as_such() {
+    let (lab, provider) = (Lab::with_items(2), Provider::start());
+    lab.grid("context_modes = ['retrieve:1']\nembedder = 'mine/vectors'");
+    lab.write("e.py", "#!/usr/bin/env python3\nimport json, sys\nfor it in map(json.loads, sys.stdin):\n    print(json.dumps({'id': it['id'], 'reply': [[1.0]] * len(it['messages'])}), flush=True)");
+    let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    std::fs::set_permissions(lab.path("e.py"), executable).unwrap();
+    lab.run(&provider, "--endpoint mine=exec:./e.py").exits(0);
+    assert!(lab.read("out/calls.jsonl").contains(r#""vectors":["AACAPw==""#));
+}

@@ -89,7 +89,7 @@ impl Program {
         };
         let process = self.running(env)?;
         let started = Instant::now();
-        let result = process.ask(id, protocol::request(id, attempt)?, attempt.timeout).await;
+        let result = process.ask(id, protocol::request(id, attempt), attempt.timeout).await;
         let result = result.and_then(|line| line.into_reply(&attempt.request.payload));
         // An item that is only stuck, while the program answers others, harms none of them.
         if result.is_err() && !process.is_running() {

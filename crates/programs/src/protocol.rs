@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use evalsweep_core::{
     Block, BlockKind, Chat, Failure, FailureKind, Message, Payload, ProgramLine, Reply, Score,
-    Speaker, Usage,
+    Speaker, Usage, Vector,
 };
 use evalsweep_providers::{Attempt, Body, excerpt};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub(super) fn request(id: u64, attempt: Attempt<'_>) -> Result<Vec<u8>, Failure> {
+pub(super) fn request(id: u64, attempt: Attempt<'_>) -> Vec<u8> {
     let (model, request) = (attempt.model, attempt.request);
     let mut body = Body::with_room_for(request.bytes() as usize);
     body.member("id").value(&id).member("model").string([model.wire_name()]);
@@ -28,14 +28,14 @@ pub(super) fn request(id: u64, attempt: Attempt<'_>) -> Result<Vec<u8>, Failure>
                 body.member(name).value(value);
             }
         }
-        Payload::Embedding(_) => {
-            let problem = "a program cannot be the `embedder`; serve the model as NAME=URL";
-            return Err(Failure::new(FailureKind::Misconfigured, problem));
+        Payload::Embedding(texts) => {
+            let messages = Vec::from_iter(texts.iter().map(|text| Message::user(&**text)));
+            write_chat(&mut body, attempt, &messages.into());
         }
     }
     let mut line = body.finish();
     line.push(b'\n');
-    Ok(line)
+    line
 }
 
 fn write_chat(body: &mut Body, Attempt { model, request, .. }: Attempt<'_>, chat: &Chat) {
@@ -113,6 +113,14 @@ impl Line {
                 reply.score = Some(read_score(&score, self.metrics).map_err(rejected)?);
             }
             (_, None) => return Err(rejected("its line has no `reply`".into())),
+            (Payload::Embedding(texts), Some(given)) => {
+                let vectors = read_vectors(&given).filter(|vectors| vectors.len() == texts.len());
+                let problem = format!(
+                    "its `reply` must be a list of {} lists of numbers, one for each message",
+                    texts.len()
+                );
+                reply.vectors = vectors.ok_or_else(|| rejected(problem))?;
+            }
             (_, Some(Value::String(text))) => reply.text = text,
             (Payload::Program(_), Some(json)) if let Ok(passages) = Vec::deserialize(&json) => {
                 reply.passages = passages
@@ -135,4 +143,12 @@ fn read_score(score: &Value, metrics: Option<Map<String, Value>>) -> Result<Scor
     };
     let given = metrics.into_iter().flatten().filter(|(_, value)| !value.is_null());
     Ok(Score { score, metrics: given.map(metric).collect::<Result<BTreeMap<_, _>, _>>()? })
+}
+
+/// Lists of numbers, or a text with each vector on a line as `calls.jsonl` spells it.
+fn read_vectors(given: &Value) -> Option<Vec<Vector>> {
+    match given {
+        Value::String(text) => text.lines().map(|line| line.to_owned().try_into().ok()).collect(),
+        lists => Some(Vec::<Vec<f32>>::deserialize(lists).ok()?.into_iter().map(Vector).collect()),
+    }
 }
