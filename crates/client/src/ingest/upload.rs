@@ -10,7 +10,7 @@ use super::{Cut, Cutter, Sink};
 use crate::{ClientError, Remote, Result, error::off_thread};
 
 /// Cutting goes on by this many pages while the coordinator flushes one to disk.
-const PAGES_AHEAD: usize = 4;
+const PAGES_AHEAD: usize = 2;
 
 type Page = Vec<(Digest, Vec<u8>)>;
 

@@ -12,7 +12,8 @@ use crate::{ClientError, Result};
 pub struct Rows<'a> {
     spec: &'a RunSpec,
     /// Units with one prompt share a call, which was paid for once.
-    charged: HashSet<Digest>,
+    /// It holds an entry for nearly every row, so only half of each key is kept.
+    charged: HashSet<u64>,
     /// The same within the latest cell, and for helpers too.
     in_cell: (Option<u32>, HashSet<Digest>),
     /// Calls that other runs paid for, and what they add up to by model.
@@ -126,7 +127,7 @@ impl<'a> Rows<'a> {
         }
         calls.iter().try_fold(0.0, |sum, call| {
             let cost = model.cost(&call.usage, call.batched)?;
-            Some(if self.charged.insert(call.key) { sum + cost } else { sum })
+            Some(if self.charged.insert(call.key.number()) { sum + cost } else { sum })
         })
     }
 }

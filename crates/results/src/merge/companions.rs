@@ -29,7 +29,7 @@ pub(super) fn merge(paths: Vec<PathBuf>, out: &Path, name: &str) -> Result<Optio
         let file = File::open(&path).map_err(Error::reading(&path))?;
         let mut lines = JsonLines::new(path, file);
         while lines.advance()?.is_some() {
-            if seen.insert(blake3::hash(lines.line()).as_bytes().first_chunk::<16>().copied()) {
+            if seen.insert(blake3::hash(lines.line()).as_bytes().as_chunks::<16>().0[0]) {
                 merged.bytes(lines.line())?;
                 merged.bytes(b"\n")?;
             }

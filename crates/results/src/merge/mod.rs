@@ -26,7 +26,7 @@ use crate::{CALLS_JSONL, FolderWriter, QUESTIONS_JSONL, Result, Row, RunInfo, Su
 pub fn merge(mut sources: Vec<Source>, out: &Path) -> Result<Summary> {
     let mut warnings = settings::check_cells(&sources)?;
     let settings = settings::merge(&sources)?;
-    let index = Index::build(&mut sources)?;
+    let mut index = Index::build(&mut sources)?;
     index.items.check(&sources)?;
     let planned = plan::merge(&sources, &index);
     let mut ledger = KeptSpending::new(&sources);
@@ -41,7 +41,7 @@ pub fn merge(mut sources: Vec<Source>, out: &Path) -> Result<Summary> {
                 .into_iter()
                 .collect::<Result<Vec<_>>>()
         });
-        for entry in &index.entries {
+        for entry in std::mem::take(&mut index.entries) {
             let row: Row = sources[entry.source()].rows.value_at(entry.place)?;
             ledger.keep(entry.source(), &row);
             writer.push(row)?;
