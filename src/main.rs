@@ -11,7 +11,11 @@ mod prometheus;
 mod signals;
 mod terminal;
 
-use std::process::ExitCode;
+use std::{
+    cell::Cell,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use clap::Parser;
@@ -47,9 +51,23 @@ fn start() -> Result<Exit> {
         // Handing each message from thread to thread would cost more than the work it carries.
         _ => Builder::new_current_thread(),
     };
+    if matches!(cli.command, Command::Coordinator(_)) {
+        builder.on_thread_park(release_free_memory);
+    }
     let runtime = builder.enable_all().build()?;
     let exit = runtime.block_on(commands::dispatch(cli.command));
     // After Ctrl-C a thread may still be reading a dataset.
     runtime.shutdown_background();
     exit
+}
+
+/// The allocator returns freed memory to the system only while it is in use. Without this, an idle
+/// coordinator would hold on to all that its finished runs once took.
+fn release_free_memory() {
+    const INTERVAL: Duration = Duration::from_secs(10);
+    thread_local!(static RELEASED_AT: Cell<Instant> = Cell::new(Instant::now()));
+    if RELEASED_AT.get().elapsed() >= INTERVAL {
+        mimalloc::collect(true);
+        RELEASED_AT.set(Instant::now());
+    }
 }
