@@ -22,8 +22,6 @@ use crate::{
     unit::LoadedRun,
 };
 
-/// A longer prompt is hashed on another thread, since a local run has all its units on one.
-const LONG_PROMPT_BYTES: u64 = 256 << 10;
 /// Jitter adds up to as much again.
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -82,20 +80,9 @@ impl<'a> LiveCalls<'a> {
         reply
     }
 
-    /// See [`crate::unit::Callee::keys`].
-    async fn keys(&self, call: &Arc<PreparedCall>) -> Result<(Digest, Option<Digest>), Failure> {
-        if call.request.bytes() < LONG_PROMPT_BYTES {
-            return Ok(call.callee.keys(&call.request, &self.shared.endpoints));
-        }
-        let (call, endpoints) = (Arc::clone(call), Arc::clone(&self.shared.endpoints));
-        let hashing =
-            tokio::task::spawn_blocking(move || call.callee.keys(&call.request, &endpoints));
-        hashing.await.map_err(|error| Failure::other(error.to_string()))
-    }
-
     /// The reply, after the key that it is stored under.
     async fn reply(&self, call: &Arc<PreparedCall>) -> Result<(Digest, Reply), Failure> {
-        let keys = self.keys(call).await?;
+        let keys = call.callee.keys(&call.request, &self.shared.endpoints);
         let (mut retries_left, mut moves) = (self.loaded.spec.grid.retries, 0);
         let pauses =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(LONGEST_BACKOFF);

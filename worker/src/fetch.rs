@@ -7,13 +7,10 @@ use backon::Retryable;
 use bytes::Bytes;
 use evalsweep_core::Digest;
 use evalsweep_proto::{RunsStub, backoff, describe, is_transient, v1::ChunkNames};
-use tokio::{
-    sync::{mpsc, oneshot},
-    task::spawn_blocking,
-};
+use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 
-use crate::items::{Chunk, Decode, ItemError, SharedCache, SizedChunk};
+use crate::items::{Chunk, Decode, ItemError, SharedCache};
 
 /// More than fill a page, and few enough to send again for each.
 const NAMES_PER_REQUEST: usize = 2048;
@@ -78,30 +75,18 @@ async fn fetch(
         let names = ChunkNames { run: namespace.to_owned(), digests };
         let request = || async { coordinator.clone().get_chunks(names.clone()).await };
         let page = request.retry(backoff()).when(is_transient).await?.into_inner().chunks;
-        let (named, rest) = missing.split_at(page.len().clamp(1, missing.len()));
-        // Hashing and decoding megabytes would hold up every unit on this thread.
-        let named = named.to_vec();
-        let read = move || Vec::from_iter(named.into_iter().zip(page).map(read_chunk));
-        for (digest, chunk) in
-            spawn_blocking(read).await.map_err(|error| Status::internal(error.to_string()))?
-        {
+        for ((digest, decode), bytes) in missing.iter().zip(&page) {
+            let chunk = match Digest::of(bytes) == *digest {
+                true => decode(bytes).map_err(|error| ItemError::Decode(error.to_string())),
+                false => Err(ItemError::Mismatch),
+            };
             if let Ok(chunk) = &chunk {
                 // A chunk that is larger than the whole cache is used without being kept.
-                let _ = cache.lock().put_with_weight(digest, chunk.clone());
+                let _ = cache.lock().put_with_weight(*digest, chunk.clone());
             }
-            found.insert(digest, chunk.map(|(chunk, _)| chunk));
+            found.insert(*digest, chunk.map(|(chunk, _)| chunk));
         }
-        missing = rest;
+        missing = missing.get(page.len().max(1)..).unwrap_or_default();
     }
     Ok(())
-}
-
-fn read_chunk(
-    ((digest, decode), bytes): ((Digest, Decode), Bytes),
-) -> (Digest, Result<SizedChunk, ItemError>) {
-    let chunk = match Digest::of(&bytes) == digest {
-        true => decode(&bytes).map_err(|error| ItemError::Decode(error.to_string())),
-        false => Err(ItemError::Mismatch),
-    };
-    (digest, chunk)
 }
