@@ -104,9 +104,15 @@ impl View<'_> {
     fn wait(self, run: &Run, cell: CellId, spares_budget: bool) -> Option<Wait> {
         let (own, counts) = (run.plan.tested(cell), run.queue.counts(cell));
         let (name, is_parked) = (&run.plan.model(own).name, counts.of(UnitState::Parked) > 0);
-        let needs_own = run.is_paused(own) || (is_parked && !run.queue.is_replaying(cell));
+        // A pause is not the reason where lifting it would not help: the budget or a refusal is.
+        let is_only_held = counts.of(UnitState::Held) == counts.remaining()
+            && !run.queue.lane_of(cell).is_out_of_budget();
+        let pause_matters = is_only_held || !self.is_stuck(run, cell);
+        let needs_own =
+            (pause_matters && run.is_paused(own)) || (is_parked && !run.queue.is_replaying(cell));
         let mut needs = needs_own.then_some(own).into_iter().chain(self.needs(run, cell));
-        if let Some(wait) = needs.find_map(|target| self.why_uncallable(run, target)) {
+        if let Some(wait) = needs.find_map(|target| self.why_uncallable(run, target, pause_matters))
+        {
             return Some(wait);
         }
         let free_at =
@@ -163,10 +169,10 @@ impl View<'_> {
         self.leases.load(Holder::Lane(run.id, run.plan.lane(cell))).of(Phase::Asking) > 0
     }
 
-    fn why_uncallable(self, run: &Run, target: TargetId) -> Option<Wait> {
+    fn why_uncallable(self, run: &Run, target: TargetId, pause_matters: bool) -> Option<Wait> {
         let model = run.plan.model(target);
         let id = &model.id;
-        if run.is_paused(target) {
+        if pause_matters && run.is_paused(target) {
             let sentence = format!("{} is paused; `evalsweep resume` releases it", model.name);
             return Some(Wait::new(WaitReason::Paused, sentence));
         }

@@ -253,3 +253,17 @@ fn a_unit_that_is_dear_to_restart_waits_in_place_and_is_never_batched() {
     assert_eq!(starts(true), (20, 30));
     assert!(starts(false).0 > 20);
 }
+
+#[test]
+fn a_run_that_runs_out_of_budget_as_it_is_paused_says_that_the_budget_stopped_it() {
+    let mut world = World::new(0);
+    world.add_worker(Worker::new(1, &["api"]));
+    let mut grid = grid(&["api/a", "elsewhere/b"]);
+    grid.budget_usd = Some(6.0);
+    grid.models[0].price = Some(evalsweep_core::Price { input: 1000.0, ..Default::default() });
+    world.submit("run", grid, groups(20, 1));
+    world.run_for(30.0);
+    world.engine.pause("run", &[], false, world.now).unwrap();
+    let reasons = Vec::from_iter(world.status("run").cells.iter().map(|cell| cell.wait_reason()));
+    assert_eq!(reasons, [WaitReason::Budget, WaitReason::Paused]);
+}
