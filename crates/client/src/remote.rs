@@ -186,8 +186,8 @@ impl Remote {
         Ok(self.of_run("").status(Duration::ZERO).await?.runs)
     }
 
-    /// Answers when the run ends, or after `wait`. Every command asks this first, so it is where a
-    /// coordinator of another version is refused.
+    /// Answers when the run ends, or after `wait`. Submitting and fetching ask this first, so it is
+    /// where a coordinator of another version is refused.
     pub async fn status(&self, wait: Duration) -> Result<v1::StatusResponse> {
         let wait_ms = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);
         let request = &v1::StatusRequest { run: self.run.clone(), wait_ms };
