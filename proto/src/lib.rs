@@ -14,7 +14,7 @@ pub mod v1 {
 pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
 
 /// See [`v1::Hello::protocol`]. It rises with the scoring version too.
-pub const PROTOCOL: u32 = 4;
+pub const PROTOCOL: u32 = 5;
 
 /// The largest message that either side accepts.
 pub const MAX_MESSAGE_BYTES: usize = 128 << 20;

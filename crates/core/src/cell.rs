@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Raised whenever the same replies would give another result. Stored runs then replay, with no call.
-pub const SCORING_VERSION: u32 = 3;
+pub const SCORING_VERSION: u32 = 4;
 
 index_vec::define_index_type! {
     /// A cell's place in its run's spec.

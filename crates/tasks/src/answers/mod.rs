@@ -13,7 +13,7 @@ pub use self::{
     languages::joins_particles,
     letter::{opening_choice, read_choice, read_letter},
     number::{read_number, whole_number},
-    typography::folded,
+    typography::{folded, plain},
 };
 
 pub(crate) use evalsweep_core::pattern;

@@ -50,3 +50,13 @@ pub fn folded(text: &str) -> String {
         .map(ascii)
         .collect()
 }
+
+/// In lower case, singly spaced, and without the quotes, emphasis and full stop around it.
+pub fn plain(text: &str) -> String {
+    let spaced =
+        Vec::from_iter(folded(text).split_whitespace()).join(" ").to_lowercase().replace('—', "-");
+    let is_wrapping = |c| ['"', '\'', '*', '`', ' '].contains(&c);
+    let bare =
+        spaced.trim_start_matches(is_wrapping).trim_end_matches(|c| is_wrapping(c) || c == '.');
+    if bare.is_empty() { spaced } else { bare.to_owned() }
+}

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::{
     Graded, OpenDataset, Ruling, Sheet, TaskError, TaskInfo,
-    answers::opening_choice,
+    answers::{opening_choice, plain},
     asker::{Asker, shortened},
     question::Question,
 };
@@ -108,12 +108,11 @@ pub struct Grade {
 }
 
 impl Grade {
+    /// Answers that differ only in typography are one vote.
     pub fn new(predicted: impl AsRef<str>, score: impl Into<f64>) -> Self {
-        Self {
-            predicted: shortened(predicted.as_ref(), PREDICTED_CHARS),
-            score: score.into(),
-            ..Self::default()
-        }
+        let (answer, score) = (predicted.as_ref(), score.into());
+        Self { predicted: shortened(answer, PREDICTED_CHARS), score, ..Self::default() }
+            .voting(&plain(answer))
     }
 
     /// Names the answer by what it says, so that seeds can be counted whatever their letters.

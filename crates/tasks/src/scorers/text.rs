@@ -5,7 +5,7 @@ use evalsweep_core::Failure;
 
 use super::{Case, Scorer};
 use crate::{
-    answers::{folded, joins_particles, pattern},
+    answers::{folded, joins_particles, pattern, plain},
     asker::Asker,
     benchmarks::Grade,
     words::is_unspaced,
@@ -38,22 +38,12 @@ pub const F1: Comparison = Comparison { score: f1, can_match_all: true };
 impl Scorer for Comparison {
     async fn score(&self, case: &Case<'_>, _: &mut Asker<'_>) -> Result<Option<Grade>, Failure> {
         let score = case.combined(|expected| (self.score)(case.answer, expected));
-        Ok(Some(Grade::new(case.answer, score).voting(&plain(case.answer))))
+        Ok(Some(Grade::new(case.answer, score)))
     }
 
     fn can_match_all(&self) -> bool {
         self.can_match_all
     }
-}
-
-/// In lower case, singly spaced, and without the quotes, emphasis and full stop around it.
-fn plain(text: &str) -> String {
-    let spaced =
-        Vec::from_iter(folded(text).split_whitespace()).join(" ").to_lowercase().replace('—', "-");
-    let is_wrapping = |c| ['"', '\'', '*', '`', ' '].contains(&c);
-    let bare =
-        spaced.trim_start_matches(is_wrapping).trim_end_matches(|c| is_wrapping(c) || c == '.');
-    if bare.is_empty() { spaced } else { bare.to_owned() }
 }
 
 /// As whole words and numbers: neither "42" nor "4.5" contains "4".

@@ -44,7 +44,7 @@ impl Scorer for Babilong {
             labels(case.facts).filter(|it| sentence.contains(it) && !question.contains(it)),
         );
         let predicted = Vec::from_iter(named.iter().copied()).join(",");
-        Ok(Some(Grade::new(&predicted, named == wanted(&target)).voting(&predicted)))
+        Ok(Some(Grade::new(&predicted, named == wanted(&target))))
     }
 
     fn opening<'a>(&self, cut_off: &'a str, _: &Question) -> Option<&'a str> {
