@@ -258,7 +258,7 @@ pub struct RateTest {
     pub metric: String,
     pub estimate: Estimate,
     pub hits: u64,
-    /// The exact binomial chance of this many hits or more under the null rate.
+    /// The chance of a rate this high under the null rate, allowing for clusters.
     pub p_value: Option<f64>,
 }
 

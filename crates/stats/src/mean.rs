@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ALPHA, ClusterId,
-    student::{Z_95, t_95, t_above},
+    ALPHA, ClusterId, binomial_upper_tail,
+    student::{Z_95, t_95, t_above, two_sided_p},
 };
 
 /// A mean over `n` units, with an interval that respects clusters and seeds.
@@ -152,6 +152,26 @@ impl Mean {
             1.0
         };
         Some(self.bounded_interval(mean, stderr, widening * unsampled.sqrt()))
+    }
+
+    /// For values of 0 or 1: the chance of a mean this high, if the true rate is `null`.
+    pub fn p_above(&self, null: f64) -> Option<f64> {
+        // An item is one trial however many seeds repeat it, or more seeds would buy significance.
+        let (mean, trials, clusters) = (self.mean()?, self.items as f64, self.clusters());
+        let exact = binomial_upper_tail((mean * trials).round() as u64, self.items, null)?;
+        if clusters == self.items {
+            return Some(exact);
+        }
+        let effective = match self.stderr() {
+            Some(stderr) if self.min < self.max => {
+                (mean * (1.0 - mean) / stderr.powi(2)).min(trials)
+            }
+            _ => clusters as f64,
+        };
+        let t = (mean - null) / (null * (1.0 - null) / effective).sqrt();
+        let degrees = if clusters > 1 { self.degrees() } else { 1.0 };
+        let tail = if t.is_finite() { two_sided_p(t, degrees) / 2.0 } else { 0.0 };
+        Some(exact.max(if t > 0.0 { tail } else { 1.0 - tail }))
     }
 
     /// Degrees of freedom: Bell and McCaffrey's, which suit clusters whose items are independent,

@@ -121,14 +121,11 @@ fn rate_test(tally: &CellTally, vocabulary: &Vocabulary, rate: &Rate) -> Option<
         }
     }
     let estimate = mean.estimate()?;
-    // An item is one trial however many seeds repeat it, or more seeds would buy significance.
-    let trials = mean.items();
-    let hits = (estimate.mean * trials as f64).round() as u64;
     Some(RateTest {
         metric: rate.metric.clone(),
         estimate,
         hits: mean.sum().round() as u64,
-        p_value: rate.null.and_then(|null| stats::binomial_upper_tail(hits, trials, null)),
+        p_value: rate.null.and_then(|null| mean.p_above(null)),
     })
 }
 
