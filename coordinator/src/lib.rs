@@ -14,6 +14,7 @@ mod server;
 mod service;
 mod store;
 mod telemetry;
+mod walk;
 
 pub use chunks::{ChunkStore, ChunkStoreError};
 pub use server::{Config, Coordinator, ServeError, StartError, TlsFiles, finished_units};

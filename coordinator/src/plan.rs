@@ -1,15 +1,18 @@
 //! A run's cells expanded into units, and the order in which each model walks them.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use evalsweep_core::{
-    Cell, CellId, CellKey, Digest, HistoryUse, Manifest, ManifestEntry, Model, Role, RunSpec,
+    Cell, CellId, CellKey, Dataset, Digest, HistoryUse, Manifest, ManifestEntry, Model, Role,
+    RunSpec,
 };
 use evalsweep_proto::MAX_UNITS;
-use evalsweep_stats::stopping::{Rule, looks};
+use evalsweep_stats::stopping::{Grain, Rule};
 use index_vec::{IndexVec, define_index_type};
 use indexmap::IndexMap;
+
+use crate::walk::Walk;
 
 /// A larger group is cut up, so that context modes and datasets still advance together.
 const MAX_SHARD_ITEMS: usize = 256;
@@ -31,6 +34,8 @@ pub struct Plan {
     /// The grid's models, and then its helpers.
     pub targets: IndexVec<TargetId, Target>,
     cells: IndexVec<CellId, CellUnits>,
+    /// By dataset, as they were uploaded.
+    manifests: Vec<Arc<Manifest>>,
 }
 
 #[derive(Clone)]
@@ -66,7 +71,7 @@ struct CellUnits {
     lane: usize,
     units: Range<usize>,
     shards: Vec<ShardId>,
-    manifest: Arc<Manifest>,
+    walk: Arc<Walk>,
     keys: Vec<CellKey>,
 }
 
@@ -93,20 +98,10 @@ impl Plan {
     /// `manifests` has one for each of the spec's datasets.
     pub fn new(spec: RunSpec, manifests: &[Arc<Manifest>]) -> Result<Self, PlanError> {
         let units = check(&spec, manifests)?;
-        let in_stages = |manifest: &Arc<Manifest>| {
-            let looks = looks(
-                rule_of(&spec),
-                manifest.cluster_sizes().len() as u32,
-                manifest.entries.len() as u32,
-            );
-            match looks.len() {
-                1 => Arc::clone(manifest),
-                _ => manifest
-                    .in_stages(&Vec::from_iter(looks.iter().map(|look| look.clusters)))
-                    .into(),
-            }
+        let walk = |(manifest, dataset): (_, &Arc<Dataset>)| {
+            Arc::new(Walk::new(manifest, rule_of(&spec), dataset.sampling.grain))
         };
-        let manifests = &Vec::from_iter(manifests.iter().map(in_stages));
+        let walks = Vec::from_iter(manifests.iter().zip(&spec.datasets).map(walk));
         let tested = spec.grid.models.iter().map(|model| (&Role::Tested, model));
         let target =
             |(role, model): (&Role, &Model)| Target { role: role.clone(), model: model.clone() };
@@ -119,6 +114,7 @@ impl Plan {
             targets: tested.chain(&spec.grid.helpers).map(target).collect(),
             units: IndexVec::with_capacity(units),
             cells: spec.cells.iter().map(|_| CellUnits::default()).collect(),
+            manifests: manifests.to_vec(),
             ..Self::default()
         };
         let mut by_name = IndexMap::<&str, (usize, Vec<CellId>)>::new();
@@ -129,7 +125,7 @@ impl Plan {
             by_name[&*cell.model.name].1.push(id);
         }
         for (target, cells) in by_name.into_values() {
-            plan.add_lane(target.into(), cells, &spec, manifests);
+            plan.add_lane(target.into(), cells, &spec, &walks);
         }
         Ok(Self { spec, ..plan })
     }
@@ -140,12 +136,13 @@ impl Plan {
         target: TargetId,
         cells: Vec<CellId>,
         spec: &RunSpec,
-        manifests: &[Arc<Manifest>],
+        walks: &[Arc<Walk>],
     ) {
         let (grid, mut shards) = (&spec.grid, Vec::new());
         for &id in &cells {
             let cell = &spec.cells[id];
-            let (manifest, keys) = (&manifests[cell.position.dataset], cell.keys(spec.scoring));
+            let (walk, keys) = (Arc::clone(&walks[cell.position.dataset]), cell.keys(spec.scoring));
+            let manifest = &walk.manifest;
             let groups = manifest.entries.chunk_by(|_, next| next.shared_blocks > 0);
             let size = if grid.no_prefix_order { 1 } else { MAX_SHARD_ITEMS };
             let (cell_start, mut entry) = (self.units.len(), 0);
@@ -172,8 +169,7 @@ impl Plan {
                 ));
             }
             let (lane, units) = (self.lanes.len(), cell_start..self.units.len());
-            self.cells[id] =
-                CellUnits { lane, units, shards: Vec::new(), manifest: Arc::clone(manifest), keys };
+            self.cells[id] = CellUnits { lane, units, shards: Vec::new(), walk, keys };
         }
         shards.sort_by(|a, b| a.0.total_cmp(&b.0));
         let shards = IndexVec::from_iter(shards.iter().map(|(_, units)| units.clone()));
@@ -186,27 +182,40 @@ impl Plan {
 
     /// The same plan, with results kept under another scoring version.
     pub fn rescored(&self, scoring: u32) -> Result<Self, PlanError> {
-        let mut manifests = vec![Arc::default(); self.spec.datasets.len()];
-        for (cell, units) in self.spec.cells.iter().zip(&self.cells) {
-            manifests[cell.position.dataset] = Arc::clone(&units.manifest);
+        Self::new(RunSpec { scoring, ..self.spec.clone() }, &self.manifests)
+    }
+
+    /// The plan for a run that `earlier` was the plan of. If its rule drew whole clusters, it goes on
+    /// doing so where that is sound, since another order would need other items bought.
+    pub fn continuing(self, earlier: &Self) -> Self {
+        let cells =
+            earlier.spec.cells.iter_enumerated().filter(|_| earlier.spec.grid.stopping.is_set());
+        let by_cluster = cells.filter(|(id, _)| earlier.walk(*id).is_sound_by_cluster());
+        let names = BTreeSet::from_iter(by_cluster.map(|(_, cell)| &cell.dataset.name));
+        if names.is_empty() {
+            return self;
         }
-        Self::new(RunSpec { scoring, ..self.spec.clone() }, &manifests)
+        let mut spec = self.spec.clone();
+        for dataset in spec.datasets.iter_mut().filter(|it| names.contains(&it.name)) {
+            Arc::make_mut(dataset).sampling.grain = Grain::Clusters;
+        }
+        Self::new(spec, &self.manifests).unwrap_or(self)
     }
 
     pub fn rule(&self) -> Rule {
         rule_of(&self.spec)
     }
 
-    /// Whether two cells are of one dataset, with the same clusters.
+    /// Whether two cells are of one dataset, with the same draws.
     pub fn are_rivals(&self, a: CellId, b: CellId) -> bool {
-        let (first, second) = (self.manifest(a), self.manifest(b));
+        let (first, second) = (self.walk(a), self.walk(b));
         self.spec.cells[a].dataset.name == self.spec.cells[b].dataset.name
-            && (std::ptr::eq(first, second) || first.cluster_sizes() == second.cluster_sizes())
+            && (std::ptr::eq(first, second) || first.draws.sizes == second.draws.sizes)
     }
 
     /// In the order that the cell's units have.
-    pub fn manifest(&self, cell: CellId) -> &Manifest {
-        &self.cells[cell].manifest
+    pub fn walk(&self, cell: CellId) -> &Walk {
+        &self.cells[cell].walk
     }
 
     pub fn units_of(&self, cell: CellId) -> Range<UnitId> {
@@ -246,7 +255,13 @@ impl Plan {
 
     pub fn entry(&self, unit: UnitId) -> &ManifestEntry {
         let PlannedUnit { cell, entry, .. } = self.units[unit];
-        &self.cells[cell].manifest.entries[entry as usize]
+        &self.walk(cell).manifest.entries[entry as usize]
+    }
+
+    /// See [`Manifest::histories`].
+    pub fn shared_history(&self, unit: UnitId) -> Option<u32> {
+        let PlannedUnit { cell, entry, .. } = self.units[unit];
+        self.walk(cell).manifest.history(entry as usize)
     }
 
     pub fn seed(&self, unit: UnitId) -> u64 {
@@ -320,10 +335,7 @@ fn check(spec: &RunSpec, manifests: &[Arc<Manifest>]) -> Result<usize, PlanError
             units == 0 || spec.cells.iter().any(|cell| cell.seeds.is_empty()),
             "models, context modes, seeds or items are empty",
         ),
-        (
-            manifests.iter().any(|it| it.entries.is_empty() || it.cluster_sizes().contains(&0)),
-            "datasets have an empty cluster",
-        ),
+        (manifests.iter().any(|it| it.entries.is_empty()), "datasets have no items"),
         (grid.stopping.best == Some(0), "`best` must be above 0"),
         (grid.timeout_seconds <= 0.0, "`timeout_seconds` must be above 0"),
         (!grid.limits.iter().all(positive), "limits must be above 0"),

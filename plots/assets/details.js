@@ -45,12 +45,12 @@ function seedColumns(cells) {
 const withValues = (columns, rows) => columns.filter((column) => rows.some((row) => column.value(row) != null));
 
 function leftOut(total, cell) {
-  const causes = [[cell.too_long, "too long"], [cell.errors, "failed"], [cell.not_run, "not run"], [cell.half_done, "half done"]];
+  const causes = [[cell.errors, "failed"], [cell.not_run, "not run"], [cell.half_done, "half done"]];
   const parts = causes.filter(([units]) => units > 0).map(([units, cause]) => aside(`${count(units)} ${cause}`));
   return el("span", { className: total > 0 ? "estimate attention" : "" }, count(total), parts);
 }
 
-const scoreOf = (cell) => cell && { ...cell, mean: cell.score, n: cell.scored };
+const scoreOf = (cell) => cell && { ...cell, mean: cell.score, n: cell.scored + cell.too_long };
 
 function leaderboard(dataset, cells) {
   const fullRun = (cell) => (cell.stopped ? `${percent(cell.full_ci_low)} to ${percent(cell.full_ci_high)}` : null);
@@ -60,6 +60,10 @@ function leaderboard(dataset, cells) {
     ...cellColumns(),
     estimateColumn("Score", scoreOf),
     numberColumn("Scored", (cell) => cell.scored),
+    ...withValues([
+      numberColumn("Too long", (cell) => cell.too_long || null),
+      estimateColumn("On readable prompts", (cell) => cell.readable),
+    ], cells),
     numberColumn("Left out", (cell) => cell.left_out, leftOut),
     numberColumn("No answer", (cell) => cell.no_answer),
     numberColumn("Cost", (cell) => cell.cost_usd, dollars),
@@ -157,12 +161,15 @@ function failureModes(dataset, cells) {
 }
 
 const datasetOf = (view) => data.datasets.find(({ name }) => name === view.dataset) ?? data.datasets[0];
-const caveats = ({ chance, view }) => [chance != null && `Guessing scores ${percent(chance)}%. `, view.note];
+function caveats({ name, chance, view }) {
+  const ofOrder = isRunning() ? [] : data.caveats[data.datasets.findIndex((it) => it.name === name)] ?? [];
+  return [chance != null && `Guessing scores ${percent(chance)}%. `, ...ofOrder.map((caveat) => `${caveat} `), view.note];
+}
 
 /** The best first, unless an order was chosen. */
 function cellsOf(dataset) {
   const cells = data.cells.filter((cell) => cell.dataset === dataset.name);
-  return data.is_ordered ? cells : cells.sort(byColumn(numberColumn("Score", (cell) => cell.score), -1));
+  return data.is_ordered ? cells : cells.sort(byColumn(numberColumn("Place", (cell) => cell.place), 1));
 }
 
 function datasetView(view) {

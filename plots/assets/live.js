@@ -32,7 +32,7 @@ function withLatestScores(cell) {
   const latest = isRunning() && live.runs[0].cells.length === data.cells.length && live.runs[0].cells[cell.id];
   if (!latest || latest.model !== cell.model || latest.context_mode !== cell.context_mode) return cell;
   const { score, ci_low, ci_high, scored, planned, skipped, stopped, best } = latest;
-  return { ...cell, score, ci_low, ci_high, scored, planned, skipped, stopped, best, group: null, left_out: cell.too_long + cell.errors };
+  return { ...cell, score, ci_low, ci_high, scored, planned, skipped, stopped, best, group: null, left_out: cell.errors };
 }
 
 function liveFacts() {

@@ -7,7 +7,8 @@ function matrixEntry(cell, shown, { low, high, isRace, hasRivals }) {
   const due = cell.planned - cell.skipped;
   const leads = isRace ? cell.best : hasRivals && cell.group === 1;
   const remarks = [
-    isRunning() && cell.scored + cell.left_out < due && `${count(cell.scored)} of ${count(due)}`,
+    isRunning() && cell.scored + cell.too_long + cell.left_out < due && `${count(cell.scored)} of ${count(due)}`,
+    cell.too_long > 0 && `${count(cell.too_long)} too long`,
     cell.left_out > 0 && `${count(cell.left_out)} left out`,
     cell.stopped && `stopped: ${cell.stopped}`,
   ];
@@ -27,7 +28,7 @@ function matrix(dataset) {
     rows.set(key, { ...cell, modes: (rows.get(key)?.modes ?? new Map()).set(cell.context_mode, cell) });
   }
   const scores = cells.map((cell) => cell.score).filter((score) => score != null);
-  const scale = { low: Math.min(...scores), high: Math.max(...scores), isRace: cells.some((cell) => cell.best), hasRivals: scores.length > 1 };
+  const scale = { low: Math.min(...scores), high: Math.max(...scores), isRace: cells.some((cell) => cell.best), hasRivals: cells.filter((cell) => cell.group != null).length > 1 };
   const modes = distinct(inGridOrder.map((cell) => cell.context_mode));
   const modeColumn = (mode) => {
     const column = estimateColumn(mode, (row) => scoreOf(row.modes.get(mode)));
@@ -37,9 +38,10 @@ function matrix(dataset) {
   // No score leaves the page without word of the units that it lacks.
   const lacking = (mode) => numberColumn(`${mode} left out`, (row) => {
     const cell = row.modes.get(mode);
-    return cell && cell.planned - cell.skipped - cell.scored;
+    return cell && cell.planned - cell.skipped - cell.scored - cell.too_long;
   });
-  const exported = [...columns, ...modes.map(lacking).filter(({ value }) => [...rows.values()].some((row) => value(row) > 0))];
+  const tooLong = (mode) => numberColumn(`${mode} too long`, (row) => row.modes.get(mode)?.too_long);
+  const exported = [...columns, ...[...modes.map(lacking), ...modes.map(tooLong)].filter(({ value }) => [...rows.values()].some((row) => value(row) > 0))];
   const bold = scale.isRace ? "Bold: chosen by the race. " : "Bold: cannot be told apart from the best. ";
   return el("div", { className: "matrix" },
     note(isRunning() ? "Scores so far" : "Scores", " in %, over their 95% intervals. ", !isRunning() && scale.hasRivals && bold, caveats(dataset)),

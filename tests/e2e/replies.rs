@@ -51,7 +51,7 @@ fn each_kind_of_bad_reply_has_its_status_and_only_errors_are_tried_again() {
     );
     assert_eq!([0, 1, 2].map(|row| &rows[row]["detail"]), ["truncated", "unparsed", "refused"]);
     assert_eq!(rows[0]["cost_usd"], 0.5);
-    assert_eq!((&lab.cells()[0]["scored"], &lab.cells()[0]["score"]), (&4.into(), &0.25.into()));
+    assert_eq!((&lab.cells()[0]["scored"], &lab.cells()[0]["score"]), (&4.into(), &0.2.into()));
 
     mended.store(true, Ordering::SeqCst);
     let before = provider.count();

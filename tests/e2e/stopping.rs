@@ -45,7 +45,6 @@ fn a_precision_stops_at_the_same_rows_alone_batched_and_on_a_crashing_fleet() {
     for cell in lab.cells() {
         let width = cell["full_ci_high"].as_f64().unwrap() - cell["full_ci_low"].as_f64().unwrap();
         assert!(cell["stopped"] == "precision" && cell["not_run"] == 0 && width <= 0.14, "{cell}");
-        assert_eq!(cell["scored"], 4 * cell["clusters"].as_u64().unwrap());
     }
     lab.run(&provider, "--precision 5").exits(0);
     assert!(
@@ -68,21 +67,69 @@ fn a_precision_stops_at_the_same_rows_alone_batched_and_on_a_crashing_fleet() {
 }
 
 #[test]
-fn a_race_names_the_best_though_some_units_fail() {
+fn a_race_has_no_verdict_until_failed_units_are_mended() {
     let lab =
         with_users("models = ['openai/p10', 'openai/p90', 'openai/p50']\nbest = 1\nretries = 0");
-    let provider = Provider::scripted(|call| match call.row.unwrap() % 40 {
-        0 if call.model == "p50" => Answer::error(500, "server_error", "no"),
+    let provider = Provider::scripted(|call| match call.row.unwrap() % 10 {
+        0 if call.model == "p50" && call.attempt == 1 => Answer::error(500, "server_error", "no"),
         _ => by_skill(call),
     });
+    let rulings =
+        || Value::from_iter(lab.cells().iter().map(|cell| json!([cell["stopped"], cell["best"]])));
     lab.run(&provider, "").exits(3);
-    let cells =
-        Vec::from_iter(lab.cells().iter().map(|cell| json!([cell["stopped"], cell["best"]])));
-    assert_eq!(
-        cells,
-        [json!(["beaten", false]), json!(["decided", true]), json!(["beaten", false])]
-    );
+    assert_eq!(rulings(), json!([["undecided", null], ["undecided", null], ["undecided", null]]));
+    lab.run(&provider, "").exits(0);
+    assert_eq!(rulings(), json!([["beaten", false], ["decided", true], ["beaten", false]]));
     assert!(provider.count() < 500);
+}
+
+#[test]
+fn a_small_window_wins_no_race() {
+    let lab = with_users("models = ['openai/p95', 'openai/p70']\nbest = 1");
+    let provider = Provider::scripted(|call| match call.row.unwrap() % 2 {
+        0 if call.model == "p95" => {
+            Answer::error(400, "context_length_exceeded", "maximum context length")
+        }
+        _ => by_skill(call),
+    });
+    lab.run(&provider, "").exits(0).says("too long");
+    let cells = lab.cells();
+    assert_eq!(
+        json!([cells[0]["best"], cells[0]["rank"], cells[1]["best"]]),
+        json!([false, 2, true])
+    );
+}
+
+#[test]
+fn a_rule_takes_nothing_from_a_run_that_is_whole() {
+    let (lab, provider) = (with_users(""), Provider::start());
+    lab.run(&provider, "").exits(0);
+    lab.run(&provider, "--precision 9").exits(0);
+    lab.assert_exact(4 * USERS);
+}
+
+#[test]
+fn a_few_large_histories_are_clusters_and_are_sampled_within() {
+    let (lab, provider) = (Lab::empty(), Provider::scripted(|_| Answer::Text("yes".into())));
+    let row = |it: usize| {
+        let (history, answer) =
+            (format!("Diary {}. {}", it / 100, "Rain. ".repeat(300)), ["yes", "no"][it % 2]);
+        json!({ "context": history, "question": format!("Day {it}?"), "answer": answer })
+            .to_string()
+            + "\n"
+    };
+    lab.write("items.jsonl", &(0..600).map(row).collect::<String>());
+    lab.grid("precision = 7");
+    lab.run(&provider, "").exits(0);
+    let (cell, rows) = (&lab.cells()[0], lab.rows());
+    assert_eq!(json!([cell["stopped"], cell["clusters"]]), json!(["precision", 6]));
+    let first = rows.iter().filter(|row| row["cluster"] == rows[0]["cluster"]).count();
+    assert!(provider.count() < 200 && first.abs_diff(rows.len() / 6) <= 1);
+
+    lab.write("task.toml", "question = '{{ question }}'\nexpected = '{{ answer }}'\nhistory = '{{ context }}'\ncluster = ''");
+    lab.grid("datasets = [{ path = 'items.jsonl', task = 'task.toml' }]\nmax_items = 150");
+    lab.run(&provider, "").exits(0);
+    assert_eq!(lab.cells()[0]["clusters"], 150);
 }
 
 #[test]

@@ -86,6 +86,10 @@ impl Engine {
         if self.reach_for(name, now).is_some() {
             return Err(CommandError::Shelved(name.to_owned()));
         }
+        let plan = match self.view(now).find(name) {
+            Ok(earlier) if !fresh => plan.continuing(&earlier.plan),
+            _ => plan,
+        };
         let spec = serde_json::from_slice(&plan.spec_json)?;
         let mut record = RunRecord {
             name: name.into(),

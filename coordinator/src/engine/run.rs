@@ -25,7 +25,7 @@ use crate::{
     RunId, Time,
     ledger::{BilledModel, Ledger},
     limiter::{Limiter, Route},
-    plan::{Plan, TargetId, UnitId},
+    plan::{Plan, TargetId, UnitId, each},
     store::{ResultMeta, StoreError, StoredRun, Write, parse_document},
 };
 
@@ -182,7 +182,7 @@ impl Run {
         let mut kept = Vec::new();
         for unit in plan.units.indices().filter(|_| !self.results.is_empty()) {
             let result = |key| Some((key, *self.results.get(&key)?));
-            // A refusal for length is not scored, and no stored call could bring it back.
+            // A refusal for length has no reply, so no stored call could bring it back.
             let too_long = |(_, meta): &(_, ResultMeta)| meta.status() == Status::TooLong;
             let found = result(plan.units[unit].key)
                 .or_else(|| plan.earlier_keys(unit).find_map(result).filter(too_long));
@@ -201,7 +201,15 @@ impl Run {
         self.purchases.replan();
         self.batches.replan();
         self.sequences = CallSequences::default();
-        self.stopping = StoppingState::new(Arc::clone(&self.plan), &mut self.queue);
+        let has_run = |unit: UnitId| {
+            let mut keys =
+                [self.plan.units[unit].key].into_iter().chain(self.plan.earlier_keys(unit));
+            keys.any(|key| self.results.contains_key(&key))
+        };
+        let has_run_whole = |cell| {
+            self.plan.spec.grid.stopping.is_set() && each(&self.plan.units_of(cell)).all(has_run)
+        };
+        self.stopping = StoppingState::new(Arc::clone(&self.plan), has_run_whole, &mut self.queue);
         for (unit, meta) in kept {
             self.queue.set(unit, UnitState::Done(meta.status()));
             self.stopping.record(unit, meta.score(), &mut self.queue);

@@ -25,7 +25,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub enum UnitRow {
     None,
-    /// More of its cluster or its history has yet to run, while others are whole.
+    /// More of its draw or its history has yet to run, while others are whole.
     HalfDone,
     Whole,
 }
@@ -89,8 +89,8 @@ impl<'a> View<'a> {
         );
         for cell in run.plan.spec.cells.indices() {
             let units = Vec::from_iter(each(&run.plan.units_of(cell)));
-            let cluster = |unit: &UnitId| {
-                run.plan.manifest(cell).cluster(run.plan.units[*unit].entry as usize)
+            let draw = |unit: &UnitId| {
+                run.plan.walk(cell).draws.of_items[run.plan.units[*unit].entry as usize]
             };
             let histories = || {
                 units.chunk_by(|_, next| {
@@ -99,7 +99,7 @@ impl<'a> View<'a> {
             };
             let lacks_row = |unit: &UnitId| rows[unit.index()] == UnitRow::None;
             let open = histories().filter(|history| history.iter().any(lacks_row));
-            let open = BTreeSet::from_iter(open.flatten().map(cluster));
+            let open = BTreeSet::from_iter(open.flatten().map(draw));
             if open.is_empty() {
                 continue;
             }
@@ -111,11 +111,11 @@ impl<'a> View<'a> {
                         .is_some_and(|it| it.score().is_some())
             };
             let (half_done, whole): (Vec<&UnitId>, Vec<_>) =
-                units.iter().filter(is_scored).partition(|unit| open.contains(&cluster(unit)));
+                units.iter().filter(is_scored).partition(|unit| open.contains(&draw(unit)));
             // An item that stands alone and lacks only seeds is a fair sample.
             let seeds = run.plan.spec.cells[cell].seeds.len();
             let has_several = open.len() * seeds
-                < units.iter().filter(|unit| open.contains(&cluster(unit))).count()
+                < units.iter().filter(|unit| open.contains(&draw(unit))).count()
                 || histories().any(|history| history.len() > seeds);
             if has_several && !whole.is_empty() {
                 half_done.into_iter().for_each(|unit| rows[unit.index()] = UnitRow::HalfDone);
@@ -295,20 +295,21 @@ impl<'a> View<'a> {
 
 fn cell_status(run: &Run, id: CellId, wait: &Wait) -> CellStatus {
     let (cell, (study, number)) = (&run.plan.spec.cells[id], run.stopping.of(id));
-    let state = &study.cells()[number];
+    let mean = study.mean(number);
     // Results of format 1 hold no score for the coordinator to read.
-    let estimate = state.mean().estimate().filter(|_| run.plan.spec.scoring > 1);
+    let estimate = mean.estimate().filter(|_| run.plan.spec.scoring > 1);
+    let too_long = run.queue.counts(id).of(UnitState::Done(Status::TooLong));
     let full = estimate.and_then(|_| study.full_interval(number));
     CellStatus {
-        scored: state.mean().n(),
-        clusters: state.mean().clusters(),
+        scored: mean.n().saturating_sub(too_long.into()),
+        clusters: mean.clusters(),
         score: estimate.map(|it| it.mean),
         ci_low: estimate.map(|it| it.ci_low),
         ci_high: estimate.map(|it| it.ci_high),
         full_ci_low: full.map(|(low, _)| low),
         full_ci_high: full.map(|(_, high)| high),
-        stopped: state.stop.map_or("", |stop| stop.name()).into(),
-        best: state.is_best,
+        stopped: study.stop(number).map_or("", |stop| stop.name()).into(),
+        best: study.is_best(number),
         skipped: run.stopping.skipped(id).into(),
         looks: study.looks_to_allow(number),
         remaining: run.queue.counts(id).remaining().into(),

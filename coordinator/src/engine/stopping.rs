@@ -20,7 +20,7 @@ pub struct StoppingState {
 struct Place {
     study: usize,
     cell: usize,
-    /// By manifest entry, its place among the items in the order of their clusters.
+    /// By manifest entry, its place among the items in the order of their draws.
     items: Arc<[u32]>,
     /// Units from here on are held or skipped.
     allowed: UnitId,
@@ -28,19 +28,22 @@ struct Place {
 }
 
 impl StoppingState {
-    /// Holds back what lies past the first looks. Every unit is fresh.
-    pub fn new(plan: Arc<Plan>, queue: &mut Queue) -> Self {
+    /// Holds back what lies past the first looks, unless a cell `has_run_whole`. Every unit is fresh.
+    pub fn new(plan: Arc<Plan>, has_run_whole: impl Fn(CellId) -> bool, queue: &mut Queue) -> Self {
         let (mut studies, mut cells) = (Vec::new(), IndexVec::new());
         let all = Vec::from_iter(plan.spec.cells.iter_enumerated());
         for members in all.chunk_by(|a, b| plan.are_rivals(a.0, b.0)) {
-            let sizes = plan.manifest(members[0].0).cluster_sizes();
-            let study =
-                Study::new(plan.rule(), &sizes, members[0].1.seeds.len() as u32, members.len());
+            let draws = &plan.walk(members[0].0).draws;
+            let mut study =
+                Study::new(plan.rule(), draws, members[0].1.seeds.len() as u32, members.len());
             let mut latest: Option<(usize, Arc<[u32]>)> = None;
             for (place, (id, cell)) in members.iter().enumerate() {
+                if has_run_whole(*id) {
+                    study.run_whole(place);
+                }
                 latest.take_if(|(dataset, _)| *dataset != cell.position.dataset);
                 let (_, items) = latest.get_or_insert_with(|| {
-                    (cell.position.dataset, plan.manifest(*id).places_by_cluster().into())
+                    (cell.position.dataset, plan.walk(*id).draws.places().into())
                 });
                 cells.push(Place {
                     study: studies.len(),
@@ -87,7 +90,7 @@ impl StoppingState {
     /// Brings the queue into line with the rule. Returns whether the cell has just stopped.
     fn apply(&mut self, cell: CellId, queue: &mut Queue) -> bool {
         let (study, number) = self.of(cell);
-        let (units, has_stopped) = (self.plan.units_of(cell), study.cells()[number].stop.is_some());
+        let (units, has_stopped) = (self.plan.units_of(cell), study.stop(number).is_some());
         let allowed = units.start
             + study.items_allowed(number) as usize * self.plan.spec.cells[cell].seeds.len();
         let place = &mut self.cells[cell];

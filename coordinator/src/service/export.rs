@@ -125,6 +125,7 @@ fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes, half_done: bool) -> Ex
         row: entry.row,
         item_hash: entry.content,
         half_done,
+        shared_history: plan.shared_history(unit),
         outcome_json,
     }
 }

@@ -130,12 +130,10 @@ impl ResultMeta {
         }
     }
 
+    /// See [`Status::counted`].
     pub fn score(self) -> Option<f32> {
-        match self {
-            Self::Ok { score } => Some(score),
-            Self::NoAnswer => Some(0.0),
-            Self::TooLong { .. } | Self::Error { .. } => None,
-        }
+        let own = if let Self::Ok { score } = self { Some(score.into()) } else { None };
+        self.status().counted(own).map(|score| score as f32)
     }
 
     fn encode(self) -> (u8, u32) {

@@ -7,7 +7,7 @@ use std::{
 
 use evalsweep_core::{Dataset, Digest, Grid, Hasher, ModeFit, Model, RunSpec, formats, labelled};
 use evalsweep_proto::MAX_UNITS;
-use evalsweep_results::stats::stopping::looks;
+use evalsweep_results::stats::stopping::{Grain, looks};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -105,7 +105,7 @@ pub(crate) fn source_in(dir: &Path, dataset: &str) -> Result<Option<Source>> {
 
 pub(crate) fn resolve_cells(
     mut grid: Grid,
-    datasets: Vec<(Dataset, Vec<ModeFit>)>,
+    mut datasets: Vec<(Dataset, Vec<ModeFit>)>,
     warnings: &mut Vec<String>,
 ) -> Result<RunSpec> {
     // A scorer's program is known only once its task is read.
@@ -114,6 +114,13 @@ pub(crate) fn resolve_cells(
         .flat_map(|(_, fits)| fits)
         .flat_map(|fit| &fit.helpers)
         .for_each(|role| evalsweep_grid::add_program(&mut grid, role));
+    // A dataset's variants are rivals, so all must be sampled alike.
+    for variants in datasets.chunk_by_mut(|a, b| a.0.name == b.0.name) {
+        let mut samplings = variants.iter().map(|(dataset, _)| dataset.sampling);
+        if let Some(cached) = samplings.find(|it| it.grain == Grain::Prefixes) {
+            variants.iter_mut().for_each(|(dataset, _)| dataset.sampling = cached);
+        }
+    }
     let spec = RunSpec::new(grid, datasets).map_err(ClientError::bad_input)?;
     let units = spec.units();
     if units > MAX_UNITS {
@@ -128,15 +135,17 @@ pub(crate) fn resolve_cells(
         .chunk_by(|a, b| a.dataset.name == b.dataset.name)
         .filter(|_| stopping.is_set())
     {
-        let Dataset { name, clusters, items, .. } = &*cells[0].dataset;
+        let Dataset { name, sampling, items, .. } = &*cells[0].dataset;
         if stopping.best.is_some_and(|best| best as usize >= cells.len()) {
             return Err(ClientError::BadInput(format!(
                 "`best` must be below the number of cells, and `{name}` has {}",
                 cells.len()
             )));
         }
-        if looks(stopping.rule(), *clusters, *items as u32).len() == 1 {
-            warnings.push(format!("{name}: {items} items in {clusters} clusters are too few for a first look, so all of them run"));
+        if looks(stopping.rule(), *sampling).len() == 1 {
+            warnings.push(format!(
+                "{name}: {items} items are too few for a first look, so all of them run"
+            ));
         }
     }
     Ok(spec)

@@ -2,11 +2,11 @@
 //! refuses a later one. `tests/e2e/stored` has a run of each released checkpoint format.
 
 /// A checkpoint in SQLite or Redis: its layout, documents and hashes.
-pub const CHECKPOINT: u32 = 3;
+pub const CHECKPOINT: u32 = 4;
 /// A run's spec, in a checkpoint and in a folder's `spec.json`.
-pub const SPEC: u32 = 3;
+pub const SPEC: u32 = 4;
 /// An output folder's results and summaries.
-pub const RESULTS: u32 = 2;
+pub const RESULTS: u32 = 3;
 /// The files that a client keeps in an output folder for itself, such as `run.json`.
 pub const FOLDER_STATE: u32 = 1;
 /// The lines in which `annotate` saves people's answers.
@@ -18,4 +18,4 @@ pub const COMPARISON: u32 = 1;
 /// `plots/figures.json`.
 pub const FIGURE_INDEX: u32 = 1;
 /// The data inside `report.html`.
-pub const REPORT_DATA: u32 = 2;
+pub const REPORT_DATA: u32 = 3;

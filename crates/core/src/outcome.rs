@@ -12,7 +12,7 @@ pub enum Status {
     Ok,
     /// A reply without an answer. Scores 0.
     NoAnswer,
-    /// The prompt exceeds the model's window. Not scored.
+    /// The prompt exceeds the model's window. It has no score of its own, and counts as 0.
     TooLong,
     /// No usable reply or verdict. Not scored, and tried again on resume.
     #[default]
@@ -24,6 +24,17 @@ impl Status {
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|status| status.name() == name)
+    }
+
+    /// What a unit with this score adds to its cell's, or `None` if it is left out. Leaving out a
+    /// prompt that a model cannot read would favour that model, since long items are harder.
+    pub fn counted(self, score: Option<f64>) -> Option<f64> {
+        match self {
+            Self::Ok => score,
+            Self::NoAnswer => Some(score.unwrap_or(0.0)),
+            Self::TooLong => Some(0.0),
+            Self::Error => None,
+        }
     }
 
     pub fn name(self) -> &'static str {

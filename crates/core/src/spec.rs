@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_stats::stopping::Rule;
+use evalsweep_stats::stopping::{Rule, Sampling};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -191,8 +191,8 @@ pub struct Dataset {
     pub selection: Selection,
     /// The number of rows selected.
     pub items: u64,
-    /// How many clusters those are. An item that names none is its own.
-    pub clusters: u32,
+    /// How a rule for stopping early samples those. Up to format 3, it took whole clusters.
+    pub sampling: Sampling,
     /// No two items ask the same, so a prompt without its history still names one.
     pub distinct_questions: bool,
 }

@@ -46,7 +46,7 @@ pub fn agreement(dir: &Path) -> Result<Option<Agreement>> {
     let mut items: BTreeMap<u32, Vec<Vote>> = BTreeMap::new();
     for row in read_rows(dir)? {
         let row = row?;
-        let Some(score) = row.counted_score() else { continue };
+        let Some(score) = row.reply_score() else { continue };
         let Row { model, predicted, tags, row, .. } = row;
         let rater = names.iter().position(|name| *name == model).unwrap_or(names.len());
         names.extend((rater == names.len()).then_some(model));

@@ -38,6 +38,12 @@ impl RunInfo {
         self.models.iter().find(|model| model.name == name)
     }
 
+    /// The looks that a test of these cells must allow for, since a race chose when they stopped.
+    pub fn looks(&self, cells: [CellName; 2]) -> u32 {
+        let planned = self.planned.iter().filter(|it| cells.contains(&it.name()));
+        planned.filter_map(|it| Some(it.ruling?.looks)).fold(1, u32::max)
+    }
+
     /// Whether it is a label of models, and so no swept setting.
     pub fn is_label(&self, axis: &str) -> bool {
         self.models.iter().any(|model| model.labels.contains_key(axis))
@@ -99,6 +105,9 @@ pub struct StopRuling {
     pub skipped: u64,
     /// Those that its interval must allow for.
     pub looks: u32,
+    /// The interval that it was stopped on. The rows alone do not tell how they were drawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub full_ci: Option<(f64, f64)>,
 }
 
 impl PlannedCell {

@@ -40,7 +40,7 @@ pub use merge::{Source, merge};
 pub use names::{CellIndex, Names, axes};
 pub use parquet::{ColumnType, ParquetFile};
 pub use question::{Question, Questions};
-pub use row::Row;
+pub use row::{HISTORY_CLUSTER, Row};
 pub use selection::CellFilter;
 pub use summary::{
     Breakdown, CellPair, CellSummary, ContrastScores, FailureCause, LengthScore, PassAtK, RateTest,

@@ -11,6 +11,9 @@ use crate::{
     Labels,
 };
 
+/// Starts the name of a cluster whose items share a history, and were given no cluster by their task.
+pub const HISTORY_CLUSTER: &str = "history:";
+
 /// The fields that every table of rows has.
 pub(crate) const COLUMNS: [(&str, ColumnType); 21] = [
     ("dataset", Text),
@@ -122,15 +125,16 @@ impl Row {
 
     /// What the row adds to its cell's score, or `None` if it is left out.
     pub fn counted_score(&self) -> Option<f64> {
+        self.status.counted(self.score).filter(|_| !self.half_done)
+    }
+
+    /// The same, but only if the model could read the prompt.
+    pub fn reply_score(&self) -> Option<f64> {
         self.own_score().filter(|_| !self.half_done)
     }
 
     pub(crate) fn own_score(&self) -> Option<f64> {
-        match self.status {
-            Status::Ok => self.score,
-            Status::NoAnswer => Some(self.score.unwrap_or(0.0)),
-            Status::TooLong | Status::Error => None,
-        }
+        self.status.counted(self.score).filter(|_| self.status != Status::TooLong)
     }
 }
 

@@ -119,11 +119,37 @@ impl Summary {
         (rows > 0).then(|| printable(&format!("{rows} rows are outside this grid, and have left the folder's files ({cells}). {way_back}")))
     }
 
+    /// What a reader must know of a dataset's scores and their order, as sentences.
+    pub fn caveats(&self, dataset: &str) -> Vec<String> {
+        let cells = || self.cells.iter().filter(|cell| cell.dataset == dataset);
+        let placed = || cells().filter(|cell| cell.place.is_some());
+        let sizes = BTreeSet::from_iter(placed().map(|it| it.scored + it.too_long + it.errors));
+        let unranked = placed().filter(|cell| cell.rank.is_none()).count();
+        let caveats = [
+            (
+                cells().any(|cell| cell.too_long > 0),
+                "A prompt that was too long for a model counts as 0.".to_owned(),
+            ),
+            (
+                sizes.len() > 1 && !self.is_ordered,
+                "Cells that ran different items are ordered by those that they share.".to_owned(),
+            ),
+            (
+                unranked > 0,
+                format!(
+                    "{unranked} of {} cells have no rank, since units that failed or did not run could change their place.",
+                    placed().count()
+                ),
+            ),
+        ];
+        caveats.into_iter().filter_map(|(holds, caveat)| holds.then_some(caveat)).collect()
+    }
+
     /// The cells of a dataset, best first; those without a score come last.
     pub fn leaderboard(&self, dataset: &str) -> Vec<&CellSummary> {
         let mut cells: Vec<_> = self.cells.iter().filter(|cell| cell.dataset == dataset).collect();
         if !self.is_ordered {
-            cells.sort_by_key(|cell| cell.rank.unwrap_or(u32::MAX));
+            cells.sort_by_key(|cell| cell.place.unwrap_or(u32::MAX));
         }
         cells
     }
@@ -138,9 +164,10 @@ pub struct CellSummary {
     pub context_mode: String,
     pub sweep: Labels,
     pub planned: u64,
-    /// Units that count in the score: `ok` and `no_answer`.
+    /// Units with a score of their own: `ok` and `no_answer`.
     pub scored: u64,
     pub no_answer: u64,
+    /// Each counts as 0 in the score.
     pub too_long: u64,
     pub errors: u64,
     /// Planned units without a row, besides those that were `skipped`.
@@ -156,6 +183,8 @@ pub struct CellSummary {
     pub full_ci_low: Option<f64>,
     pub full_ci_high: Option<f64>,
     pub score: Option<f64>,
+    /// The score on the prompts that the model could read. `None` if it read all, or none.
+    pub readable: Option<Estimate>,
     /// This and the interval treat an item's seeds, and a cluster's items, as dependent.
     pub stderr: Option<f64>,
     pub ci_low: Option<f64>,
@@ -172,7 +201,9 @@ pub struct CellSummary {
     pub pass_at_k: Vec<PassAtK>,
     /// The score of each item's commonest answer among its seeds.
     pub majority_vote: Option<Estimate>,
-    /// The place among the dataset's cells, from 1. Equal scores share one.
+    /// Where it stands when the dataset's cells are listed, from 1. Every table and figure follows it.
+    pub place: Option<u32>,
+    /// From 1; cells that tie share one. `None` for a cell that cannot be compared fairly.
     pub rank: Option<u32>,
     /// Cells of a dataset with the same group, from 1, cannot be told apart from the group's best.
     pub group: Option<u32>,
@@ -213,13 +244,19 @@ impl CellSummary {
 
     /// Planned units that are not in the score. Show it wherever the score is shown.
     pub fn left_out(&self) -> u64 {
-        self.too_long + self.errors + self.not_run + self.half_done
+        self.errors + self.not_run + self.half_done
     }
 
     /// The score with its interval.
     pub fn estimate(&self) -> Option<Estimate> {
         let (mean, ci_low, ci_high) = (self.score?, self.ci_low?, self.ci_high?);
-        Some(Estimate { n: self.scored, mean, stderr: self.stderr, ci_low, ci_high })
+        Some(Estimate {
+            n: self.scored + self.too_long,
+            mean,
+            stderr: self.stderr,
+            ci_low,
+            ci_high,
+        })
     }
 
     pub fn rate(&self, metric: &str) -> Option<&RateTest> {

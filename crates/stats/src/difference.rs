@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{
     ClusterId, Mean, holm,
     mean::wilson,
-    student::{Z_95, t_95, t_power, two_sided_p},
+    student::{Z_95, t_95, t_95_among, t_power, two_sided_p},
 };
 use crate::Estimate;
 
@@ -114,15 +114,17 @@ impl Paired {
         }
     }
 
-    pub fn finish(&self) -> Option<PairedDifference> {
+    /// `looks` is the number of times that a race could have stopped either side, or else 1.
+    pub fn finish(&self, looks: u32) -> Option<PairedDifference> {
         let differences = &self.differences;
         let (n, mean, stderr) = (differences.n(), differences.mean()?, differences.stderr());
         let (clusters, degrees) = (differences.clusters(), differences.degrees());
-        let spread = stderr.filter(|&stderr| stderr > NEGLIGIBLE);
+        let (spread, quantile) =
+            (stderr.filter(|&stderr| stderr > NEGLIGIBLE), t_95_among(looks, degrees));
         // However large their differences, a few clusters may all lean one way by chance.
         let least_p = (2.0 * 0.5_f64.powi(self.differing_clusters)).min(1.0);
         let (reach, p_value) = match spread {
-            Some(stderr) => (t_95(degrees) * stderr, two_sided_p(mean / stderr, degrees)),
+            Some(stderr) => (quantile * stderr, two_sided_p(mean / stderr, degrees)),
             None => {
                 let (_, unseen_share) = wilson(0.0, clusters as f64, Z_95);
                 // Every cluster differs alike, so the items' own sign test is all there is to go by.
@@ -131,6 +133,7 @@ impl Paired {
                 (unseen_share * (1.0 + mean.abs()), p_value)
             }
         };
+        let p_value = (p_value * f64::from(looks.max(1))).min(1.0);
         Some(PairedDifference {
             first_score: self.first_sum / n as f64,
             second_score: self.second_sum / n as f64,
@@ -138,7 +141,7 @@ impl Paired {
             clusters,
             p_value: p_value.max(least_p),
             student_p: p_value,
-            detectable: spread.map(|stderr| (t_95(degrees) + t_power(degrees)) * stderr),
+            detectable: spread.map(|stderr| (quantile + t_power(degrees)) * stderr),
         })
     }
 }

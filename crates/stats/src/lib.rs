@@ -18,5 +18,8 @@ pub use significance::{
 /// The level below which a p-value counts as significant.
 pub const ALPHA: f64 = 0.05;
 
+/// Scores that differ by no more than this are equal, but for rounding.
+pub const TIE: f64 = 1e-8;
+
 /// Names a set of dependent observations.
 pub type ClusterId = u64;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ALPHA, ClusterId, binomial_upper_tail,
-    student::{Z_95, t_95, t_above, two_sided_p},
+    ClusterId, binomial_upper_tail,
+    student::{Z_95, t_95, t_95_among, two_sided_p},
 };
 
 /// A mean over `n` units, with an interval that respects clusters and seeds.
@@ -70,13 +70,34 @@ impl Mean {
         self.observe(cluster, Some(item), value);
     }
 
+    /// Takes up a cluster again, of which so many observations with this total were added before.
+    pub(super) fn reopen(&mut self, id: ClusterId, size: u64, total: f64) {
+        if size == 0 || self.open.id == id {
+            return;
+        }
+        self.close();
+        if let Some(totals) = self.closed.get_mut(&size) {
+            totals.count -= 1.0;
+            totals.sum -= total;
+            totals.sum_of_squares -= total * total;
+            if totals.count == 0.0 {
+                self.closed.remove(&size);
+            }
+        }
+        self.open = Cluster { id, size, total };
+    }
+
+    fn close(&mut self) {
+        let Cluster { size, total, .. } = std::mem::take(&mut self.open);
+        let totals = self.closed.entry(size).or_default();
+        *totals = totals.with(total);
+    }
+
     fn observe(&mut self, cluster: ClusterId, item: Option<u32>, value: f64) {
         if self.n == 0 {
             (self.min, self.max) = (value, value);
         } else if cluster != self.open.id {
-            let Cluster { size, total, .. } = std::mem::take(&mut self.open);
-            let totals = self.closed.entry(size).or_default();
-            *totals = totals.with(total);
+            self.close();
         }
         self.open =
             Cluster { id: cluster, size: self.open.size + 1, total: self.open.total + value };
@@ -108,6 +129,11 @@ impl Mean {
 
     pub fn mean(&self) -> Option<f64> {
         (self.n > 0).then(|| self.sum / self.n as f64)
+    }
+
+    /// Of one observation.
+    pub(super) fn variance(&self) -> f64 {
+        self.mean().map_or(0.0, |mean| self.sum_of_squares / self.n as f64 - mean * mean)
     }
 
     /// Bell and McCaffrey's cluster-robust standard error (CR2), which takes two clusters.
@@ -146,11 +172,7 @@ impl Mean {
             return Some((mean, mean));
         }
         let (stderr, degrees) = (self.stderr()?, self.degrees());
-        let widening = if looks > 1 {
-            t_above(ALPHA / 2.0 / f64::from(looks), degrees) / t_95(degrees)
-        } else {
-            1.0
-        };
+        let widening = t_95_among(looks, degrees) / t_95(degrees);
         Some(self.bounded_interval(mean, stderr, widening * unsampled.sqrt()))
     }
 
@@ -195,7 +217,7 @@ impl Mean {
     /// `scale` multiplies its quantile.
     fn bounded_interval(&self, mean: f64, stderr: f64, scale: f64) -> (f64, f64) {
         let (n, clusters) = (self.n as f64, self.clusters() as f64);
-        let independent = (self.sum_of_squares / n - mean * mean) / n;
+        let independent = self.variance() / n;
         let (quantile, is_flat) =
             (scale * t_95(self.degrees()), self.min == self.max || independent <= 0.0);
         let (low, high) = match (self.has_fractions, is_flat) {

@@ -20,6 +20,11 @@ pub fn t_95(degrees: f64) -> f64 {
     quantile(&TABLE, 0.975, Z_95, degrees)
 }
 
+/// The same for an interval that holds even if it was chosen among so many `looks`.
+pub fn t_95_among(looks: u32, degrees: f64) -> f64 {
+    if looks > 1 { t_above(crate::ALPHA / 2.0 / f64::from(looks), degrees) } else { t_95(degrees) }
+}
+
 /// The quantile that gives a test a power of 80%.
 pub fn t_power(degrees: f64) -> f64 {
     static TABLE: Table = [const { OnceLock::new() }; _];

@@ -17,6 +17,8 @@ pub struct OpenDataset {
     pub description: String,
     /// What the columns gave reason to doubt.
     pub warnings: Vec<String>,
+    /// Whether the task says which items are one cluster. If not, those that share a history are.
+    pub names_clusters: bool,
     /// In file order. The first error ends the dataset.
     pub items: Box<dyn Iterator<Item = Result<Item, DatasetError>> + Send>,
 }
@@ -24,7 +26,7 @@ pub struct OpenDataset {
 /// Blocks, and downloads an `hf://` dataset. The source's `selection` is left to the caller.
 pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
     let prompt = source.prompt.as_deref().map(read_prompt).transpose()?;
-    let OpenDataset { mut task, description, warnings, items } =
+    let OpenDataset { mut task, description, warnings, names_clusters, items } =
         Recipe::of(source)?.open(source)?;
     if let Some(prompt) = prompt {
         task.settings["prompt"] = Value::String(prompt);
@@ -45,7 +47,13 @@ pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
         problem.map_or(Ok(()), |problem| Err(DatasetError::new(source.path.display(), problem)))?;
     }
     let items = items.map(|item| item.map(trimmed));
-    Ok(OpenDataset { task, description, warnings, items: Box::new(until_error(items)) })
+    Ok(OpenDataset {
+        task,
+        description,
+        warnings,
+        names_clusters,
+        items: Box::new(until_error(items)),
+    })
 }
 
 /// Changes whenever [`open`] might give another result, and reads no data.

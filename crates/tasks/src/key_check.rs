@@ -1,8 +1,6 @@
-//! Signs that a dataset's right answers, or its clusters, are not what they should be.
+//! Signs that a dataset's right answers are not what they should be.
 
-use std::collections::{BTreeMap, HashMap};
-
-use evalsweep_core::{Digest, Item};
+use std::collections::BTreeMap;
 
 use crate::asker::shortened;
 
@@ -11,8 +9,6 @@ const FEWEST_ITEMS: usize = 8;
 const LOPSIDED_SHARE: f64 = 0.9;
 /// Past this many different answers they are no classes, and are not counted.
 const MOST_CLASSES: usize = 12;
-/// A shorter first block of a longer history may be a heading that all have.
-const LEAST_SHARED_BYTES: usize = 200;
 
 /// What stands where a label was withheld or lost, in lower case.
 const PLACEHOLDERS: [&str; 12] = [
@@ -25,23 +21,16 @@ pub struct KeyCheck {
     items: usize,
     classes: BTreeMap<String, usize>,
     placeholders: BTreeMap<String, usize>,
-    /// Items without a cluster, by the start of their history.
-    unclustered: HashMap<u64, usize>,
 }
 
 impl KeyCheck {
-    pub fn add(&mut self, item: &Item, expected: &str) {
+    pub fn add(&mut self, expected: &str) {
         self.items += 1;
         if self.classes.len() <= MOST_CLASSES || self.classes.contains_key(expected) {
             *self.classes.entry(expected.to_owned()).or_default() += 1;
         }
         if PLACEHOLDERS.iter().any(|it| it.eq_ignore_ascii_case(expected)) {
             *self.placeholders.entry(expected.to_owned()).or_default() += 1;
-        }
-        if let Some(first) = item.history.first().filter(|_| item.cluster.is_empty())
-            && (first.text.len() >= LEAST_SHARED_BYTES || item.history.len() == 1)
-        {
-            *self.unclustered.entry(Digest::of(first.text.as_bytes()).number()).or_default() += 1;
         }
     }
 
@@ -73,13 +62,6 @@ impl KeyCheck {
             warnings.push(format!(
                 "{count} of {items} items expect `{}`, so a model that always says so scores well; {advice}",
                 shortened(answer, 60)
-            ));
-        }
-        let sharing: usize = self.unclustered.values().filter(|count| **count > 1).sum();
-        if sharing > 0 {
-            warnings.push(format!(
-                "{sharing} of {items} items share a history with others but have no `cluster`, so they count as \
-                 independent and intervals may be too narrow; set `cluster` in a task file"
             ));
         }
         warnings

@@ -73,7 +73,7 @@ impl<'a> Survey<'a> {
 
     fn count(&mut self, item: &Item) -> Result<(), String> {
         let posed = self.task.benchmark.pose(item, 0).map_err(|error| error.to_string())?;
-        self.key.add(item, &posed.expected);
+        self.key.add(&posed.expected);
         let (question, census) = (posed.question, &mut self.census);
         let bare = self.task.prompt.messages(&question, &Context::default())?;
         self.questions.insert(

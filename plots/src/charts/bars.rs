@@ -17,7 +17,7 @@ const MOST_PANELS: usize = 5;
 const PANEL_GAP: f64 = 14.0;
 
 pub(super) const MODEL_LEFT_OUT: &str =
-    "In brackets: the model's units left out (too long, failed or not run).";
+    "In brackets: the model's units that were too long, failed or did not run.";
 
 pub struct BarChart {
     pub frame: Frame,

@@ -17,7 +17,7 @@ const STRETCH: (f64, f64) = (0.25, 8.0);
 
 pub(super) const LABEL: Style = Style::new(7.0, INK);
 pub(super) const SMALL: Style = Style::new(6.5, MUTED);
-pub(super) const LEFT_OUT: &str = "In brackets: units left out (too long, failed or not run).";
+pub(super) const LEFT_OUT: &str = "In brackets: units that were too long, failed or did not run.";
 
 const TITLE: Style = Style::new(10.0, INK);
 

@@ -29,7 +29,7 @@ impl Value {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Entry {
     pub value: Option<Value>,
-    /// Planned units that the value does not cover.
+    /// Planned units for which the model gave no reply.
     pub left_out: u64,
 }
 

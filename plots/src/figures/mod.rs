@@ -231,5 +231,5 @@ fn legend_of(table: &Table, drawn: impl Fn(usize) -> bool) -> Vec<Series> {
 /// For the figures that have no room to give each cell's count.
 fn left_out_note(table: &Table) -> Option<String> {
     let count = table.left_out();
-    (count > 0).then(|| format!("Units left out (too long, failed or not run): {count}."))
+    (count > 0).then(|| format!("Units left out (failed or not run): {count}."))
 }

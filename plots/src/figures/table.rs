@@ -79,10 +79,10 @@ impl<'a> Table<'a> {
     ) -> Vec<ModelRow> {
         let entries = |cell: &Option<&CellSummary>| -> Vec<Entry> {
             let Some(cell) = cell else { return vec![Entry::default(); count] };
-            // A cell's left-out units are given once, beside its first bar.
+            // A cell's units without a reply are given once, beside its first bar.
             let entry = |(index, estimate): (usize, Option<Estimate>)| Entry {
                 value: estimate.and_then(value),
-                left_out: if index == 0 { cell.left_out() } else { 0 },
+                left_out: if index == 0 { cell.left_out() + cell.too_long } else { 0 },
             };
             estimates(cell).into_iter().enumerate().map(entry).collect()
         };
@@ -126,7 +126,15 @@ impl<'a> Table<'a> {
         let stopped = stopped.map(|counts| {
             format!("Cells that stopped early: {counts}. Intervals are for new items like these.")
         });
-        Frame { title, notes: notes.map(str::to_owned).chain(stopped).collect(), style: self.style }
+        Frame {
+            title,
+            notes: notes
+                .map(str::to_owned)
+                .chain(stopped)
+                .chain(self.summary.caveats(&self.dataset.name))
+                .collect(),
+            style: self.style,
+        }
     }
 
     pub fn chance(&self) -> Option<Reference> {
@@ -154,11 +162,9 @@ pub fn value(estimate: Estimate) -> Option<Value> {
 }
 
 fn sort_by_family(models: &mut [Model]) {
-    let best = |model: &Model| {
-        let scores = model.cells.iter().flatten().filter_map(|cell| cell.score);
-        scores.fold(f64::NEG_INFINITY, f64::max)
-    };
-    models.sort_by(|a, b| best(b).total_cmp(&best(a)));
+    models.sort_by_key(|model| {
+        model.cells.iter().flatten().filter_map(|cell| cell.place).min().unwrap_or(u32::MAX)
+    });
     let by_best: Vec<&str> = models.iter().map(|model| model.family).collect();
     models.sort_by_key(|model| {
         let place = by_best.iter().position(|family| *family == model.family);

@@ -30,6 +30,8 @@ struct Data {
     name: Option<Json>,
     grid: Option<Json>,
     datasets: Vec<Json>,
+    /// For each dataset.
+    caveats: Vec<Vec<String>>,
     models: Vec<Json>,
     spending: Vec<Json>,
     warnings: Vec<Json>,
@@ -88,11 +90,15 @@ pub fn collect(
         let Estimate { n, mean, ci_low, ci_high, .. } = paired.difference;
         (cells, n, [mean, ci_low, ci_high, paired.p_value].map(|it| it as f32))
     });
+    let datasets = omissions.fit(&info.datasets, room, "datasets", SUMMARY_JSON)?;
+    let caveats =
+        info.datasets.iter().take(datasets.len()).map(|it| summary.caveats(&it.name)).collect();
     let data = Data {
         format: formats::REPORT_DATA,
         name: omissions.fit([&info.name], room, "run names", SUMMARY_JSON)?.pop(),
         grid: omissions.fit([&info.grid], room, "grids", SUMMARY_JSON)?.pop(),
-        datasets: omissions.fit(&info.datasets, room, "datasets", SUMMARY_JSON)?,
+        datasets,
+        caveats,
         models: omissions.fit(&info.models, room, "models' settings", SUMMARY_JSON)?,
         spending: omissions.fit(&info.spending, room, "lines of spending", SUMMARY_JSON)?,
         warnings: omissions.fit(warnings, room, "warnings", SUMMARY_JSON)?,

@@ -223,7 +223,7 @@ impl<'a> ShownUnit<'a> {
             cell,
             seed: row.seed,
             status: row.status,
-            score: row.counted_score(),
+            score: row.reply_score(),
             detail: shorten(&row.detail, limit),
             expected: shorten(&row.expected, limit),
             predicted: shorten(&row.predicted, limit),

@@ -56,7 +56,7 @@ fn assert_legible(folder: &Folder, figures: usize) {
 /// The Qwen models' windows are too short for all of `raw`, and some of OpenAI's calls fail.
 fn with_gaps(row: Row) -> Option<Row> {
     Some(match (&*row.model, &*row.context_mode) {
-        (model, "raw") if model.contains("Qwen") => failed(row, Status::TooLong, ""),
+        (model, "raw") if model.contains("Qwen") => failed(row, Status::Error, ""),
         (model, "none") if model.contains("gpt") && row.row < 3 => {
             failed(row, Status::Error, "HTTP 500")
         }

@@ -10,6 +10,7 @@ use evalsweep_core::{
     RunSpec, Stopping,
 };
 use evalsweep_proto::v1::{RunState, RunStatus, WaitReason};
+use evalsweep_stats::stopping::Grain;
 use rand::{RngExt, seq::IndexedRandom};
 
 use super::{
@@ -118,10 +119,10 @@ fn draw_spec(world: &mut World) -> RunSpec {
             ModeFit { helpers, history }
         };
         let manifest = salted_groups(items / size, size, salt);
-        (
-            world.upload(&format!("data-{salt}"), manifest),
-            grid.context_modes.iter().map(fit).collect(),
-        )
+        let mut dataset = world.upload(&format!("data-{salt}"), manifest);
+        dataset.sampling.grain =
+            [Grain::Clusters, Grain::Items, Grain::Prefixes][items as usize % 3];
+        (dataset, grid.context_modes.iter().map(fit).collect())
     };
     let count = if grid.models.len() * grid.context_modes.len() > 6 { 1 } else { 2 };
     let datasets = (0..count).map(dataset).collect();
@@ -269,4 +270,25 @@ fn a_cell_that_is_released_behind_its_models_other_cells_still_runs() {
         world.run_out(RUN);
         assert_eq!(world.status(RUN).state(), RunState::Finished, "seed {seed}");
     }
+}
+
+/// Format 3 drew whole clusters. Where they are even, such a run has all that it needs.
+#[test]
+fn a_run_that_stopped_on_whole_clusters_buys_nothing_when_it_is_submitted_again() {
+    let mut world = World::new(1);
+    world.score = score;
+    world.add_worker(Worker::new(8, &["api"]));
+    let grid = Grid {
+        stopping: Stopping { precision: Some(7.0), ..Stopping::default() },
+        ..grid(&["api/a"])
+    };
+    let mut dataset = world.upload("data", salted_groups(200, 4, 0));
+    let bought = [Grain::Clusters, Grain::Items, Grain::Items].map(|grain| {
+        dataset.sampling.grain = grain;
+        let datasets = vec![(dataset.clone(), vec![ModeFit::default()])];
+        world.submit_spec(RUN, RunSpec::new(grid.clone(), datasets).unwrap());
+        world.run_out(RUN);
+        world.purchases.len()
+    });
+    assert!(bought[0] < 400 && bought[0] == bought[2], "{bought:?}");
 }

@@ -19,6 +19,7 @@ use super::{
     batch_api::BatchApi,
     worker::{Purchase, Worker},
 };
+use crate::store::ResultMeta;
 use crate::{
     Time,
     engine::{Engine, FLEET, Output, SessionId, stored_record},
@@ -91,6 +92,7 @@ pub fn salted_groups(count: u32, size: u32, salt: u8) -> Manifest {
     Manifest {
         entries: (0..count * size).map(entry).collect(),
         clusters: (0..count * size).map(|row| row / size).collect(),
+        histories: Vec::new(),
     }
 }
 
@@ -275,7 +277,13 @@ impl World {
                 }
                 Write::Result { run, key, meta, .. } => {
                     let before = self.store.entry(run).or_default().results.insert(key, meta);
-                    assert!(before.is_none_or(|it| it.score().is_none()), "a result was replaced");
+                    assert!(
+                        before.is_none_or(|it| matches!(
+                            it,
+                            ResultMeta::TooLong { .. } | ResultMeta::Error { .. }
+                        )),
+                        "a result was replaced"
+                    );
                 }
                 Write::Document { run, name, json } => {
                     let documents = &mut self.store.entry(run).or_default().documents;

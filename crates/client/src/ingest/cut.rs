@@ -8,7 +8,10 @@ use evalsweep_core::{
 use evalsweep_proto::MAX_CHUNK_BYTES;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use super::order::{self, BlockSize, Listed};
+use super::{
+    order::{self, BlockSize, Listed},
+    shared_history::Histories,
+};
 use crate::{ClientError, Result};
 
 /// A manifest must fit one chunk.
@@ -42,6 +45,8 @@ pub struct Cutter<'a> {
     seed: u64,
     blocks: Vec<BlockSize>,
     chosen: BTreeMap<Rank, Listed>,
+    /// Unless the task names the clusters.
+    histories: Option<Histories>,
 }
 
 #[derive(Default)]
@@ -53,7 +58,7 @@ struct Copies {
 type Rank = (u64, u32);
 
 impl<'a> Cutter<'a> {
-    pub fn new(selection: Selection, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(selection: Selection, clusters_by_history: bool, sink: &'a mut dyn Sink) -> Self {
         Self {
             sink,
             selection,
@@ -65,6 +70,7 @@ impl<'a> Cutter<'a> {
             seed: rand::random(),
             blocks: Vec::new(),
             chosen: BTreeMap::new(),
+            histories: clusters_by_history.then(Histories::default),
         }
     }
 
@@ -130,7 +136,11 @@ impl<'a> Cutter<'a> {
         }
         let mut blocks = Vec::with_capacity(item.history.len());
         for block in &item.history {
-            blocks.push(self.send_block(block, row)?);
+            let index = self.send_block(block, row)?;
+            if let Some(histories) = self.histories.as_mut().filter(|_| item.cluster.is_empty()) {
+                histories.note(index, &block.text);
+            }
+            blocks.push(index);
         }
         let sizes = || blocks.iter().map(|index| &self.blocks[*index as usize]);
         let history_bytes = sizes().fold(0u32, |sum, block| sum.saturating_add(block.bytes));
@@ -155,7 +165,7 @@ impl<'a> Cutter<'a> {
         if !std::mem::replace(&mut copies.sent, true) {
             self.sink.put(digest, chunk)?;
         }
-        self.chosen.insert(rank, Listed { entry, cluster, blocks });
+        self.chosen.insert(rank, Listed { entry, cluster, history: 0, blocks });
         Ok((digest, entry.copy))
     }
 
@@ -173,8 +183,11 @@ impl<'a> Cutter<'a> {
 
     /// With `by_prefix`, items that share the start of their history are put together.
     pub fn finish(mut self, by_prefix: bool) -> Result<Cut> {
-        let manifest =
-            order::manifest(self.chosen.into_values().collect(), &self.blocks, by_prefix);
+        let mut items = Vec::from_iter(self.chosen.into_values());
+        if let Some(histories) = self.histories {
+            histories.name(&mut items);
+        }
+        let manifest = order::manifest(items, &self.blocks, by_prefix);
         let chunk = manifest.encode().map_err(ClientError::bad_input)?;
         let digest = Digest::of(&chunk);
         self.sink.put(digest, chunk)?;

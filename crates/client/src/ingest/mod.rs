@@ -2,6 +2,7 @@
 
 mod cut;
 mod order;
+mod shared_history;
 mod spool;
 #[cfg(test)]
 mod tests;
@@ -11,8 +12,9 @@ use std::{iter, panic, path::PathBuf, sync::mpsc, thread};
 
 pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
-use evalsweep_core::{Dataset, DatasetSource, Grid, Item, labelled};
+use evalsweep_core::{Dataset, DatasetSource, Grid, HistoryUse, Item, labelled};
 use evalsweep_providers::read_saved_reply;
+use evalsweep_results::stats::stopping::Grain;
 use evalsweep_tasks::{Findings, OpenDataset, PredictionColumns, Task};
 use serde::{Deserialize, Serialize};
 pub use spool::SpooledDataset;
@@ -85,7 +87,7 @@ pub(crate) fn scan(
     sink: &mut dyn Sink,
     mut chosen: impl FnMut(&Task, u32, &Item),
 ) -> Result<Scan> {
-    let OpenDataset { task: spec, description, warnings, items } = source.open()?;
+    let OpenDataset { task: spec, description, warnings, names_clusters, items } = source.open()?;
     tracing::info!(
         "{} is read as: {description}",
         labelled(&source.dataset.name, &source.dataset.sweep)
@@ -93,7 +95,7 @@ pub(crate) fn scan(
     let task = Task::new(&spec).map_err(|error| source.unfit(error))?;
     let (info, selection) = (task.info(), source.dataset.selection);
     let mut survey = task.survey(grid);
-    let mut cutter = Cutter::new(selection, sink);
+    let mut cutter = Cutter::new(selection, !names_clusters, sink);
     for item in read_ahead(items.take(selection.rows_read())) {
         let item = item.map_err(ClientError::bad_input)?;
         survey.add(&item);
@@ -111,6 +113,8 @@ pub(crate) fn scan(
     let mut findings = survey.finish().map_err(|error| source.unfit(error))?;
     findings.warnings.splice(..0, warnings);
     let cut = cutter.finish(info.shares_prefix && !grid.no_prefix_order)?;
+    let is_cached = findings.fits.iter().any(|fit| fit.history == HistoryUse::Prefix);
+    let grain = if is_cached { cut.manifest.cheapest_grain() } else { Grain::Items };
     let dataset = Dataset {
         name: source.dataset.name.clone(),
         task: spec,
@@ -123,7 +127,7 @@ pub(crate) fn scan(
         content: cut.content,
         selection,
         items: cut.manifest.entries.len() as u64,
-        clusters: cut.manifest.cluster_sizes().len() as u32,
+        sampling: cut.manifest.draws(grain).sampling,
     };
     Ok(Scan { dataset, findings, cut })
 }

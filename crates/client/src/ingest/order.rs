@@ -15,6 +15,8 @@ pub struct Listed {
     pub entry: ManifestEntry,
     /// A seeded draw that is equal for the items of one cluster, and whether that has a name.
     pub cluster: (u64, bool),
+    /// See [`Manifest::histories`].
+    pub history: u32,
     /// Indexes into the dataset's blocks.
     pub blocks: Vec<u32>,
 }
@@ -40,8 +42,10 @@ pub fn manifest(mut items: Vec<Listed>, blocks: &[BlockSize], by_prefix: bool) -
     ));
     let place =
         |item: &Listed| (item.entry, draws.partition_point(|draw| *draw < item.cluster.0) as u32);
-    let (entries, clusters) = groups.into_iter().flatten().map(place).unzip();
-    Manifest { entries, clusters }
+    let (entries, clusters) = groups.iter().copied().flatten().map(place).unzip();
+    let has_histories = items.iter().any(|item| item.history != 0);
+    let histories = groups.into_iter().flatten().map(|item| item.history).filter(|_| has_histories);
+    Manifest { entries, clusters, histories: histories.collect() }
 }
 
 /// Sorts histories as words made of blocks. Where two part ways, the one whose block leads to

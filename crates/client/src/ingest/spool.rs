@@ -33,7 +33,7 @@ impl SpooledDataset {
         let file = tempfile::tempfile().map_err(unusable)?;
         let (mut chunks, selection) =
             (Spool { file, places: HashMap::new() }, source.dataset.selection);
-        let mut cutter = Cutter::new(selection, &mut chunks);
+        let mut cutter = Cutter::new(selection, false, &mut chunks);
         for item in items.take(selection.rows_read()) {
             cutter.add(item.map_err(ClientError::bad_input)?)?;
         }

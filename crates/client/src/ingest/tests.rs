@@ -30,7 +30,7 @@ fn users() -> Vec<Item> {
 fn cut(items: Vec<Item>, sample: Option<u32>, by_prefix: bool) -> (Cut, Vec<(Digest, Vec<u8>)>) {
     let mut chunks = Vec::new();
     let mut cutter =
-        Cutter::new(evalsweep_core::Selection { sample, ..Default::default() }, &mut chunks);
+        Cutter::new(evalsweep_core::Selection { sample, ..Default::default() }, true, &mut chunks);
     items.into_iter().for_each(|item| cutter.add(item).unwrap());
     (cutter.finish(by_prefix).unwrap(), chunks)
 }
@@ -83,4 +83,39 @@ fn a_larger_sample_only_adds_items_and_all_their_chunks_are_sent() {
         assert!(rows.len() == size.min(60) as usize && rows.is_superset(&smaller));
         smaller = rows;
     }
+}
+
+#[test]
+fn items_share_a_history_if_one_is_the_start_of_the_other() {
+    let line = |name: &str| format!("{name:-<80}\n");
+    let item = |blocks: &[&str]| {
+        let block = |lines: &&str| Block {
+            text: lines.split(' ').map(line).collect::<String>().into(),
+            ..Block::default()
+        };
+        Item { history: blocks.iter().map(|it| block(it).into()).collect(), ..Item::default() }
+    };
+    let clusters = |items: &[&[&str]]| {
+        let manifest = cut(items.iter().map(|it| item(it)).collect(), None, true).0.manifest;
+        let mut by_row = Vec::from_iter(
+            (0..items.len()).map(|at| (manifest.entries[at].row, manifest.history(at))),
+        );
+        by_row.sort_unstable();
+        Vec::from_iter(
+            by_row.iter().map(|(_, own)| own.and(by_row.iter().position(|it| it.1 == *own))),
+        )
+    };
+    let cuts = clusters(&[
+        &["title", "a"],
+        &["title", "a b", "c"],
+        &["title", "x"],
+        &["title", "x"],
+        &["title", "y"],
+    ]);
+    assert_eq!(cuts, [Some(0), Some(0), Some(2), Some(2), None]);
+    assert_eq!(
+        clusters(&[&["hay hay", "one hay"], &["hay hay", "hay two"], &["hay three"]]),
+        [None; 3]
+    );
+    assert_eq!(clusters(&[&["book"], &["book"], &["book"]]), [None; 3]);
 }

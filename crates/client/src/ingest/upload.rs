@@ -59,7 +59,7 @@ pub async fn upload<T: Send + 'static>(
 /// Uploads items that come from no file. Their rows are their places in `items`.
 pub async fn upload_items(remote: &Remote, items: Vec<Item>) -> Result<Cut> {
     upload(remote, |pages| {
-        let mut cutter = Cutter::new(Default::default(), pages);
+        let mut cutter = Cutter::new(Default::default(), false, pages);
         items.into_iter().try_for_each(|item| cutter.add(item))?;
         cutter.finish(true)
     })

@@ -51,6 +51,7 @@ fn ruling(cell: &v1::CellStatus) -> Option<StopRuling> {
         best: cell.best,
         skipped: cell.skipped,
         looks: cell.looks,
+        full_ci: stopped.and(cell.full_ci_low.zip(cell.full_ci_high)),
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use evalsweep_core::{Cell, Charge, Digest, Model, Outcome, Role, RunSpec, Usage};
 use evalsweep_proto::v1::ExportedResult;
-use evalsweep_results::{Row, Spending};
+use evalsweep_results::{HISTORY_CLUSTER, Row, Spending};
 use foldhash::HashSet;
 
 use crate::{ClientError, Result};
@@ -97,7 +97,9 @@ impl<'a> Rows<'a> {
             row: result.row,
             item_id: if item_id.is_empty() { result.row.to_string() } else { item_id },
             item_hash: super::item_hash(result.item_hash),
-            cluster,
+            cluster: result
+                .shared_history
+                .map_or(cluster, |hash| format!("{HISTORY_CLUSTER}{hash:08x}")),
             status: verdict.status,
             detail: verdict.detail,
             expected: verdict.expected,

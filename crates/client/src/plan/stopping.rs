@@ -27,12 +27,7 @@ pub fn forecast(
     for cells in spec.cells.raw.chunk_by(|a, b| a.dataset.name == b.dataset.name) {
         let pilots = Vec::from_iter(cells.iter().map(|cell| earlier_runs.scores(cell)));
         has_pilot &= pilots.iter().all(|pilot| pilot.clusters() >= 10);
-        shares.extend(likely_shares(
-            rule,
-            cells[0].dataset.clusters,
-            cells[0].dataset.items as u32,
-            &pilots,
-        ));
+        shares.extend(likely_shares(rule, cells[0].dataset.sampling, &pilots));
     }
     let share_of = |weight: fn(&(u64, f64)) -> f64, end: usize| {
         let all: f64 = by_cell.iter().map(weight).sum();

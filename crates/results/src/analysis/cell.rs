@@ -27,7 +27,14 @@ pub(super) fn summarize(
     let seed_scores = seed_scores(tally);
     let between_seeds: Mean = seed_scores.iter().map(|seed| (seed.seed, seed.score)).collect();
     let unsampled = 1.0 - counted as f64 / totals.planned.max(rows) as f64;
-    let full = score.full_interval(unsampled, ruling.looks);
+    // A failed unit may yet get any score.
+    let interval = |failed_as| tally.mended(failed_as).full_interval(unsampled, ruling.looks);
+    let full = ruling.full_ci.or_else(|| match tally.failed.is_empty() {
+        true => score.full_interval(unsampled, ruling.looks),
+        false => Some((interval(0.0)?.0, interval(1.0)?.1)).filter(|_| score.n() > 0),
+    });
+    let readable = tally.units.iter().filter(|unit| totals.too_long > 0 && !unit.is_too_long);
+    let readable = Mean::from_iter(readable.map(|unit| (unit.cluster, unit.row, unit.score)));
     CellSummary {
         planned: totals.planned.max(rows),
         not_run: totals.planned.saturating_sub(rows.saturating_add(ruling.skipped)),
@@ -37,6 +44,7 @@ pub(super) fn summarize(
         full_ci_low: full.map(|(low, _)| low),
         full_ci_high: full.map(|(_, high)| high),
         score: score.mean(),
+        readable: readable.estimate(),
         stderr: score.stderr(),
         ci_low: estimate.map(|estimate| estimate.ci_low),
         ci_high: estimate.map(|estimate| estimate.ci_high),

@@ -2,6 +2,7 @@
 
 mod breakdown;
 mod cell;
+mod item_scores;
 mod ranking;
 mod seeds;
 mod tally;
@@ -10,6 +11,8 @@ mod warnings;
 use std::collections::BTreeMap;
 
 pub(crate) use breakdown::BreakdownLine;
+pub(crate) use item_scores::ItemScore;
+use item_scores::ItemScores;
 use tally::{CellTally, MAX_TAG_VALUES, Vocabulary};
 
 use crate::{
@@ -52,7 +55,7 @@ impl Analysis {
         let mut cells = Vec::with_capacity(self.cells.len());
         let mut cell_warnings = Vec::new();
         for tally in &mut self.cells {
-            tally.sort_by_cluster();
+            tally.sort_by_cluster(&self.vocabularies[&tally.totals.dataset]);
             list_unplanned(&mut info, &tally.totals);
             let dataset = &tally.totals.dataset;
             let vocabulary = &self.vocabularies[dataset];
@@ -123,17 +126,23 @@ impl Analysis {
     }
 }
 
-/// How the rows of one cell differ from those of another, on the items that both scored.
+/// How the rows of one cell differ from those of another, on the items that both scored. For
+/// `looks`, see [`RunInfo::looks`].
 pub fn paired<E>(
     sides: [usize; 2],
+    looks: u32,
     mut rows_of: impl FnMut(usize, &mut dyn FnMut(Row)) -> Result<(), E>,
 ) -> Result<Option<PairedDifference>, E> {
     let (mut vocabulary, mut tallies) = (Vocabulary::default(), <[CellTally; 2]>::default());
     for (side, tally) in sides.into_iter().zip(&mut tallies) {
         rows_of(side, &mut |row| tally.add(&row, &mut vocabulary))?;
-        tally.sort_by_cluster();
     }
-    Ok(ranking::difference(&tallies[0], &tallies[1]))
+    let [first, second] = tallies.map(|mut tally| {
+        tally.sort_by_cluster(&vocabulary);
+        tally.ruling.looks = looks;
+        ItemScores::new(&tally)
+    });
+    Ok(first.difference(&second, ItemScore::readable))
 }
 
 /// Makes sure that readers of the summary find every cell's dataset and model.

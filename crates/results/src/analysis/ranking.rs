@@ -1,67 +1,142 @@
-//! The leaderboard: places, and groups of cells that cannot be told apart.
+//! The leaderboard: places, ranks, and groups of cells that cannot be told apart.
+//!
+//! All that orders cells is decided here, and only ever by comparing them on the same items.
 
-use super::tally::CellTally;
+use std::{cmp::Reverse, collections::HashMap};
+
+use super::{
+    item_scores::{ItemScore, ItemScores},
+    tally::CellTally,
+};
 use crate::{
     CellPair, CellSummary,
-    stats::{ALPHA, ClusterId, Paired, PairedDifference, adjusted_p_values},
+    stats::{ALPHA, TIE, adjusted_p_values},
 };
 
 /// Bounds on the pairs that a dataset's report holds, and on the items compared for them.
 const MOST_PAIRS: usize = 5000;
 const MOST_PAIRED_ITEMS: usize = 25_000_000;
 
-/// An item's mean over its seeds.
-struct ItemScore {
-    item: (ClusterId, u32),
-    score: f64,
-}
-
-struct Entry {
+struct Entry<'a> {
     cell: usize,
-    score: f64,
-    items: Vec<ItemScore>,
+    items: &'a ItemScores,
+    /// Equal for cells that ran the same items.
+    item_set: usize,
+    is_ranked: bool,
 }
 
-/// Sets `rank` and `group` on a dataset's cells. `tallies` are in the order of `cells`.
+/// How far one cell is ahead of another, on the items that both ran.
+struct Lead {
+    /// With every failed unit as 0.
+    now: f64,
+    /// Whether the failed units could reverse it, or make it a tie.
+    is_in_doubt: bool,
+}
+
+impl Entry<'_> {
+    fn lead(&self, other: &Self) -> Option<Lead> {
+        let [[low, high], [other_low, other_high]] = match self.item_set == other.item_set {
+            true => [self.items.bounds, other.items.bounds],
+            false => self.items.shared_bounds(other.items)?,
+        };
+        let (least, most) = (low - other_high, high - other_low);
+        Some(Lead {
+            now: low - other_low,
+            is_in_doubt: least < most && least <= TIE && most >= -TIE,
+        })
+    }
+
+    fn failed_share(&self) -> f64 {
+        self.items.bounds[1] - self.items.bounds[0]
+    }
+}
+
+/// Sets `place`, `rank` and `group` on a dataset's cells. `tallies` are in the order of `cells`.
 pub(super) fn rank(
     dataset: &str,
     cells: &mut [CellSummary],
     tallies: &[CellTally],
 ) -> Vec<CellPair> {
-    let of_dataset = cells.iter().enumerate().filter(|(_, cell)| cell.dataset == dataset);
-    let mut entries: Vec<_> = of_dataset
-        .filter_map(|(index, cell)| {
-            Some(Entry { cell: index, score: cell.score?, items: item_scores(&tallies[index]) })
-        })
-        .collect();
-    entries.sort_by(|a, b| b.score.total_cmp(&a.score));
-
-    for entry in &entries {
-        let better = entries.partition_point(|other| other.score > entry.score);
-        cells[entry.cell].rank = Some(better as u32 + 1);
+    let scored =
+        (0..cells.len()).filter(|at| cells[*at].dataset == dataset && cells[*at].score.is_some());
+    let scores = Vec::from_iter(scored.map(|cell| (cell, ItemScores::new(&tallies[cell]))));
+    let mut item_sets = HashMap::new();
+    let entries = scores.iter().map(|(cell, items)| {
+        let item_set = *item_sets.entry(items.keys()).or_insert(*cell);
+        Entry { cell: *cell, items, item_set, is_ranked: true }
+    });
+    let mut entries = in_order(entries.collect());
+    withhold_ranks(&mut entries);
+    (1..).zip(&entries).for_each(|(place, entry)| cells[entry.cell].place = Some(place));
+    let ranked = Vec::from_iter(entries.iter().filter(|entry| entry.is_ranked));
+    let mut rank = 1;
+    for (at, entry) in ranked.iter().enumerate() {
+        if at > 0 && entry.lead(ranked[at - 1]).is_none_or(|lead| lead.now.abs() > TIE) {
+            rank = at as u32 + 1;
+        }
+        cells[entry.cell].rank = Some(rank);
     }
+    group(&ranked, cells);
+    pairs(&entries, cells)
+}
 
-    // The best cell not yet grouped takes in those after it, up to the first that differs from it.
-    let (mut ungrouped, mut group) = (entries.as_slice(), 0);
+/// Places the cells that ran most first. Each later one goes below as many as it fails to beat on
+/// its own items, which a rule for stopping early has made sure that they all ran.
+fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
+    entries.sort_by_key(|entry| Reverse(entry.items.keys().len()));
+    let (mut placed, mut apart) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let is_above = |other| Some(usize::from(entry.lead(other)?.now <= TIE));
+        match placed.iter().map(is_above).sum() {
+            Some(above) => placed.insert(above, entry),
+            None => apart.push(Entry { is_ranked: false, ..entry }),
+        }
+    }
+    placed.extend(apart);
+    placed
+}
+
+/// Takes the rank from each cell whose failed units could change it. The worst go first, so that
+/// one cell that mostly failed does not put all others in doubt.
+fn withhold_ranks(entries: &mut [Entry]) {
+    let mut failing =
+        Vec::from_iter((0..entries.len()).filter(|at| entries[*at].failed_share() > 0.0));
+    failing.sort_by(|a, b| entries[*b].failed_share().total_cmp(&entries[*a].failed_share()));
+    for at in failing {
+        let mut rivals = entries.iter().filter(|it| it.is_ranked && it.cell != entries[at].cell);
+        let is_in_doubt =
+            rivals.any(|rival| entries[at].lead(rival).is_some_and(|it| it.is_in_doubt));
+        entries[at].is_ranked &= !is_in_doubt;
+    }
+    // The last one left has beaten nobody.
+    if entries.len() > 1 && entries.iter().filter(|entry| entry.is_ranked).count() == 1 {
+        entries.iter_mut().for_each(|entry| entry.is_ranked = false);
+    }
+}
+
+/// The best cell not yet grouped takes in those after it, up to the first that differs from it.
+fn group(mut ungrouped: &[&Entry], cells: &mut [CellSummary]) {
+    let mut group = 0;
     while let Some((leader, others)) = ungrouped.split_first() {
-        let tested = others
-            .iter()
-            .filter_map(|other| Some((other.score, compare(&leader.items, &other.items)?)));
-        let (scores, tests): (Vec<_>, Vec<_>) = tested.unzip();
-        let mut judged = scores.into_iter().zip(adjusted_p_values(&tests));
-        let apart = judged.find(|(score, p)| *p < ALPHA && *score < leader.score);
-        let size = ungrouped.partition_point(|it| apart.is_none_or(|(score, _)| it.score > score));
+        let rank = |entry: &Entry| cells[entry.cell].rank;
+        let test = |other: &&Entry| {
+            Some((rank(other), leader.items.difference(other.items, ItemScore::counted)?))
+        };
+        let (ranks, tests): (Vec<_>, Vec<_>) = others.iter().filter_map(test).unzip();
+        let adjusted = adjusted_p_values(&tests);
+        let apart =
+            (0..tests.len()).find(|at| adjusted[*at] < ALPHA && tests[*at].difference.mean > TIE);
+        let size = ungrouped.partition_point(|it| apart.is_none_or(|at| rank(it) < ranks[at]));
         let members;
         (members, ungrouped) = ungrouped.split_at(size.max(1));
         group += 1;
         members.iter().for_each(|member| cells[member.cell].group = Some(group));
     }
-    pairs(&entries, cells)
 }
 
 /// Those that share a model or a mode come first, since they are the ones that people compare.
 fn pairs(entries: &[Entry], cells: &[CellSummary]) -> Vec<CellPair> {
-    let items = entries.iter().map(|entry| entry.items.len()).max().unwrap_or(0);
+    let items = entries.iter().map(|entry| entry.items.keys().len()).max().unwrap_or(0);
     let all = || {
         entries
             .iter()
@@ -74,36 +149,8 @@ fn pairs(entries: &[Entry], cells: &[CellSummary]) -> Vec<CellPair> {
     };
     let wanted = all().filter(are_kin).chain(all().filter(|pair| !are_kin(pair)));
     let pair = |[first, second]: [&Entry; 2]| {
-        Some(CellPair {
-            cells: [first.cell, second.cell],
-            paired: compare(&first.items, &second.items)?,
-        })
+        let paired = first.items.difference(second.items, ItemScore::readable)?;
+        Some(CellPair { cells: [first.cell, second.cell], paired })
     };
     wanted.take(MOST_PAIRS.min(MOST_PAIRED_ITEMS / items.max(1))).filter_map(pair).collect()
-}
-
-pub(super) fn difference(first: &CellTally, second: &CellTally) -> Option<PairedDifference> {
-    compare(&item_scores(first), &item_scores(second))
-}
-
-fn item_scores(tally: &CellTally) -> Vec<ItemScore> {
-    tally
-        .items()
-        .map(|seeds| ItemScore {
-            item: (seeds[0].cluster, seeds[0].row),
-            score: seeds.iter().map(|unit| unit.score).sum::<f64>() / seeds.len() as f64,
-        })
-        .collect()
-}
-
-fn compare(first: &[ItemScore], second: &[ItemScore]) -> Option<PairedDifference> {
-    let mut paired = Paired::default();
-    let mut others = second.iter().peekable();
-    for one in first {
-        while others.next_if(|other| other.item < one.item).is_some() {}
-        if let Some(other) = others.next_if(|other| other.item == one.item) {
-            paired.add(one.item.0, one.score, other.score);
-        }
-    }
-    paired.finish()
 }

@@ -1,12 +1,16 @@
 //! What is kept of each row: about 60 bytes, and 8 to 12 for each tag and metric.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ops::Range,
 };
 
-use crate::{CellName, CellSummary, FailureCause, Row, Status, names::Names, stats::ClusterId};
+use crate::{
+    CellName, CellSummary, FailureCause, Row, Status,
+    names::Names,
+    stats::{ClusterId, Mean},
+};
 
 /// A tag with more values than this is an identifier, and is not broken down by.
 pub(super) const MAX_TAG_VALUES: usize = 10_000;
@@ -18,6 +22,8 @@ const MAX_CAUSE_CHARS: usize = 200;
 #[derive(Debug, Default)]
 pub(super) struct Vocabulary {
     clusters: Names,
+    /// By row. One name serves all cells, since a failed unit or an older run may give none.
+    named_clusters: HashMap<u32, u32>,
     pub metrics: Names,
     pub tags: Names,
     /// By tag.
@@ -54,21 +60,25 @@ impl Vocabulary {
         Some(TagValue { tag, value: self.values[tag as usize].id(value) })
     }
 
-    fn cluster(&mut self, row: &Row) -> ClusterId {
-        match row.cluster.as_str() {
-            "" => 1 << 32 | ClusterId::from(row.row),
-            name => self.clusters.id(name).into(),
+    fn note_cluster(&mut self, row: &Row) {
+        if !row.cluster.is_empty() {
+            self.named_clusters.entry(row.row).or_insert_with(|| self.clusters.id(&row.cluster));
         }
+    }
+
+    fn cluster(&self, row: u32) -> ClusterId {
+        self.named_clusters.get(&row).map_or(1 << 32 | ClusterId::from(row), |id| (*id).into())
     }
 }
 
-/// A scored row.
+/// A row that counts in its cell's score.
 #[derive(Debug)]
 pub(super) struct ScoredRow {
     pub cluster: ClusterId,
     pub row: u32,
     pub seed: u64,
     pub score: f64,
+    pub is_too_long: bool,
     pub input_tokens: u32,
     /// Equal for equal answers to one item. `None` without an answer.
     pub vote: Option<u32>,
@@ -92,6 +102,8 @@ pub(super) struct CellTally {
     pub latency_ms: f64,
     pub ruling: crate::StopRuling,
     pub units: Vec<ScoredRow>,
+    /// The cluster and row of each unit that ended in error.
+    pub failed: Vec<(ClusterId, u32)>,
     pub letters: Letters,
     /// Whether an agent gave any of the rows.
     pub has_traces: bool,
@@ -118,6 +130,7 @@ impl CellTally {
 
     pub fn add(&mut self, row: &Row, vocabulary: &mut Vocabulary) {
         self.add_usage(row);
+        vocabulary.note_cluster(row);
         self.has_traces |= !row.trace.is_empty();
         if row.half_done {
             self.totals.half_done += 1;
@@ -132,14 +145,27 @@ impl CellTally {
         if row.status != Status::Ok {
             self.add_failure(row);
         }
-        if let Some(score) = row.counted_score() {
-            self.add_unit(row, score, vocabulary);
+        match row.counted_score() {
+            Some(score) => self.add_unit(row, score, vocabulary),
+            None => self.failed.push((0, row.row)),
         }
     }
 
     /// Brings together each cluster's units, and within it each item's, as the estimators need.
-    pub fn sort_by_cluster(&mut self) {
+    pub fn sort_by_cluster(&mut self, vocabulary: &Vocabulary) {
+        self.units.iter_mut().for_each(|unit| unit.cluster = vocabulary.cluster(unit.row));
         self.units.sort_by_key(|unit| (unit.cluster, unit.row));
+        self.failed.iter_mut().for_each(|(cluster, row)| *cluster = vocabulary.cluster(*row));
+        self.failed.sort_unstable();
+    }
+
+    /// The scores of all units that ran, as if each failed one had scored `failed_as`.
+    pub fn mended(&self, failed_as: f64) -> Mean {
+        let scored = self.units.iter().map(|unit| (unit.cluster, unit.row, unit.score));
+        let mut units =
+            Vec::from_iter(scored.chain(self.failed.iter().map(|it| (it.0, it.1, failed_as))));
+        units.sort_by_key(|(cluster, row, _)| (*cluster, *row));
+        units.into_iter().collect()
     }
 
     /// Each item's units. The tally must be sorted by cluster.
@@ -171,7 +197,7 @@ impl CellTally {
         }
         // A unit that failed before using anything says nothing about the price.
         let used_nothing = row.input_tokens == 0 && row.output_tokens == 0;
-        if row.cost_usd.is_some() || !used_nothing || row.counted_score().is_some() {
+        if row.cost_usd.is_some() || !used_nothing || row.reply_score().is_some() {
             totals.cost_usd = totals.cost_usd.zip(row.cost_usd).map(|(sum, cost)| sum + cost);
             totals.full_cost_usd = totals
                 .full_cost_usd
@@ -192,15 +218,19 @@ impl CellTally {
         self.labels.extend(row.tags.iter().filter_map(|(tag, value)| vocabulary.label(tag, value)));
         self.metric_ids.extend(row.metrics.keys().map(|name| vocabulary.metrics.id(name)));
         self.metric_values.extend(row.metrics.values());
-        self.totals.scored += 1;
-        self.latency_ms += row.latency_ms as f64;
+        let is_too_long = row.status == Status::TooLong;
+        if !is_too_long {
+            self.totals.scored += 1;
+            self.latency_ms += row.latency_ms as f64;
+        }
         let vote = if row.vote.is_empty() { &row.predicted } else { &row.vote };
         let vote = BuildHasherDefault::<DefaultHasher>::new().hash_one(vote) as u32;
         let is_by_letter = row.vote.is_empty() && row.predicted.len() == 1;
         self.units.push(ScoredRow {
             vote: (row.status == Status::Ok).then_some(vote),
             order: row.expected.bytes().next().filter(|_| is_by_letter),
-            cluster: vocabulary.cluster(row),
+            cluster: 0,
+            is_too_long,
             row: row.row,
             seed: row.seed,
             score,

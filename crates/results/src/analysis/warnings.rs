@@ -102,7 +102,7 @@ pub(super) fn unanswered(cell: &CellSummary, is_agent: bool) -> CellWarning {
     };
     let due = cell.planned.saturating_sub(cell.skipped);
     let share = |units: u64| units as f64 / due as f64;
-    let unanswered = share(cell.left_out() + cell.no_answer);
+    let unanswered = share(cell.left_out() + cell.too_long + cell.no_answer);
     let is_grave =
         unanswered > MAX_UNANSWERED_SHARE || share(count("truncated")) > MAX_CUT_OFF_SHARE;
     let known = NO_ANSWER.map(|(detail, what, remedy)| {
@@ -118,7 +118,7 @@ pub(super) fn unanswered(cell: &CellSummary, is_agent: bool) -> CellWarning {
         ),
         (
             cell.too_long,
-            "were too long (left out)",
+            "were too long (counted as 0)",
             "a mode such as `raw:32k` cuts histories to fit",
         ),
         (cell.errors, "ended in error (left out)", "running it again tries them again"),
@@ -203,10 +203,11 @@ pub(super) fn beaten_by_baseline(
 ) -> Option<String> {
     let of_dataset = cells.iter().filter(|cell| cell.dataset == dataset);
     let (baselines, models): (Vec<_>, Vec<_>) = of_dataset
-        .filter_map(|cell| Some((cell, cell.score?)))
-        .partition(|(cell, _)| info.is_baseline(&cell.model));
-    let (baseline, best) = baselines.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-    let beaten = models.iter().filter(|(_, score)| *score < best).count();
+        .filter(|cell| cell.rank.is_some())
+        .partition(|cell| info.is_baseline(&cell.model));
+    let baseline = baselines.into_iter().min_by_key(|cell| cell.place)?;
+    let (best, beaten) =
+        (baseline.score?, models.iter().filter(|it| it.rank > baseline.rank).count());
     // A baseline that is not clearly above chance has found no shortcut.
     let chance =
         info.datasets.iter().find(|known| known.name == dataset).and_then(|known| known.chance);

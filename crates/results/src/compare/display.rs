@@ -57,6 +57,10 @@ impl Comparison {
             column(|paired| Some(format!("{:.1}", 100.0 * paired.detectable?))),
         );
         table.column("significant", pairs.iter().map(verdict));
+        let counted = |it: PairedDifference| {
+            format!("{} {}", points(it.difference.mean), interval(&it.difference))
+        };
+        table.column("too long as 0", pairs.iter().map(|pair| pair.too_long_as_zero.map(counted)));
         table.notes.push(
             "Differences are in percentage points. One smaller than `detectable` could well have \
              been missed."
@@ -69,7 +73,7 @@ impl Comparison {
             pairs.iter().map(|pair| (pair.stopped != [None, None]).then(|| stops(pair))),
         );
         if pairs.iter().any(|pair| pair.stopped != [None, None]) {
-            table.notes.push("Cells that stopped early are compared on the clusters that both ran. A race stops a cell when it is behind, so p is then too small: trust `best`.".to_owned());
+            table.notes.push("Cells that stopped early are compared on the items that both ran. Where a race stopped one, the interval and p allow for its looks.".to_owned());
         }
         if self.by == Axis::Dataset {
             table.notes.push("Items of two datasets are paired by cluster and id.".to_owned());

@@ -6,13 +6,14 @@ use std::{
 };
 
 use crate::{
-    CellSummary, Result, Row,
+    CellSummary, HISTORY_CLUSTER, Result, Row, Status,
+    analysis::ItemScore,
     names::{CellIndex, Names},
     read_rows,
     stats::{ClusterId, Paired, PairedDifference},
 };
 
-/// Names an item in any dataset. Sorts by cluster.
+/// Names an item in any dataset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ItemKey {
     cluster: Option<u32>,
@@ -24,10 +25,13 @@ struct ItemKey {
 #[derive(Debug, Default)]
 pub(super) struct ItemScores {
     cells: CellIndex,
-    /// By cell, then by row: the sum of the scores and their number.
-    scores: Vec<HashMap<u32, (f64, u32)>>,
+    /// By cell, then by row.
+    scores: Vec<HashMap<u32, ItemScore>>,
     /// By dataset, then by row.
     keys: HashMap<String, BTreeMap<u32, ItemKey>>,
+    /// By dataset, then by row: the clusters of items that only share a history. Two versions of
+    /// an item may have different ones, so they are no part of its key.
+    histories: HashMap<String, HashMap<u32, u32>>,
     names: Names,
 }
 
@@ -48,48 +52,56 @@ impl ItemScores {
         Ok(items)
     }
 
-    /// The difference on the items that both cells scored, the number of other items, and how many of
-    /// those have no row on one side.
-    pub fn pair(&self, sides: &[&CellSummary; 2]) -> (Option<PairedDifference>, u64, u64) {
-        let mut items = BTreeMap::<ItemKey, [Option<Option<f64>>; 2]>::new();
+    /// The difference on the items for which both cells have a `score`, the number of other items,
+    /// and how many of those have no row on one side.
+    pub fn pair(
+        &self,
+        sides: &[&CellSummary; 2],
+        score: fn(ItemScore) -> Option<f64>,
+        looks: u32,
+    ) -> (Option<PairedDifference>, u64, u64) {
+        let mut items = BTreeMap::<ItemKey, (Option<u32>, [Option<Option<f64>>; 2])>::new();
         for (side, cell) in sides.iter().enumerate() {
             let Some(id) = self.cells.find(cell.name()) else { continue };
-            let keys = &self.keys[&cell.dataset];
-            for (row, &(sum, n)) in &self.scores[id] {
-                items.entry(keys[row]).or_default()[side] =
-                    Some((n > 0).then(|| sum / f64::from(n)));
+            let (keys, histories) = (&self.keys[&cell.dataset], self.histories.get(&cell.dataset));
+            for (row, item) in &self.scores[id] {
+                let (cluster, scores) = items.entry(keys[row]).or_default();
+                *cluster = cluster.or(keys[row].cluster).or_else(|| histories?.get(row).copied());
+                scores[side] = Some(score(*item));
             }
         }
-        let unrun = items.values().filter(|sides| sides.contains(&None)).count() as u64;
-        let (mut paired, mut left_out) = (Paired::default(), 0);
-        for ((key, scores), own_cluster) in items.into_iter().zip(1 << 32..) {
-            match scores {
-                [Some(Some(first)), Some(Some(second))] => {
-                    paired.add(key.cluster.map_or(own_cluster, ClusterId::from), first, second);
-                }
-                _ => left_out += 1,
-            }
-        }
-        (paired.finish(), left_out, unrun)
+        let unrun = items.values().filter(|(_, sides)| sides.contains(&None)).count() as u64;
+        let both = items.values().zip(1 << 32..).filter_map(|((cluster, [first, second]), own)| {
+            Some((cluster.map_or(own, ClusterId::from), (*first)??, (*second)??))
+        });
+        let (mut both, mut paired) = (Vec::from_iter(both), Paired::default());
+        both.sort_by_key(|(cluster, ..)| *cluster);
+        both.iter().for_each(|(cluster, first, second)| paired.add(*cluster, *first, *second));
+        (paired.finish(looks), (items.len() - both.len()) as u64, unrun)
     }
 
     fn add(&mut self, row: &Row) {
         let Some(keys) = self.keys.get_mut(&row.dataset) else { return };
-        keys.entry(row.row).or_insert_with(|| ItemKey {
-            cluster: (!row.cluster.is_empty()).then(|| self.names.id(&row.cluster)),
+        let key = keys.entry(row.row).or_insert_with(|| ItemKey {
+            cluster: None,
             id: match row.item_id.as_str() {
                 "" => self.names.id(&row.row.to_string()),
                 id => self.names.id(id),
             },
             repeat: 0,
         });
+        if row.cluster.starts_with(HISTORY_CLUSTER) {
+            let histories = self.histories.entry(row.dataset.clone()).or_default();
+            histories.insert(row.row, self.names.id(&row.cluster));
+        } else if key.cluster.is_none() && !row.cluster.is_empty() {
+            key.cluster = Some(self.names.id(&row.cluster));
+        }
         let cell = self.cells.id(row.cell());
         if let Some(scores) = self.scores.get_mut(cell) {
-            let (sum, n) = scores.entry(row.row).or_default();
-            if let Some(score) = row.counted_score() {
-                *sum += score;
-                *n += 1;
-            }
+            scores
+                .entry(row.row)
+                .or_default()
+                .add(row.counted_score(), row.status == Status::TooLong);
         }
     }
 }

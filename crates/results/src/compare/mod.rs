@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use crate::{
     Alternative, CellSummary, Error, Labels, Result, RunInfo, Summary,
+    analysis::ItemScore,
     stats::{PairedDifference, adjusted_p_values},
 };
 
@@ -66,6 +67,9 @@ pub struct Pair {
     /// `None` if no item was scored on both sides.
     #[serde(flatten)]
     pub paired: Option<PairedDifference>,
+    /// Where prompts were too long for a side: the difference with those as 0, as the scores have them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub too_long_as_zero: Option<PairedDifference>,
     /// The p-value, corrected for the number of pairs.
     pub p_holm: Option<f64>,
 }
@@ -160,7 +164,11 @@ fn pair(by: &Axis, info: &RunInfo, sides: &[&CellSummary; 2], scores: &ItemScore
     sweep.retain(|axis, label| {
         sides.iter().all(|cell| cell.sweep.get(axis).map_or(!info.is_label(axis), |it| it == label))
     });
-    let (paired, unscored, unrun) = scores.pair(sides);
+    let looks = info.looks(sides.map(CellSummary::name));
+    let (paired, unscored, unrun) = scores.pair(sides, ItemScore::readable, looks);
+    let has_too_long = sides.iter().any(|cell| cell.too_long > 0);
+    let too_long_as_zero =
+        has_too_long.then(|| scores.pair(sides, ItemScore::counted, looks).0).flatten();
     let stopped = sides.map(|cell| cell.stopped);
     let skipped = if stopped == [None, None] { 0 } else { unrun };
     let left_out = unscored - skipped;
@@ -174,6 +182,7 @@ fn pair(by: &Axis, info: &RunInfo, sides: &[&CellSummary; 2], scores: &ItemScore
         skipped,
         stopped,
         paired,
+        too_long_as_zero,
         p_holm: None,
     }
 }

@@ -29,7 +29,7 @@ impl Summary {
         if format > u64::from(FORMAT) {
             return Err(Error::NewerFormat { path, found: format });
         }
-        parse(&bytes, &path, 1)
+        crate::migrations::on_same_items(parse(&bytes, &path, 1)?, dir.as_ref())
     }
 }
 

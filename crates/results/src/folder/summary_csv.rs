@@ -44,6 +44,9 @@ const SUMMARY_COLUMNS: &[Column] = &[
     ("full_cost_usd", |cell, to| to.optional(cell.full_cost_usd)),
     ("context_cost_usd", |cell, to| to.optional(cell.context_cost_usd)),
     ("context_seconds", |cell, to| to.optional(cell.context_seconds)),
+    ("readable_score", |cell, to| {
+        to.optional(cell.readable.map(|it| it.mean).or(cell.score.filter(|_| cell.too_long == 0)))
+    }),
 ];
 
 const BREAKDOWN_COLUMNS: [&str; 7] = ["tag", "value", "metric", "n", "mean", "ci_low", "ci_high"];

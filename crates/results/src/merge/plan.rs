@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 
 use super::{index::Index, source::Source};
-use crate::{CellName, PlannedCell};
+use crate::{CellName, PlannedCell, StopRuling};
 
 /// Under each seed a cell plans as many items as the largest plan for that seed: runs of the same
 /// seeds overlap, and runs of other seeds add up.
@@ -16,6 +16,9 @@ pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
             plans.entry(plan.name()).or_default().push((id, plan));
         }
     }
+    let runs_of = |dataset: &str| {
+        sources.iter().filter(|it| it.summary.info.dataset(dataset).is_some()).count()
+    };
     let merged = |(cell, named): (u32, &PlannedCell)| {
         let plans = plans.get(&named.name()).map_or(&[][..], Vec::as_slice);
         let mut items_by_seed = BTreeMap::<u64, u64>::new();
@@ -27,14 +30,19 @@ pub(super) fn merge(sources: &[Source], index: &Index) -> Vec<PlannedCell> {
             }
         }
         let all_seeds = items_by_seed.into_values().fold(0, u64::saturating_add);
+        // It is about one run's rows.
+        let ruling = plans.first().and_then(|(_, first)| {
+            first.ruling.filter(|_| {
+                plans.iter().all(|(_, plan)| plan == first) && all_seeds <= first.planned
+            })
+        });
         PlannedCell {
             planned: plans.iter().map(|(_, plan)| plan.planned).fold(all_seeds, u64::max),
             decided_by: plans.iter().rev().flat_map(|(_, plan)| plan.decided_by.clone()).collect(),
-            // It is about one run's rows.
-            ruling: plans.first().and_then(|(_, first)| {
-                first.ruling.filter(|_| {
-                    plans.iter().all(|(_, plan)| plan == first) && all_seeds <= first.planned
-                })
+            // A race's winner has not met the cells of other runs.
+            ruling: ruling.map(|it| StopRuling {
+                best: it.best.filter(|_| runs_of(&named.dataset) == 1),
+                ..it
             }),
             ..named.clone()
         }

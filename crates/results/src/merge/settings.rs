@@ -48,8 +48,8 @@ pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
     })
 }
 
-/// Refuses one cell that was made in two ways, and warns of cells that are not alike beside their
-/// model: one table would invite comparing them.
+/// Refuses one cell that was made in two ways, and cells of one mode whose helpers differ: one table
+/// would rank them as if only the model did.
 pub(super) fn check_cells(sources: &[Source]) -> Result<Vec<String>> {
     let (mut first_seen, mut warnings) = (HashMap::new(), BTreeSet::new());
     for source in sources {
@@ -67,7 +67,10 @@ pub(super) fn check_cells(sources: &[Source]) -> Result<Vec<String>> {
                     let (known, path) = *first_seen.entry(subject).or_insert((hash, &source.path));
                     (known != hash).then_some(path)
                 };
-                let (in_cell, in_table) = (differs(true), differs(false));
+                // A baseline reads nobody's work.
+                let is_baseline = source.summary.info.is_baseline(&cell.model);
+                let (in_cell, in_table) =
+                    (differs(true), if is_baseline { None } else { differs(false) });
                 if let Some(first) = in_cell.filter(|_| what != SCORING) {
                     let (name, first, second) =
                         (cell.name().to_string(), first.clone(), source.path.clone());
@@ -79,14 +82,23 @@ pub(super) fn check_cells(sources: &[Source]) -> Result<Vec<String>> {
                         second,
                     });
                 }
-                if let Some(first) = in_table.filter(|_| what != "model") {
+                if let Some(first) =
+                    in_table.filter(|first| what != "model" && **first != source.path)
+                {
                     let (first, second) = (first.display(), source.path.display());
                     warnings.insert(match what.as_str() {
 SCORING => format!(
                             "{first} and {second} were scored by different versions of evalsweep; run the \
                              older one's grid again, which scores it anew with no call"
 ),
-_ => format!("{first} and {second} differ in their {what}, so cells that used it may not be comparable"),
+setting if setting.contains('=') => {
+                            format!("{first} and {second} differ in their {what}, so cells that used it may not be comparable")
+                        }
+                        _ => return Err(Error::Unfit(format!(
+                            "{first} and {second} ran `{}` on `{}` with a different {what}, so their models cannot be \
+                             ranked together: report them apart, or run one grid again with the other's {what}",
+                            cell.context_mode, cell.dataset
+                        ))),
 });
                 }
             }

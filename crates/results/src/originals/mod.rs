@@ -50,7 +50,7 @@ pub fn export(dir: &Path) -> Result<Vec<PathBuf>> {
     }
     let (mut exporter, mut rows) = (Exporter::new(dir, summary), read_rows(dir)?);
     while let Some(row) = rows.next().transpose()? {
-        if let (Some(&tool), Some(score)) = (tools.get(&*row.dataset), row.counted_score()) {
+        if let (Some(&tool), Some(score)) = (tools.get(&*row.dataset), row.reply_score()) {
             exporter.file(tool, &row)?.push(&row, score >= 1.0)?;
         }
     }

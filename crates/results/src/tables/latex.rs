@@ -97,6 +97,7 @@ fn escape(text: &str) -> String {
             '±' => escaped.push_str(r"$\pm$"),
             '†' => escaped.push_str(r"\dag{}"),
             '‡' => escaped.push_str(r"\ddag{}"),
+            '§' => escaped.push_str(r"\S{}"),
             '|' => escaped.push_str(r"\textbar{}"),
             _ => escaped.push(character),
         }

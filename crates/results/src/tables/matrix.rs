@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{NONE, Table, dollars, labels, scores};
 use crate::{CellSummary, DatasetInfo, Names, Stop, Summary, axes};
 
-pub(super) const MARKS: [char; 3] = ['*', '†', '‡'];
+pub(super) const MARKS: [char; 4] = ['*', '†', '‡', '§'];
 
 /// Nothing for one mode, of which the leaderboard says more in the same room.
 pub(super) fn table(summary: &Summary, dataset: &DatasetInfo) -> Option<Table> {
@@ -13,21 +13,17 @@ pub(super) fn table(summary: &Summary, dataset: &DatasetInfo) -> Option<Table> {
 }
 
 pub(super) fn always(summary: &Summary, dataset: &DatasetInfo) -> Table {
-    let mut cells =
-        Vec::from_iter(summary.cells.iter().filter(|cell| cell.dataset == dataset.name));
+    let cells = summary.leaderboard(&dataset.name);
     let (mut modes, axes) = (Names::default(), axes(cells.iter().map(|cell| &cell.sweep)));
-    for cell in &cells {
+    for cell in summary.cells.iter().filter(|cell| cell.dataset == dataset.name) {
         modes.id(&cell.context_mode);
-    }
-    if !summary.is_ordered {
-        cells.sort_by(|a, b| b.score.unwrap_or(-1.0).total_cmp(&a.score.unwrap_or(-1.0)));
     }
     let is_race = cells.iter().any(|cell| cell.best == Some(true));
     let has_rivals = cells.iter().filter(|cell| cell.group.is_some()).count() > 1;
     let marked = |cell: &CellSummary| {
         let leads =
             if is_race { cell.best == Some(true) } else { has_rivals && cell.group == Some(1) };
-        [leads, cell.left_out() > 0, cell.stopped.is_some()]
+        [leads, cell.left_out() > 0, cell.stopped.is_some(), cell.too_long > 0]
     };
     let marks = |cell: &CellSummary| {
         String::from_iter(MARKS.into_iter().zip(marked(cell)).filter(|it| it.1).map(|it| it.0))
@@ -66,11 +62,13 @@ pub(super) fn always(summary: &Summary, dataset: &DatasetInfo) -> Table {
         if is_race { "chosen by the race" } else { "cannot be told apart from the best" },
         "has units left out",
         &format!("stopped early ({})", Vec::from_iter(reasons.map(Stop::name)).join(" or ")),
+        "has prompts that were too long",
     ];
     let used = (0..MARKS.len()).filter(|mark| cells.iter().any(|cell| marked(cell)[*mark]));
     let key = Vec::from_iter(used.map(|mark| format!("{} {}", MARKS[mark], legends[mark])));
     table.notes.push("Scores in %, ± the longer side of the 95% interval.".to_owned());
     table.notes.extend((!key.is_empty()).then(|| key.join("; ") + "."));
+    table.notes.extend(summary.caveats(&dataset.name));
     table
         .notes
         .extend((0..modes.len() as u32).filter_map(|id| context_note(modes.name(id), &cells)));

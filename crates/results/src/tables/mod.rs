@@ -50,8 +50,7 @@ impl Summary {
     /// One table for each dataset, and a few lines on the spending.
     pub fn brief(&self) -> String {
         let main = |dataset| {
-            matrix::table(self, dataset)
-                .unwrap_or_else(|| scores::leaderboard(dataset, &self.leaderboard(&dataset.name)))
+            matrix::table(self, dataset).unwrap_or_else(|| scores::leaderboard(self, dataset))
         };
         let tables =
             self.info.datasets.iter().map(main).chain(spending::brief(&self.info.spending));

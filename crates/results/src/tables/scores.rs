@@ -14,7 +14,7 @@ const MAX_COLUMNS: usize = 6;
 
 pub(super) fn tables(summary: &Summary, dataset: &DatasetInfo) -> Vec<Table> {
     let (mut cells, view) = (summary.leaderboard(&dataset.name), &dataset.view);
-    let mut tables = vec![leaderboard(dataset, &cells)];
+    let mut tables = vec![leaderboard(summary, dataset)];
     cells.retain(|cell| cell.score.is_some());
     tables.extend(over_seeds(&dataset.name, &cells));
     tables.extend(view.contrast.iter().filter_map(|sides| contrast(&dataset.name, sides, &cells)));
@@ -34,7 +34,8 @@ pub(super) fn title(dataset: &DatasetInfo) -> String {
     title
 }
 
-pub(super) fn leaderboard(dataset: &DatasetInfo, cells: &[&CellSummary]) -> Table {
+pub(super) fn leaderboard(summary: &Summary, dataset: &DatasetInfo) -> Table {
+    let cells = &summary.leaderboard(&dataset.name);
     let axes = axes_of(cells);
     let mut table =
         Table::new(title(dataset), &headings(&axes), &["score", "95% interval", "scored"]);
@@ -67,6 +68,14 @@ pub(super) fn leaderboard(dataset: &DatasetInfo, cells: &[&CellSummary]) -> Tabl
     );
     table.column("context cost", cells.iter().map(|cell| cell.context_cost_usd.map(dollars)));
     table.notes.extend(savings(cells));
+    table.notes.extend(summary.caveats(&dataset.name));
+    if cells.iter().any(|cell| cell.too_long > 0) {
+        table.column("too long", cells.iter().map(|cell| Some(cell.too_long.to_string())));
+        table.column(
+            "on readable prompts",
+            cells.iter().map(|cell| Some(percent(cell.readable?.mean))),
+        );
+    }
     table.column("left out", cells.iter().map(|cell| Some(left_out(cell))));
     table.column("no answer", cells.iter().map(|cell| Some(cell.no_answer.to_string())));
     for stage in &dataset.view.stages {
@@ -105,12 +114,7 @@ pub(super) fn savings(cells: &[&CellSummary]) -> Option<String> {
 }
 
 fn left_out(cell: &CellSummary) -> String {
-    let causes = [
-        (cell.errors, "error"),
-        (cell.too_long, "too long"),
-        (cell.not_run, "not run"),
-        (cell.half_done, "half done"),
-    ];
+    let causes = [(cell.errors, "error"), (cell.not_run, "not run"), (cell.half_done, "half done")];
     let present = causes.iter().filter(|(count, _)| *count > 0);
     let causes: Vec<_> = present.map(|(count, cause)| format!("{count} {cause}")).collect();
     if causes.is_empty() { "0".to_owned() } else { causes.join(", ") }

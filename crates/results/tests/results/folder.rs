@@ -31,7 +31,7 @@ fn rows_and_summary_read_back_exactly() {
         assert_eq!(last.get(key), Some(&Value::Null), "{key}");
     }
     let summary: Value = serde_json::from_str(&folder.text("summary.json")).unwrap();
-    assert!(summary["format"] == 2 && summary.get("grid").is_some());
+    assert!(summary["format"] == 3 && summary.get("grid").is_some());
 }
 
 #[test]

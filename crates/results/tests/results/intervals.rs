@@ -99,7 +99,7 @@ fn equal_models_are_told_apart_about_5_times_in_100() {
         for (user, chance) in (Population { users: 20, score: 0.5, spread: 0.3 }).items(random) {
             paired.add(user, answer(random, chance), answer(random, 1.0 - chance));
         }
-        paired.finish().unwrap().p_value < ALPHA
+        paired.finish(1).unwrap().p_value < ALPHA
     });
     println!("false alarms: {alarms}");
     assert!((0.03..=0.065).contains(&alarms), "{alarms}");
@@ -123,7 +123,7 @@ fn a_few_large_users_raise_no_more_false_alarms() {
                 (0..*size)
                     .for_each(|_| paired.add(user, answer(random, first), answer(random, second)));
             }
-            paired.finish().unwrap().p_value < ALPHA
+            paired.finish(1).unwrap().p_value < ALPHA
         });
         println!("false alarms, skill from beta({shape}, {shape}): {alarms}");
         assert!(alarms <= 0.065, "{alarms}");

@@ -5,6 +5,7 @@ mod folder;
 mod formats;
 mod intervals;
 mod merging;
+mod ranking;
 mod study;
 mod summary;
 mod support;

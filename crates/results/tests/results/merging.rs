@@ -98,7 +98,7 @@ fn one_name_with_two_meanings_is_refused() {
 }
 
 #[test]
-fn a_cell_made_in_two_ways_is_refused_and_unlike_neighbours_are_a_warning() {
+fn a_cell_or_a_mode_that_was_made_in_two_ways_is_refused() {
     let run = |model, what: &str, hash: &str| {
         let mut info = info(&[model], 1);
         info.planned[0].decided_by.insert(what.into(), hash.into());
@@ -113,7 +113,7 @@ fn a_cell_made_in_two_ways_is_refused_and_unlike_neighbours_are_a_warning() {
             .unwrap_err()
             .contains("`data, a, raw` differs in its embedder")
     );
-    assert!(merged("b", "summarizer", "2").unwrap().contains("differ in their summarizer"));
+    assert!(merged("b", "summarizer", "2").unwrap_err().contains("a different summarizer"));
     assert!(merged("a", "scoring", "2").unwrap().contains("scored by different versions"));
     assert_eq!(merged("b", "summarizer", "1").unwrap(), "");
 }

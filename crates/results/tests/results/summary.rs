@@ -18,11 +18,11 @@ fn failures_are_left_out_and_shown_beside_the_score() {
     ];
     let summary = Folder::write(info(&["m"], 6), all).summary;
     let cell = &summary.cells[0];
-    assert_eq!((cell.score, cell.scored, cell.left_out()), (Some(0.5), 2, 4));
+    assert_eq!((cell.score, cell.scored, cell.left_out()), (Some(1.0 / 3.0), 2, 3));
     assert_eq!((&*cell.failures[0].cause, cell.failures[0].count), ("timed out after 61 s", 2));
     let table = summary.table();
-    let line = table.lines().find(|line| line.contains("50.0%")).unwrap();
-    assert!(line.contains("2 error, 1 too long, 1 not run"), "{table}");
+    let line = table.lines().find(|line| line.contains("33.3%")).unwrap();
+    assert!(line.contains("50.0%") && line.contains("2 error, 1 not run"), "{table}");
     assert!(summary.warnings[0].contains("83.3% of 6 units"), "{:?}", summary.warnings);
 }
 

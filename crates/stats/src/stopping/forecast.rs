@@ -1,6 +1,6 @@
 //! The share of a dataset that a rule is likely to need, as a range.
 
-use super::{Rule, looks, pair_alpha};
+use super::{Rule, Sampling, looks, pair_alpha};
 use crate::{
     Mean,
     student::{Z_95, t_above},
@@ -14,14 +14,23 @@ const PAIRED: [f64; 2] = [0.8, 1.6];
 /// How far past the need the deciding look may lie.
 const COARSENESS: (f64, f64) = (1.1, 1.5);
 
+/// The share of `items` that it takes to know a mean to within `reach`.
+fn needed_share(items: f64, variance: f64, quantile: f64, reach: f64) -> f64 {
+    1.0 / (1.0 + items * reach.powi(2) / (variance * quantile.powi(2)))
+}
+
+/// The least that a precision is likely to need.
+pub(super) fn least_share(precision: f64, items: u32) -> f64 {
+    needed_share(items.into(), ITEM_VARIANCE[0], Z_95, precision)
+}
+
 /// The least and the most, for each cell of one dataset. A pilot may be empty.
-pub fn likely_shares(rule: Rule, clusters: u32, items: u32, pilots: &[Mean]) -> Vec<[f64; 2]> {
-    let looks = looks(rule, clusters, items);
+pub fn likely_shares(rule: Rule, sampling: Sampling, pilots: &[Mean]) -> Vec<[f64; 2]> {
+    let (looks, Sampling { items, draws, .. }) = (looks(rule, sampling), sampling);
     let first = |is_it: fn(&super::Look) -> bool| {
-        f64::from(looks.iter().find(|it| is_it(it)).map_or(clusters, |it| it.clusters))
-            / f64::from(clusters)
+        f64::from(looks.iter().find(|it| is_it(it)).map_or(draws, |it| it.draws)) / f64::from(draws)
     };
-    let (items, size) = (f64::from(items), f64::from(items) / f64::from(clusters));
+    let (items, size) = (f64::from(items), f64::from(items) / f64::from(draws));
     let known = |pilot: &Mean| {
         pilot
             .mean()
@@ -30,15 +39,22 @@ pub fn likely_shares(rule: Rule, clusters: u32, items: u32, pilots: &[Mean]) -> 
     };
     let variance = |pilot: &Mean, end: usize| match known(pilot) {
         Some((_, stderr)) => {
-            stderr.powi(2)
-                * pilot.items() as f64
-                * (1.0 + [-1.0, 1.0][end] * (2.0 * (2.0 / pilot.clusters() as f64).sqrt()).min(0.8))
+            // A draw that is a part of a cluster has only a part of what clustering adds.
+            let (clustered, pilot_size) = (
+                stderr.powi(2) * pilot.items() as f64,
+                pilot.items() as f64 / pilot.clusters() as f64,
+            );
+            let added = (clustered - pilot.variance()).max(0.0);
+            let part = if size < pilot_size { (size - 1.0) / (pilot_size - 1.0) } else { 1.0 };
+            (clustered - added * (1.0 - part))
+                * (1.0
+                    + [-1.0, 1.0][end]
+                        * (2.0 * (2.0 * size.min(pilot_size) / pilot.items() as f64).sqrt())
+                            .min(0.8))
         }
         None => ITEM_VARIANCE[end] * (1.0 + LIKENESS[end] * (size - 1.0)),
     };
-    let share = |variance: f64, quantile: f64, reach: f64| {
-        1.0 / (1.0 + items * reach.powi(2) / (variance * quantile.powi(2)))
-    };
+    let share = |variance, quantile, reach| needed_share(items, variance, quantile, reach);
     let mut means = Vec::from_iter(pilots.iter().filter_map(known));
     means.sort_by(|a, b| b.0.total_cmp(&a.0));
     let at_end = |end: usize| -> Vec<f64> {
@@ -51,7 +67,7 @@ pub fn likely_shares(rule: Rule, clusters: u32, items: u32, pilots: &[Mean]) -> 
         let Some(best) = rule.best.map(|best| best as usize) else {
             return pilots.iter().map(|pilot| for_width(pilot).unwrap_or(1.0)).collect();
         };
-        let quantile = t_above(pair_alpha(best, pilots.len(), &looks), f64::from(clusters));
+        let quantile = t_above(pair_alpha(best, pilots.len(), &looks), f64::from(draws));
         let cut = means.get(best - 1).filter(|_| means.len() == pilots.len());
         let is_leader = |pilot: &Mean| known(pilot).zip(cut).map(|(own, cut)| own.0 >= cut.0);
         let for_race = |pilot: &Mean| {

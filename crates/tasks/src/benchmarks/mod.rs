@@ -138,6 +138,7 @@ impl BuiltIn {
             task: TaskSpec { kind: self.name.into(), settings: json!({}) },
             description: format!("the built-in task `{}`", self.name),
             warnings: Vec::new(),
+            names_clusters: false,
             items: Box::new(data.records()?.map(move |record| item(record?))),
         })
     }

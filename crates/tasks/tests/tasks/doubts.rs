@@ -155,13 +155,6 @@ fn no_item_is_its_own_worked_example() {
 }
 
 #[test]
-fn a_shared_history_without_a_cluster_is_warned_of() {
-    let rows = || (0..4).map(|n| json!({"q": n, "a": n, "h": format!("Diary {}", n / 2)}));
-    assert_says(&tasked("history = '{{ h }}'", rows()).unwrap().1, &["4 of 4", "`cluster`"]);
-    assert_eq!(tasked("history = '{{ h }}'\ncluster = '{{ h }}'", rows()).unwrap().1, "");
-}
-
-#[test]
 fn a_folders_variants_are_joined_only_by_a_pattern() {
     let folder = Folder::new();
     for name in ["easy", "hard"] {

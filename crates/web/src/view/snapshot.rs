@@ -73,7 +73,7 @@ impl Snapshot {
                     words.iter().all(|word| text.contains(word))
                 };
                 row.metrics.retain(|metric, _| failure_modes.contains(metric));
-                let (score, Row { row, seed, status, metrics, .. }) = (row.counted_score(), row);
+                let (score, Row { row, seed, status, metrics, .. }) = (row.reply_score(), row);
                 // As text, since a script's numbers hold only 53 bits.
                 units.push(json!({"row": row, "seed": seed.to_string(), "status": status, "score": score, "metrics": metrics, "found": found}));
             })?;
@@ -97,7 +97,10 @@ impl Snapshot {
     }
 
     pub fn pair(&self, cells: [usize; 2]) -> Result<Option<PairedDifference>> {
-        self.with_rows(|rows, _| Ok(paired(cells, |cell, take| rows.each(cell, take))?))
+        let names = cells.map(|cell| self.summary.cells.get(cell).map(|it| it.name()));
+        let [Some(first), Some(second)] = names else { return Ok(None) };
+        let looks = self.summary.info.looks([first, second]);
+        self.with_rows(|rows, _| Ok(paired(cells, looks, |cell, take| rows.each(cell, take))?))
     }
 }
 

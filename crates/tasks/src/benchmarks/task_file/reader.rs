@@ -57,6 +57,7 @@ pub fn open(
             (left_out > 0).then(|| format!("`where` leaves out {left_out} of {all} items")),
         );
     }
+    let names_clusters = task.cluster.is_some();
     let description = bundled.map_or_else(
         || describe(&task, &columns, reading),
         |name| format!("the built-in task `{name}`, scorer {}", task.settings.scorer),
@@ -87,7 +88,13 @@ pub fn open(
         })
     };
     let items = Box::new(sources.filter_map(Result::transpose).map(move |source| item(source?)));
-    Ok(OpenDataset { task: TaskSpec { kind: KIND.into(), settings }, description, warnings, items })
+    Ok(OpenDataset {
+        task: TaskSpec { kind: KIND.into(), settings },
+        description,
+        warnings,
+        names_clusters,
+        items,
+    })
 }
 
 fn describe(task: &Definition, columns: &Columns, reading: Reading) -> String {
