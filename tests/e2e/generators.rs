@@ -103,7 +103,8 @@ fn a_failed_call_leaves_the_folder_unfinished_until_it_is_mended() {
     assert_eq!(Vec::from_iter(published(&lab, "probe").into_keys()), [PathBuf::from("UNFINISHED")]);
     is_broken.store(false, Ordering::Relaxed);
     lab.start_with(&provider, &command).exits(0);
-    lab.start_with(&provider, "run --models openai/m --datasets probe --out out").exits(0);
+    lab.start_with(&provider, "run --models openai/m --datasets probe --judge none --out out")
+        .exits(0);
 }
 
 #[test]

@@ -57,9 +57,20 @@ fn a_refusal_that_every_call_gets_stops_the_model() {
 }
 
 #[test]
-fn two_models_that_would_be_sent_alike_are_refused() {
-    let lab = Lab::with_items(1);
-    lab.grid("models = [{ id = 'o3', name = 'cool', temperature = 0.2 }, { id = 'o3', name = 'warm', temperature = 0.8 }]");
+fn a_temperature_that_cannot_be_sent_is_refused_or_left_unrecorded() {
+    let (lab, provider) = (Lab::with_items(1), Provider::start());
+    lab.grid("models = [{ id = 'o3', temperature = 0.2 }]");
+    lab.start("plan grid.toml").exits(2).says("`models[0].temperature`");
+    lab.grid("models = ['o3', 'openai/m']\ntemperature = 0.2");
+    lab.run(&provider, "").exits(0);
+    let summary: serde_json::Value = serde_json::from_str(&lab.read("out/summary.json")).unwrap();
+    assert_eq!(
+        [0, 1].map(|at| summary["grid"]["models"][at]["settings"]["temperature"].as_f64()),
+        [None, Some(0.2)]
+    );
+
+    let unsent = "id = 'o3', quirks = { refuses = ['temperature'] }";
+    lab.grid(&format!("models = [{{ {unsent}, name = 'cool', temperature = 0.2 }}, {{ {unsent}, name = 'warm', temperature = 0.8 }}]"));
     lab.start("plan grid.toml").exits(2).says("differ only in `temperature`");
 }
 

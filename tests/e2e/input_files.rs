@@ -56,7 +56,7 @@ fn settings_that_are_too_deep_or_too_large_are_refused() {
         (format!("{{{{ {} id }}}}", "id ~ ".repeat(100_000)), "longer than 2000 bytes"),
         ("{% for _ in range(9999) %}{{ conversation * 999 }}{% endfor %}".into(), "128 MB"),
     ] {
-        lab.write("task.toml", &format!("expected = 'x'\nquestion = '{question}'"));
+        lab.write("task.toml", &format!("unused = ['*']\nexpected = 'x'\nquestion = '{question}'"));
         assert_refused(&lab, "plan grid.toml", words);
     }
 }
@@ -109,7 +109,7 @@ fn a_spreadsheets_spellings_give_the_clean_files_results() {
         lab.rows()
     };
     let task = "question: '{{ q }}'\noptions: '{{ all_options }}'\nexpected: '{{ right }}'\n\
-                id: '{{ id }}'\ntags: {kind: '{{ kind }}'}\nscorer: choice\n";
+                id: '{{ id }}'\ntags: {kind: '{{ kind }}'}\nexpected_is: index\nscorer: choice\n";
     let clean = results(
         "id,q,all_options,right,kind\n7,Café?,\"[\"\"it's\"\", \"\"no\"\"]\",1,food\n",
         task,

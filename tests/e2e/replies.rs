@@ -36,7 +36,7 @@ fn each_kind_of_bad_reply_has_its_status_and_only_errors_are_tried_again() {
         _ => call.usual(),
     });
     let lab = Lab::with_items(7);
-    lab.grid("retries = 1\ntimeout_seconds = 4\nmodels = [{ id = 'openai/m', price = { input = 0, output = 1000 } }]");
+    lab.grid("retries = 1\nmax_tokens = 900\ntimeout_seconds = 4\nmodels = [{ id = 'openai/m', price = { input = 0, output = 1000 } }]");
     lab.run(&provider, "").exits(3);
     let rows = lab.rows();
     let seen = |row: usize| {

@@ -170,7 +170,13 @@ async fn reading_key(source: &Source, grid: &Grid) -> Result<Option<Digest>> {
         .number(formats::SPEC.into())
         .digest(files.await?)
         .json(&source.clone().anchored());
-    key.json(&(kinds, &grid.context_modes, &grid.helpers, grid.no_prefix_order));
+    key.json(&(
+        kinds,
+        &grid.context_modes,
+        &grid.helpers,
+        grid.wants_no_judge,
+        grid.no_prefix_order,
+    ));
     Ok(Some(key.finish()))
 }
 

@@ -65,6 +65,7 @@ impl Reply {
     }
 
     pub fn to_score(&self) -> Option<Score> {
-        self.score.clone().or_else(|| serde_json::from_str(&self.text).ok())
+        let score = self.score.clone().or_else(|| serde_json::from_str(&self.text).ok());
+        score.filter(|it| (0.0..=1.0).contains(&it.score))
     }
 }

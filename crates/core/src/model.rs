@@ -32,6 +32,9 @@ pub struct Model {
     /// The larger cap under which a reply that was cut off is asked once more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_truncated: Option<u32>,
+    /// The same where nobody has set a cap, so that ours costs no point. It is in no key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ample_max_tokens: Option<u32>,
     /// In tokens. A self-hosted server's own figure is used where this is unset.
     pub window: Option<u32>,
     pub price: Option<Price>,
@@ -176,6 +179,17 @@ impl Model {
 
     pub fn max_tokens(&self) -> u32 {
         self.settings.max_tokens.unwrap_or(self.default_max_tokens)
+    }
+
+    /// The cap under which a reply that was cut off is asked once more.
+    pub fn retry_cap(&self) -> Option<u32> {
+        self.retry_truncated.or(self.ample_max_tokens).filter(|cap| *cap > self.max_tokens())
+    }
+
+    /// Whether a reply that is cut off was stopped only by the small cap that we start with.
+    pub fn is_capped_by_default(&self) -> bool {
+        !self.is_built_in()
+            && self.settings.max_tokens.or(self.retry_truncated).or(self.ample_max_tokens).is_none()
     }
 
     /// The hash of all that decides its replies.

@@ -72,8 +72,15 @@ pub fn split(reply: &str) -> (Cow<'_, str>, String) {
         drop(stretches);
         answer = kept.into();
     }
-    let answer = PATTERNS.wrappers.replace_all(&answer, "$first").trim_start().to_owned();
+    let answer = from_first_line(&PATTERNS.wrappers.replace_all(&answer, "$first")).to_owned();
     (answer.into(), reasoning.trim().to_owned())
+}
+
+/// Drops the blank lines, or the one space, that a text opens with. Code keeps its indentation.
+pub fn from_first_line(text: &str) -> &str {
+    let gap = text.strip_suffix(text.trim_start()).unwrap_or_default();
+    let line = gap.rfind('\n').and_then(|end| text.get(end + 1..)).unwrap_or(text);
+    if line.starts_with("  ") || line.starts_with('\t') { line } else { line.trim_start() }
 }
 
 pub fn without_reasoning(reply: &str) -> Cow<'_, str> {

@@ -192,6 +192,15 @@ impl Request {
         self.as_chat()?.max_tokens
     }
 
+    /// The same request under the model's own cap.
+    pub fn uncapped(&self) -> Self {
+        let mut request = self.clone();
+        if let Payload::Chat(chat) = &mut request.payload {
+            chat.max_tokens = None;
+        }
+        request
+    }
+
     pub fn material(&self) -> Option<&Material> {
         self.as_chat()?.material.as_ref()
     }

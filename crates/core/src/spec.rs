@@ -23,6 +23,9 @@ pub struct Grid {
     pub dataset_seeds: BTreeMap<String, Vec<u64>>,
     /// The judge, summarizer and the like. Never [`Role::Tested`].
     pub helpers: BTreeMap<Role, Model>,
+    /// The grid says `judge = "none"`, so a task that usually has one may score by equality.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub wants_no_judge: bool,
     pub retries: u32,
     pub timeout_seconds: f64,
     pub budget_usd: Option<f64>,

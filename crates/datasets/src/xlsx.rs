@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, io::BufReader};
 
-use calamine::{Data, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use calamine::{Data, Reader, SheetType, SheetVisible, Style, Xlsx, XlsxError};
 use csv::{Position, StringRecord};
+use ssfmt::{DateSystem, FormatOptions, NumberFormat};
 
 use super::{
     DataFile, PlacedRows,
@@ -54,9 +55,24 @@ fn cells(
     sheet: &str,
     room: &mut u64,
 ) -> Result<Cells, XlsxError> {
+    let date_system =
+        if workbook.has_1904_epoch() { DateSystem::Date1904 } else { DateSystem::Date1900 };
+    let options = FormatOptions { date_system, ..FormatOptions::default() };
     let (mut reader, mut cells) = (workbook.worksheet_cells_reader(sheet)?, Cells::new());
-    while let Some(cell) = reader.next_cell()? {
-        let ((line, column), text) = (cell.get_position(), text(cell.get_value().clone().into()));
+    let formats = Vec::from_iter(reader.styles().iter().map(number_format));
+    while let Some((cell, style)) = reader.next_cell_with_style_id()? {
+        let ((line, column), value) = (cell.get_position(), Data::from(cell.get_value().clone()));
+        let number = match &value {
+            Data::DateTime(moment) => Some(moment.as_f64()),
+            Data::Float(number) => Some(*number),
+            Data::Int(number) => Some(*number as f64),
+            _ => None,
+        };
+        let shown = number.zip(formats.get(style).and_then(Option::as_ref));
+        let text = shown.map_or_else(
+            || text(value),
+            |(number, it)| it.format(number, &options).trim().to_owned(),
+        );
         *room = room
             .checked_sub(text.len() as u64)
             .ok_or(XlsxError::Unexpected("over 256 MB of text"))?;
@@ -65,6 +81,18 @@ fn cells(
         }
     }
     Ok(cells)
+}
+
+/// `None` for plain numbers, and for the dates that each country's spreadsheet shows in its own way.
+fn number_format(style: &Style) -> Option<NumberFormat> {
+    const GENERAL_OR_LOCAL: [u32; 4] = [0, 14, 22, 49];
+    let format = style
+        .number_format
+        .as_ref()
+        .filter(|it| it.format_id.is_none_or(|id| !GENERAL_OR_LOCAL.contains(&id)))?;
+    let code = Some(&format.format_code)
+        .filter(|it| it.len() <= 255 && !it.eq_ignore_ascii_case("general"))?;
+    NumberFormat::parse(code).ok()
 }
 
 fn text(cell: Data) -> String {

@@ -45,6 +45,9 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
     model.settings = entry.settings;
     model.settings.temperature.get_or_insert(0.0);
     model.default_max_tokens = default_cap(&model).min(listing.max_output.unwrap_or(u32::MAX));
+    let ample = DEEP_REASONING_CAP.max(model.default_max_tokens.saturating_mul(2));
+    let ample = ample.min(listing.max_output.unwrap_or(u32::MAX));
+    model.ample_max_tokens = model.settings.max_tokens.is_none().then_some(ample);
     model.quirks = quirks(&model, listing.quirks, entry.quirks);
     check_thinking(&model)?;
     warnings.extend(unsent_fields(&model));
@@ -92,7 +95,7 @@ pub fn tier(
     }
 }
 
-/// Unasked, a reply is retried only where that costs no money and the user has set no cap.
+/// On one's own server the default is stated too, since stored results have it in their keys.
 pub fn retry_cap(model: &Model, asked: Option<u32>, warnings: &mut Vec<String>) -> Option<u32> {
     let is_free = !model.provider().hosted && model.price.is_none();
     let usual = (is_free && model.settings.max_tokens.is_none()).then_some(DEEP_REASONING_CAP);
@@ -106,6 +109,21 @@ pub fn retry_cap(model: &Model, asked: Option<u32>, warnings: &mut Vec<String>) 
         ));
     }
     (cap > model.max_tokens()).then_some(cap)
+}
+
+/// Refuses a model's own setting that would not be sent, unless its own `quirks` say so.
+pub fn check_own_sampling(entry: &ModelEntry, model: &Model) -> Result<(), BadKey> {
+    let stated = [("temperature", entry.settings.temperature), ("top_p", entry.settings.top_p)];
+    for (setting, _) in stated.into_iter().filter(|(_, value)| value.is_some_and(|it| it != 1.0)) {
+        let is_known = model.is_built_in() || entry.quirks.refuses.is_some();
+        let problem = format!(
+            "{} takes none with these settings, so it would not apply; leave it out. To keep replies that were \
+             stored with it, add `quirks = {{ refuses = {:?} }}` instead",
+            model.id, model.quirks.refuses
+        );
+        BadKey::unless(is_known || !model.ignores(setting), setting, &problem)?;
+    }
+    Ok(())
 }
 
 fn check_thinking(model: &Model) -> Result<(), BadKey> {

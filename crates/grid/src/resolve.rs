@@ -41,7 +41,11 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
         (Role::Judge, &document.judge),
         (Role::Embedder, &document.embedder),
     ] {
-        if let Some(entry) = entry.clone() {
+        if role == Role::Judge
+            && entry.as_ref().is_some_and(|it| it.id.trim().eq_ignore_ascii_case("none"))
+        {
+            grid.wants_no_judge = true;
+        } else if let Some(entry) = entry.clone() {
             let key = role.to_string();
             let only_tested = "only a tested model takes it; raise this one's `max_tokens`";
             BadKey::unless(
@@ -51,7 +55,9 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
             )?;
             let tier = entry.tier.or((role == Role::Embedder).then_some(Tier::Standard));
             let window = entry.window;
-            let mut helper = model(ModelEntry { tier, ..entry }, &key, &document, &mut warnings)?;
+            let mut helper =
+                model(ModelEntry { tier, ..entry.clone() }, &key, &document, &mut warnings)?;
+            models::check_own_sampling(&entry, &helper).map_err(|bad| bad.under(&key))?;
             if role == Role::Summarizer {
                 helper.window = window.or_else(|| crate::catalogue::summary_window(&helper.id));
             }

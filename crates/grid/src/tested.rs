@@ -93,11 +93,12 @@ pub fn tested_models(
         for group in &groups {
             let datasets = group.datasets.iter().filter(|_| has_own_sampling).map(|it| it.name());
             let (datasets, swept) = (Vec::from_iter(datasets), group.swept(entry, sweep));
-            let entry =
+            let in_group =
                 ModelEntry { settings: entry.settings.or(&group.settings), ..entry.clone() };
             let mut seen = HashSet::new();
             for combination in sweep.combinations(|setting| swept.contains(&setting)) {
-                let model = variant(&entry, combination, &key, document, warnings)?;
+                let model = variant(&in_group, combination, &key, document, warnings)?;
+                models::check_own_sampling(entry, &model).map_err(|bad| bad.under(&key))?;
                 if document.batch == Some(true) && !model.batch && !model.is_built_in() {
                     warnings.push(format!("{} runs live, not in a batch", model.name));
                 }
@@ -174,7 +175,13 @@ fn variant(
             warnings.extend(own_warnings);
             let asked = entry.retry_truncated.or(document.retry_truncated);
             let retry_truncated = models::retry_cap(&model, asked, warnings);
-            return Ok(Model { sweep: combination.labels, retry_truncated, ..model });
+            let ample_max_tokens = model.ample_max_tokens.filter(|_| asked != Some(0));
+            return Ok(Model {
+                sweep: combination.labels,
+                retry_truncated,
+                ample_max_tokens,
+                ..model
+            });
         };
         warnings
             .extend((!model.is_built_in()).then(|| not_swept(&model.name, "ignores", &setting)));

@@ -6,8 +6,8 @@ use std::{
 };
 
 use evalsweep_core::{
-    Calls, Chat, Failure, FailureKind, Finish, Message, ProgramLine, Reply, Request, Role, Schema,
-    Status, Step, Unit, Verdict,
+    Calls, Chat, Failure, FailureKind, Finish, Message, Payload, ProgramLine, Reply, Request, Role,
+    Schema, Status, Step, Unit, Verdict,
 };
 use serde_json::{Map, Value, json};
 
@@ -40,24 +40,36 @@ impl<'a> Asker<'a> {
 
     /// Asks the model under test, as this unit's own sample. See [`Request::live`].
     pub async fn tested(&self, chat: Chat, live: bool) -> Result<Reply, Failure> {
-        let request = |chat| Request {
+        self.whole(Request {
             sample: self.unit.sample(),
             live,
             ..Request::chat(Role::Tested, chat)
+        })
+        .await
+    }
+
+    /// Asks once more, under the model's larger cap, if the reply was cut off.
+    async fn whole(&self, mut request: Request) -> Result<Reply, Failure> {
+        let model = self.unit.model_for(&request.role);
+        let Some((model, cap)) = model.and_then(|model| Some((model, model.retry_cap()?))) else {
+            return self.calls.call(request).await;
         };
-        let Some(cap) = self.unit.model.retry_truncated else {
-            return self.calls.call(request(chat)).await;
-        };
-        let first = self.calls.call(request(chat.clone())).await?;
-        if first.finish != Finish::Truncated {
+        let (first, is_tested) =
+            (self.calls.call(request.clone()).await?, request.role == Role::Tested);
+        let (Finish::Truncated, Payload::Chat(chat)) = (first.finish, &mut request.payload) else {
             return Ok(first);
-        }
-        let prompt_tokens = first.usage.input.try_into().ok();
-        match self.calls.call(request(Chat { max_tokens: Some(cap), prompt_tokens, ..chat })).await
-        {
+        };
+        (chat.max_tokens, chat.prompt_tokens) = (Some(cap), first.usage.input.try_into().ok());
+        match self.calls.call(request).await {
             // The prompt fits, as the first reply shows; only the larger cap does not.
-            Err(failure) if failure.kind == FailureKind::TooLong => Ok(first),
-            second => second.inspect(|_| self.retried.store(true, Relaxed)),
+            Err(failure) if failure.kind == FailureKind::TooLong => match model.settings.max_tokens
+            {
+                Some(_) => Ok(first),
+                None => Err(Failure::other(format!(
+                    "the reply was cut off, and a cap of {cap} tokens does not fit the window; set `max_tokens`"
+                ))),
+            },
+            second => second.inspect(|_| _ = self.retried.fetch_or(is_tested, Relaxed)),
         }
     }
 
@@ -76,7 +88,14 @@ impl<'a> Asker<'a> {
         let end = self.unit.first_attempt.saturating_add(HELPER_TRIES);
         let mut last = Reply::default();
         for attempt in 0..end {
-            last = match self.calls.call(Request { attempt, ..request.clone() }).await {
+            let request = Request { attempt, ..request.clone() };
+            // A verdict that was cut off is drawn again. A summary would be cut at the same place.
+            let reply = if role == Role::Summarizer {
+                self.whole(request).await
+            } else {
+                self.calls.call(request).await
+            };
+            last = match reply {
                 Err(failure) => {
                     return Err(Failure::new(failure.kind, format!("{role}: {failure}")));
                 }
@@ -121,20 +140,21 @@ impl<'a> Asker<'a> {
         schema: Value,
         read: impl Fn(Value) -> Option<T>,
     ) -> Result<T, Failure> {
-        let wanted = Some(Schema { name: "verdict".into(), schema: schema.clone() });
-        let is_verdict = |value: &Value| {
-            value
-                .as_object()
-                .is_some_and(|it| it.keys().any(|key| schema["properties"].get(key).is_some()))
-        };
-        let read = |reply: &Reply| {
-            let text = without_reasoning(&reply.text);
-            // What was cut off may have been about to overrule a draft.
-            let is_whole =
-                reply.finish != Finish::Truncated || serde_json::from_str::<Value>(&text).is_ok();
-            json_values(&text).into_iter().rfind(is_verdict).filter(|_| is_whole).and_then(&read)
-        };
-        self.helper(Role::Judge, Message::user(prompt), wanted, read).await
+        let read = |reply: &Reply| verdict_in(reply, &schema).and_then(&read);
+        self.helper(Role::Judge, Message::user(prompt), Some(verdict_schema(&schema)), read).await
+    }
+
+    /// What the judge first said to this prompt, if that is in the checkpoint.
+    pub async fn stored_verdict<T>(
+        &self,
+        prompt: String,
+        schema: &Value,
+        read: impl Fn(Value) -> Option<T>,
+    ) -> Option<T> {
+        let chat =
+            Chat { schema: Some(verdict_schema(schema)), ..vec![Message::user(prompt)].into() };
+        verdict_in(&self.calls.stored(Request::chat(Role::Judge, chat)).await?, schema)
+            .and_then(read)
     }
 
     pub fn conclude(mut self, mut verdict: Verdict) -> Verdict {
@@ -148,6 +168,24 @@ impl<'a> Asker<'a> {
         }
         verdict
     }
+}
+
+fn verdict_schema(schema: &Value) -> Schema {
+    Schema { name: "verdict".into(), schema: schema.clone() }
+}
+
+/// The last object in the reply that has any of the schema's properties.
+fn verdict_in(reply: &Reply, schema: &Value) -> Option<Value> {
+    let is_verdict = |value: &Value| {
+        value
+            .as_object()
+            .is_some_and(|it| it.keys().any(|key| schema["properties"].get(key).is_some()))
+    };
+    let text = without_reasoning(&reply.text);
+    // What was cut off may have been about to overrule a draft.
+    let is_whole =
+        reply.finish != Finish::Truncated || serde_json::from_str::<Value>(&text).is_ok();
+    json_values(&text).into_iter().rfind(is_verdict).filter(|_| is_whole)
 }
 
 /// The JSON schema of an object that has these properties and no others.

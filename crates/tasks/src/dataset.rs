@@ -9,14 +9,17 @@ use crate::{Task, benchmarks::Recipe, prompt::Prompt};
 use evalsweep_datasets::DatasetError;
 
 /// Raised whenever the same files would be read as other items.
-const READER_VERSION: u64 = 3;
+const READER_VERSION: u64 = 4;
 
 pub struct OpenDataset {
     pub task: TaskSpec,
     /// How the rows are read, in a line.
     pub description: String,
-    /// What the columns gave reason to doubt.
     pub warnings: Vec<String>,
+    /// Reasons why its items may not be what the user means. Nothing may be scored while there are any.
+    pub doubts: Vec<String>,
+    /// A column of ids, as a template names it, if the task gives its items none.
+    pub unread_id: Option<String>,
     /// Whether the task says which items are one cluster. If not, those that share a history are.
     pub names_clusters: bool,
     /// In file order. The first error ends the dataset.
@@ -26,14 +29,14 @@ pub struct OpenDataset {
 /// Blocks, and downloads an `hf://` dataset. The source's `selection` is left to the caller.
 pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
     let prompt = source.prompt.as_deref().map(read_prompt).transpose()?;
-    let OpenDataset { mut task, description, warnings, names_clusters, items } =
-        Recipe::of(source)?.open(source)?;
+    let mut dataset = Recipe::of(source)?.open(source)?;
+    let task = &mut dataset.task;
     if let Some(prompt) = prompt {
         task.settings["prompt"] = Value::String(prompt);
     }
     if source.shots.is_some_and(|shots| shots > 0) {
         let shown =
-            Task::new(&task).map_err(|error| DatasetError::new(source.path.display(), error))?;
+            Task::new(task).map_err(|error| DatasetError::new(source.path.display(), error))?;
         let problem =
             match (shown.benchmark.has_own_introduction(), shown.prompt.shows("introduction")) {
                 (false, _) => {
@@ -46,14 +49,8 @@ pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
             };
         problem.map_or(Ok(()), |problem| Err(DatasetError::new(source.path.display(), problem)))?;
     }
-    let items = items.map(|item| item.map(trimmed));
-    Ok(OpenDataset {
-        task,
-        description,
-        warnings,
-        names_clusters,
-        items: Box::new(until_error(items)),
-    })
+    let items = dataset.items.map(|item| item.map(trimmed));
+    Ok(OpenDataset { items: Box::new(until_error(items)), ..dataset })
 }
 
 /// Changes whenever [`open`] might give another result, and reads no data.

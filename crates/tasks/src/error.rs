@@ -40,6 +40,16 @@ pub enum UnfitError {
     NoOptions(String),
     #[error("the scorer is `judge`, but the grid has no judge; set `judge = \"endpoint/model\"`")]
     NoJudge,
+    #[error(
+        "without a judge, a right answer in other words scores 0; set `judge = \"endpoint/model\"`, or \
+         `judge = \"none\"` to score by equality"
+    )]
+    JudgeUnsettled,
+    #[error(
+        "the prompt has no `{{{{ {variable} }}}}`, so no model would see {what}; add it, or write \
+         `{{# without {variable} #}}` in the prompt if that is meant"
+    )]
+    NotInPrompt { variable: &'static str, what: &'static str },
     #[error("{0}")]
     Item(String),
 }

@@ -59,15 +59,16 @@ pub fn excerpt(block: &Arc<Block>, kept: impl ExactSizeIterator<Item = usize>) -
     Arc::new(Block { kind: block.kind, text: text.into(), fields: block.fields.clone(), entries })
 }
 
-/// The end of a history, in whole messages or documents; without an extent, all of it.
+/// The end of a history, in whole messages or documents; without an extent, all of it. If whole ones
+/// would leave most of the tokens unused, the end of the one before them is kept too.
 pub fn last(history: &History, extent: Option<Extent>) -> History {
-    let (mut room, by_bytes) = match extent {
+    let (allowed, by_bytes) = match extent {
         None => return history.clone(),
         Some(Extent::Entries(count)) => (count as usize, false),
         Some(Extent::Tokens(count)) => (tokens::usual_bytes(count.into()) as usize, true),
     };
-    let mut kept = Vec::new();
-    for block in history.iter().rev() {
+    let (mut kept, mut room) = (Vec::new(), allowed);
+    for block in by_date(history).into_iter().rev() {
         let size = |text: &str, as_entries| if by_bytes { text.len() } else { as_entries };
         let Some(left) = room.checked_sub(size(heading(block), 0)).filter(|_| room > 0) else {
             break;
@@ -79,13 +80,53 @@ pub fn last(history: &History, extent: Option<Extent>) -> History {
         {
             (room, first) = (left, first - 1);
         }
-        kept.extend((first < entries || entries == 0).then(|| excerpt(block, first..entries)));
+        if by_bytes && first > 0 && room > allowed / 2 {
+            kept.push(cut_short(&excerpt(block, first - 1..entries), room));
+        } else if first < entries || entries == 0 {
+            kept.push(excerpt(block, first..entries));
+        }
         if first > 0 {
             break;
         }
     }
     kept.reverse();
     kept
+}
+
+/// Sessions may be stored in any order. They are sorted if each has a date that starts with its year.
+fn by_date(history: &History) -> Vec<&Arc<Block>> {
+    let date = |block: &Block| {
+        let date = block.fields.get("date").filter(|_| block.kind == BlockKind::Session)?;
+        let numbers =
+            date.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse::<u32>().ok());
+        let has_half_days = date.to_lowercase().trim_end().ends_with('m');
+        let numbers = Vec::from_iter(numbers.take(if has_half_days { 3 } else { 6 }));
+        Some(numbers).filter(|it| matches!(it[..], [1000..=9999, 1..=12, 1..=31, ..]))
+    };
+    let mut blocks = Vec::from_iter(history);
+    if history.iter().all(|block| date(block).is_some()) {
+        blocks.sort_by_cached_key(|block| date(block));
+    }
+    blocks
+}
+
+/// The block with only about so many bytes from the end of its first entry, which keeps its label.
+fn cut_short(block: &Block, bytes: usize) -> Arc<Block> {
+    const GAP: &str = "…";
+    let (body, end) =
+        (block.entries[0].body as usize, heading(block).len() + entry_text(block, 0).len());
+    let from = block.text.ceil_char_boundary(end.saturating_sub(bytes).max(body));
+    let text = [block.text.get(..body), Some(GAP), block.text.get(from..)]
+        .map(Option::unwrap_or_default)
+        .concat();
+    let moved = |offset: u32| (offset as usize + GAP.len() + body - from) as u32;
+    let later = block
+        .entries
+        .iter()
+        .skip(1)
+        .map(|it| Entry { start: moved(it.start), body: moved(it.body) });
+    let entries = [block.entries[0]].into_iter().chain(later).collect();
+    Arc::new(Block { text: text.into(), entries, kind: block.kind, fields: block.fields.clone() })
 }
 
 /// A document of one entry. `heading` is empty or ends in a line break.

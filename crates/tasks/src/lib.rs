@@ -11,8 +11,8 @@ mod benchmarks;
 mod dataset;
 mod error;
 
+mod draft_file;
 mod history;
-mod key_check;
 mod modes;
 mod predictions;
 mod prompt;
@@ -29,6 +29,7 @@ pub use answers::{read_json, read_letter};
 pub use baselines::check_model;
 pub use benchmarks::horizon::parts as horizon;
 pub use dataset::{OpenDataset, fingerprint, open};
+pub use draft_file::offer_draft;
 pub use error::{ModeError, ModelError, TaskError, UnfitError};
 
 pub use modes::{check_mode, mode_names};

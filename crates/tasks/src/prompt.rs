@@ -58,6 +58,13 @@ impl Prompt {
         self.template.as_ref().is_none_or(|template| template.uses(variable))
     }
 
+    /// Whether the template says that it leaves a variable out on purpose.
+    pub fn is_without(&self, variable: &str) -> bool {
+        self.template
+            .as_ref()
+            .is_some_and(|it| it.source().contains(&format!("{{# without {variable} #}}")))
+    }
+
     /// All that is sent. A history that was a chat is one again, if it is shown whole.
     pub fn messages(&self, question: &Question, context: &Context) -> Result<Vec<Message>, String> {
         let is_chat =

@@ -1,6 +1,6 @@
 //! Finds out, before any call, whether a dataset can serve a grid.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use evalsweep_core::{ContextMode, Extent, Grid, Hasher, HistoryUse, Item, ModeFit, Role, tokens};
 
@@ -8,7 +8,6 @@ use crate::{
     Task, UnfitError,
     benchmarks::Judging,
     history,
-    key_check::KeyCheck,
     modes::{self, Census},
     prompt::Context,
 };
@@ -23,9 +22,6 @@ pub struct Survey<'a> {
     chances: f64,
     /// How many items have each flaw.
     flaws: BTreeMap<&'static str, usize>,
-    /// By mode, the items whose last message alone is too long for it.
-    cut_to_nothing: HashMap<ContextMode, usize>,
-    key: KeyCheck,
     unfit: Option<String>,
     /// A hash of each prompt without its history.
     questions: HashSet<u64>,
@@ -52,8 +48,7 @@ impl<'a> Survey<'a> {
             with_options: 0,
             chances: 0.0,
             flaws: BTreeMap::new(),
-            cut_to_nothing: HashMap::new(),
-            key: KeyCheck::default(),
+
             unfit: None,
             whole_history: None,
             questions: HashSet::new(),
@@ -73,7 +68,7 @@ impl<'a> Survey<'a> {
 
     fn count(&mut self, item: &Item) -> Result<(), String> {
         let posed = self.task.benchmark.pose(item, 0).map_err(|error| error.to_string())?;
-        self.key.add(&posed.expected);
+
         let (question, census) = (posed.question, &mut self.census);
         let bare = self.task.prompt.messages(&question, &Context::default())?;
         self.questions.insert(
@@ -85,13 +80,6 @@ impl<'a> Survey<'a> {
         let has_history = !question.history.is_empty();
         census.longest = census.longest.max(history::length(&question.history));
         census.most_bytes = census.most_bytes.max(history::bytes(&question.history));
-        for mode in self.grid.context_modes.iter().filter(|_| has_history) {
-            if matches!(mode.extent, Some(Extent::Tokens(_)))
-                && history::last(&question.history, mode.extent).is_empty()
-            {
-                *self.cut_to_nothing.entry(mode.clone()).or_default() += 1;
-            }
-        }
         census.with_history += usize::from(has_history);
         census.with_profile += usize::from(question.profile.is_some());
         census.with_history_only += usize::from(has_history && question.profile.is_none());
@@ -112,6 +100,7 @@ impl<'a> Survey<'a> {
         if let Some(problem) = self.unfit.take() {
             return Err(UnfitError::Item(problem));
         }
+        self.task.check_prompt()?;
         let items = self.census.items;
         let baseline = self.grid.models.iter().find(|model| model.endpoint() == "baseline");
         if let Some(baseline) = baseline.filter(|_| self.with_options < items) {
@@ -119,16 +108,18 @@ impl<'a> Survey<'a> {
         }
         let judge = match (self.task.benchmark.judging(), self.grid.helpers.get(&Role::Judge)) {
             (Judging::Required, None) => return Err(UnfitError::NoJudge),
+            (Judging::Optional, None) if !self.grid.wants_no_judge => {
+                return Err(UnfitError::JudgeUnsettled);
+            }
             (Judging::Never, _) | (_, None) => None,
             (Judging::Optional | Judging::Required, Some(_)) => Some(Role::Judge),
         };
-        let of_key = std::mem::take(&mut self.key).warnings(self.task.benchmark.is_choice());
         let flaws =
             self.flaws.iter().map(|(flaw, count)| format!("{count} of {items} items {flaw}"));
         let mut findings = Findings {
             fits: Vec::new(),
             distinct_questions: self.questions.len() == items,
-            warnings: flaws.chain(of_key).chain(self.task.left_out_of_prompt()).collect(),
+            warnings: flaws.collect(),
             chance: (items > 0 && self.with_options == items).then(|| self.chances / items as f64),
         };
         for mode in &self.grid.context_modes {
@@ -172,17 +163,6 @@ impl<'a> Survey<'a> {
         warnings.extend(
             exceeded.map(|it| format!("`{mode}` exceeds every history: the longest has {it}")),
         );
-        if let Some(count) = self.cut_to_nothing.get(mode) {
-            let problem = format!(
-                "{count} of {items} items end in a message or document that is longer than `{mode}` allows"
-            );
-            if *count == needs.served {
-                return Err(unfit(format!(
-                    "{problem}; allow more, or give the history as a list of shorter parts"
-                )));
-            }
-            warnings.push(format!("{problem}, so they get only the question"));
-        }
         let history = match needs.history {
             HistoryUse::Prefix if self.grid.no_prefix_order => HistoryUse::Unshared,
             HistoryUse::Prefix => self.whole_history.unwrap_or(HistoryUse::Unseen),

@@ -2,11 +2,11 @@
 
 use evalsweep_core::{
     BY_PERSON, Calls, Failure, Finish, Grid, History, HistoryUse, Item, Procedure, Reply, Role,
-    Status, TaskSpec, Unit, Verdict,
+    Status, TaskSpec, Unit, Verdict, reasoning::from_first_line,
 };
 
 use crate::{
-    Survey, TaskError,
+    Survey, TaskError, UnfitError,
     answers::without_reasoning,
     asker::Asker,
     baselines::Baseline,
@@ -48,8 +48,8 @@ impl Task {
         info
     }
 
-    /// A warning for each thing that a unit's score rests on and the dataset's own prompt never shows.
-    pub(crate) fn left_out_of_prompt(&self) -> impl Iterator<Item = String> {
+    /// Refuses a dataset's own prompt that never shows something which the score rests on.
+    pub(crate) fn check_prompt(&self) -> Result<(), UnfitError> {
         let parts: [(&[&str], bool, &str); 3] = [
             (
                 &["introduction"],
@@ -59,12 +59,26 @@ impl Task {
             (&["question"], true, "the question"),
             (&["options", "choices"], self.benchmark.is_choice(), "the options"),
         ];
-        let lost = parts.into_iter().filter(|(names, matters, _)| {
-            *matters && !names.iter().any(|it| self.prompt.shows(it))
-        });
-        lost.map(|(names, _, what)| {
-            format!("the prompt has no `{{{{ {} }}}}`, so no model sees {what}", names[0])
-        })
+        let is_settled = |name: &&str| self.prompt.shows(name) || self.prompt.is_without(name);
+        match parts
+            .into_iter()
+            .find(|(names, matters, _)| *matters && !names.iter().any(is_settled))
+        {
+            Some((names, _, what)) => Err(UnfitError::NotInPrompt { variable: names[0], what }),
+            None => Ok(()),
+        }
+    }
+
+    /// What a model is sent for the item under `raw`, and the right answer.
+    pub(crate) fn preview(&self, item: &Item) -> Option<(String, String)> {
+        let Posed { question, expected, .. } = self.benchmark.pose(item, 0).ok()?;
+        let context = Context {
+            heading: "History:",
+            blocks: question.history.clone(),
+            is_stored_history: true,
+        };
+        let messages = self.prompt.messages(&question, &context).ok()?;
+        Some((Vec::from_iter(messages.iter().map(|it| it.text())).join("\n\n"), expected))
     }
 
     /// What prompts that hold the item's whole history have in common.
@@ -116,12 +130,14 @@ impl Task {
         asker: &mut Asker<'_>,
     ) -> Verdict {
         let said = without_reasoning(&reply.text);
+        // A server that sends the thinking apart leaves the gap that followed it.
+        let said = if reply.reasoning.is_empty() { &said } else { from_first_line(&said) };
         let is_empty = said.trim().is_empty();
         let scored = match reply.finish {
             _ if is_empty => None,
             Finish::Refused => None,
-            Finish::Truncated => self.benchmark.opening(&said, &posed.question),
-            Finish::Done => Some(&*said),
+            Finish::Truncated => self.benchmark.opening(said, &posed.question),
+            Finish::Done => Some(said),
         };
         let grade = match scored.map(|text| Reply { text: text.to_owned(), ..Reply::default() }) {
             Some(said) => self.benchmark.score(item, posed, &said, asker).await,
@@ -138,6 +154,13 @@ impl Task {
                     metrics,
                     ..Verdict::default()
                 }
+            }
+            Ok(None)
+                if reply.finish == Finish::Truncated && asker.unit.model.is_capped_by_default() =>
+            {
+                Verdict::error(
+                    "the default cap cut the reply off; set `max_tokens`, or leave out `retry_truncated = 0`",
+                )
             }
             Ok(None) => Verdict {
                 status: Status::NoAnswer,

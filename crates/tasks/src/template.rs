@@ -78,6 +78,10 @@ impl Template {
         }
     }
 
+    pub fn source(&self) -> String {
+        self.environment.get_template(NAME).map(|it| it.source().to_owned()).unwrap_or_default()
+    }
+
     pub fn uses(&self, name: &str) -> bool {
         self.environment
             .get_template(NAME)

@@ -8,7 +8,12 @@ mod spool;
 mod tests;
 mod upload;
 
-use std::{iter, panic, path::PathBuf, sync::mpsc, thread};
+use std::{
+    iter, panic,
+    path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
+};
 
 pub(crate) use cut::item_digest;
 pub use cut::{Cut, Cutter, Sink};
@@ -61,6 +66,17 @@ impl Source {
         ClientError::BadInput(format!("dataset `{name}` ({}): {cause}", path.display()))
     }
 
+    /// Adds a draft task file, in the working folder, if the dataset has none and the remedy names one.
+    fn with_draft(&self, refusal: impl std::fmt::Display) -> ClientError {
+        let refusal = refusal.to_string();
+        let offer = refusal
+            .contains("task file")
+            .then(|| evalsweep_tasks::offer_draft(&self.dataset, Path::new("")));
+        ClientError::BadInput(
+            Vec::from_iter([refusal].into_iter().chain(offer.flatten())).join("\n\n"),
+        )
+    }
+
     /// The same source, found from any working directory.
     pub(crate) fn anchored(mut self) -> Self {
         let DatasetSource { path, task, prompt, .. } = &mut self.dataset;
@@ -87,7 +103,16 @@ pub(crate) fn scan(
     sink: &mut dyn Sink,
     mut chosen: impl FnMut(&Task, u32, &Item),
 ) -> Result<Scan> {
-    let OpenDataset { task: spec, description, warnings, names_clusters, items } = source.open()?;
+    let OpenDataset { task: spec, description, warnings, doubts, names_clusters, items, .. } =
+        source.open().map_err(|error| source.with_draft(error))?;
+    if !doubts.is_empty() {
+        let doubts = String::from_iter(
+            doubts.iter().map(|doubt| format!("\n  - {}", doubt.replace(char::is_control, " "))),
+        );
+        return Err(source.with_draft(
+            source.unfit(format!("how to read it is in doubt, so nothing was run:{doubts}")),
+        ));
+    }
     tracing::info!(
         "{} is read as: {description}",
         labelled(&source.dataset.name, &source.dataset.sweep)
@@ -97,7 +122,7 @@ pub(crate) fn scan(
     let mut survey = task.survey(grid);
     let mut cutter = Cutter::new(selection, !names_clusters, sink);
     for item in read_ahead(items.take(selection.rows_read())) {
-        let item = item.map_err(ClientError::bad_input)?;
+        let item = item.map_err(|error| source.with_draft(error))?;
         survey.add(&item);
         if let Some(row) = cutter.next_row_if_chosen(&item) {
             chosen(&task, row, &item);

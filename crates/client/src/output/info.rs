@@ -12,6 +12,14 @@ use crate::{ClientError, Result};
 
 pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
     let (grid, mut shown) = (&spec.grid, json!(spec.grid));
+    // A setting that the grid states for all is shown only where it was sent.
+    for (model, shown) in
+        grid.models.iter().zip(shown["models"].as_array_mut().into_iter().flatten())
+    {
+        if let Some(settings) = shown["settings"].as_object_mut() {
+            settings.retain(|setting, _| !model.ignores(setting));
+        }
+    }
     shown["datasets"] = (spec.datasets.iter())
         .map(|dataset| {
             json!({

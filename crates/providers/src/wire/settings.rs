@@ -125,10 +125,11 @@ impl WireCall<'_> {
         self.model.settings.top_p.filter(|_| self.takes("top_p"))
     }
 
-    /// Some servers repeat themselves without one. The same call always has the same.
+    /// Some servers repeat themselves without one. The same call always has the same, under any cap,
+    /// so that a reply which is asked again goes on as it began.
     pub(super) fn seed(&self) -> Option<u64> {
         let samples = self.temperature().is_some_and(|it| it > 0.0) && !self.without.seed;
-        samples.then(|| self.request.key(self.model.identity()).number() >> 33)
+        samples.then(|| self.request.uncapped().key(self.model.identity()).number() >> 33)
     }
 
     pub(super) fn stops(&self) -> impl Iterator<Item = &str> {

@@ -136,8 +136,22 @@ pub fn read_choice(reply: &str, options: &[String]) -> Option<usize> {
         (Some((index, _)), None) if words(reply).any(|word| letter_index(&word).is_none()) => {
             Some(index)
         }
-        _ => read_letter(reply, options.len()),
+        _ => read_letter(reply, options.len()).or_else(|| with_its_text(&plain(reply), options)),
     }
+}
+
+/// "The cause is C. Low oil pressure.", where no other option is still in question.
+fn with_its_text(text: &str, options: &[String]) -> Option<usize> {
+    let mentions = mentions(text);
+    mentions.iter().find_map(|mention| {
+        let is_quoted = words(text.get(mention.at + 1..)?).eq(words(options.get(mention.index)?));
+        let is_open = |other: &Mention| other.at < mention.at && other.stance != Stance::Rejected;
+        let lead = text.get(..mention.at)?.trim_end_matches('(');
+        let is_firm =
+            mention.stance == Stance::Passing && !DOUBTS.is_match(lead) && !text.ends_with('?');
+        (is_quoted && is_firm && lead.ends_with(" is ") && !mentions.iter().any(is_open))
+            .then_some(mention.index)
+    })
 }
 
 /// A reply that was cut off, if it opens with the option that all of it chooses.
@@ -252,6 +266,15 @@ fn mentions(text: &str) -> Vec<Mention> {
             }
         }
         let index = usize::from(c.to_ascii_uppercase() as u8 - b'A');
+        // And then so did the "(a)" that the reply opened with.
+        if let Some(first) =
+            found.first_mut().filter(|it| it.stance == Stance::Label && it.index + 1 == index)
+            && stance == Stance::Passing
+            && c.is_ascii_lowercase()
+            && after.starts_with(')')
+        {
+            first.stance = Stance::Passing;
+        }
         found.push(Mention { at, index, stance, undecided });
     }
     found

@@ -138,6 +138,8 @@ impl BuiltIn {
             task: TaskSpec { kind: self.name.into(), settings: json!({}) },
             description: format!("the built-in task `{}`", self.name),
             warnings: Vec::new(),
+            doubts: Vec::new(),
+            unread_id: None,
             names_clusters: false,
             items: Box::new(data.records()?.map(move |record| item(record?))),
         })
@@ -221,6 +223,16 @@ impl Recipe {
             }
         }
     }
+}
+
+/// A task file for a dataset that names no task, and is no built-in one's.
+pub fn draft(source: &DatasetSource) -> Option<String> {
+    let data = source.task.is_none().then(|| Recipe::Unnamed.locate(source).ok())??;
+    let first = data.clone().records().ok()?.next()?.ok()?.row;
+    let plain = with_plain_names(first.clone());
+    let is_known = BUILT_IN.iter().any(|kind| (kind.recognises)(&plain))
+        || bundled::recognised(&first).is_some();
+    if is_known { None } else { task_file::draft(&data) }
 }
 
 pub fn build(spec: &TaskSpec) -> Result<Box<dyn Benchmark>, TaskError> {

@@ -150,9 +150,12 @@ async fn ask(
     );
     let record = part.iter().cloned().map(Part::from);
     let parts = [opening.into()].into_iter().chain(record).chain([request.into()]).collect();
+    let is_capped =
+        asker.unit.model_for(&Role::Summarizer).is_some_and(|it| it.settings.max_tokens.is_some());
     let read = |reply: &Reply| {
         let text = without_reasoning(&reply.text).trim().to_owned();
-        (!text.is_empty()).then_some((text, reply.finish))
+        (!text.is_empty() && (is_capped || reply.finish != Finish::Truncated))
+            .then_some((text, reply.finish))
     };
     let message = Message { speaker: Speaker::User, parts };
     let (summary, finish) = asker.helper(Role::Summarizer, message, None, read).await?;

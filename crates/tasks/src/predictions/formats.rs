@@ -6,7 +6,7 @@ use evalsweep_core::{Digest, Finish, text::read_settings};
 use serde_json::Value;
 
 use super::{Recorded, SavedReplyReader};
-use crate::{asker::shortened, question::letter_index};
+use crate::{answers::plain, asker::shortened, question::letter_index};
 use evalsweep_datasets::{Row, as_text, extension, plain_name, with_plain_names};
 
 /// Where a row keeps its text: ours, HorizonBench's two, next-message's CSV, LongMemEval's,
@@ -85,10 +85,7 @@ pub fn unpacked(
     match key(&plain) {
         // BABILong's tables are in the order of the dataset.
         Err(_) if ["target", "output", "question"].iter().all(|it| row.contains_key(*it)) => {
-            row.extend([
-                ("row".to_owned(), number.into()),
-                ("asked".to_owned(), plain["question"].clone()),
-            ]);
+            row.insert("row".to_owned(), number.into());
         }
         Err(_)
             if is_alone
@@ -203,7 +200,7 @@ pub fn row(row: Row, read_saved: SavedReplyReader) -> Result<(Key, Recorded), St
             error: None,
             expected,
             by_person: !row["annotator"].is_null(),
-            asked: row["asked"].as_str().map(|it| it.trim().to_owned()),
+            asked: row["question"].as_str().map(plain).filter(|it| !it.is_empty()),
             sheet: row["sheet"].as_str().and_then(Digest::from_hex),
             item_id: as_text(row["item_id"].clone())
                 .map(|id| id.trim().to_owned())

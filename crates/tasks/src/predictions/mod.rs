@@ -3,7 +3,7 @@
 mod formats;
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, VecDeque},
     fs, iter,
     path::{Path, PathBuf},
 };
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use self::formats::Key;
 pub use self::formats::PredictionColumns;
-use crate::OpenDataset;
+use crate::{OpenDataset, answers::plain};
 use evalsweep_datasets::{DataFile, DatasetError, extension, file_name};
 
 /// Finds a reply or an error in a line that is in a provider's format.
@@ -40,7 +40,7 @@ pub struct Recorded {
     /// The id that the prediction gave, which must be that of its row.
     #[serde(skip)]
     item_id: Option<String>,
-    /// The same for the question, where nothing but their order joins the two.
+    /// The same for the question, without its typography.
     #[serde(skip)]
     asked: Option<String>,
 }
@@ -101,26 +101,14 @@ pub fn attach_predictions(
         .iter()
         .map(|path| Predictions::load(path, columns.clone(), read_saved))
         .collect::<Result<Vec<_>, _>>()?;
-    let mut rows = (0..).zip(dataset.items);
+    let (mut rows, unread_id) = ((0..).zip(dataset.items), dataset.unread_id.clone());
     let items = iter::from_fn(move || {
         let Some((row, item)) = rows.next() else {
-            sets.drain(..).for_each(Predictions::warn_of_leftovers);
-            return None;
+            return sets.drain(..).find_map(|set| set.check_leftovers().err()).map(Err);
         };
         Some(item.and_then(|mut item| {
             for set in &mut sets {
-                if let Some(recorded) = set.take(row, &item.id) {
-                    set.check_id(&recorded, row, &item.id)?;
-                    if recorded.asked.as_deref().is_some_and(|asked| item.body["question"] != asked)
-                    {
-                        let problem = format!(
-                            "row {row} answers another question; give the dataset that was answered"
-                        );
-                        return Err(DatasetError::new(
-                            format_args!("the predictions `{}`", set.name),
-                            problem,
-                        ));
-                    }
+                if let Some(recorded) = set.take(row, &item, unread_id.as_deref())? {
                     item.body[ENDPOINT][&set.name] = json!(recorded);
                 }
             }
@@ -137,12 +125,15 @@ pub fn detach_predictions(body: &mut serde_json::Value) -> bool {
 
 struct Predictions {
     name: String,
-    /// An id may repeat in a dataset. Its predictions are then used in order.
+    /// An id may repeat in a dataset. Its predictions are then told apart by their questions, or by order.
     answers: HashMap<Key, VecDeque<Recorded>>,
+    /// The keys that some item has had, and whether a prediction was given to it by order alone.
+    met: HashMap<Key, bool>,
+    /// Whether any id was taken for a row's number, because the item has none.
+    counts_rows: bool,
     columns: PredictionColumns,
     read_saved: SavedReplyReader,
 }
-
 impl Predictions {
     fn load(
         path: &Path,
@@ -150,7 +141,14 @@ impl Predictions {
         read_saved: SavedReplyReader,
     ) -> Result<Self, DatasetError> {
         let unreadable = |cause| DatasetError::unreadable(path.display(), cause);
-        let mut set = Self { name: name_of(path)?, answers: HashMap::new(), columns, read_saved };
+        let mut set = Self {
+            name: name_of(path)?,
+            answers: HashMap::new(),
+            met: HashMap::new(),
+            counts_rows: false,
+            columns,
+            read_saved,
+        };
         if path.is_dir() {
             let listed =
                 fs::read_dir(path).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
@@ -217,38 +215,98 @@ impl Predictions {
         Ok(())
     }
 
-    fn take(&mut self, row: u64, id: &str) -> Option<Recorded> {
-        let id = if id.is_empty() { row.to_string() } else { id.to_owned() };
+    /// `unread_id` is a column of ids that the task makes no use of.
+    fn take(
+        &mut self,
+        row: u64,
+        item: &Item,
+        unread_id: Option<&str>,
+    ) -> Result<Option<Recorded>, DatasetError> {
+        let id = if item.id.is_empty() { row.to_string() } else { item.id.clone() };
         // A spreadsheet or pandas may have written 12 as 12.0, in either file.
         let respelled = id.strip_suffix(".0").map_or_else(|| format!("{id}.0"), String::from);
         let is_respelled = !self.answers.contains_key(&Key::Id(id.clone()))
             && id.trim_end_matches(".0").parse::<u64>().is_ok();
         let by_id = Key::Id(if is_respelled { respelled } else { id.clone() });
-        let keys = [Key::Row(row), by_id].into_iter().chain(formats::batch_keys(&id));
-        let found: Vec<_> =
-            keys.filter_map(|key| self.answers.get_mut(&key)?.pop_front()).collect();
-        found.into_iter().min_by_key(|recorded| recorded.error.is_some())
-    }
-
-    /// Rows counted in a reordered copy, or from 1, would be scored against other items.
-    fn check_id(&self, recorded: &Recorded, row: u64, id: &str) -> Result<(), DatasetError> {
-        let is_other = |given: &&str| given.trim_end_matches(".0") != id.trim_end_matches(".0");
-        match recorded.item_id.as_deref().filter(is_other).filter(|_| !id.is_empty()) {
-            None => Ok(()),
-            Some(given) => Err(DatasetError::new(
-                format_args!("the predictions `{}`", self.name),
-                format!("row {row} is `{id}`, not `{given}`; remove `row` to match by `item_id`"),
-            )),
+        if item.id.is_empty() && self.answers.contains_key(&by_id) {
+            self.counts_rows = true;
+            if let Some(column) = unread_id {
+                return Err(self.refusal(format!(
+                    "they name items by an id, and the task gives its items none; set `id = \"{{{{ {column} }}}}\"` \
+                     in a task file, or number the predictions in a column `row`"
+                )));
+            }
+        }
+        let (question, mut found) = (item.body["question"].as_str().map(plain), Vec::new());
+        // Another tool may have put the question into a prompt, and so may the task.
+        let fits = |recorded: &Recorded| {
+            let both = recorded.asked.as_ref().zip(question.as_ref());
+            both.is_none_or(|(asked, own)| asked.contains(own) || own.contains(asked))
+        };
+        for key in
+            BTreeSet::from_iter([Key::Row(row), by_id].into_iter().chain(formats::batch_keys(&id)))
+        {
+            let Some(answers) = self.answers.get_mut(&key) else { continue };
+            let equal = answers.iter().position(|it| it.asked.is_some() && it.asked == question);
+            let recorded =
+                equal.or_else(|| answers.iter().position(fits)).and_then(|at| answers.remove(at));
+            let is_by_order = recorded.as_ref().is_some_and(|it| it.asked.is_none());
+            match (self.met.insert(key.clone(), is_by_order), &key, recorded) {
+                (_, _, Some(recorded)) => found.push(recorded),
+                (_, Key::Row(_), None) => return Err(self.answers_another(&key)),
+                (Some(true), ..) => {
+                    return Err(self.refusal(format!(
+                        "more items than predictions have the id {key}, so it is unknown which were answered; \
+                         give the predictions a column `row`"
+                    )));
+                }
+                _ => {}
+            }
+        }
+        let recorded = found.into_iter().min_by_key(|recorded| recorded.error.is_some());
+        // Rows counted in a reordered copy, or from 1, would be scored against other items.
+        let is_other = |given: &&str| {
+            !item.id.is_empty() && given.trim_end_matches(".0") != id.trim_end_matches(".0")
+        };
+        match recorded.as_ref().and_then(|it| it.item_id.as_deref()).filter(is_other) {
+            Some(given) => Err(self.refusal(format!(
+                "row {row} is `{id}`, not `{given}`; remove `row` to match by `item_id`"
+            ))),
+            None => Ok(recorded),
         }
     }
 
-    fn warn_of_leftovers(self) {
-        let left = self.answers.iter().flat_map(|(key, answers)| answers.iter().map(move |_| key));
-        if let Some(example) = left.clone().min() {
+    fn check_leftovers(self) -> Result<(), DatasetError> {
+        let left =
+            self.answers.iter().flat_map(|(key, answers)| answers.iter().map(move |it| (key, it)));
+        let misfits = left
+            .clone()
+            .filter(|(key, it)| it.asked.is_some() && self.met.get(key) == Some(&false));
+        let strays = left.clone().filter(|(key, _)| {
+            self.counts_rows && matches!(key, Key::Id(_)) && !self.met.contains_key(key)
+        });
+        if let Some(key) = misfits.map(|(key, _)| key).min() {
+            return Err(self.answers_another(key));
+        }
+        if let Some(key) = strays.map(|(key, _)| key).min() {
+            return Err(self.refusal(format!(
+                "the items have no ids, and {key} is no row's number either; count rows from 0, or set `id` in a task file"
+            )));
+        }
+        if let Some(example) = left.clone().map(|(key, _)| key).min() {
             let (name, count) = (&self.name, left.count());
             tracing::warn!(
                 "{name}: {count} predictions repeat an item or fit none, such as {example}"
             );
         }
+        Ok(())
+    }
+
+    fn answers_another(&self, key: &Key) -> DatasetError {
+        self.refusal(format!("{key} answers another question, or the same one twice; give the dataset that was answered"))
+    }
+
+    fn refusal(&self, problem: String) -> DatasetError {
+        DatasetError::new(format_args!("the predictions `{}`", self.name), problem)
     }
 }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use evalsweep_core::{Failure, Role, text::suggestion};
 use serde_json::Value;
 
-pub use self::{choice::grade_choice, judge::RUBRIC};
+pub use self::choice::{expected_letter, grade_choice};
 use crate::{
     asker::Asker,
     benchmarks::{Grade, Judging},
@@ -20,6 +20,7 @@ use crate::{
 
 static SCORERS: &[(&str, &dyn Scorer)] = &[
     ("choice", &choice::Choice),
+    ("letter", &choice::Letter),
     ("number", &number::Number),
     ("exact", &text::EXACT),
     ("contains", &text::CONTAINS),
@@ -82,6 +83,11 @@ pub trait Scorer: Sync {
     /// What is amiss with an item, to follow "3 of 10 items".
     fn flaw(&self, _expected: &str, _facts: &Value) -> Option<&'static str> {
         None
+    }
+
+    /// What a judge grades by, unless the task has a rubric of its own.
+    fn rubric(&self) -> &'static str {
+        ""
     }
 
     fn can_match_all(&self) -> bool {

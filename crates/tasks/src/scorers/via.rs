@@ -20,7 +20,11 @@ impl Scorer for Via {
         case: &Case<'_>,
         asker: &mut Asker<'_>,
     ) -> Result<Option<Grade>, Failure> {
-        let expected = if let [one] = case.expected { json!(one) } else { json!(case.expected) };
+        let expected = match case.expected {
+            [] => json!(null),
+            [one] => json!(one),
+            several => json!(several),
+        };
         let line = ProgramLine::Score {
             question: case.question.asked().to_owned(),
             reply: case.answer.to_owned(),

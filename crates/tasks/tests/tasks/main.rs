@@ -4,6 +4,7 @@
 
 mod agents;
 mod answers;
+mod as_given;
 mod choices;
 mod doubts;
 mod golden;

@@ -150,6 +150,9 @@ fn a_datasets_prompt_replaces_the_built_in_one() {
     assert!(prompt.starts_with("Read:\nDate: 2025-10-02") && prompt.ends_with("town...\nWhich?"));
     assert!(lab.task.info().shares_prefix);
     assert!(!with("{{ question }}{{ history }}").unwrap().task.info().shares_prefix);
-    assert_says(&with("{{ question }}").unwrap().survey(&["raw"]).unwrap_err(), &["{{ history }}"]);
+    assert_says(
+        &with("{{ question }}{{ options }}").unwrap().survey(&["raw"]).unwrap_err(),
+        &["{{ history }}"],
+    );
     assert_says(&with("{{ qestion }}").err().unwrap().to_string(), &["prompt.txt", "`question`"]);
 }

@@ -31,7 +31,7 @@ pub fn source(path: PathBuf) -> DatasetSource {
 }
 
 pub fn model(id: &str) -> Model {
-    Model { id: id.into(), name: id.into(), ..Model::default() }
+    Model { id: id.into(), name: id.into(), ample_max_tokens: Some(0), ..Model::default() }
 }
 
 pub struct Folder(TempDir);

@@ -85,7 +85,10 @@ fn a_column_of_numbers_is_read_one_way_or_refused() {
     };
     assert_eq!(letters("?,7,8,1\n?,1,0,0", None).unwrap(), "10");
     assert_eq!(letters("?,7,8,8\n?,1,0,0", None).unwrap(), "11");
-    assert_says(&letters("?,1,0,0", None).unwrap_err(), &["row 0", "expected_is"]);
+    assert_says(
+        &open(&source(folder.write("two.csv", "question,A,B,answer\n?,1,0,0"))).unwrap().doubts[0],
+        &["expected_is"],
+    );
     assert_says(&letters("?,7,8,1\n?,7,8,8", None).unwrap_err(), &["row 1", "no index"]);
     assert_eq!(letters("?,1,0,0", Some("expected_is = 'text'")).unwrap(), "1");
     assert_eq!(letters("?,1,0,0", Some("expected_is = 'index'")).unwrap(), "0");

@@ -1,16 +1,11 @@
-//! A dataset's columns, from all its rows: the task that obvious ones need no file for, and those
-//! that a task seems to have overlooked.
+//! A dataset's columns, from all its rows, and the task that obvious ones need no file for.
 
 use std::collections::BTreeMap;
 
+use evalsweep_datasets::{DatasetError, Layout, Row, plain_name};
 use serde_json::{Value, json};
 
-use super::{
-    Settings,
-    definition::{Definition, Options},
-};
-use crate::answers::pattern;
-use evalsweep_datasets::{Row, plain_name};
+use crate::{answers::pattern, asker::shortened};
 
 const QUESTION: &[&str] = &["question", "prompt", "problem", "query", "input"];
 const ANSWER: &[&str] = &[
@@ -31,93 +26,132 @@ const TAGS: &[&str] = &["subject", "category"];
 
 /// Rows whose keys are data, such as ids, would otherwise make a column each.
 const MAX_COLUMNS: usize = 20_000;
-/// A column this long is reading matter, whatever its name.
-const LONG_BYTES: usize = 1000;
-/// One with a history's name needs only to be more than a label.
-const SENTENCE_BYTES: usize = 20;
-
-pattern!(
-    LIKE_HISTORY,
-    r"(?:^|_)(?:history|context|ctx|passage|document|doc|article|story|conversation|dialog(?:ue)?|haystack|",
-    r"session|message|paragraph|text|input|table|premise|transcript|background|narrative|fact)s?(?:$|_)"
-);
-pattern!(
-    LIKE_OPTIONS,
-    r"choice|option|candidate|ending|distractor|incorrect|wrong|alternative|^(?:sol|answer|op)_?[a-e1-9]$|^mc[0-9]"
-);
-pattern!(
-    NOT_FOR_THE_PROMPT,
-    r"solution|expla|rationale|reason|answer$|response|completion|feedback|canary|(?:^|_)(?:ids?|dates?|url|type|length|count|index)$"
-);
+pattern!(IDENTIFIER, r"^[A-Za-z][A-Za-z0-9_]*$");
+pattern!(JINJA_WORD, r"^(?i:true|false|none|in|is|not|and|or|if|else|loop|self|row)$");
+pattern!(LIKE_AN_ID, r"(?:^|_)(?:q|u|uu|gu)?id$|^(?:idx|ind|index)$");
 
 #[derive(Default)]
 pub struct Columns(BTreeMap<String, Column>);
 
 #[derive(Default)]
-struct Column {
+pub struct Column {
     filled: usize,
     bytes: usize,
+    /// Whether any value is more than a number or a switch.
+    pub has_text: bool,
+    /// Whether any is an object, or a list that holds one.
+    pub has_objects: bool,
+    /// The start of its first value.
+    pub sample: String,
+}
+
+impl Column {
+    /// Of the rows that fill it.
+    pub fn mean_bytes(&self) -> usize {
+        self.bytes.checked_div(self.filled).unwrap_or(0)
+    }
+
+    fn add(&mut self, value: &Value) {
+        let bytes = size(value);
+        if bytes == 0 {
+            return;
+        }
+        if self.filled == 0 {
+            self.sample = shortened(&value.to_string(), 70);
+        }
+        (self.filled, self.bytes) = (self.filled + 1, self.bytes + bytes);
+        self.has_text |= match value {
+            Value::String(text) => text.trim().parse::<f64>().is_err(),
+            other => other.is_array() || other.is_object(),
+        };
+        self.has_objects |=
+            value.is_object() || value.as_array().is_some_and(|it| it.iter().any(Value::is_object));
+    }
+}
+
+/// How a template names the column.
+pub fn variable(column: &str) -> String {
+    match IDENTIFIER.is_match(column) && !JINJA_WORD.is_match(column) {
+        true => column.to_owned(),
+        false => format!("row[{}]", json!(column)),
+    }
+}
+
+pub fn required(column: &str) -> String {
+    format!("{{{{ {} }}}}", variable(column))
+}
+
+pub fn optional(column: &str) -> String {
+    format!("{{{{ {} | default('') }}}}", variable(column))
 }
 
 impl Columns {
-    pub fn of(rows: impl Iterator<Item = Row>) -> Self {
+    /// A row that cannot be read is reported when its turn comes, if the run goes that far.
+    pub fn of_data(data: &Layout) -> Result<Self, DatasetError> {
         let mut columns = BTreeMap::<_, Column>::new();
-        for (name, value) in rows.flatten() {
+        for (name, value) in
+            data.clone().records()?.map_while(Result::ok).flat_map(|record| record.row)
+        {
             if columns.len() < MAX_COLUMNS || columns.contains_key(&name) {
-                let (column, bytes) = (columns.entry(name).or_default(), size(&value));
-                column.filled += usize::from(bytes > 0);
-                column.bytes += bytes;
+                columns.entry(name).or_default().add(&value);
             }
         }
-        Self(columns)
+        Ok(Self(columns))
     }
 
-    /// The template of the first of `names` that a column has. Columns with something in them go first.
-    fn find(&self, names: &[&str], may_be_empty: bool) -> Option<String> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// Those that some row has something in.
+    pub fn filled(&self) -> impl Iterator<Item = (&str, &Column)> + Clone {
+        self.0
+            .iter()
+            .filter(|(_, column)| column.filled > 0)
+            .map(|(name, column)| (name.as_str(), column))
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.filled().map(|(name, _)| name).find(|name| LIKE_AN_ID.is_match(&plain_name(name)))
+    }
+
+    /// The first of `names` that a column has. Columns with something in them go first.
+    fn find(&self, names: &[&str], may_be_empty: bool) -> Option<&str> {
         let among = |least_filled| {
             let columns = self.0.iter().filter(move |(_, column)| column.filled >= least_filled);
             names.iter().find_map(|name| columns.clone().find(|(key, _)| bare(key) == *name))
         };
-        let (column, _) = among(1).or_else(|| among(0).filter(|_| may_be_empty))?;
-        Some(format!("row[{}]", json!(column)))
+        Some(among(1).or_else(|| among(0).filter(|_| may_be_empty))?.0)
     }
 
-    pub fn definition(&self) -> Result<Definition, String> {
-        let required =
-            |names, may_be_empty| Some(format!("{{{{ {} }}}}", self.find(names, may_be_empty)?));
-        let optional =
-            |names: &[&str]| Some(format!("{{{{ {} | default('') }}}}", self.find(names, false)?));
-        let (Some(question), Some(expected)) = (required(QUESTION, true), required(ANSWER, true))
-        else {
-            return Err(format!(
-                "the columns ({}) are not those of a built-in task, nor a `question` and an `answer`; \
-                 write a task file and name it as the dataset's `task`",
-                Vec::from_iter(self.0.keys().map(String::as_str)).join(", ")
-            ));
-        };
+    /// The keys of the task file that the columns' names alone tell.
+    pub fn task(&self) -> Row {
+        let filled = |names: &[&str]| self.find(names, false).map(optional);
         let lettered = ('a'..='z').map_while(|letter| {
-            optional(&[&letter.to_string(), &format!("option{letter}"), &format!("choice{letter}")])
+            filled(&[&letter.to_string(), &format!("option{letter}"), &format!("choice{letter}")])
         });
-        let lettered = Some(lettered.collect::<Vec<_>>()).filter(|columns| columns.len() > 1);
+        let lettered = Some(Vec::from_iter(lettered)).filter(|columns| columns.len() > 1);
         let options =
-            required(OPTIONS, false).map(Options::Together).or(lettered.map(Options::Each));
-        let (scorer, instruction) = match options {
-            Some(_) => ("choice", None),
-            None => ("exact", Some("Reply with the answer and nothing else.".into())),
-        };
-        Ok(Definition {
-            question,
-            expected,
-            options,
-            history: optional(HISTORY),
-            id: optional(&["id"]),
-            tags: TAGS
-                .iter()
-                .filter_map(|name| Some((name.to_string(), optional(&[name])?)))
-                .collect(),
-            settings: Settings { scorer: scorer.into(), instruction, ..Settings::default() },
-            ..Definition::default()
-        })
+            self.find(OPTIONS, false).map(|it| json!(required(it))).or(lettered.map(Value::from));
+        let tags = Row::from_iter(
+            TAGS.iter().filter_map(|name| Some((name.to_string(), filled(&[name])?.into()))),
+        );
+        let keys = json!({
+            "question": self.find(QUESTION, true).map(required),
+            "expected": self.find(ANSWER, true).map(required),
+            "instruction": options.is_none().then_some("Reply with the answer and nothing else."),
+            "options": options,
+            "history": filled(HISTORY),
+            "id": filled(&["id"]),
+            "tags": (!tags.is_empty()).then_some(tags),
+            "strict": true,
+        });
+        keys.as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, it)| !it.is_null())
+            .map(|(key, it)| (key.clone(), it.clone()))
+            .collect()
     }
 
     /// The columns that these templates name.
@@ -139,34 +173,6 @@ impl Columns {
         };
         self.0.keys().map(String::as_str).filter(is_named)
     }
-
-    /// A warning for each column that no prompt holds, and that looks as if one should.
-    pub fn overlooked(&self, definition: &Definition) -> Vec<String> {
-        let templates = definition.templates();
-        let templates = Vec::from_iter(templates.iter().map(String::as_str));
-        let used = Vec::from_iter(self.named_in(&templates));
-        let warning = |(name, column): (&String, &Column)| {
-            let (plain, bytes) = (plain_name(name), column.bytes.checked_div(column.filled)?);
-            let key = match () {
-                () if LIKE_OPTIONS.is_match(&plain) && definition.options.is_none() => "options",
-                () if NOT_FOR_THE_PROMPT.is_match(&plain) => return None,
-                () if bytes >= LONG_BYTES
-                    || (bytes >= SENTENCE_BYTES && LIKE_HISTORY.is_match(&plain)) =>
-                {
-                    "history"
-                }
-                () => return None,
-            };
-            Some(format!(
-                "the column `{name}` (about {bytes} bytes a row) looks like {key}, but no model sees it; \
-                 use it as `{key}` in a task file, or list it there under `unused`"
-            ))
-        };
-        let is_known = |name: &str| {
-            used.contains(&name) || definition.unused.iter().any(|it| bare(it) == bare(name))
-        };
-        self.0.iter().filter(|(name, _)| !is_known(name)).filter_map(warning).collect()
-    }
 }
 
 fn size(value: &Value) -> usize {
@@ -180,6 +186,6 @@ fn size(value: &Value) -> usize {
 }
 
 /// `Answer Key`, `answer_key` and `answerKey` are one name.
-fn bare(column: &str) -> String {
+pub fn bare(column: &str) -> String {
     column.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

@@ -13,7 +13,7 @@ use super::{Settings, key::Reading};
 use crate::benchmarks::bundled;
 use evalsweep_datasets::{DataFile, DatasetError, Layout, Row, locate};
 
-const KEYS: [&str; 30] = [
+const KEYS: [&str; 34] = [
     "base",
     "title",
     "columns",
@@ -43,9 +43,15 @@ const KEYS: [&str; 30] = [
     "shuffle",
     "examples",
     "shots",
+    "examples_by",
+    "example_answer",
     "unused",
+    "send_json",
+    "strict",
 ];
-const MAX_SHOTS: usize = 1000;
+pub(super) const MAX_SHOTS: usize = 1000;
+/// Of a file from which only some rows will be chosen as examples.
+const MAX_EXAMPLE_ROWS: usize = 100_000;
 
 #[derive(Default, Serialize)]
 pub struct Definition {
@@ -63,6 +69,7 @@ pub struct Definition {
     pub matching: Option<String>,
     pub facts: BTreeMap<String, String>,
     pub question: String,
+    /// Empty where the scorer needs none.
     pub expected: String,
     pub expected_is: Option<Reading>,
     pub options: Option<Options>,
@@ -70,11 +77,20 @@ pub struct Definition {
     pub id: Option<String>,
     pub cluster: Option<String>,
     pub tags: BTreeMap<String, String>,
-    /// One more than `shots` if there is one, to stand in for an item's own.
+    /// More than `shots` if there are more, to choose from and to stand in for an item's own.
     pub examples: Vec<Row>,
-    pub shots: usize,
+    /// They were written for this task, so `where` has no say.
+    pub examples_are_inline: bool,
+    /// Unset, all examples are shown.
+    pub shots: Option<usize>,
+    pub examples_by: Option<String>,
+    pub example_answer: Option<String>,
     /// Columns that are meant to stay out of prompts.
     pub unused: Vec<String>,
+    pub sends_json: bool,
+    /// It is checked as a dataset without a task file is.
+    pub is_strict: bool,
+    stated: Vec<String>,
     pub(super) settings: Settings,
 }
 
@@ -126,7 +142,7 @@ impl Definition {
         Ok(Self { bundled: Some(name.to_owned()), ..task })
     }
 
-    fn from_keys(mut keys: Row, folder: &Path) -> Result<Self, String> {
+    pub(super) fn from_keys(mut keys: Row, folder: &Path) -> Result<Self, String> {
         let bundled: Option<String> = key(&keys, "base")?;
         if let Some(name) = &bundled {
             let mut base = bundled::keys(name, &[]).map_err(|why| format!("`base`: {why}"))?;
@@ -164,7 +180,16 @@ impl Definition {
         };
         let shots = key(&keys, "shots")?;
         let columns: Vec<String> = key(&keys, "columns")?.unwrap_or_default();
-        let examples = examples(key(&keys, "examples")?, shots, folder, &columns)?;
+        let are_chosen = ["where", "examples_by"].iter().any(|name| keys.contains_key(*name));
+        let most = if are_chosen {
+            MAX_EXAMPLE_ROWS
+        } else {
+            shots.unwrap_or(MAX_SHOTS).min(MAX_SHOTS) + 1
+        };
+        let examples = examples(key(&keys, "examples")?, most, folder, &columns)?;
+        let is_judged = settings.scorer.starts_with("judge") && settings.rubric.is_some();
+        let needs_expected =
+            !is_judged && evalsweep_core::Role::of_program(&settings.scorer).is_none();
         let mut lookup: BTreeMap<String, Lookup> = key(&keys, "lookup")?.unwrap_or_default();
         for Lookup { path, .. } in
             lookup.values_mut().filter(|it| !DatasetSource::is_remote(&it.path))
@@ -188,18 +213,32 @@ impl Definition {
             matching: key(&keys, "match")?,
             facts: key(&keys, "facts")?.unwrap_or_default(),
             question: required("question")?,
-            expected: required("expected")?,
+            expected: if needs_expected {
+                required("expected")?
+            } else {
+                key(&keys, "expected")?.unwrap_or_default()
+            },
             expected_is: key(&keys, "expected_is")?,
             options,
             history: key(&keys, "history")?,
             id: key(&keys, "id")?,
             cluster: key(&keys, "cluster")?,
             tags: key(&keys, "tags")?.unwrap_or_default(),
-            shots: shots.unwrap_or(examples.len()),
+            shots,
             examples,
+            examples_are_inline: keys.get("examples").is_some_and(serde_json::Value::is_array),
+            examples_by: key(&keys, "examples_by")?,
+            example_answer: key(&keys, "example_answer")?,
+            sends_json: key(&keys, "send_json")?.unwrap_or_default(),
+            is_strict: key(&keys, "strict")?.unwrap_or_default(),
+            stated: keys.keys().cloned().collect(),
             unused: key(&keys, "unused")?.unwrap_or_default(),
             settings,
         })
+    }
+
+    pub fn states(&self, key: &str) -> bool {
+        self.stated.iter().any(|stated| stated == key)
     }
 
     pub fn option_templates(&self) -> Vec<&str> {
@@ -210,7 +249,7 @@ impl Definition {
         }
     }
 
-    /// Those that read the row, and `each` written as one.
+    /// Those that read the row, with `each` and `where` written as templates.
     pub fn templates(&self) -> Vec<String> {
         let optional = [
             &self.history,
@@ -219,6 +258,8 @@ impl Definition {
             &self.dates,
             &self.request,
             &self.settings.rubric,
+            &self.examples_by,
+            &self.example_answer,
         ]
         .into_iter()
         .flatten();
@@ -227,7 +268,8 @@ impl Definition {
             .chain(optional)
             .chain(self.tags.values())
             .chain(self.facts.values());
-        let each = self.each.iter().map(|level| format!("{{{{ {level} }}}}"));
+        let each =
+            self.each.iter().chain(&self.condition).map(|level| format!("{{{{ {level} }}}}"));
         others
             .map(String::as_str)
             .chain(self.option_templates())
@@ -251,12 +293,11 @@ fn key<T: DeserializeOwned>(keys: &Row, name: &str) -> Result<Option<T>, String>
 
 fn examples(
     given: Option<Examples>,
-    shots: Option<usize>,
+    most: usize,
     folder: &Path,
     columns: &[String],
 ) -> Result<Vec<Row>, String> {
-    let most = shots.unwrap_or(MAX_SHOTS).min(MAX_SHOTS) + 1;
-    let rows: Vec<Row> = match given {
+    Ok(match given {
         None => Vec::new(),
         Some(Examples::Rows(rows)) => rows.into_iter().take(most).collect(),
         Some(Examples::File(name)) => DataFile::new(&folder.join(name))
@@ -264,14 +305,5 @@ fn examples(
             .records()
             .and_then(|records| records.take(most).map(|record| Ok(record?.row)).collect())
             .map_err(|error| format!("`examples`: {error}"))?,
-    };
-    match (shots.unwrap_or(rows.len()), rows.len()) {
-        (shots, _) if shots > MAX_SHOTS => {
-            Err(format!("there are over {MAX_SHOTS} examples; lower `shots`"))
-        }
-        (shots, count) if count < shots => {
-            Err(format!("`shots` is {shots}, but `examples` has {count} rows"))
-        }
-        _ => Ok(rows),
-    }
+    })
 }

@@ -4,15 +4,17 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::shapes::Options;
+use super::{doubt::Doubt, shapes::Options};
 use crate::{
     asker::shortened,
-    question::{letter, letter_index},
+    question::{MAX_OPTIONS, letter},
+    scorers::expected_letter,
 };
 use evalsweep_datasets::{as_text, literal};
 
-/// Indexes from 0 would lack a 0 by a smaller chance than this only in a hundredth of datasets.
-const UNLIKELY: f64 = 0.01;
+/// With fewer items, answers can be alike by chance.
+pub const FEWEST_ITEMS: usize = 8;
+pub const LOPSIDED_SHARE: f64 = 0.9;
 
 /// What a column of answers holds, in the order in which equally good readings are preferred.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -48,7 +50,7 @@ impl Reading {
         let number = || answer.strip_suffix(".0").unwrap_or(answer).parse::<usize>().ok();
         let index = match self {
             Label => options.labels.iter().position(|label| label == answer),
-            Letter => letter_index(answer.trim_matches(['(', ')', '.'])),
+            Letter => expected_letter(answer),
             Index => number(),
             IndexFrom1 => number()?.checked_sub(1),
             Text | List => options.texts.iter().position(|option| option.trim() == answer),
@@ -103,118 +105,80 @@ pub fn list_in(expected: &Value) -> Option<Vec<Value>> {
     literal(expected.as_str()?)?.as_array().filter(is_flat).cloned()
 }
 
-/// What a column's values allow, as they come. `P` names a row.
-pub struct Evidence<P> {
+/// What a column of answers to choices allows, as its values come.
+#[derive(Default)]
+pub struct Choices {
     rows: usize,
-    /// For each reading of choices, the rows that it explains.
-    explained: [usize; OF_CHOICES.len()],
-    /// The first row on which an option's text and another reading part ways.
-    conflicts: [Option<(P, String)>; OF_CHOICES.len()],
+    /// For each reading, the rows whose right option it puts at each place.
+    places: [[usize; MAX_OPTIONS]; OF_CHOICES.len()],
+    /// The first answer on which an option's text and another reading part ways.
+    conflicts: [Option<String>; OF_CHOICES.len()],
     /// Whether any answer is not a bare integer beside options that are texts.
     has_untyped: bool,
-    /// The logarithm of the chance that no index from 0 would have been 0.
-    no_zero: f64,
-    indexes: std::collections::BTreeSet<usize>,
-    lists: usize,
-    lists_of_texts: usize,
 }
 
-/// How a column is read, and any doubt that is left.
-pub type Settled = (Reading, Option<String>);
-
-impl<P: Clone> Evidence<P> {
-    pub fn new() -> Self {
-        Self {
-            rows: 0,
-            explained: Default::default(),
-            conflicts: Default::default(),
-            has_untyped: false,
-            no_zero: 0.0,
-            indexes: Default::default(),
-            lists: 0,
-            lists_of_texts: 0,
-        }
-    }
-
-    pub fn add_choice(&mut self, expected: Value, options: &Options, place: &P) {
+impl Choices {
+    pub fn add(&mut self, expected: Value, options: &Options) {
         self.has_untyped |= !expected.is_u64() || options.are_numbers;
         let Ok(answer) = one_answer(expected, options) else { return };
         self.rows += 1;
-        self.no_zero += (1.0 - 1.0 / options.texts.len() as f64).ln();
-        self.indexes.extend(Index.find(&answer, options));
         let by_text = Text.find(&answer, options);
         for (at, reading) in OF_CHOICES.into_iter().enumerate() {
             let found = reading.find(&answer, options);
-            self.explained[at] += usize::from(found.is_some());
+            found.into_iter().for_each(|place| self.places[at][place] += 1);
             if found != by_text {
-                self.conflicts[at].get_or_insert_with(|| (place.clone(), shortened(&answer, 60)));
+                self.conflicts[at].get_or_insert_with(|| shortened(&answer, 60));
             }
         }
     }
 
-    pub fn add_text(&mut self, expected: &Value) {
-        self.rows += 1;
-        if let Some(list) = list_in(expected) {
-            self.lists += 1;
-            self.lists_of_texts += usize::from(list.iter().all(Value::is_string));
-        }
+    fn explained(&self, reading: Reading) -> usize {
+        self.places[reading as usize].iter().sum()
     }
 
-    /// Fails with the problem, and the row that shows it if one does.
-    pub fn of_choices(self) -> Result<Settled, (Option<P>, String)> {
-        let explained = |reading: Reading| self.explained[reading as usize];
-        let best = OF_CHOICES
-            .into_iter()
-            .rev()
-            .max_by_key(|reading| explained(*reading))
-            .unwrap_or(Letter);
+    /// The one that fits most rows.
+    pub fn reading(&self) -> Reading {
+        let best =
+            OF_CHOICES.into_iter().rev().max_by_key(|it| self.explained(*it)).unwrap_or(Letter);
         // Among rows that do not all fit, one too large is as likely a mistake as a count from 1.
-        let best = if best == IndexFrom1 && explained(best) < self.rows { Index } else { best };
-        let is_typed_index = best == Index && !self.has_untyped;
-        if let Some((place, answer)) = self.conflicts[best as usize].clone()
-            && matches!(best, Letter | Index)
-            && explained(Text) == self.rows
-            && !is_typed_index
-        {
+        if best == IndexFrom1 && self.explained(best) < self.rows { Index } else { best }
+    }
+
+    /// Another reading that fits as well.
+    pub fn ambiguity(&self) -> Option<Doubt> {
+        let best = self.reading();
+        let may_be_text = self.explained(Text) == self.rows
+            && (best == Letter || (best == Index && self.has_untyped));
+        if let Some(answer) = self.conflicts[best as usize].as_ref().filter(|_| may_be_text) {
             let (name, what) =
                 if best == Letter { ("letter", "a letter") } else { ("index", "an index") };
+            let problem =
+                format!("{answer:?} may be {what} or an option's text, and so may every answer");
+            return Some(Doubt::new(problem).or("expected_is", name).or("expected_is", "text"));
+        }
+        (best == Index && self.explained(IndexFrom1) == self.rows).then(|| {
             let problem = format!(
-                "{answer:?} may be {what} or an option's text, and so may every answer; say which in a task \
-                 file, with `expected_is = \"{name}\"` or `\"text\"`"
+                "none of the {} answers is 0, so they may count from 1 and not from 0",
+                self.rows
             );
-            return Err((Some(place), problem));
-        }
-        if best != Index || explained(Index) < self.rows || self.indexes.contains(&0) {
-            return Ok((best, None));
-        }
-        let advice =
-            "say which in a task file, with `expected_is = \"index\"` or `\"index_from_1\"`";
-        let doubt = format!(
-            "none of the {} answers is 0, so they may count from 1 and not from 0",
-            self.rows
-        );
-        match self.no_zero < UNLIKELY.ln() && self.indexes.len() > 1 {
-            true => Err((None, format!("{doubt}; {advice}"))),
-            false => Ok((Index, Some(format!("{doubt}, as they were read; {advice}")))),
-        }
+            Doubt::new(problem).or("expected_is", "index_from_1").or("expected_is", "index")
+        })
     }
 
-    /// With `wants_number`, a list cannot itself be the answer.
-    pub fn of_texts(self, wants_number: bool) -> Settled {
-        let (lists, rows) = (self.lists, self.rows);
-        let seen = format!("{lists} of {rows} answers are written as lists");
-        match () {
-            () if lists == 0 => (Text, None),
-            () if wants_number => (List, None),
-            () if self.lists_of_texts == rows => {
-                let advice = "if a model must give the list itself, set `expected_is = \"text\"` in a task file";
-                (List, Some(format!("{seen}, and any one of a list counts as right; {advice}")))
-            }
-            () => {
-                let advice =
-                    "if any one of a list is right, set `expected_is = \"list\"` in a task file";
-                (Text, Some(format!("{seen}, which a model must give whole; {advice}")))
-            }
-        }
+    pub fn fixed_place(&self, reading: Reading) -> Option<Doubt> {
+        let (place, count) = self
+            .places
+            .get(reading as usize)?
+            .iter()
+            .enumerate()
+            .max_by_key(|(_, count)| **count)?;
+        (self.rows >= FEWEST_ITEMS && *count as f64 >= LOPSIDED_SHARE * self.rows as f64).then(|| {
+            let problem = format!(
+                "the right option is {} in {count} of {} items, so a model that favours that letter would score well",
+                letter(place),
+                self.rows
+            );
+            Doubt::new(problem).or("shuffle", true).or("shuffle", false).likely()
+        })
     }
 }

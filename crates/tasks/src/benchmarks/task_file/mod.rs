@@ -4,21 +4,26 @@
 
 mod columns;
 mod definition;
+mod doubt;
+mod draft;
 mod examples;
+mod free_text;
 mod key;
 mod order;
 mod reader;
+mod review;
 mod rows;
 mod shapes;
 mod templates;
+mod unused;
 
 use async_trait::async_trait;
-use evalsweep_core::{Failure, Hasher, Item, Reply, Role, Speaker};
+use evalsweep_core::{Failure, Item, Reply, Role, Speaker, reasoning::from_first_line};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(super) use self::{definition::Definition, reader::open};
+pub(super) use self::{definition::Definition, draft::draft, reader::open};
 use super::{Benchmark, Grade, Judging, Posed};
 use crate::{
     Graded, Ruling, TaskError, TaskInfo,
@@ -30,7 +35,7 @@ use crate::{
 pub(super) const KIND: &str = "task-file";
 
 /// What workers need of a task file. Unset fields stay out of result keys.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Settings {
     scorer: String,
@@ -63,6 +68,9 @@ struct Body {
     /// In place of the task's, whose worked examples have this item among them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     introduction: Option<String>,
+    /// That introduction is instead the one of its group of examples.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_example_group: bool,
     /// Where the question is a chat, the turns before its last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     lead: Vec<(Speaker, String)>,
@@ -99,15 +107,27 @@ impl TaskFile {
 
     fn rubric<'a>(&'a self, body: &'a Body) -> &'a str {
         let own = Some(&*body.rubric).filter(|it| !it.is_empty());
-        own.or(self.settings.rubric.as_deref()).unwrap_or(scorers::RUBRIC)
+        own.or(self.settings.rubric.as_deref()).unwrap_or(self.scorer.rubric())
     }
 
-    /// The last match's first group, or all of that match if it has none.
-    fn answer_in<'a>(&self, reply: &'a str) -> Option<&'a str> {
-        let Some(pattern) = &self.extract else { return Some(reply.trim()) };
-        let found = pattern.captures_iter(reply).last()?;
-        let answer = found.iter().skip(1).flatten().next().or_else(|| found.get(0))?;
-        Some(answer.as_str().trim()).filter(|answer| !answer.is_empty())
+    /// The last match's first group, or all of that match if it has none. With no `extract` it is the
+    /// whole reply, less any label that it has copied from the examples.
+    fn answer_in<'a>(&self, reply: &'a str, has_examples: bool) -> Option<&'a str> {
+        let answer = match &self.extract {
+            Some(pattern) => {
+                let found = pattern.captures_iter(reply).last()?;
+                found.iter().skip(1).flatten().next().or_else(|| found.get(0))?.as_str()
+            }
+            // A judge is shown the reply as it is.
+            _ if has_examples && !self.is_choice() && matches!(self.judging(), Judging::Never) => {
+                reply.trim_start().strip_prefix(examples::ANSWER_LABEL).unwrap_or(reply)
+            }
+            _ => reply,
+        };
+        // A program may run it as code.
+        let answer =
+            if self.program().is_some() { from_first_line(answer) } else { answer.trim_start() };
+        Some(answer.trim_end()).filter(|answer| !answer.is_empty())
     }
 }
 
@@ -125,21 +145,12 @@ impl Benchmark for TaskFile {
 
     fn pose(&self, item: &Item, seed: u64) -> serde_json::Result<Posed> {
         let body = Body::deserialize(&item.body)?;
-        let order = match self.settings.shuffle {
-            true => {
-                let content =
-                    Hasher::new("options").text(&body.question).json(&body.options).finish();
-                order::order(&body.options, seed, content)
-            }
-            false => (0..body.options.len()).collect(),
-        };
-        let expected = match order.iter().position(|index| Some(*index) == body.correct) {
-            Some(place) => letter(place).into(),
-            None => body.expected.join(" | "),
-        };
+        let (options, right) = order::shown(&body, self.settings.shuffle, seed);
+        let expected =
+            right.map_or_else(|| body.expected.join(" | "), |place| letter(place).into());
         let flaws = [
             (
-                body.introduction.is_some(),
+                body.introduction.is_some() && !body.has_example_group,
                 "are among the worked examples; their own is left out of their prompts, and the next one is shown",
             ),
             (
@@ -161,7 +172,7 @@ impl Benchmark for TaskFile {
             lead: body.lead,
             request: body.request,
             text: body.question,
-            options: order.iter().map(|index| body.options[*index].clone()).collect(),
+            options,
             instruction: self.settings.instruction.as_deref().unwrap_or(usual).into(),
             ..Question::default()
         };
@@ -179,7 +190,8 @@ impl Benchmark for TaskFile {
         reply: &Reply,
         asker: &mut Asker<'_>,
     ) -> Result<Option<Grade>, Failure> {
-        let Some(answer) = self.answer_in(&reply.text) else { return Ok(None) };
+        let has_examples = posed.question.introduction.ends_with("</example>");
+        let Some(answer) = self.answer_in(&reply.text, has_examples) else { return Ok(None) };
         let body = Body::deserialize(&item.body).map_err(super::damaged)?;
         let case = Case {
             scorer: &self.settings.scorer,
@@ -206,7 +218,7 @@ impl Benchmark for TaskFile {
     ) -> serde_json::Result<Vec<Ruling>> {
         let body = Body::deserialize(&item.body)?;
         let reference = body.expected.join("\nor: ");
-        Ok(Vec::from_iter(self.answer_in(graded.reply).map(|answer| Ruling {
+        Ok(Vec::from_iter(self.answer_in(graded.reply, false).map(|answer| Ruling {
             part: "answer",
             rubric: self.rubric(&body).into(),
             question: question.asked(),

@@ -93,7 +93,15 @@ impl Expander {
         }))
     }
 
-    pub fn expand(&self, row: Row, file: String) -> Result<Vec<Option<Value>>, String> {
+    fn expand(&self, row: Row, file: String) -> Result<Vec<Option<Value>>, String> {
+        self.entries(row, file)?
+            .into_iter()
+            .map(|item| Ok(self.keeps(&item)?.then_some(item)))
+            .collect()
+    }
+
+    /// The row's items, before `where`.
+    pub fn entries(&self, row: Row, file: String) -> Result<Vec<Value>, String> {
         let file = (!row.contains_key("file")).then(|| ("file".to_owned(), file.into()));
         let tables = self
             .lookups
@@ -124,10 +132,10 @@ impl Expander {
             }
             items = deeper;
         }
-        items.into_iter().map(|item| Ok(self.keeps(&item)?.then_some(item))).collect()
+        Ok(items)
     }
 
-    fn keeps(&self, item: &Value) -> Result<bool, String> {
+    pub fn keeps(&self, item: &Value) -> Result<bool, String> {
         let Some(condition) = &self.condition else { return Ok(true) };
         let value = condition.evaluate(item).map_err(|why| format!("`where`: {why}"))?;
         // In a CSV, a switch is text.

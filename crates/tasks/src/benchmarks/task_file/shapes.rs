@@ -145,11 +145,16 @@ fn block(entry: &Value) -> Result<Block, String> {
         return Ok(history::session(messages.ok_or("a message needs a `role` and a `content`")?));
     }
     let title = field(entry, &["title"]).map(|title| format!("{title}\n")).unwrap_or_default();
-    let text = match entry.as_str().or_else(|| field(entry, &["content", "text"])) {
+    let text = match text_of(entry) {
         Some(text) => format!("{title}{}\n", text.trim_end()),
         None => format!("{entry}\n"),
     };
     Ok(history::document(&[], "", &text))
+}
+
+/// Of a document or a message.
+pub fn text_of(entry: &Value) -> Option<&str> {
+    entry.as_str().or_else(|| field(entry, &["content", "text"]))
 }
 
 fn message(value: &Value) -> Option<(&str, &str)> {

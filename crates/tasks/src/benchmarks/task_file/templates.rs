@@ -7,14 +7,14 @@ use super::{
     Body,
     definition::Definition,
     examples::Examples,
-    key::{self, Evidence, Reading, Settled},
+    key::{self, Reading},
     shapes,
 };
 use crate::{
     scorers::{self, Scorer},
-    template::Template,
+    template::{Template, with_variables},
 };
-use evalsweep_datasets::as_text;
+use evalsweep_datasets::{as_text, literal};
 
 /// A program that scores gets a larger row without its long fields, which would be stored with each item.
 const MAX_ROW_BYTES: usize = 64 << 10;
@@ -54,7 +54,9 @@ fn shown(value: Value) -> String {
 
 pub struct Templates {
     question: Field,
-    expected: Field,
+    expected: Option<Field>,
+    examples_by: Option<Field>,
+    example_answer: Option<Field>,
     options: Vec<Field>,
     history: Option<Field>,
     id: Option<Field>,
@@ -70,7 +72,7 @@ pub struct Templates {
     entries: Vec<String>,
     facts: Vec<(String, Field)>,
     tags: Vec<(String, Field)>,
-    scorer: &'static dyn Scorer,
+    pub scorer: &'static dyn Scorer,
 }
 
 impl Templates {
@@ -94,7 +96,12 @@ impl Templates {
         let options = file.option_templates().into_iter().map(|it| Field::new("options", it));
         Ok(Self {
             question: Field::new("question", &file.question)?,
-            expected: Field::new("expected", &file.expected)?,
+            expected: optional(
+                "expected",
+                &Some(file.expected.clone()).filter(|it| !it.is_empty()),
+            )?,
+            examples_by: optional("examples_by", &file.examples_by)?,
+            example_answer: optional("example_answer", &file.example_answer)?,
             options: options.collect::<Result<_, _>>()?,
             history: optional("history", &file.history)?,
             id: optional("id", &file.id)?,
@@ -119,30 +126,53 @@ impl Templates {
         })
     }
 
-    /// How these rows' answers are read, unless the task has said.
-    pub fn settle<P: Clone>(
+    /// As the row has it. `None` if the task expects no answer.
+    pub fn expected(&self, row: &minijinja::Value) -> Result<Option<Value>, String> {
+        self.expected.as_ref().map(|field| field.read(row, Ok)).transpose()
+    }
+
+    pub fn question_text(&self, row: &minijinja::Value) -> String {
+        self.question.text(row).unwrap_or_default()
+    }
+
+    /// Says what of the row a prompt would hold as JSON.
+    pub fn raw_objects(&self, row: &minijinja::Value) -> Option<String> {
+        let value = |field: &Field| {
+            let value = field.read(row, Ok).ok()?;
+            Some(value.as_str().and_then(literal).unwrap_or(value))
+        };
+        let is_object = |it: &Value| {
+            it.is_object() || it.as_array().is_some_and(|list| list.iter().any(Value::is_object))
+        };
+        if value(&self.question).is_some_and(|it| is_object(&it) && shapes::chat(&it).is_none()) {
+            return Some("the question is an object".into());
+        }
+        let history = self.history.as_ref().and_then(value)?;
+        let fields = history
+            .as_array()?
+            .iter()
+            .filter(|it| shapes::text_of(it).is_none())
+            .find_map(Value::as_object)?;
+        Some(format!(
+            "the history holds objects ({})",
+            Vec::from_iter(fields.keys().map(String::as_str)).join(", ")
+        ))
+    }
+
+    pub fn example_group(&self, row: &minijinja::Value) -> Result<Option<String>, String> {
+        self.examples_by.as_ref().map(|field| field.text(row)).transpose()
+    }
+
+    pub fn example_answer(
         &self,
-        said: Option<Reading>,
-        rows: impl Iterator<Item = (minijinja::Value, P)>,
-    ) -> Result<Settled, (Option<P>, String)> {
-        if let Some(reading) = said {
-            return Ok((reading, None));
-        }
-        let mut evidence = Evidence::new();
-        for (row, place) in rows {
-            let (Ok(expected), Ok(options)) = (self.expected.read(&row, Ok), self.options(&row))
-            else {
-                break;
-            };
-            match self.scorer.is_choice() {
-                true => evidence.add_choice(expected, &options, &place),
-                false => evidence.add_text(&expected),
-            }
-        }
-        match self.scorer.is_choice() {
-            true => evidence.of_choices(),
-            false => Ok(evidence.of_texts(self.scorer.check("[1, 2]").is_err())),
-        }
+        row: &minijinja::Value,
+        right: &str,
+    ) -> Result<Option<String>, String> {
+        let row = with_variables(row, [("right_answer".to_owned(), right.into())]);
+        self.example_answer
+            .as_ref()
+            .map(|field| Ok(field.text(&row)?.trim_end().to_owned()))
+            .transpose()
     }
 
     pub fn item(
@@ -160,9 +190,10 @@ impl Templates {
             "any" | "" => false,
             other => return Err(format!("`match` is {other:?}, but must be \"any\" or \"all\"")),
         };
-        let body = self.body(row, reading)?;
+        let (body, group) = (self.body(row, reading)?, self.example_group(row)?);
         let body = Body {
-            introduction: examples.without(&body, &history),
+            introduction: examples.introduction_of(&body, &history, group.as_deref())?,
+            has_example_group: group.is_some(),
             request: text(&self.request)?,
             rubric: text(&self.rubric)?,
             facts: self.facts(row)?,
@@ -210,7 +241,7 @@ impl Templates {
         }
     }
 
-    fn options(&self, row: &minijinja::Value) -> Result<shapes::Options, String> {
+    pub fn options(&self, row: &minijinja::Value) -> Result<shapes::Options, String> {
         match self.options.as_slice() {
             [] => Ok(shapes::Options::default()),
             [all] => all.read(row, shapes::Options::new),
@@ -238,12 +269,12 @@ impl Templates {
             let list = key::list_in(&value).filter(|_| reading == Reading::List);
             shapes::answers(list.map_or(value, Value::Array), self.scorer)
         };
-        let (correct, expected) = match self.scorer.is_choice() {
-            true => (
-                Some(self.expected.read(row, |value| reading.option(value, &options))?),
-                Vec::new(),
-            ),
-            false => (None, self.expected.read(row, answers)?),
+        let (correct, expected) = match &self.expected {
+            None => (None, Vec::new()),
+            Some(field) if self.scorer.is_choice() => {
+                (Some(field.read(row, |value| reading.option(value, &options))?), Vec::new())
+            }
+            Some(field) => (None, field.read(row, answers)?),
         };
         Ok(Body { question, options: options.texts, correct, expected, lead, ..Body::default() })
     }
