@@ -61,6 +61,7 @@ fn obvious_columns_need_no_task_file() {
         json!({"question": "?", "choices": ["3", "1", "0"], "answer": "1"}),
         json!({"Question": "?", "Options": "['no', \"it's so\"]", "Answer": "b"}),
         json!({"question": "?", "choices": {"label": ["1", "2"], "text": ["x", "y"]}, "answerKey": "2"}),
+        json!({"question": "?", "options": "A) x B) y", "answer": "B"}),
         json!({"question": "?", "A": "x", "B": "y", "C": null, "answer": "y"}),
     ];
     for row in rows {

@@ -68,12 +68,11 @@ fn guess(keys: &mut Row, columns: &Columns) {
     };
     let questions =
         named(&|name| LIKE_A_QUESTION.is_match(&plain_name(name)) && columns.id() != Some(name));
-    let answers =
-        [named(&is_like_an_answer), named(&|name| plain_name(name) == "solution")].concat();
+    let solution = named(&|name| plain_name(name) == "solution");
     let shortest = |names: Vec<&str>| names.into_iter().min_by_key(|name| name.len()).map(required);
     let guesses = [
         ("question", shortest(questions)),
-        ("expected", shortest(answers)),
+        ("expected", shortest(named(&is_like_an_answer)).or_else(|| shortest(solution))),
         ("id", columns.id().map(optional)),
     ];
     for (key, template) in guesses {

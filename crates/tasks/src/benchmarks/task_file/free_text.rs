@@ -30,6 +30,7 @@ const PLACEHOLDERS: [&str; 12] = [
 
 pattern!(LISTS_OPTIONS, r"(?s)(?:^|\s)\(?A[.):]\s.*\s\(?B[.):]\s");
 pattern!(LATEX, r"\\[a-zA-Z]+|\^");
+pattern!(WITH_A_UNIT, r"^\$?-?[0-9][0-9.,/]* \(?[A-Za-z]");
 pattern!(IS_A_LABEL, r"(?i)\blabel\b");
 
 #[derive(Default)]
@@ -46,6 +47,7 @@ pub struct FreeText {
     switches: usize,
     long: usize,
     formulas: usize,
+    with_units: usize,
     after_hashes: usize,
     in_question: usize,
 }
@@ -81,6 +83,7 @@ impl FreeText {
             answer.contains('\n') || answer.split_whitespace().nth(MOST_WORDS).is_some(),
         );
         self.formulas += usize::from(LATEX.is_match(answer));
+        self.with_units += usize::from(WITH_A_UNIT.is_match(answer));
         self.after_hashes += usize::from(
             answer.rsplit_once("####").is_some_and(|(_, it)| whole_number(it).is_some()),
         );
@@ -198,6 +201,8 @@ impl FreeText {
             Doubt::new("many answers are sentences or formulas, which a right reply need not equal letter for letter")
                 .or("scorer", "judge-binary")
                 .or("scorer", "f1")
+        } else if 2 * self.with_units > self.rows {
+            Doubt::new("most answers are numbers with a unit, which a right reply may leave out or spell otherwise").or("scorer", "judge-binary")
         } else if !self.are_numbers() && !are_common(self.rows - self.numbers) {
             Doubt::new("the answers are numbers but for a few, so 0.5 would not be right for 1/2")
                 .or("scorer", "judge-binary")

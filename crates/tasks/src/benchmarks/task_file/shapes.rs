@@ -33,7 +33,7 @@ impl Options {
                 None if ["['", "[\"", "{'", "{\""].iter().any(|it| text.trim().starts_with(it)) => {
                     return Err("it starts like a list, but is none; check its quotes".into());
                 }
-                None => (Vec::new(), text.trim().lines().map(Value::from).collect()),
+                None => (Vec::new(), lines(text.trim()).into_iter().map(Value::from).collect()),
             },
             Value::Object(mut map) => match map.remove("text").and_then(as_list) {
                 Some(texts) => (map.remove("label").and_then(as_list).unwrap_or_default(), texts),
@@ -55,6 +55,25 @@ impl Options {
         }
         Ok(Self { texts, labels: labels.into_iter().filter_map(as_text).collect(), are_numbers })
     }
+}
+
+/// A single line such as `A) red B) blue` is parted at its letters.
+fn lines(text: &str) -> Vec<&str> {
+    let first = [')', '.']
+        .into_iter()
+        .find_map(|mark| Some((mark, text.strip_prefix(&format!("A{mark} "))?)));
+    let Some((mark, mut rest)) = first.filter(|_| !text.contains('\n')) else {
+        return text.lines().collect();
+    };
+    let mut options = Vec::new();
+    while let Some((option, after)) =
+        rest.split_once(&format!("{}{mark} ", letter(options.len() + 1)))
+    {
+        options.push(option.trim());
+        rest = after;
+    }
+    options.push(rest);
+    options
 }
 
 fn labelled(option: Value) -> (Value, Value) {

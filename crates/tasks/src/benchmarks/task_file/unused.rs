@@ -33,7 +33,7 @@ pattern!(
 );
 pattern!(
     WORKING,
-    r"solution|expla|rationale|reason|feedback|canary|equation|(?:^|_)(?:cot|tests?)(?:$|_)"
+    r"solution|expla|rationale|reason|feedback|canary|equation|formula|(?:^|_)(?:cot|tests?)(?:$|_)"
 );
 pattern!(A_REPLY, r"answer$|response|completion");
 pattern!(
@@ -50,7 +50,7 @@ fn is_in_doubt(name: &str, column: &Column, task: &Definition) -> bool {
     if LIKE_OPTIONS.is_match(&name) && !LABELLING.is_match(&name) && task.options.is_none() {
         return true;
     }
-    if task.is_strict && LIKE_AN_ANSWER.is_match(&name) && !name.ends_with("type") {
+    if task.is_strict && is_like_an_answer(&name) {
         return true;
     }
     match (WORKING.is_match(&name) || LABELLING.is_match(&name), task.is_strict) {
@@ -87,7 +87,11 @@ pub fn is_like_options(column: &str) -> bool {
 }
 
 pub fn is_like_an_answer(column: &str) -> bool {
-    LIKE_AN_ANSWER.is_match(&plain_name(column)) && !is_like_options(column)
+    let name = plain_name(column);
+    LIKE_AN_ANSWER.is_match(&name)
+        && !is_like_options(column)
+        && !name.ends_with("type")
+        && !name.starts_with("is_")
 }
 
 pub fn doubt(columns: &Columns, task: &Definition) -> Option<Doubt> {
