@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from ._reads import Reads
+
 
 @dataclass(frozen=True)
 class Call:
@@ -75,6 +77,8 @@ class Function:
         self.target = target
         self.revisions: set[str] | None = None
         """On a fleet, the only ones that it may answer for."""
+        self.reads: Reads | None = None
+        """Unset where the user states its revision."""
         # The program keeps this limit too, but not for a call that it has given up on.
         self.turn = threading.Semaphore(concurrency) if concurrency else contextlib.nullcontext()
 
@@ -86,10 +90,10 @@ class Function:
         if self.revisions is not None and asked not in self.revisions:
             raise LookupError("another process serves a function of this name; rename one")
         kind = _REQUESTS.get(request.get("kind", ""), Call)
-        reply = self.target(
-            kind(**{it.name: request[it.name] for it in fields(kind) if it.name in request})
-        )
-        reply = wait(reply) if inspect.isawaitable(reply) else reply
+        given = kind(**{it.name: request[it.name] for it in fields(kind) if it.name in request})
+        with self.reads.watching() if self.reads else contextlib.nullcontext():
+            reply = self.target(given)
+            reply = wait(reply) if inspect.isawaitable(reply) else reply
         return _score(reply) if kind is Case else _members(reply)
 
 

@@ -10,6 +10,7 @@ from ._errors import InputError
 from ._functions import Function
 from ._inputs import is_table, write_rows, write_task
 from ._process import note
+from ._reads import Reads
 from ._revision import Revision
 
 ENDPOINT = "python"
@@ -18,9 +19,12 @@ ENDPOINT = "python"
 class Grid:
     """Only what Python adds is checked here. The program checks the rest."""
 
-    def __init__(self, given: Mapping[str, Any], inputs: Path) -> None:
-        """Datasets and tasks that exist only in Python are written into `inputs`."""
-        self._inputs = inputs
+    def __init__(self, given: Mapping[str, Any], inputs: Path, reads: Path) -> None:
+        """Datasets and tasks that exist only in Python are written into `inputs`.
+
+        `reads` is the folder that knows which files the functions have read.
+        """
+        self._inputs, self._reads = inputs, reads
         self._programs: list[object] = []
         self.functions: dict[str, Function] = {}
         self.revisions: list[Revision] = []
@@ -106,7 +110,9 @@ class Grid:
                 f"warning: `{name}` uses {', '.join(revision.unseen)}, inside which a change goes "
                 "unnoticed; give the model a `revision`, and change it when replies should differ"
             )
-        return revision.text
+        function = self.functions[name]
+        function.reads = function.reads or Reads(self._reads, revision.text, revision.held)
+        return function.reads.revision
 
 
 def _name_of(target: object) -> str:

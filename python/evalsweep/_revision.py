@@ -45,6 +45,8 @@ class Revision:
         self.text = _after_runs.get(digest, digest)
         self.unseen = sorted(hasher.unseen)
         """The types of library objects whose content is not in the hash."""
+        self.held = {str(number): digest for number, digest in enumerate(hasher.held)}
+        """Hashes of the tables and tensors that it holds."""
 
     def excuse_own_changes(self) -> None:
         """Call after a run: a cache or a counter that the function has filled is no edit."""
@@ -54,6 +56,7 @@ class Revision:
 class _Hasher:
     def __init__(self) -> None:
         self.unseen: set[str] = set()
+        self.held: list[str] = []
         # Holding each value keeps its id from being used again.
         self._known: dict[int, tuple[object, str]] = {}
 
@@ -117,13 +120,19 @@ class _Hasher:
         package = kind.__module__.partition(".")[0]
         if package == "numpy" and hasattr(value, "tobytes"):
             return [value.shape, value.tolist() if value.dtype.hasobject else value.tobytes()]
-        if package not in sys.stdlib_module_names:
+        if package == "pandas" and hasattr(value, "to_csv"):
+            self.held.append(_hash([value.to_csv()]))
+        elif hasattr(kind, "state_dict") or (package == "torch" and hasattr(kind, "detach")):
+            parts = value.state_dict().values() if hasattr(kind, "state_dict") else [value]
+            tensors = (part for part in parts if hasattr(part, "detach"))
+            self.held.append(_hash(repr(it.detach().float().sum().item()) for it in tensors))
+        elif package not in sys.stdlib_module_names:
             self.unseen.add(f"{package}.{kind.__name__}")
         return []
 
 
 def _function_parts(function: FunctionType) -> Iterator[object]:
-    if not _is_own_file(function.__code__.co_filename):
+    if not is_own_file(function.__code__.co_filename):
         # A library's decorator holds the user's function.
         yield from (function.__module__, function.__qualname__, _closure(function))
         return
@@ -169,7 +178,7 @@ def _source(module: str) -> bytes | None:
     """A module that the function imports itself may not be loaded yet, so its file stands in."""
     try:
         package = importlib.util.find_spec(module.partition(".")[0])
-        if package is None or (package.origin and not _is_own_file(package.origin)):
+        if package is None or (package.origin and not is_own_file(package.origin)):
             return None
         spec = importlib.util.find_spec(module)
         return Path(spec.origin).read_bytes() if spec and spec.origin else None
@@ -190,12 +199,12 @@ def _is_own(module: str) -> bool:
     if module == "__main__":
         return True
     if file := getattr(sys.modules.get(module), "__file__", None):
-        return _is_own_file(file)
+        return is_own_file(file)
     package = module.partition(".")[0]
     return package not in sys.stdlib_module_names and (package == module or _is_own(package))
 
 
-def _is_own_file(file: str) -> bool:
+def is_own_file(file: str) -> bool:
     installed = {"site-packages", "dist-packages"}.intersection(Path(file).parts)
     libraries = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(__file__) + os.sep)
     return not (installed or file.startswith((*libraries, "<frozen ")))

@@ -75,7 +75,7 @@ async def run_async(
 def plan(grid: GridLike, out: StrPath = "out", **flags: object) -> dict[str, Any]:
     """Foresee `units`, `input_tokens`, `cost_usd` and more, with no key and no call."""
     command = Command(progress=False, has_work_to_save=False)
-    with _grid_file(grid, None) as (path, _):
+    with _grid_file(grid, Path(out).expanduser() / ".inputs", is_dry=True) as (path, _):
         command.execute(["plan", path, *_arguments({**flags, "out": out, "json": True})])
     foreseen: dict[str, Any] = json.loads(command.output)
     return foreseen
@@ -99,11 +99,15 @@ def _run(
         if own.functions:
             for revision in own.revisions:
                 cleanup.callback(revision.excuse_own_changes)
+            for function in own.functions.values():
+                if function.reads:
+                    function.reads.save()
             functions = f"{ENDPOINT}=exec:{cleanup.enter_context(serve(own.functions, loop))}"
             if flags.get("coordinator", os.environ.get("EVALSWEEP_COORDINATOR")):
                 for name, function in own.functions.items():
                     function.revisions = own.revision_names[name]
-                shared = {key: flags.get(key) for key in ("coordinator", "tls_ca", "concurrency")}
+                keys = ("coordinator", "tls_ca", "plaintext", "concurrency")
+                shared = {key: flags.get(key) for key in keys}
                 cleanup.enter_context(worker(_arguments({**shared, "endpoint": functions})))
             else:
                 specs.append(functions)
@@ -119,12 +123,15 @@ def _checked(results: Results) -> Results:
 
 
 @contextlib.contextmanager
-def _grid_file(grid: GridLike, inputs: Path | None) -> Iterator[tuple[str, Grid]]:
+def _grid_file(grid: GridLike, inputs: Path, *, is_dry: bool = False) -> Iterator[tuple[str, Grid]]:
     if not isinstance(grid, Mapping):
-        yield str(Path(grid).expanduser().absolute()), Grid({}, Path())
+        yield str(Path(grid).expanduser().absolute()), Grid({}, inputs, inputs)
         return
     with tempfile.TemporaryDirectory(prefix="evalsweep-") as folder:
-        own, path = Grid(grid, inputs or Path(folder)), Path(folder, "grid.json")
+        own, path = (
+            Grid(grid, Path(folder) if is_dry else inputs, inputs),
+            Path(folder, "grid.json"),
+        )
         path.write_bytes(json_line(own.document))
         try:
             yield str(path), own

@@ -7,6 +7,7 @@ import threading
 import time
 from pathlib import Path
 
+import pandas
 import pytest
 from conftest import ITEMS, grid
 
@@ -173,3 +174,23 @@ def test_a_run_does_not_outlive_a_killed_python(monkeypatch):
         assert time.monotonic() < deadline
         time.sleep(0.1)
     assert evalsweep.read_results("out").summary[0]["not_run"] > 0
+
+
+def test_a_function_is_asked_anew_when_a_file_that_it_reads_changes():
+    def notes(call):
+        with open("asked.txt", "a") as log:
+            log.write(".")
+        return Path("notes.txt").read_text()
+
+    for letter, runs in [("A", 1), ("A", 1), ("B", 2), ("A", 2)]:
+        Path("notes.txt").write_text(letter)
+        rows = evalsweep.run(grid(notes)).rows
+        assert {row["predicted"] for row in rows} == {letter}
+        assert len(Path("asked.txt").read_text()) == runs * len(rows)
+
+
+def test_a_function_is_asked_anew_when_its_data_frame_changes():
+    for letter in "AB":
+        frame = pandas.DataFrame({"letter": [letter]})
+        rows = evalsweep.run(grid(lambda call, frame=frame: frame["letter"][0])).rows
+        assert {row["predicted"] for row in rows} == {letter}

@@ -72,5 +72,5 @@ def test_other_edits_and_a_new_process_do_not(old, new):
 
 
 def test_a_library_object_is_reported_as_unseen():
-    frame = pandas.DataFrame()
-    assert Revision(lambda call: frame).unseen == ["pandas.DataFrame"]
+    offset = pandas.DateOffset()
+    assert Revision(lambda call: offset).unseen == ["pandas.DateOffset"]
