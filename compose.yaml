@@ -35,6 +35,8 @@ services:
       - --listen=0.0.0.0:7700
       - --http-listen=0.0.0.0:9464
       - --data-dir=/data
+      # Nothing leaves this machine.
+      - --plaintext
     environment:
       EVALSWEEP_TOKEN: ${EVALSWEEP_TOKEN:?put the output of openssl rand -hex 32 in .env}
       EVALSWEEP_REDIS: redis://:${REDIS_PASSWORD}@redis:6379
@@ -55,6 +57,7 @@ services:
     command:
       - worker
       - --coordinator=http://coordinator:7700
+      - --plaintext
       - --http-listen=0.0.0.0:9464
     environment:
       EVALSWEEP_TOKEN: ${EVALSWEEP_TOKEN}

@@ -1,16 +1,20 @@
 //! A run's coordinator, on a fleet or in this process, for every command that runs units.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
-use evalsweep_client::{Counts, Ending, Folder, Remote, ReplySource, Start, follow};
-use evalsweep_core::{Model, RunSpec};
+use evalsweep_client::{
+    Circumstances, Claim, Counts, Ending, Folder, Remote, ReplySource, Start, follow,
+};
+use evalsweep_core::{Grid, Model, RunSpec, identity};
+use evalsweep_proto::v1::RunStatus;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     args::ExecutionArgs,
     exit::bad_input,
     local::Local,
+    paid_replies::PaidReplies,
     terminal::{Progress, money, note},
 };
 
@@ -22,10 +26,11 @@ pub struct Connection {
     pub remote: Remote,
     local: Option<Local>,
     wait_for_worker: Option<Duration>,
-    /// The output folder, if it has calls of this run.
-    own_calls: Option<PathBuf>,
+    claim: Claim,
     reuse: Vec<String>,
-    sources: Vec<ReplySource>,
+    paid: PaidReplies,
+    /// By name, what answered for its models when it last ran.
+    identities: BTreeMap<String, String>,
     /// Whether the coordinator has a checkpoint of the run to go on from.
     is_known: bool,
     /// Whether it has or will get replies of models that it has not paid.
@@ -37,9 +42,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
-        let has_own = folder.holds_calls() && Folder::holds_own_calls(folder.path())?;
-        let own_calls = has_own.then(|| folder.path().to_owned());
+    /// `name` is the run's, if the user gave one.
+    pub async fn open(args: &ExecutionArgs, folder: &Folder, name: Option<&str>) -> Result<Self> {
+        let claim = folder.claim(name, args.place.place(), args.fresh)?;
+        let run = claim.name();
         let wait = args.wait_seconds.map(Duration::from_secs);
         let (remote, local) = match args.place.fleet()? {
             Some(link) => (Remote::new(link, run), None),
@@ -58,15 +64,16 @@ impl Connection {
             );
         }
         let wait_for_worker = wait.or(local.as_ref().map(|_| SERVER_WAIT));
-        let (paid_models, replay_only, sources, is_known, has_reused) = Default::default();
+        let (paid_models, replay_only, paid, identities, is_known, has_reused) = Default::default();
         let reuse = args.place.reuse.clone();
         Ok(Self {
             remote,
             local,
             wait_for_worker,
-            own_calls,
+            claim,
             reuse,
-            sources,
+            paid,
+            identities,
             is_known,
             has_reused,
             paid_models,
@@ -75,20 +82,25 @@ impl Connection {
     }
 
     /// Finds out what the run has paid for, unless it is to start over.
-    pub async fn look_back(&mut self, fresh: bool) -> Result<()> {
-        let runs = self.remote.all_runs().await?;
-        self.sources = ReplySource::resolve(
-            &self.reuse,
-            &Vec::from_iter(runs.iter().map(|it| it.run.clone())),
-        )?;
+    pub async fn look_back(&mut self, folder: &Folder, grid: &Grid, fresh: bool) -> Result<()> {
+        let (dir, runs) = (folder.path(), self.remote.all_runs().await?);
+        let names = Vec::from_iter(runs.iter().map(|it| it.run.clone()));
+        self.paid = PaidReplies::reusing(&self.reuse, &names, fresh.then_some(dir)).await?;
         let earlier = runs.into_iter().find(|it| it.run == self.remote.run() && !fresh);
         self.is_known = earlier.is_some();
-        let has_reused =
-            earlier.as_ref().map_or(self.own_calls.is_some(), |run| run.reused_calls > 0);
-        self.has_reused = has_reused || !self.sources.is_empty();
-        self.sources.extend(self.own_calls.clone().map(ReplySource::Folder));
-        self.paid_models =
-            earlier.into_iter().flat_map(|run| run.spending).map(|it| it.model_id).collect();
+        let (has_budget, reuses_folder) = (grid.budget_usd.is_some(), self.paid.reuses(dir));
+        self.claim
+            .check(dir, Circumstances { is_known: self.is_known, has_budget, reuses_folder })?;
+        self.paid.own_calls =
+            (folder.holds_calls() && self.claim.owns_calls()).then(|| dir.to_owned());
+        if let Some(run) = self.claim.continued().filter(|_| self.claim.leaves_folder()) {
+            self.paid.add_checkpoint(dir, run, true).await?;
+        }
+        let has_reused = earlier.as_ref().map_or(self.paid.has_own(), |run| run.reused_calls > 0);
+        self.has_reused = has_reused || !self.paid.reused.is_empty();
+        let RunStatus { spending, identities, .. } = earlier.unwrap_or_default();
+        (self.paid_models, self.identities) =
+            (spending.into_iter().map(|it| it.model_id).collect(), identities);
         Ok(())
     }
 
@@ -113,7 +125,13 @@ impl Connection {
         Ok(())
     }
 
-    pub async fn submit(&mut self, spec: &RunSpec, fresh: bool) -> Result<()> {
+    /// Returns the revisions that edited programs were given, by id.
+    pub async fn submit(
+        &mut self,
+        folder: &Folder,
+        spec: &RunSpec,
+        fresh: bool,
+    ) -> Result<BTreeMap<String, String>> {
         if let Some(local) = &mut self.local {
             // Only here is it known that a cloud's name does not stand for a gateway of the user's own.
             let mut models = spec.grid.models.iter().chain(spec.grid.helpers.values());
@@ -127,18 +145,23 @@ impl Connection {
             local.start_worker().await?;
         }
         // A new run must exist before it can take replies, and must buy none meanwhile.
-        let hold = !self.is_known && !self.sources.is_empty();
+        let hold = !self.is_known && (self.paid.has_own() || !self.paid.reused.is_empty());
         let held = match hold {
             true => Some(self.remote.submit(spec, Start { fresh, hold }).await?),
             false => None,
         };
-        for source in &self.sources {
-            let copied = source.copy_into(&self.remote).await?;
-            if copied > 0 {
-                note(format_args!("Reused {copied} replies of {source}."));
+        self.paid.copy_into(&self.remote, !self.is_known).await?;
+        self.claim.record(folder)?;
+        let status = self.remote.submit(spec, Start { fresh: fresh && !hold, hold: false }).await?;
+        let revisions = status.revisions.clone();
+        folder.save_spec(&spec.revised(&revisions))?;
+        for (name, now) in status.identities.iter().filter(|(_, it)| identity::is_code(it)) {
+            if let Some(before) = self.identities.get(name).filter(|before| *before != now) {
+                note(format_args!(
+                    "The program of {name} was edited, from `{before}` to `{now}`. Its earlier replies are kept, but not used."
+                ));
             }
         }
-        let status = self.remote.submit(spec, Start { fresh: fresh && !hold, hold: false }).await?;
         if !status.other_weights.is_empty() {
             // On a fleet, the right weights may yet come.
             match self.local {
@@ -153,7 +176,7 @@ impl Connection {
         let unused = status
             .overlaps
             .iter()
-            .filter(|it| !fresh && !self.sources.contains(&ReplySource::Run(it.run.clone())));
+            .filter(|it| !fresh && !self.paid.reused.contains(&ReplySource::Run(it.run.clone())));
         if let Some(other) = unused.max_by_key(|it| it.units).filter(|_| !self.has_reused) {
             let saving = (other.cost_usd > 0.0)
                 .then(|| format!(", and about {}", money(Some(other.cost_usd))));
@@ -166,7 +189,7 @@ impl Connection {
         }
         let Counts { planned, done, .. } = Counts::of(&status.models);
         note(format_args!("Run `{}`: {planned} units, {done} done already.", status.run));
-        Ok(())
+        Ok(revisions)
     }
 
     /// Shows progress until the run ends. Nothing, if it is interrupted first.

@@ -88,7 +88,8 @@ impl Local {
         };
         let started = started.map_err(bad_input)?;
         monitored.follow_coordinator(&started);
-        let address = LinkOptions { url: started.address().to_string(), token, tls_ca: None };
+        let address =
+            LinkOptions { url: started.address().to_string(), token, ..LinkOptions::default() };
         let (link, _live_address) = (Link::new(&address)?, LiveAddress::publish(folder, &address)?);
         let mut coordinator = Service::default();
         let stop = coordinator.stop.clone();

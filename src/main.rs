@@ -7,6 +7,7 @@ mod environment;
 mod exit;
 mod http;
 mod local;
+mod paid_replies;
 mod prometheus;
 mod signals;
 mod terminal;

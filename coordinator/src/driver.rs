@@ -96,7 +96,7 @@ pub struct Driver {
     clock: Clock,
     inputs: mpsc::UnboundedReceiver<Input>,
     ready: Arc<AtomicBool>,
-    warnings: Vec<String>,
+
     /// Why the store cannot be written, while it cannot.
     outage: Option<String>,
     sessions: HashMap<SessionId, OrderSink>,
@@ -113,7 +113,7 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub async fn new(
+    pub fn new(
         engine: Engine,
         store: Arc<dyn Store>,
         clock: Clock,
@@ -121,15 +121,12 @@ impl Driver {
         wanted: mpsc::UnboundedSender<String>,
         lease: Duration,
     ) -> Self {
-        let warnings = store.warnings().await;
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Self {
             engine,
             store,
             clock,
             inputs,
             ready: Arc::new(AtomicBool::new(true)),
-            warnings,
             outage: None,
             sessions: HashMap::default(),
             answers: Vec::new(),
@@ -312,7 +309,7 @@ impl Driver {
                 }
             }
         }
-        let warnings = self.warnings.iter().chain(&self.outage).cloned().collect();
+        let warnings = self.outage.iter().cloned().collect();
         Ok(StatusResponse {
             runs,
             workers: view.workers_up(),

@@ -1,12 +1,14 @@
 //! What a run has spent and what it may still spend.
 
-use evalsweep_core::{Digest, Model, Price, Reply, Role, Tier, Usage};
-use serde::{Deserialize, Serialize};
+use evalsweep_core::{Digest, Model, Price, Role, Tier, Usage};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::RunId;
 
 /// A generous allowance for the tokens that a chat template adds to a prompt.
 const TEMPLATE_TOKENS: u64 = 32;
+/// With no price, a call is taken to cost at most this much more than those before it suggest.
+const STATED_COST_MARGIN: f64 = 2.0;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
@@ -16,8 +18,10 @@ pub struct Ledger {
     reused: u64,
     /// Money that is "in doubt": the estimated cost of calls that were sent but whose replies never
     /// came back. The provider may have billed them, so it counts against the budget.
+    #[serde(deserialize_with = "amount")]
     in_doubt: f64,
     /// The likely cost of calls in flight. After a crash it is in doubt.
+    #[serde(deserialize_with = "amount")]
     in_flight: f64,
     /// The most that calls in flight and open batches can cost.
     #[serde(skip)]
@@ -37,6 +41,10 @@ pub struct BilledModel {
 impl BilledModel {
     pub fn new(role: &Role, model: &Model) -> Self {
         Self { role: role.clone(), name: model.name.clone(), id: model.id.clone() }
+    }
+
+    pub fn is(&self, role: &Role, model: &Model) -> bool {
+        (&self.role, &self.name, &self.id) == (role, &model.name, &model.id)
     }
 }
 
@@ -67,10 +75,23 @@ pub struct Account {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_cache_share: Option<f64>,
     /// The sum and the largest of the costs that replies have stated.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "amounts")]
     stated: (f64, f64),
+    /// The bytes and the stated cost of the longest prompt that had one.
+    #[serde(default)]
+    longest: (u64, f64),
     /// What `cost` was worked out with; `None` also where the provider states each cost.
     price: Option<Price>,
+}
+
+/// Up to format 3 a sum could overflow, which JSON wrote as null.
+fn amount<'de, D: Deserializer<'de>>(stored: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(stored)?.unwrap_or(Usage::MOST_USD))
+}
+
+fn amounts<'de, D: Deserializer<'de>>(stored: D) -> Result<(f64, f64), D::Error> {
+    let amounts = <[Option<f64>; 2]>::deserialize(stored)?;
+    Ok(amounts.map(|usd| usd.unwrap_or(Usage::MOST_USD)).into())
 }
 
 impl Account {
@@ -157,13 +178,62 @@ impl Ledger {
             .fold(self.in_doubt, |a, b| a + b)
     }
 
-    /// The most that a reply of this model has said it cost.
-    pub fn dearest(&self, model_id: &str) -> f64 {
-        self.accounts
-            .iter()
-            .filter(|it| it.billed.id == model_id)
-            .map(|it| it.stated.1)
-            .fold(0.0, f64::max)
+    /// The most that a call is taken to cost. A prompt that is longer than any before is taken to
+    /// cost more in proportion.
+    pub fn worst_cost(
+        &self,
+        model: &Model,
+        prompt_bytes: u64,
+        output_cap: u32,
+        batched: bool,
+    ) -> f64 {
+        let accounts = || self.accounts.iter().filter(|it| it.billed.id == model.id);
+        let dearest = accounts().map(|it| it.stated.1).fold(0.0, f64::max);
+        let worst = match (&model.price, accounts().map(|it| it.longest).max_by_key(|it| it.0)) {
+            (Some(_), _) => worst_cost(model, prompt_bytes, output_cap, batched).max(dearest),
+            (None, Some((bytes @ 1.., usd))) => {
+                STATED_COST_MARGIN * dearest.max(usd * prompt_bytes as f64 / bytes as f64)
+            }
+            (None, _) => STATED_COST_MARGIN * dearest,
+        };
+        worst.min(Usage::MOST_USD)
+    }
+
+    /// Whether some reply of the model had no price and stated no cost.
+    pub fn is_unmetered(&self, model_id: &str) -> bool {
+        self.accounts.iter().any(|it| it.billed.id == model_id && it.cost.is_none())
+    }
+
+    /// Takes over what the same run has spent where it was kept before. Each ledger started from
+    /// the other, so of two accounts the one with more calls holds the other's too.
+    pub fn carry_over(&mut self, other: Self) {
+        let calls =
+            |ledger: &Self| ledger.accounts.iter().map(|it| it.calls).fold(0, u64::saturating_add);
+        if calls(&other) >= calls(self) {
+            self.doubt_at_least(other.in_doubt + other.in_flight);
+        }
+        self.reused = self.reused.max(other.reused);
+        for account in other.accounts {
+            match self.accounts.iter_mut().find(|it| it.billed == account.billed) {
+                Some(known) if known.calls >= account.calls => {}
+                Some(known) => *known = account,
+                None => self.accounts.push(account),
+            }
+        }
+        self.changed = true;
+    }
+
+    pub fn doubt_at_least(&mut self, usd: f64) {
+        self.add_in_doubt((usd - self.in_doubt).clamp(0.0, Usage::MOST_USD));
+    }
+
+    pub fn note_prompt(&mut self, billed: &BilledModel, prompt_bytes: u64, usage: &Usage) {
+        let account = self.accounts.iter_mut().find(|it| it.billed == *billed);
+        if let Some((account, usd)) =
+            account.filter(|it| prompt_bytes > it.longest.0).zip(usage.billed_usd)
+        {
+            account.longest = (prompt_bytes, usd.min(Usage::MOST_USD));
+        }
     }
 
     pub fn reused(&self) -> u64 {
@@ -209,9 +279,15 @@ impl Ledger {
     }
 
     /// `price` is the current plan's; a model that has left the plan keeps its last one.
-    pub fn charge(&mut self, billed: &BilledModel, price: Option<&Price>, reply: &Reply) {
+    pub fn charge(
+        &mut self,
+        billed: &BilledModel,
+        price: Option<&Price>,
+        usage: &Usage,
+        batched: bool,
+    ) {
         let index = self.accounts.iter().position(|it| it.billed == *billed).unwrap_or_else(|| {
-            let price = price.filter(|_| reply.usage.billed_usd.is_none()).cloned();
+            let price = price.filter(|_| usage.billed_usd.is_none()).cloned();
             self.accounts.push(Account {
                 billed: billed.clone(),
                 price,
@@ -221,19 +297,19 @@ impl Ledger {
             self.accounts.len() - 1
         });
         let account = &mut self.accounts[index];
-        let by_price = || Some(price.or(account.price.as_ref())?.cost(&reply.usage, reply.batched));
-        let cost = reply.usage.billed_usd.or_else(by_price);
+        let by_price = || Some(price.or(account.price.as_ref())?.cost(usage, batched));
+        let cost = usage.billed_usd.or_else(by_price).map(|usd| usd.min(Usage::MOST_USD));
         account.cost = account.cost.zip(cost).map(|(before, cost)| before + cost);
         account.calls += 1;
-        let stated = reply.usage.billed_usd.unwrap_or(0.0);
+        let stated = usage.billed_usd.and(cost).unwrap_or(0.0);
         account.stated = (account.stated.0 + stated, account.stated.1.max(stated));
-        let route = match reply.usage.tier.unwrap_or_default() {
-            _ if reply.batched => &mut account.batched,
+        let route = match usage.tier.unwrap_or_default() {
+            _ if batched => &mut account.batched,
             Tier::Standard => &mut account.live,
             Tier::Flex => &mut account.flex,
             Tier::Priority => &mut account.priority,
         };
-        route.add_tokens(&reply.usage);
+        route.add_tokens(usage);
         self.changed = true;
     }
 

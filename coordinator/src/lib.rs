@@ -10,6 +10,7 @@ mod engine;
 mod ledger;
 mod limiter;
 mod plan;
+mod reader;
 mod server;
 mod service;
 mod store;
@@ -17,7 +18,8 @@ mod telemetry;
 mod walk;
 
 pub use chunks::{ChunkStore, ChunkStoreError};
-pub use server::{Config, Coordinator, ServeError, StartError, TlsFiles, finished_units};
+pub use reader::RunReader;
+pub use server::{Config, Coordinator, ServeError, StartError, TlsFiles};
 pub use store::{StoreError, StoreLocation};
 pub use telemetry::{MetricsSnapshot, MetricsSource};
 

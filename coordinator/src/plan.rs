@@ -1,6 +1,10 @@
 //! A run's cells expanded into units, and the order in which each model walks them.
 
-use std::{collections::BTreeSet, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use evalsweep_core::{
@@ -200,6 +204,14 @@ impl Plan {
             Arc::make_mut(dataset).sampling.grain = Grain::Clusters;
         }
         Self::new(spec, &self.manifests).unwrap_or(self)
+    }
+
+    /// See [`evalsweep_core::Grid::revise`].
+    pub fn revised(self, revisions: &BTreeMap<String, String>) -> Self {
+        if revisions.is_empty() {
+            return self;
+        }
+        Self::new(self.spec.revised(revisions), &self.manifests).unwrap_or(self)
     }
 
     pub fn rule(&self) -> Rule {

@@ -1,7 +1,6 @@
 //! Starting a coordinator from its store, and serving it.
 
 use std::{
-    collections::HashSet,
     fs, io,
     net::SocketAddr,
     path::PathBuf,
@@ -11,7 +10,6 @@ use std::{
 
 use backon::Retryable;
 
-use evalsweep_core::Digest;
 use evalsweep_proto::{
     DESCRIPTOR, MAX_MESSAGE_BYTES, backoff,
     v1::{runs_server::RunsServer, work_server::WorkServer},
@@ -102,8 +100,7 @@ impl Coordinator {
         let engine = recover(&*store, &chunk_store, &config, || clock.now()).await?;
         let (inputs, received) = mpsc::unbounded_channel();
         let (want, wanted) = mpsc::unbounded_channel();
-        let driver =
-            Driver::new(engine, Arc::clone(&store), clock, received, want, config.lease).await;
+        let driver = Driver::new(engine, Arc::clone(&store), clock, received, want, config.lease);
         let service = Service {
             inputs,
             store,
@@ -216,22 +213,4 @@ async fn recover(
     }
     engine.await_workers(&fleet.unwrap_or_default(), now())?;
     Ok(engine)
-}
-
-/// The keys of a run's final results. Takes nothing over, so it is safe beside a coordinator.
-pub async fn finished_units(
-    location: &StoreLocation,
-    run: &str,
-) -> Result<HashSet<Digest>, StoreError> {
-    if matches!(location, StoreLocation::Sqlite(path) if !path.exists()) {
-        return Ok(HashSet::new());
-    }
-    let snapshot = store::open(location).await?.load().await?;
-    let is_run =
-        |stored: &&store::StoredRun| stored_record(stored).is_ok_and(|record| record.name == run);
-    Ok(snapshot
-        .values()
-        .filter(is_run)
-        .flat_map(|stored| store::finished(&stored.results))
-        .collect())
 }

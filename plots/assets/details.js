@@ -207,7 +207,7 @@ function costView() {
     ...cellColumns(),
     ...tokenColumns,
     ...withValues([
-      numberColumn("Cost alone", (cell) => cell.full_cost_usd, dollars),
+      numberColumn("Cost alone", (cell) => cell.full_cost_usd, orMissing(dollars)),
       numberColumn("Context cost", (cell) => cell.context_cost_usd, orMissing(dollars)),
       numberColumn("Context time (s)", (cell) => cell.context_seconds, decimal),
     ], data.cells),

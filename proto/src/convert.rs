@@ -8,20 +8,25 @@ use serde_json::json;
 use crate::v1::{self, label::Value};
 
 impl From<Failure> for v1::Failure {
-    fn from(Failure { kind, message, retry_after, .. }: Failure) -> Self {
+    fn from(Failure { kind, message, retry_after, usage, .. }: Failure) -> Self {
         Self {
             kind: json!(kind).as_str().unwrap_or_default().to_owned(),
             message,
+            usage_json: usage.map(|usage| json!(usage).to_string().into()).unwrap_or_default(),
             retry_after_ms: retry_after.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
         }
     }
 }
 
 impl From<v1::Failure> for Failure {
-    fn from(v1::Failure { kind, message, retry_after_ms }: v1::Failure) -> Self {
+    fn from(v1::Failure { kind, message, retry_after_ms, usage_json }: v1::Failure) -> Self {
         let kind = serde_json::from_value(kind.into()).unwrap_or_default();
         let retry_after = retry_after_ms.filter(|ms| *ms > 0).map(Duration::from_millis);
-        Self { retry_after, ..Self::new(kind, message) }
+        Self {
+            retry_after,
+            usage: serde_json::from_slice(&usage_json).ok(),
+            ..Self::new(kind, message)
+        }
     }
 }
 

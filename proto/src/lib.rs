@@ -3,7 +3,9 @@
 mod convert;
 mod link;
 
-pub use link::{Link, LinkError, LinkOptions, RunsStub, WorkStub, backoff, describe, is_transient};
+pub use link::{
+    Link, LinkError, LinkOptions, RunsStub, WorkStub, backoff, describe, is_loopback, is_transient,
+};
 
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {

@@ -25,6 +25,8 @@ pub struct LinkOptions {
     pub token: Option<String>,
     /// A PEM file of certificates to trust in place of the system's.
     pub tls_ca: Option<PathBuf>,
+    /// Allows `http://` for another machine.
+    pub plaintext: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +39,11 @@ pub enum LinkError {
     Token,
     #[error("cannot read the certificates in {}: {cause}", path.display())]
     Certificates { path: PathBuf, cause: io::Error },
+    #[error(
+        "{0} is not encrypted, so the token and the data would cross the network in the clear; use \
+https://, or pass --plaintext if the network is trusted"
+    )]
+    Plaintext(String),
     #[error("cannot set up TLS: {0}")]
     Tls(String),
 }
@@ -75,6 +82,8 @@ impl Link {
             };
             endpoint =
                 endpoint.tls_config(tls).map_err(|error| LinkError::Tls(root_cause(&error)))?;
+        } else if !options.plaintext && !endpoint.uri().host().is_some_and(is_loopback) {
+            return Err(LinkError::Plaintext(url));
         }
         let bearer = Bearer::new(options.token.as_deref())?;
         Ok(Self { url, channel: endpoint.connect_lazy(), endpoint, bearer })
@@ -116,6 +125,13 @@ impl Interceptor for Bearer {
         }
         Ok(request)
     }
+}
+
+/// Whether a connection to this host stays on the machine, as one to `0.0.0.0` does too.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|it| it.is_loopback() || it.is_unspecified())
 }
 
 /// How long to wait between tries to reach the coordinator or its store. It never gives up.

@@ -35,7 +35,7 @@ trap 'docker rm --force "$project-client" >/dev/null 2>&1 || true; compose down 
 compose up --detach --no-build >"$scratch/up.log" 2>&1 || die "$(cat "$scratch/up.log")"
 mapfile -t workers < <(compose ps --quiet worker)
 docker run --name "$project-client" --network "${project}_default" --env EVALSWEEP_TOKEN evalsweep:check \
-  run --coordinator http://coordinator:7700 --models openai/m --seeds {1..20} --context-modes none \
+  run --plaintext --coordinator http://coordinator:7700 --models openai/m --seeds {1..20} --context-modes none \
   --datasets /usr/share/evalsweep/examples/data/horizon.jsonl >"$scratch/client.log" 2>&1 &
 client=$!
 

@@ -15,7 +15,7 @@ use crate::{environment, exit::bad_input};
 
 #[derive(Args)]
 pub struct CoordinatorArgs {
-    /// Any address but loopback needs EVALSWEEP_TOKEN or --insecure
+    /// Any address but loopback needs EVALSWEEP_TOKEN, and TLS or --plaintext
     #[arg(long, env = "EVALSWEEP_LISTEN", default_value = "127.0.0.1:7700", value_parser = socket_address, value_name = "ADDR")]
     pub listen: SocketAddr,
     /// Where dataset text is kept, and without --redis the checkpoint too
@@ -24,6 +24,9 @@ pub struct CoordinatorArgs {
     /// Keep the checkpoint in Redis: redis://[:PASSWORD@]HOST[:PORT], or rediss:// for TLS
     #[arg(long, env = "EVALSWEEP_REDIS", hide_env_values = true, value_name = "URL")]
     pub redis: Option<String>,
+    /// Accept a Redis that keeps no append-only file, or may evict keys
+    #[arg(long, env = "EVALSWEEP_VOLATILE_REDIS", value_parser = BoolishValueParser::new())]
+    pub volatile_redis: bool,
     /// Serve /metrics, /healthz and /readyz
     #[arg(long, env = "EVALSWEEP_HTTP_LISTEN", value_parser = socket_address, value_name = "ADDR")]
     pub http_listen: Option<SocketAddr>,
@@ -42,7 +45,10 @@ pub struct CoordinatorArgs {
         value_name = "PEM"
     )]
     pub tls_key: Option<PathBuf>,
-    /// Let anyone who can reach the address spend the workers' keys
+    /// Speak to other machines without TLS, on a network that is trusted
+    #[arg(long, env = "EVALSWEEP_PLAINTEXT", value_parser = BoolishValueParser::new())]
+    pub plaintext: bool,
+    /// Let anyone who can reach the address read every run and spend the workers' keys
     #[arg(long, env = "EVALSWEEP_INSECURE", value_parser = BoolishValueParser::new())]
     pub insecure: bool,
 }
@@ -52,9 +58,18 @@ pub struct LinkArgs {
     /// The coordinator's address. Its token is read from EVALSWEEP_TOKEN
     #[arg(long, env = "EVALSWEEP_COORDINATOR", value_name = "URL")]
     coordinator: String,
+    #[command(flatten)]
+    tls: TlsArgs,
+}
+
+#[derive(Args)]
+pub struct TlsArgs {
     /// Certificates to trust for an https:// coordinator
     #[arg(long, env = "EVALSWEEP_TLS_CA", value_name = "PEM")]
     tls_ca: Option<PathBuf>,
+    /// Speak to other machines without TLS, on a network that is trusted
+    #[arg(long, env = "EVALSWEEP_PLAINTEXT", value_parser = BoolishValueParser::new())]
+    pub plaintext: bool,
 }
 
 #[derive(Args)]
@@ -94,11 +109,19 @@ pub struct FetchArgs {
 
 impl LinkArgs {
     pub fn link(&self) -> Result<Link> {
-        link(&self.coordinator, self.tls_ca.clone())
+        self.tls.link(&self.coordinator)
     }
 }
 
-pub fn link(url: &str, tls_ca: Option<PathBuf>) -> Result<Link> {
-    let options = LinkOptions { url: url.to_owned(), token: environment::token(), tls_ca };
-    Link::new(&options).map_err(bad_input)
+impl TlsArgs {
+    pub fn link(&self, url: &str) -> Result<Link> {
+        let (tls_ca, plaintext) = (self.tls_ca.clone(), self.plaintext);
+        Link::new(&LinkOptions {
+            url: url.to_owned(),
+            token: environment::token(),
+            tls_ca,
+            plaintext,
+        })
+        .map_err(bad_input)
+    }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use evalsweep_client::ClientError;
+use evalsweep_client::{ClientError, DatasetFolder};
 use evalsweep_generators::Generation;
 use evalsweep_grid::{GeneratorConfig, Overrides};
 use serde::Serialize;
@@ -13,6 +13,8 @@ use serde_json::json;
 use super::ExecutionArgs;
 use crate::{environment, exit::bad_input};
 
+const PSEUDONYMS: &str = "pseudonyms";
+
 /// A generator's own flags are serialised as the keys of a config file. Those not given are null.
 #[derive(Subcommand, Serialize)]
 #[serde(untagged)]
@@ -20,7 +22,7 @@ pub enum Generator {
     /// Next-message prediction, from Discord exports
     #[command(after_help = "\
 Examples:
-  evalsweep generate next-message --model gpt-5.4 --input exports --pseudonyms --out chat
+  evalsweep generate next-message --model gpt-5.4 --input exports --out chat
   evalsweep generate next-message --model gpt-5.4 --input chat --context-length 10 --out chat-10")]
     NextMessage {
         /// DiscordChatExporter CSVs (a folder or one file), or a dataset to copy with a shorter context
@@ -29,9 +31,9 @@ Examples:
         /// The most earlier messages that an item has [default: 50]
         #[arg(long, value_name = "N")]
         context_length: Option<u64>,
-        /// Replace the names of authors and channels before anything is sent
-        #[arg(long)]
-        pseudonyms: bool,
+        /// Replace the names of authors and channels before anything is sent [default: true]
+        #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+        pseudonyms: Option<bool>,
         /// How to read a date such as 10/6/2023, where the files do not show it
         #[arg(long, value_parser = ["day-first", "month-first"])]
         date_order: Option<String>,
@@ -150,7 +152,9 @@ impl Generator {
     pub fn load(self) -> Result<(Generation, CommonArgs)> {
         let mut keys = json!(self);
         // A switch that is off must not overrule the file.
-        keys.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| *value != false));
+        keys.as_object_mut()
+            .into_iter()
+            .for_each(|keys| keys.retain(|key, value| *value != false || key == PSEUDONYMS));
 
         let (kind, validators, common) = match self {
             Self::NextMessage { common, .. } => ("next-message", Vec::new(), common),
@@ -165,14 +169,33 @@ impl Generator {
             .with("retries", common.retries)
             .with("budget_usd", common.budget_usd);
         let env = environment::variables();
-        let config = GeneratorConfig::load(
-            common.config.as_deref(),
-            &env,
-            flags,
-            common.model.as_deref(),
-            &validators,
-        );
-        let generation = Generation::new(kind, config.map_err(bad_input)?, keys);
-        Ok((generation.map_err(ClientError::from)?, common))
+        let config = || {
+            GeneratorConfig::load(
+                common.config.as_deref(),
+                &env,
+                flags.clone(),
+                common.model.as_deref(),
+                &validators,
+            )
+            .map_err(bad_input)
+        };
+        let generation =
+            |keys| anyhow::Ok(Generation::new(kind, config()?, keys).map_err(ClientError::from)?);
+        // Other names would make other prompts, and every call of a stored generation would be bought again.
+        let (out, is_open) =
+            (&common.execution.place.out, keys.get(PSEUDONYMS).is_some_and(|it| it.is_null()));
+        if is_open
+            && !common.execution.fresh
+            && DatasetFolder::is_begun(out)
+            && !config()?.settings.keys.contains_key(PSEUDONYMS)
+        {
+            let mut named = keys.clone();
+            named[PSEUDONYMS] = false.into();
+            let named = generation(named)?;
+            if DatasetFolder::has_real_names(out, &named)? {
+                return Ok((named, common));
+            }
+        }
+        Ok((generation(keys)?, common))
     }
 }

@@ -3,14 +3,14 @@
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use clap::{Args, value_parser};
-use evalsweep_client::{Folder, Home};
+use clap::{Args, builder::BoolishValueParser, value_parser};
+use evalsweep_client::{Folder, Home, Place};
 use evalsweep_coordinator::StoreLocation;
 use evalsweep_proto::Link;
 use evalsweep_serving::ServeFile;
 use evalsweep_worker::{EndpointSpec, Endpoints};
 
-use super::{fleet::link, grid::GridArgs, socket_address};
+use super::{fleet::TlsArgs, grid::GridArgs, socket_address};
 use crate::{environment, exit::bad_input};
 
 const USUAL_CONCURRENCY: u32 = 64;
@@ -58,12 +58,14 @@ pub struct PlaceArgs {
     /// Use a fleet, through its coordinator
     #[arg(long, env = "EVALSWEEP_COORDINATOR", value_name = "URL")]
     coordinator: Option<String>,
-    /// Certificates to trust for an https:// coordinator
-    #[arg(long, env = "EVALSWEEP_TLS_CA", value_name = "PEM")]
-    tls_ca: Option<PathBuf>,
+    #[command(flatten)]
+    tls: TlsArgs,
     /// Keep a local run's checkpoint in Redis
     #[arg(long, env = "EVALSWEEP_REDIS", hide_env_values = true, value_name = "URL")]
     pub redis: Option<String>,
+    /// Accept a Redis that keeps no append-only file, or may evict keys
+    #[arg(long, env = "EVALSWEEP_VOLATILE_REDIS", value_parser = BoolishValueParser::new())]
+    volatile_redis: bool,
     /// Take paid replies from these output folders or runs on the coordinator; `all` is every run there
     #[arg(long, num_args = 1.., value_name = "SOURCE")]
     pub reuse: Vec<String>,
@@ -116,21 +118,27 @@ impl PlaceArgs {
     /// Nothing for a local run.
     pub fn fleet(&self) -> Result<Option<Link>> {
         let url = self.coordinator.as_deref().filter(|url| !url.is_empty());
-        url.map(|url| link(url, self.tls_ca.clone())).transpose()
+        url.map(|url| self.tls.link(url)).transpose()
     }
 
-    pub fn home(&self) -> Home {
-        let is_set = |url: &Option<String>| url.as_ref().is_some_and(|url| !url.is_empty());
-        match (is_set(&self.coordinator), is_set(&self.redis)) {
-            (true, _) => Home::Fleet,
-            (false, true) => Home::Redis,
-            (false, false) => Home::Folder,
+    pub fn place(&self) -> Place {
+        match [&self.coordinator, &self.redis]
+            .map(|url| url.as_deref().filter(|url| !url.is_empty()))
+        {
+            [Some(url), _] => Place::at(Home::Fleet, url),
+            [None, Some(url)] => Place::at(Home::Redis, url),
+            [None, None] => Place { home: Some(Home::Folder), address: None },
         }
     }
 
     pub fn local_store(&self, run: &str) -> StoreLocation {
         match self.redis.clone().filter(|url| !url.is_empty()) {
-            Some(url) => StoreLocation::Redis { url, namespace: format!("local:{run}") },
+            Some(url) => StoreLocation::Redis {
+                url,
+                namespace: format!("local:{run}"),
+                plaintext: self.tls.plaintext,
+                volatile: self.volatile_redis,
+            },
             None => StoreLocation::Sqlite(Folder::checkpoint_in(&self.out)),
         }
     }

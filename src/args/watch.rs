@@ -7,7 +7,7 @@ use clap::Args;
 use evalsweep_client::{Folder, Remote};
 use evalsweep_web::view::Subject;
 
-use super::fleet::link;
+use super::fleet::TlsArgs;
 use crate::{environment, exit::bad_input};
 
 #[derive(Args)]
@@ -21,9 +21,8 @@ pub struct TargetArgs {
     /// The coordinator's address. Its token is read from EVALSWEEP_TOKEN
     #[arg(long, env = "EVALSWEEP_COORDINATOR", value_name = "URL")]
     coordinator: Option<String>,
-    /// Certificates to trust for an https:// coordinator
-    #[arg(long, env = "EVALSWEEP_TLS_CA", value_name = "PEM")]
-    tls_ca: Option<PathBuf>,
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 #[derive(Args)]
@@ -60,9 +59,8 @@ impl TargetArgs {
     /// On a fleet, a run without a name stands for all.
     pub fn subject(&self) -> Result<Subject> {
         let coordinator = self.coordinator.as_deref().filter(|url| !url.is_empty());
-        let on_fleet = |url, run: &str| {
-            Ok(Subject::Fleet(Remote::new(link(url, self.tls_ca.clone())?, run).into()))
-        };
+        let on_fleet =
+            |url, run: &str| Ok(Subject::Fleet(Remote::new(self.tls.link(url)?, run).into()));
         let dir = match (&self.out, coordinator) {
             (Some(dir), _) => dir.clone(),
             (None, Some(url)) => return on_fleet(url, self.run.as_deref().unwrap_or_default()),

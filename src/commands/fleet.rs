@@ -22,10 +22,23 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
             args.listen
         )));
     }
+    let plaintext = args.plaintext || args.insecure;
+    if args.tls_cert.is_none() && !args.listen.ip().is_loopback() && !plaintext {
+        return Err(bad_input(format!(
+            "without TLS, the token and the data would reach {} in the clear; give --tls-cert and --tls-key, \
+or pass --plaintext if the network is trusted",
+            args.listen
+        )));
+    }
     let stop = signals::interrupt()?;
     let monitored = http::serve(args.http_listen, None).await?;
     let store = match args.redis.filter(|url| !url.is_empty()) {
-        Some(url) => StoreLocation::Redis { url, namespace: "fleet".to_owned() },
+        Some(url) => StoreLocation::Redis {
+            url,
+            namespace: "fleet".to_owned(),
+            plaintext,
+            volatile: args.volatile_redis,
+        },
         None => StoreLocation::Sqlite(Folder::checkpoint_in(&args.data_dir)),
     };
     let config = Config {

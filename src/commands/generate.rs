@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub async fn generate(generator: Generator) -> Result<Exit> {
-    let (generation, args) = generator.load()?;
+    let (mut generation, args) = generator.load()?;
     generation.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     if args.dry_run {
         terminal::print(terminal::estimate_text(&generation))?;
@@ -26,32 +26,32 @@ pub async fn generate(generator: Generator) -> Result<Exit> {
     let folder = DatasetFolder::lock(&args.place.out, &generation)?;
     // From here on `out` is where the checkpoint goes.
     let dir = std::mem::replace(&mut args.place.out, folder.work.path().to_owned());
-    let name = folder.work.name_run(generation.name.as_deref(), args.place.home(), args.fresh)?;
-    let mut connection = Connection::open(&args, &folder.work, &name).await?;
-    let exit = match run_jobs(&generation, args.fresh, &mut connection, &folder, &interrupt).await {
-        Ok(Exit::Success) => {
-            let written = write(generation, &connection.remote, &folder, &dir);
-            interrupt.run_until_cancelled(written).await.unwrap_or(Ok(Exit::Interrupted))
-        }
-        stopped => stopped,
-    };
+    let mut connection = Connection::open(&args, &folder.work, generation.name.as_deref()).await?;
+    let exit =
+        match run_jobs(&mut generation, args.fresh, &mut connection, &folder, &interrupt).await {
+            Ok(Exit::Success) => {
+                let written = write(generation, &connection.remote, &folder, &dir);
+                interrupt.run_until_cancelled(written).await.unwrap_or(Ok(Exit::Interrupted))
+            }
+            stopped => stopped,
+        };
     let closed = connection.close().await;
     exit.and_then(|exit| closed.map(|()| exit))
 }
 
 async fn run_jobs(
-    generation: &Generation,
+    generation: &mut Generation,
     fresh: bool,
     connection: &mut Connection,
     folder: &DatasetFolder,
     interrupt: &CancellationToken,
 ) -> Result<Exit> {
     let submit = async {
-        connection.look_back(fresh).await?;
+        connection.look_back(&folder.work, &generation.grid, fresh).await?;
         connection.check(&Vec::from_iter(generation.models().map(|(_, model)| model))).await?;
         let spec = folder.prepare(&connection.remote, generation).await?;
-        connection.submit(&spec, fresh).await?;
-        anyhow::Ok(folder.work.save_spec(&spec)?)
+        generation.grid.revise(&connection.submit(&folder.work, &spec, fresh).await?);
+        anyhow::Ok(())
     };
     if interrupt.run_until_cancelled(submit).await.transpose()?.is_none() {
         note("Interrupted before the generation began.");

@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::Result;
-use evalsweep_client::{Counts, Folder, Home, LiveAddress, Remote, status};
+use evalsweep_client::{Counts, Folder, Home, LiveAddress, Place, Remote, status};
 use evalsweep_proto::v1::{StatusResponse, WaitReason};
 use evalsweep_results::{SUMMARY_JSON, Summary};
 use evalsweep_web::view::Subject;
@@ -83,7 +83,7 @@ pub async fn fetch(args: FetchArgs) -> Result<Exit> {
     // A mistyped name must leave no folder behind.
     remote.with_patience(PATIENCE).status(Duration::ZERO).await?;
     let folder = Folder::lock(&args.out)?;
-    folder.name_run(Some(remote.run()), Home::Fleet, false)?;
+    folder.claim_for_copy(remote.run(), Place::at(Home::Fleet, remote.url()))?;
     write_output(&remote, &folder).await
 }
 

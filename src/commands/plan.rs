@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use evalsweep_client::{Folder, Remote, ReplySource, ingest::Source, plan::EarlierRuns};
-use evalsweep_coordinator::finished_units;
+use evalsweep_coordinator::RunReader;
 use evalsweep_core::Digest;
 
 use crate::{
     args::{PlaceArgs, PlanArgs},
+    exit::bad_input,
     terminal,
 };
 
@@ -45,5 +46,6 @@ async fn already_paid(place: &PlaceArgs, run: &str) -> Result<HashSet<Digest>> {
     if let Some(link) = place.fleet()? {
         return Ok(Remote::new(link, run).finished_units().await?);
     }
-    Ok(finished_units(&place.local_store(run), run).await?)
+    let stored = RunReader::open(&place.local_store(run), run).await.map_err(bad_input)?;
+    Ok(stored.iter().flat_map(RunReader::finished_units).collect())
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use evalsweep_client::{Folder, UnitFilter};
 use evalsweep_plots::FigureStyle;
 use evalsweep_results::{
-    CellFilter, CompareOptions, Summary, export, merge, originals::open_inputs,
+    CellFilter, CompareOptions, Summary, check_target, export, merge, originals::open_inputs,
 };
 use tokio::task::spawn_blocking;
 
@@ -77,7 +77,11 @@ pub async fn report(args: ReportArgs) -> Result<()> {
         )));
     }
     let mut warnings = Vec::new();
-    let mut summary = merge(open_inputs(&args.inputs, &mut warnings)?, &out)?;
+    let sources = open_inputs(&args.inputs, &mut warnings)?;
+    if !is_input {
+        check_target(&sources, &out)?;
+    }
+    let mut summary = merge(sources, &out)?;
     summary.warnings.extend(warnings);
     let selection = CellFilter {
         datasets: args.datasets,

@@ -40,8 +40,7 @@ pub async fn run(args: RunArgs) -> Result<Exit> {
 pub async fn execute(job: Job, args: &ExecutionArgs) -> Result<Exit> {
     let interrupt = signals::interrupt()?;
     let folder = Folder::lock(&args.place.out)?;
-    let name = folder.name_run(job.name.as_deref(), args.place.home(), args.fresh)?;
-    let mut connection = Connection::open(args, &folder, &name).await?;
+    let mut connection = Connection::open(args, &folder, job.name.as_deref()).await?;
     let exit = drive(job, args.fresh, &mut connection, &folder, &interrupt).await;
     let closed = connection.close().await;
     exit.and_then(|exit| closed.map(|()| exit))
@@ -84,15 +83,14 @@ async fn drive(
 }
 
 async fn submit(job: Job, fresh: bool, connection: &mut Connection, folder: &Folder) -> Result<()> {
-    connection.look_back(fresh).await?;
+    connection.look_back(folder, &job.grid, fresh).await?;
     connection.check(&Vec::from_iter(&job.grid.models)).await?;
     let Prepared { spec, warnings } =
         prepare(&connection.remote, folder, job.grid, &job.sources).await?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     // Only the datasets tell whether a summarizer or a judge is needed.
     connection.check(&needed_helpers(&spec)).await?;
-    connection.submit(&spec, fresh).await?;
-    Ok(folder.save_spec(&spec)?)
+    connection.submit(folder, &spec, fresh).await.map(drop)
 }
 
 fn goes_on(remote: &Remote) -> String {

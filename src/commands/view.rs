@@ -28,7 +28,8 @@ pub async fn view(args: ViewArgs) -> Result<()> {
     })?;
     note("Open this address. Ctrl-C stops the page, and not the run.");
     terminal::print(page.url())?;
-    if !args.no_open && open::that_detached(page.url()).is_err() {
+    let signpost = (!args.no_open).then(|| evalsweep_web::signpost(page.url())).transpose()?;
+    if signpost.as_ref().is_some_and(|file| open::that_detached(file.path()).is_err()) {
         note("No browser could be started.");
     }
     Ok(page.serve(interrupt.cancelled_owned()).await?)

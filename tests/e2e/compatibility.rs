@@ -34,8 +34,15 @@ fn assert_nothing_was_bought(lab: &Lab, provider: &Provider) {
 fn assert_holds(rows: &[Value], stored: &[Value]) {
     assert_eq!(rows.len(), stored.len());
     for (row, stored) in rows.iter().zip(stored) {
+        // Up to format 3, a part of a cost was given as the full one.
+        let is_dropped =
+            |column: &str| column == "full_cost_usd" && row["has_unpriced_helper"] == true;
         assert!(
-            stored.as_object().unwrap().iter().all(|(column, value)| row[column] == *value),
+            stored
+                .as_object()
+                .unwrap()
+                .iter()
+                .all(|(column, value)| row[column] == *value || is_dropped(column)),
             "{row}\n{stored}"
         );
     }
@@ -77,7 +84,7 @@ fn a_stored_redis_checkpoint_resumes_with_no_call() {
         let (lab, provider) = (Lab::copy_of(&release), Provider::start());
         let redis =
             RedisServer::start(&["--appendonly", "no", "--dir", lab.path("").to_str().unwrap()]);
-        lab.run(&provider, &format!("--redis {} {PROGRAM}", redis.url())).exits(0);
+        lab.run(&provider, &format!("--redis {} --volatile-redis {PROGRAM}", redis.url())).exits(0);
         assert_eq!(scores(&lab, "out"), scores(&lab, "folder"));
         assert_nothing_was_bought(&lab, &provider);
     }

@@ -37,8 +37,9 @@ fn flex_waits_for_capacity_costs_half_and_is_in_no_key() {
 }
 
 #[test]
-fn a_cell_that_two_snapshots_answered_says_so() {
+fn a_cell_that_two_snapshots_were_allowed_to_answer_says_so() {
     let lab = Lab::with_items(4);
+    lab.grid("models = [{ id = 'openai/m', any_weights = true }]");
     let provider = Provider::scripted(|call| {
         served(call, json!({"model": format!("m-{}", call.row.unwrap() / 2)}))
     });

@@ -55,6 +55,13 @@ impl Lab {
         fs::write(self.path(name), text).unwrap();
     }
 
+    /// Writes a Python program that can be run by its name.
+    pub fn script(&self, name: &str, source: &str) {
+        self.write(name, &format!("#!/usr/bin/env python3\n{source}\n"));
+        fs::set_permissions(self.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }

@@ -50,6 +50,7 @@ pub async fn watch(shared: &Shared) -> Infallible {
         tokio::time::sleep(QUICK_INTERVAL).await;
         let has_queues = shared.offering.with_current(|offers| offers.extra_slots > 0);
         if is_changing
+            || shared.endpoints.has_edited_program()
             || surveyed_at.elapsed() >= SURVEY_INTERVAL
             || (has_queues && shared.outbox.unfinished().calls_and_jobs > 0)
         {
@@ -86,6 +87,7 @@ pub async fn refresh(shared: &Shared) -> bool {
         loading: model.loading,
         load_seconds: model.load_seconds.filter(|seconds| *seconds > 0),
         failure: model.failure,
+        window: model.window.unwrap_or(0),
     };
     let offers = Offers {
         offers: offers.into_iter().map(offer).collect(),

@@ -1,22 +1,21 @@
 //! Decides what happens to each ask. A call is made only if its reply is not stored, nobody else is
 //! buying it, the budget covers it, and the unit's worker can make it.
 
-use evalsweep_core::{Digest, Failure};
+use evalsweep_core::{Digest, Failure, Model};
+use evalsweep_proto::v1::Offer;
 
 use super::{
     View,
+    identities::key_aside,
     placement::Need,
     purchases::{Ask, CallState},
     queue::Origin,
     run::Run,
 };
-use crate::ledger::{Affordable, worst_cost};
+use crate::ledger::Affordable;
 
 /// How long a unit waits for a slot on its own worker before a free one takes it over.
 const TAKEOVER_SECONDS: f64 = 1.0;
-
-/// With no price, a call is taken to cost at most this much more than the dearest so far.
-const STATED_COST_MARGIN: f64 = 2.0;
 
 pub enum Decision {
     Replay(Digest),
@@ -27,6 +26,8 @@ pub enum Decision {
     Park,
     /// This worker cannot make the call, or not soon, so the unit goes back to its queue.
     Move,
+    /// The run must not call this model, for this reason.
+    Refuse(String),
     Unaffordable,
     /// `Gather` adds the call to a provider batch, and `Call` makes it now. Each holds the most
     /// that the call can cost.
@@ -44,7 +45,11 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
         return Decision::Wait;
     };
     let (target, stored) = (&run.plan.targets[ask.target], run.purchases.stored());
-    match (run.purchases.state(ask.key), ask.fallback.filter(|key| stored.contains(key))) {
+    let aside = target.model.any_weights.then(|| key_aside(ask.key));
+    match (
+        run.purchases.state(ask.key),
+        ask.fallback.into_iter().chain(aside).find(|key| stored.contains(key)),
+    ) {
         (CallState::Stored, _) => return Decision::Replay(ask.key),
         (_, Some(fallback)) => return Decision::Replay(fallback),
         (CallState::Denied(failure), _) => return Decision::Deny(failure.clone()),
@@ -62,6 +67,22 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
         (CallState::Unbought, _) => {}
     }
     let (model, has_budget) = (&target.model, run.plan.spec.grid.budget_usd.is_some());
+    let offer = worker.offer(model);
+    if offer.is_some_and(|it| !it.weights.is_empty())
+        && let Some(reason) = view.fleet.several_identities(run.callee(ask.target))
+    {
+        return Decision::Refuse(reason);
+    }
+    if has_budget
+        && model.price.is_none()
+        && run.ledger.is_unmetered(&model.id)
+        && !offer.is_some_and(|it| runs_on_own_machines(model, it))
+    {
+        return Decision::Refuse(
+"it has no `price` and its replies state no cost, so `budget_usd` cannot be kept; give it a \
+price, which for a server of your own is `price = { input = 0, output = 0 }`".into(),
+);
+    }
     let is_unknown = model.price.is_none() && has_budget && !run.ledger.has_paid(&model.id);
     if is_unknown && view.limiter.in_flight(run.routes[ask.target]) > 0 && run.purchases.is_buying()
     {
@@ -69,11 +90,7 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
         // cost.
         return Decision::Wait;
     }
-    let worst = match model.price {
-        Some(_) => worst_cost(model, ask.prompt_bytes, ask.output_cap, ask.batched)
-            .max(run.ledger.dearest(&model.id)),
-        None => STATED_COST_MARGIN * run.ledger.dearest(&model.id),
-    };
+    let worst = run.ledger.worst_cost(model, ask.prompt_bytes, ask.output_cap, ask.batched);
     let is_idle = !ask.in_place && lease.calls == 0 && view.now - ask.since > TAKEOVER_SECONDS;
     let can_move = || Need::of(run, lease.unit, Some(ask.target)).free_worker(view).is_some();
     match run.ledger.affordable(run.plan.spec.grid.budget_usd, worst) {
@@ -85,4 +102,10 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
         Affordable::Now if is_idle && can_move() => Decision::Move,
         Affordable::Now => Decision::Wait,
     }
+}
+
+/// Any other server may be a gateway to a provider that sends a bill.
+fn runs_on_own_machines(model: &Model, offer: &Offer) -> bool {
+    let is_named_so = !model.provider().hosted && !model.provider().name.is_empty();
+    is_named_so || !offer.weights.is_empty() || offer.capacity > 0
 }

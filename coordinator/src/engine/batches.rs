@@ -151,6 +151,10 @@ pub struct Batches {
     given_up: BTreeMap<String, Batch>,
 }
 
+pub fn has_open_batches(documents: &BTreeMap<String, Bytes>) -> bool {
+    documents.keys().any(|name| name.starts_with(DOCUMENT_PREFIX))
+}
+
 impl Batches {
     pub fn restore(run: RunId, documents: &BTreeMap<String, Bytes>) -> Result<Self, StoreError> {
         let mut batches = Self { run, ..Self::default() };

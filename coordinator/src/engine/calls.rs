@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use evalsweep_core::{
-    Digest, Failure, FailureKind, Model, Recovery, Reply, Role, Usage, provider::ObservedLimits,
+    Digest, Failure, FailureKind, Model, Recovery, Reply, Role, Usage, identity,
+    provider::ObservedLimits,
 };
 use evalsweep_proto::v1;
 
@@ -108,7 +109,10 @@ impl Engine {
             Decision::Deny(failure) => self.out.deny(session, ask.number, failure),
             Decision::Unreplayable => next_state = Some(UnitState::Fresh),
             Decision::Unaffordable => next_state = Some(UnitState::Unaffordable),
-            Decision::Move => {
+            Decision::Move | Decision::Refuse(_) => {
+                if let Decision::Refuse(reason) = decision {
+                    run.refuse(ask.target, reason);
+                }
                 self.recall(ask.lease, |queue, _| queue.requeue(unit, ask.target));
                 return Some(());
             }
@@ -171,11 +175,11 @@ impl Engine {
                             session,
                             ask.number,
                             &permit,
-                            run.callee(ask.target).weights,
+                            run.callee(ask.target).weights.filter(|it| !identity::is_snapshot(it)),
                         );
                         self.start_call(
                             worker,
-                            CallInFlight { permit, ticket, lease: Some(ask.lease) },
+                            CallInFlight { permit, ticket, prompt_bytes, lease: Some(ask.lease) },
                         );
                     }
                 }
@@ -241,13 +245,23 @@ impl Engine {
         let (call, ending) =
             (self.fleet.take_call(worker, permit), CallEnding::Answered(reply.0.usage));
         if let Some(run) = self.runs.get_mut(&permit.run) {
+            let usage = reply.0.usage;
             run.store_reply(
                 permit.key,
-                &permit.billed,
+                (&permit.billed, None),
                 reply,
                 call.is_some(),
                 &mut self.out.writes,
             );
+            run.ledger.note_prompt(
+                &permit.billed,
+                call.as_ref().map_or(0, |it| it.prompt_bytes),
+                &usage,
+            );
+            // Its model left the grid, and its price with it, while its first calls were in flight.
+            if call.is_some() && run.ledger.is_unmetered(&permit.billed.id) {
+                run.ledger.add_in_doubt(permit.expected_usd);
+            }
             let offer = self.fleet.get(worker).and_then(|it| it.offers.get(&permit.billed.id));
             if let Some(share) = offer.and_then(|it| it.cache_hit_share) {
                 run.ledger.note_cache_share(&permit.billed, share);
@@ -278,6 +292,10 @@ impl Engine {
             } else {
                 0.0
             });
+            if let Some(usage) = &failure.usage {
+                run.charge(&permit.billed, None, usage, false);
+                run.ledger.note_prompt(&permit.billed, call.prompt_bytes, usage);
+            }
             if failure.is_too_long() && role == Role::Summarizer {
                 run.store_refusal(permit.key, &failure.message, &mut self.out.writes);
             }
@@ -401,9 +419,13 @@ impl Engine {
         }
         for (key, line) in lines {
             match line {
-                BatchLine::Reply(reply, json) => {
-                    run.store_reply(key, &billed, (&reply, json), is_late, &mut self.out.writes)
-                }
+                BatchLine::Reply(reply, json) => run.store_reply(
+                    key,
+                    (&billed, Some(&model)),
+                    (&reply, json),
+                    is_late,
+                    &mut self.out.writes,
+                ),
                 BatchLine::Failed { failure, retry } => {
                     run.ledger.add_in_doubt(if failure.may_be_billed() { worst_each } else { 0.0 });
                     run.purchases.fail_in_batch(key, failure, if retry { retries } else { 0 })

@@ -34,6 +34,12 @@ pub enum CommandError {
     Store(#[from] StoreError),
     #[error("the grid is not JSON: {0}")]
     Spec(#[from] serde_json::Error),
+    #[error("the ledger that came with the replies is damaged: {0}")]
+    Books(serde_json::Error),
+    #[error(
+        "the replies of {id} to reuse came from `{theirs}`, but this run's came from `{ours}`; leave that source out"
+    )]
+    OtherIdentity { id: String, ours: String, theirs: String },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,6 +50,15 @@ pub struct Submission {
     pub hold: bool,
     /// Equal when a request is repeated, unless it is 0.
     pub id: u64,
+}
+
+/// As in [`evalsweep_proto::v1::ImportRequest`].
+#[derive(Default)]
+pub struct Import {
+    pub calls: Vec<(Digest, Bytes)>,
+    pub books_json: Bytes,
+    pub is_own: bool,
+    pub spent_usd: f64,
 }
 
 impl Engine {
@@ -87,7 +102,9 @@ impl Engine {
             return Err(CommandError::Shelved(name.to_owned()));
         }
         let plan = match self.view(now).find(name) {
-            Ok(earlier) if !fresh => plan.continuing(&earlier.plan),
+            Ok(earlier) if !fresh => {
+                earlier.with_edits(plan.continuing(&earlier.plan), &self.fleet)
+            }
             _ => plan,
         };
         let spec = serde_json::from_slice(&plan.spec_json)?;
@@ -132,7 +149,7 @@ impl Engine {
         });
         run.routes.iter().for_each(|route| self.limiter.recheck(*route, now));
         run.batches.forsake_unknown(now);
-        run.unpin_unpaid(&mut self.out.writes);
+        run.review_pins(&self.fleet, &mut self.out.writes);
         run.used_at = now;
         run.save_record(&mut self.out.writes);
         self.runs.insert(run.id, run);
@@ -140,19 +157,22 @@ impl Engine {
         Ok(set_aside_as)
     }
 
-    /// Takes replies that another run paid for.
-    pub fn import(
-        &mut self,
-        name: &str,
-        calls: Vec<(Digest, Bytes)>,
-        now: Time,
-    ) -> Result<(), CommandError> {
+    /// Takes replies that were paid for elsewhere.
+    pub fn import(&mut self, name: &str, import: Import, now: Time) -> Result<(), CommandError> {
         let id = self.view(now).find(name)?.id;
         let Some(run) = self.runs.get_mut(&id) else { return Ok(()) };
-        let (before, new) =
-            (self.out.writes.len(), calls.into_iter().filter(|(key, _)| run.purchases.store(*key)));
-        self.out.writes.extend(new.map(|(key, reply)| Write::Call { run: id, key, reply }));
-        run.ledger.note_reused((self.out.writes.len() - before) as u64);
+        if !import.books_json.is_empty() {
+            run.import_books(&import.books_json, import.is_own, &mut self.out.writes)?;
+        }
+        run.ledger.doubt_at_least(import.spent_usd);
+        let new =
+            Vec::from_iter(import.calls.into_iter().filter(|(key, _)| run.purchases.store(*key)));
+        run.ledger.note_reused(if import.is_own { 0 } else { new.len() as u64 });
+        self.out.writes.extend(new.into_iter().map(|(key, reply)| Write::Call {
+            run: id,
+            key,
+            reply,
+        }));
         Ok(())
     }
 

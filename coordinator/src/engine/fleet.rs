@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evalsweep_core::{Digest, Model, Settings};
+use evalsweep_core::{Digest, Model, Settings, identity};
 use evalsweep_proto::v1::{Loadable, Offer, Offers};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
@@ -74,24 +74,27 @@ pub struct Gpus {
     pub models: BTreeMap<String, Loadable>,
 }
 
-/// A model, and the weights that have answered for it in this run. Only a server with the same
-/// weights may answer again.
+/// A model, and the identity that has answered for it in this run. Only the same may answer again.
 #[derive(Clone, Copy)]
 pub struct PinnedModel<'a> {
     pub model: &'a Model,
     pub weights: Option<&'a str>,
+    /// Why the run calls it no more.
+    pub refusal: Option<&'a str>,
 }
 
 impl<'a> From<&'a Model> for PinnedModel<'a> {
     fn from(model: &'a Model) -> Self {
-        Self { model, weights: None }
+        Self { model, weights: None, refusal: None }
     }
 }
 
 impl PinnedModel<'_> {
-    /// A server that names no weights cannot be told from any other.
-    fn accepts(self, loaded: &[String]) -> bool {
-        loaded.is_empty() || self.weights.is_none_or(|pinned| loaded.iter().any(|it| it == pinned))
+    /// A server that names no weights cannot be told from any other, and only a reply names a snapshot.
+    pub fn accepts(self, loaded: &[String]) -> bool {
+        let is_loaded = |pinned| loaded.iter().any(|it| identity::are_same(it, pinned));
+        loaded.is_empty()
+            || self.weights.is_none_or(|pinned| identity::is_snapshot(pinned) || is_loaded(pinned))
     }
 }
 
@@ -109,6 +112,8 @@ pub struct Ban {
 pub struct CallInFlight {
     pub permit: Permit,
     pub ticket: Ticket,
+    /// 0 if an earlier coordinator allowed the call.
+    pub prompt_bytes: u64,
     /// The unit that asked for it, which may have been recalled since.
     pub lease: Option<LeaseId>,
 }
@@ -152,12 +157,14 @@ impl Worker {
             self.offer(model).is_some_and(|it| callee.accepts(&it.weights))
                 && self.banned(model, now).is_none()
         };
-        self.is_up() && (model.is_built_in() || offered())
+        self.is_up() && callee.refusal.is_none() && (model.is_built_in() || offered())
     }
 
     pub fn can_load(&self, callee: PinnedModel, now: Time) -> Option<&Loadable> {
         let is_fit = |it: &&Loadable| {
-            it.failure.is_none() && callee.accepts(std::slice::from_ref(&it.weights))
+            it.failure.is_none()
+                && callee.refusal.is_none()
+                && callee.accepts(std::slice::from_ref(&it.weights))
         };
         self.gpus
             .models
@@ -167,7 +174,7 @@ impl Worker {
     }
 
     /// What it has, or would load, under the model's name.
-    fn weights(&self, model: &Model) -> Option<&[String]> {
+    pub fn weights(&self, model: &Model) -> Option<&[String]> {
         let loadable =
             || self.gpus.models.get(&model.id).map(|it| std::slice::from_ref(&it.weights));
         self.offer(model).map(|offer| &offer.weights[..]).or_else(loadable)
@@ -358,20 +365,6 @@ impl Fleet {
         self.workers.values().any(|worker| worker.serves(callee, now))
     }
 
-    /// Why the model cannot go on, if all that workers have under its name are other weights.
-    pub fn other_weights(&self, callee: PinnedModel) -> Option<String> {
-        let pinned = callee.weights?;
-        let found =
-            Vec::from_iter(self.workers.values().filter_map(|worker| worker.weights(callee.model)));
-        let other =
-            found.first()?.first().filter(|_| !found.iter().any(|it| callee.accepts(it)))?;
-        Some(format!(
-            "this run's replies of {} came from `{pinned}`, but its server now has `{other}`; serve those weights again, \
-or give the model a new `revision` to ask anew (`any_weights = true` if the two are copies)",
-            callee.model.id
-        ))
-    }
-
     pub fn reach(&self, callee: PinnedModel, now: Time) -> Reach {
         if self.serves(callee, now) {
             return Reach::Served;
@@ -384,7 +377,9 @@ or give the model a new `revision` to ask anew (`any_weights = true` if the two 
         if let Some(is_loading) = self.workers.values().filter_map(is_loading).max() {
             return Reach::Loadable(is_loading);
         }
-        if let Some(reason) = self.other_weights(callee) {
+        if let Some(reason) =
+            callee.refusal.map(String::from).or_else(|| self.other_identity(callee))
+        {
             return Reach::Refused(reason);
         }
         // A worker that is cut off may be back in a moment, so others' refusals are not yet final.
@@ -410,8 +405,16 @@ or give the model a new `revision` to ask anew (`any_weights = true` if the two 
     }
 
     /// The largest window that the grid or any server gives for the model, or 0 if none is known.
+    /// A server that has yet to be started, and states none, may have any.
     pub fn window(&self, model: &Model) -> u32 {
-        let offered = self.workers.values().filter_map(|w| Some(w.offer(model)?.window)).max();
-        model.window.max(offered).unwrap_or(0)
+        let of_worker = |worker: &Worker| match worker.offer(model) {
+            Some(offer) => Some(offer.window),
+            None => Some(
+                Some(worker.gpus.models.get(&model.id)?.window)
+                    .filter(|it| *it > 0)
+                    .unwrap_or(u32::MAX),
+            ),
+        };
+        model.window.max(self.workers.values().filter_map(of_worker).max()).unwrap_or(0)
     }
 }

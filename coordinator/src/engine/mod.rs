@@ -14,11 +14,13 @@
 
 mod admission;
 mod batches;
+mod books;
 mod budget;
 mod calls;
 mod commands;
 mod fleet;
 mod gpus;
+mod identities;
 mod leases;
 mod pauses;
 mod placement;
@@ -41,7 +43,9 @@ mod wire;
 use std::collections::BTreeMap;
 
 pub use self::{
-    commands::{CommandError, Submission},
+    batches::has_open_batches,
+    books::stored_books,
+    commands::{CommandError, Import, Submission},
     run::stored_record,
     status::UnitRow,
     wire::{Output, StoredReply},

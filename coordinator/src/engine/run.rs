@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, Model, Reply, Status};
+use evalsweep_core::{Digest, Model, Reply, Status, Usage};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use super::{
     batches::{Batch, Batches},
     budget::{GUESS_MARGIN, rough_cost},
-    fleet::PinnedModel,
+    identities::{self, Pins},
     purchases::Purchases,
     queue::{Queue, UnitState},
     sequences::CallSequences,
@@ -30,8 +30,7 @@ use crate::{
 };
 
 const RECORD: &str = "run";
-const LEDGER: &str = "ledger";
-const WEIGHTS: &str = "weights";
+pub(super) const LEDGER: &str = "ledger";
 
 /// Once this share of a plan has run, its real cost predicts the total better than the first
 /// estimate does.
@@ -70,8 +69,9 @@ pub struct Run {
     pub plan: Arc<Plan>,
     pub version: u64,
     pub routes: IndexVec<TargetId, Route>,
-    /// What each own server had loaded when it was first called: by model id, and then by revision.
-    pub(super) pins: BTreeMap<String, BTreeMap<String, String>>,
+    pub(super) pins: Pins,
+    /// By model id: why it is called no more until the run is submitted again.
+    pub(super) refusals: BTreeMap<String, String>,
     pub results: HashMap<Digest, ResultMeta>,
     pub queue: Queue,
     pub purchases: Purchases,
@@ -105,8 +105,9 @@ impl Run {
             routes: IndexVec::new(),
             pins: stored
                 .documents
-                .get(WEIGHTS)
-                .map_or(Ok(BTreeMap::new()), |json| parse_document(WEIGHTS, json))?,
+                .get(identities::DOCUMENT)
+                .map_or(Ok(Pins::default()), |json| parse_document(identities::DOCUMENT, json))?,
+            refusals: BTreeMap::new(),
             results: stored.results,
             queue: Queue::default(),
             purchases: Purchases::new(stored.calls),
@@ -123,36 +124,6 @@ impl Run {
         };
         Vec::from_iter(run.batches.open.keys().cloned()).iter().for_each(|tag| run.hold(tag));
         Ok(run)
-    }
-
-    pub fn callee(&self, target: TargetId) -> PinnedModel<'_> {
-        let model = self.plan.model(target);
-        let pinned = self
-            .pins
-            .get(&model.id)
-            .and_then(|it| it.get(model.settings.revision.as_deref().unwrap_or_default()));
-        PinnedModel { model, weights: pinned.map(String::as_str).filter(|_| !model.any_weights) }
-    }
-
-    /// Records the weights that first answer for a model. From then on, only servers with those
-    /// weights may.
-    pub fn pin(&mut self, target: TargetId, weights: &str, writes: &mut Vec<Write>) {
-        let PinnedModel { model, weights: pinned } = self.callee(target);
-        if pinned.is_none() && !model.any_weights {
-            let (id, revision) =
-                (model.id.clone(), model.settings.revision.clone().unwrap_or_default());
-            self.pins.entry(id).or_default().insert(revision, weights.to_owned());
-            writes.push(Write::document(self.id, WEIGHTS, &self.pins));
-        }
-    }
-
-    /// Forgets the weights of models that never gave a reply, so that the user may serve others.
-    pub fn unpin_unpaid(&mut self, writes: &mut Vec<Write>) {
-        let before = self.pins.len();
-        self.pins.retain(|id, _| self.ledger.has_paid(id) || self.purchases.is_buying());
-        writes.extend(
-            (self.pins.len() < before).then(|| Write::document(self.id, WEIGHTS, &self.pins)),
-        );
     }
 
     /// Claims an open batch's calls, and reserves its cost.
@@ -273,21 +244,39 @@ impl Run {
     }
 
     /// The first reply wins. A later one is charged only if it is known to be another purchase.
+    /// `bought` is the model as it was when the call was bought, if that is known.
     pub fn store_reply(
         &mut self,
         key: Digest,
-        billed: &BilledModel,
+        (billed, bought): (&BilledModel, Option<&Model>),
         (reply, json): (&Reply, Bytes),
         is_new: bool,
         writes: &mut Vec<Write>,
     ) {
+        let key = if self.is_of_its_snapshot(billed, reply, writes) {
+            key
+        } else {
+            identities::key_aside(key)
+        };
         let is_first = self.purchases.store(key);
         writes.extend(is_first.then_some(Write::Call { run: self.id, key, reply: json }));
         if is_first || is_new {
-            let mut models = self.plan.targets.iter().map(|target| &target.model);
-            let model = models.find(|model| model.name == billed.name && model.id == billed.id);
-            self.ledger.charge(billed, model.and_then(|model| model.price.as_ref()), reply);
+            self.charge(billed, bought, &reply.usage, reply.batched);
         }
+    }
+
+    /// A model that has been renamed or removed since the call began still has a price.
+    pub fn charge(
+        &mut self,
+        billed: &BilledModel,
+        bought: Option<&Model>,
+        usage: &Usage,
+        batched: bool,
+    ) {
+        let same_id = self.plan.targets.iter().map(|it| &it.model).filter(|it| it.id == billed.id);
+        let model =
+            same_id.clone().find(|it| it.name == billed.name).or(bought).or(same_id.clone().next());
+        self.ledger.charge(billed, model.and_then(|model| model.price.as_ref()), usage, batched);
     }
 
     /// Stores that a summarizer refused a prompt as too long. The unit then cuts the history into

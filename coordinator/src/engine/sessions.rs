@@ -47,7 +47,7 @@ impl Engine {
                 run.ledger.add_in_doubt(-permit.expected_usd);
                 let route = self.limiter.route(&permit.billed.id);
                 let ticket = self.limiter.adopt(route, now);
-                self.start_call(id, CallInFlight { permit, ticket, lease: None });
+                self.start_call(id, CallInFlight { permit, ticket, prompt_bytes: 0, lease: None });
             }
         }
         self.fleet.update(id, |worker| {

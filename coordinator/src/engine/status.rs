@@ -7,7 +7,8 @@ use std::{
 
 use evalsweep_core::{CellId, Digest, Status, text::suggestion};
 use evalsweep_proto::v1::{
-    CellStatus, GpuNode, LimitStatus, Loadable, ModelStatus, Overlap, RunState, RunStatus, Spending,
+    CallsPage, CellStatus, GpuNode, LimitStatus, Loadable, ModelStatus, Overlap, RunState,
+    RunStatus, Spending,
 };
 use foldhash::HashSet;
 
@@ -63,6 +64,13 @@ impl<'a> View<'a> {
 
     pub fn call_keys(self, name: &str) -> Result<Vec<Digest>, CommandError> {
         self.find(name).map(|run| run.purchases.stored().iter().copied().collect())
+    }
+
+    /// The first page of an export of its calls.
+    pub fn books(self, name: &str) -> Result<CallsPage, CommandError> {
+        let run = self.find(name)?;
+        let (is_buying, is_running) = (run.purchases.is_buying(), self.is_running(name));
+        Ok(CallsPage { calls: Vec::new(), books_json: run.books(), is_buying, is_running })
     }
 
     pub fn missing_calls(
@@ -248,15 +256,22 @@ impl<'a> View<'a> {
             in_doubt_usd: run.ledger.in_doubt(),
             grid_hash: run.plan.grid_hash,
             reused_calls: run.ledger.reused(),
+            identities: run.identities().collect(),
+            revisions: run.revisions(),
+            calls_in_flight: self
+                .fleet
+                .iter()
+                .flat_map(|(_, it)| it.calls.keys())
+                .filter(|(id, _)| *id == run.id)
+                .count() as u32,
             cells: waits
                 .iter_enumerated()
                 .map(|(cell, wait)| cell_status(run, cell, wait))
                 .collect(),
             other_weights: BTreeSet::from_iter(
-                run.plan
-                    .targets
-                    .indices()
-                    .filter_map(|it| self.fleet.other_weights(run.callee(it))),
+                run.plan.targets.indices().map(|it| run.callee(it)).filter_map(|it| {
+                    self.fleet.other_identity(it).or_else(|| self.fleet.several_identities(it))
+                }),
             )
             .into_iter()
             .collect(),

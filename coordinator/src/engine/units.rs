@@ -146,7 +146,11 @@ impl Engine {
         };
         let Finished { run: id, outcome_json: outcome, error, .. } = finished;
         let unit = UnitId::from_raw(finished.unit);
-        if self.leases.held_by(worker, lease).is_some() {
+        let held = self.leases.held_by(worker, lease).map(|_| lease);
+        if self.runs.get(&id).is_some_and(|run| run.rests_on_other_snapshot(&outcome)) {
+            return self.requeue(held);
+        }
+        if held.is_some() {
             self.release(lease);
         }
         let Some(run) = self.runs.get_mut(&id) else { return };

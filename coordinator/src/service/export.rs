@@ -134,15 +134,20 @@ pub fn calls(
     service: Service,
     reader: (RunId, Arc<()>),
     mut keys: Vec<Digest>,
+    heading: CallsPage,
 ) -> Pages<CallsPage> {
     pages(async move |sink| {
         let (run, _stays_loaded) = reader;
+        sink.send(Ok(heading)).await.map_err(stopping)?;
         keys.sort_unstable();
         let call = |(key, reply_json): (Digest, Bytes)| StoredCall {
             key: Bytes::copy_from_slice(&key.0),
             reply_json,
         };
-        let page = |rows: Vec<_>| CallsPage { calls: rows.into_iter().map(call).collect() };
+        let page = |rows: Vec<_>| CallsPage {
+            calls: rows.into_iter().map(call).collect(),
+            ..CallsPage::default()
+        };
         send_rows(&service, (run, Table::Calls), &keys, |key| key, page, &sink).await
     })
 }

@@ -122,9 +122,10 @@ impl From<CommandError> for Status {
             CommandError::Running(_) | CommandError::NotRunning(_) => {
                 Self::failed_precondition(error.to_string())
             }
-            CommandError::Spec(_) | CommandError::NoSuchModel { .. } => {
-                Self::invalid_argument(error.to_string())
-            }
+            CommandError::Spec(_)
+            | CommandError::Books(_)
+            | CommandError::OtherIdentity { .. }
+            | CommandError::NoSuchModel { .. } => Self::invalid_argument(error.to_string()),
             CommandError::Shelved(_) => Self::unavailable(error.to_string()),
             CommandError::NoPlan(error) => error.into(),
             CommandError::Store(error) => error.into(),

@@ -27,7 +27,7 @@ use crate::{
         Urgency::{AtOnce, EvenInOutage, OnceStored},
         Watcher,
     },
-    engine::{Engine, Submission},
+    engine::{Engine, Import, Submission},
 };
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -138,10 +138,11 @@ impl Runs for Service {
 
     async fn export_calls(&self, request: Request<RunName>) -> Answer<Self::ExportCallsStream> {
         let read = self.on_run(request.into_inner().run, EvenInOutage, |engine, run, now| {
-            Ok((engine.view(now).reader(run)?, engine.view(now).call_keys(run)?))
+            let view = engine.view(now);
+            Ok((view.reader(run)?, view.call_keys(run)?, view.books(run)?))
         });
-        let (reader, keys) = read.await?;
-        Ok(Response::new(export::calls(self.clone(), reader, keys)))
+        let (reader, keys, books) = read.await?;
+        Ok(Response::new(export::calls(self.clone(), reader, keys, books)))
     }
 
     async fn get_calls(&self, request: Request<CallKeys>) -> Answer<Self::GetCallsStream> {
@@ -154,7 +155,7 @@ impl Runs for Service {
             Ok((engine.view(now).reader(name)?, keys))
         });
         let (reader, keys) = stored.await?;
-        Ok(Response::new(export::calls(self.clone(), reader, keys)))
+        Ok(Response::new(export::calls(self.clone(), reader, keys, CallsPage::default())))
     }
 
     async fn missing_calls(&self, request: Request<CallKeys>) -> Answer<CallKeys> {
@@ -170,7 +171,7 @@ impl Runs for Service {
     }
 
     async fn import_calls(&self, request: Request<ImportRequest>) -> Answer<Nothing> {
-        let ImportRequest { run, calls } = request.into_inner();
+        let ImportRequest { run, calls, books_json, own, spent_usd } = request.into_inner();
         let checked = calls.into_iter().map(|call| {
             serde_json::from_slice::<evalsweep_core::Reply>(&call.reply_json).ok()?;
             Some((Digest::from_bytes(&call.key)?, call.reply_json))
@@ -180,7 +181,8 @@ impl Runs for Service {
         let calls = calls.ok_or_else(|| {
             Status::invalid_argument("a call needs a digest, and a reply as one line of JSON")
         })?;
-        self.on_run(run, OnceStored, |engine, run, now| engine.import(run, calls, now)).await?;
+        let import = Import { calls, books_json, is_own: own, spent_usd };
+        self.on_run(run, OnceStored, |engine, run, now| engine.import(run, import, now)).await?;
         Ok(Response::new(Nothing {}))
     }
 
@@ -216,14 +218,16 @@ impl Runs for Service {
     async fn delete(&self, request: Request<RunName>) -> Answer<Nothing> {
         let name = request.into_inner().run;
         let (run, namespace) = self.on_run(name, EvenInOutage, Engine::delete).await?;
-        // If the store is full, the commit that deletes the run waits behind the one that is being
-        // refused. So the space is freed directly. Should that fail, the commit frees it later.
-        if let Err(error) = self.store.make_room(run).await {
-            tracing::warn!("{error}");
-        }
         if let Some(namespace) = namespace {
             self.on_disk(move |chunk_store| chunk_store.remove(&namespace)).await?;
         }
+        // If the store is full, the commit that deletes the run waits behind the one that is being
+        // refused. So the space is freed directly.
+        self.store.make_room(run).await.map_err(|error| {
+            Status::resource_exhausted(format!(
+                "the run is not deleted yet ({error}); it will be once the store can be written"
+            ))
+        })?;
         Ok(Response::new(Nothing {}))
     }
 }

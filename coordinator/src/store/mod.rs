@@ -21,6 +21,10 @@ pub enum StoreLocation {
     Redis {
         url: String,
         namespace: String,
+        /// Allows `redis://` for another machine.
+        plaintext: bool,
+        /// Allows a Redis that may lose what it has acknowledged.
+        volatile: bool,
     },
 }
 
@@ -49,21 +53,18 @@ pub trait Store: Send + Sync {
     ) -> Result<Vec<Option<Bytes>>, StoreError>;
 
     /// Frees the replies and results of a run that is being deleted, without waiting for a commit.
-    async fn make_room(&self, _run: RunId) -> Result<(), StoreError> {
-        Ok(())
-    }
-
-    /// Settings of the store that put results at risk.
-    async fn warnings(&self) -> Vec<String> {
-        Vec::new()
-    }
+    async fn make_room(&self, run: RunId) -> Result<(), StoreError>;
 }
 
 pub async fn open(location: &StoreLocation) -> Result<Arc<dyn Store>, StoreError> {
     Ok(match location {
         StoreLocation::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path)?),
-        StoreLocation::Redis { url, namespace } => {
-            Arc::new(redis::Redis::open(url, namespace).await?)
+        StoreLocation::Redis { url, namespace, plaintext, volatile } => {
+            let store = redis::Redis::open(url, namespace, *plaintext).await?;
+            if !volatile {
+                store.check_durability().await?;
+            }
+            Arc::new(store)
         }
     })
 }
@@ -189,6 +190,13 @@ pub enum StoreError {
     RedisUrl(String),
     #[error("{0} is a Redis Cluster, which cannot apply a commit whole; use a single Redis")]
     Cluster(String),
+    #[error(
+        "{0} is reached without TLS, so its password and the replies would cross the network in the clear; \
+use rediss://, or pass --plaintext if the network is trusted"
+    )]
+    Plaintext(String),
+    #[error("{store} {risk}, or pass --volatile-redis to take that risk")]
+    Volatile { store: String, risk: String },
     /// The file as a whole.
     #[error("{store} is damaged: {cause}; restore it from a backup")]
     Corrupt { store: String, cause: String },

@@ -12,9 +12,10 @@ use std::{
 
 use bytes::Bytes;
 use evalsweep_core::Digest;
+use evalsweep_proto::is_loopback;
 use foldhash::{HashMap, HashSet};
 use redis::{
-    Client, FromRedisValue, RedisError, Script,
+    Client, ConnectionAddr, FromRedisValue, RedisError, Script,
     aio::{ConnectionManager, ConnectionManagerConfig},
     cmd,
 };
@@ -59,10 +60,15 @@ fn unavailable(store: &str, error: &RedisError) -> StoreError {
 }
 
 impl Redis {
-    pub async fn open(url: &str, namespace: &str) -> Result<Self, StoreError> {
+    pub async fn open(url: &str, namespace: &str, plaintext: bool) -> Result<Self, StoreError> {
         let client =
             Client::open(url).map_err(|error| StoreError::RedisUrl(error.category().into()))?;
         let name = format!("Redis at {}", client.get_connection_info().addr());
+        if !plaintext
+            && matches!(client.get_connection_info().addr(), ConnectionAddr::Tcp(host, _) if !is_loopback(host))
+        {
+            return Err(StoreError::Plaintext(name));
+        }
         // Callers retry, and tell the user why they wait.
         let config = ConnectionManagerConfig::new()
             .set_number_of_retries(0)
@@ -89,6 +95,19 @@ impl Redis {
             Some(found) if found > FORMAT => Err(StoreError::Newer { store: store.name, found }),
             _ => Ok(store),
         }
+    }
+
+    /// Reads `INFO`, since hosted Redis services disable `CONFIG`.
+    pub async fn check_durability(&self) -> Result<(), StoreError> {
+        let info: String = self.query(&cmd("INFO")).await.unwrap_or_default();
+        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        // The `volatile-` policies evict only keys that expire, and ours do not.
+        let risk = match field("maxmemory_policy").filter(|policy| policy.starts_with("allkeys")) {
+_ if field("aof_enabled") == Some("0") => "keeps no append-only file, so its crash would lose paid replies; start it with `--appendonly yes`".to_owned(),
+Some(policy) => format!("may evict paid replies (`{policy}`); start it with `--maxmemory-policy noeviction`"),
+None => return Ok(()),
+};
+        Err(StoreError::Volatile { store: self.name.clone(), risk })
     }
 
     fn key(&self, name: &str) -> String {
@@ -274,27 +293,5 @@ impl Store for Redis {
 
     async fn make_room(&self, run: RunId) -> Result<(), StoreError> {
         self.query(cmd("DEL").arg(&["calls", "results"].map(|part| self.run_key(run, part)))).await
-    }
-
-    /// Reads `INFO`, since hosted Redis services disable `CONFIG`.
-    async fn warnings(&self) -> Vec<String> {
-        let info: String = self.query(&cmd("INFO")).await.unwrap_or_default();
-        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        let mut warnings = Vec::new();
-        if field("aof_enabled") == Some("0") {
-            warnings.push(format!(
-                "{} has no append-only file, so its restart would lose paid calls; \
-                 set `appendonly yes`",
-                self.name
-            ));
-        }
-        if let Some(policy) = field("maxmemory_policy").filter(|policy| *policy != "noeviction") {
-            warnings.push(format!(
-                "{} may evict keys (`{policy}`) and with them paid calls; \
-                 set `maxmemory-policy noeviction`",
-                self.name
-            ));
-        }
-        warnings
     }
 }

@@ -55,7 +55,7 @@ impl Sqlite {
         }
         if found == 0 {
             let setup = format!(
-                "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"
+                "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"
             );
             writer.execute_batch(&setup).map_err(failed)?;
         }
@@ -139,6 +139,28 @@ impl Store for Sqlite {
             });
         }
         Ok(snapshot.remove(&run).unwrap_or_default())
+    }
+
+    async fn make_room(&self, run: RunId) -> Result<(), StoreError> {
+        let mine = self.epoch.load(Ordering::Relaxed) as i64;
+        let freed = self.with(&self.writer, move |connection| {
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if transaction.query_row("SELECT epoch FROM epoch", [], |row| row.get::<_, i64>(0))?
+                != mine
+            {
+                return Ok(false);
+            }
+            apply(&transaction, &Write::DeleteRun(run))?;
+            transaction.commit()?;
+            // The pages are freed one for each row that is read. Unlike VACUUM, this keeps rowids.
+            connection
+                .prepare("PRAGMA incremental_vacuum")?
+                .query_map([], |_| Ok(()))?
+                .try_for_each(|step| step)?;
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(true))
+        });
+        freed.await?.then_some(()).ok_or_else(|| StoreError::Fenced(self.name.clone()))
     }
 
     fn unload_run(&self, run: RunId) {

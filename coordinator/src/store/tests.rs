@@ -21,7 +21,12 @@ fn result(run: RunId, n: u32, meta: ResultMeta) -> Write {
 }
 
 fn at(redis: &RedisServer) -> StoreLocation {
-    StoreLocation::Redis { url: redis.url(), namespace: "test".into() }
+    StoreLocation::Redis {
+        url: redis.url(),
+        namespace: "test".into(),
+        plaintext: false,
+        volatile: true,
+    }
 }
 
 async fn taken_over(location: &StoreLocation) -> Arc<dyn Store> {
@@ -112,7 +117,6 @@ async fn a_newer_format_is_refused() {
 async fn commits_that_redis_lost_in_a_crash_are_written_again() {
     let mut redis = RedisServer::start(&["--appendonly", "no"]);
     let store = taken_over(&at(&redis)).await;
-    assert!(store.warnings().await[0].contains("appendonly yes"));
     store.commit(vec![document(1, "run", Some("{}"))].into()).await.unwrap();
     redis.command(&["SAVE"]);
     for n in 0..3 {
@@ -133,7 +137,6 @@ async fn commits_that_redis_lost_in_a_crash_are_written_again() {
 async fn a_full_redis_takes_nothing_until_it_has_room() {
     let redis = RedisServer::start(&["--maxmemory-policy", "volatile-lru"]);
     let store = taken_over(&at(&redis)).await;
-    assert!(store.warnings().await[0].contains("noeviction"));
     redis.command(&["CONFIG", "SET", "maxmemory", "1"]);
     let writes = Arc::new(vec![document(1, "run", Some("{}")), call(1, 0)]);
     assert!(store.commit(writes.clone()).await.unwrap_err().to_string().contains("it is full"));

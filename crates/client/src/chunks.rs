@@ -6,7 +6,7 @@ use bytes::Bytes;
 use evalsweep_core::{Block, Dataset, Digest, Item, ItemRecord, Manifest};
 use evalsweep_proto::v1::ChunkNames;
 
-use crate::{ClientError, Remote, Result, folder::stem};
+use crate::{ClientError, Remote, Result};
 
 const NAMES_IN_A_REQUEST: usize = 2000;
 
@@ -75,4 +75,11 @@ pub(crate) async fn item(chunks: &dyn Chunks, dataset: &Dataset, row: u32) -> Re
     };
     each(chunks, &record.blocks, keep).await?;
     Ok((record.into_item(history), entry.copy))
+}
+
+/// `--fresh` sets a run aside as `NAME~1`, `NAME~2` and so on.
+fn stem(name: &str) -> &str {
+    name.rsplit_once('~')
+        .filter(|(_, number)| number.parse::<u32>().is_ok())
+        .map_or(name, |it| it.0)
 }

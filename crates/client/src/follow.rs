@@ -61,8 +61,11 @@ pub async fn follow(
         })?;
         remote.check_is_own(status)?;
         watch(status, &answer.warnings);
-        if status.state() != RunState::Running {
-            return Ok(Ending::Ended);
+        match status.state() {
+            RunState::Running => {}
+            // Calls that a rule has made needless are paid for all the same.
+            RunState::Finished if status.calls_in_flight > 0 => tokio::time::sleep(POLL).await,
+            _ => return Ok(Ending::Ended),
         }
         unserved_since =
             only_lacks_workers(status).then(|| unserved_since.unwrap_or(Instant::now()));

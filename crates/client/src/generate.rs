@@ -6,13 +6,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use evalsweep_core::{Calls, Dataset, Digest, Failure, ModeFit, Reply, Request, RunSpec, Unit};
+use evalsweep_core::{
+    Calls, Dataset, Digest, Failure, ModeFit, Reply, Request, RunSpec, Unit, pattern,
+};
 use evalsweep_generators::{Generation, Report};
+use evalsweep_results::SPEC_JSON;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClientError, Folder, Remote, Replay, Result, error::off_thread, folder, ingest::upload_items,
-    output::download_calls, prepare::resolve_cells, read_calls,
+    ClientError, Folder, Remote, Replay, Result,
+    error::off_thread,
+    folder,
+    ingest::{manifest_of, upload_items},
+    output::download_calls,
+    prepare::resolve_cells,
+    read_calls,
 };
 
 /// Holds the checkpoint, so that the visible files are ready to publish.
@@ -63,6 +71,21 @@ impl DatasetFolder {
             )));
         }
         Ok(Self { dir: dir.to_owned(), work: Folder::lock(&dir.join(WORK))? })
+    }
+
+    pub fn is_begun(dir: &Path) -> bool {
+        dir.join(WORK).join(SPEC_JSON).exists()
+    }
+
+    /// Whether the folder's generation kept its authors' names, as `named` does. Its card says so, or
+    /// if it is unfinished, its jobs are the same.
+    pub fn has_real_names(dir: &Path, named: &Generation) -> Result<bool> {
+        pattern!(KEPT, r"pseudonyms\W+false");
+        let manifest = manifest_of(named.jobs.clone())?;
+        let has_same_jobs = |spec: RunSpec| spec.datasets.iter().any(|it| it.manifest == manifest);
+        let spec = fs::read(dir.join(WORK).join(SPEC_JSON)).unwrap_or_default();
+        Ok(RunSpec::from_json(&spec).is_ok_and(has_same_jobs)
+            || fs::read_to_string(dir.join("README.md")).is_ok_and(|card| KEPT.is_match(&card)))
     }
 
     /// Uploads the jobs, and marks the folder as unfinished.

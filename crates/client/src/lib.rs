@@ -3,6 +3,7 @@
 //! The client speaks only gRPC to a coordinator, whether that is in this process or on a fleet.
 
 mod chunks;
+mod claim;
 mod error;
 mod folder;
 mod follow;
@@ -20,8 +21,9 @@ mod show;
 pub mod status;
 
 pub use chunks::Chunks;
+pub use claim::{Circumstances, Claim, Home, Place, RunFile};
 pub use error::{ClientError, Result};
-pub use folder::{Folder, Home};
+pub use folder::Folder;
 pub use follow::{Counts, Ending, follow};
 pub use generate::DatasetFolder;
 pub use judged::rulings;
@@ -30,5 +32,5 @@ pub use output::{Download, StoredCall, download, preview, read_calls};
 pub use prepare::{Prepared, check_grid, needed_helpers, prepare};
 pub use remote::{Remote, Start};
 pub use replay::{Exchange, Replay};
-pub use reuse::ReplySource;
+pub use reuse::{Import, ReplySource};
 pub use show::{Transcript, UnitFilter, show, stored_calls};

@@ -44,8 +44,8 @@ impl LiveAddress {
         // A folder may come from anyone, and must not send this program anywhere else.
         let is_local = url.parse::<std::net::SocketAddr>().is_ok_and(|it| it.ip().is_loopback());
         let Some(run) = Folder::run_name_in(dir)?.filter(|_| is_local) else { return Ok(None) };
-        let link =
-            Link::new(&LinkOptions { url, token, tls_ca: None }).map_err(ClientError::bad_input)?;
+        let link = Link::new(&LinkOptions { url, token, ..LinkOptions::default() })
+            .map_err(ClientError::bad_input)?;
         let remote = Remote::new(link, &run).with_patience(Duration::ZERO);
         let answer = tokio::time::timeout(PATIENCE, remote.status(Duration::ZERO)).await;
         Ok(answer.is_ok_and(|status| status.is_ok()).then_some(remote))

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Usage;
+
 /// Its message never holds a key.
 #[derive(Debug, Clone, Default, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -17,6 +19,8 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// The limit that it says was passed.
     pub tokens_per_minute: Option<f64>,
+    /// What the callee says that the call used all the same.
+    pub usage: Option<Box<Usage>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +85,7 @@ pub enum Recovery {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, tokens_per_minute: None }
+        Self { kind, message: message.into(), ..Self::default() }
     }
 
     pub fn malformed(reason: impl std::fmt::Display) -> Self {

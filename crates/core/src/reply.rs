@@ -148,6 +148,8 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// A cost that is stated above this, for one call, is a mistake.
+    pub const MOST_USD: f64 = 1e6;
     pub fn add_tokens(&mut self, other: &Self) {
         self.input = self.input.saturating_add(other.input);
         self.cached = self.cached.saturating_add(other.cached);

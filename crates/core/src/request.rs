@@ -236,6 +236,9 @@ impl Request {
                 text + schema.as_ref().map_or(0, |it| it.schema.to_string().len())
             }
             Payload::Embedding(texts) => texts.iter().map(String::len).sum(),
+            Payload::Program(ProgramLine::Context { question, history }) => {
+                question.len() + history.iter().map(|block| block.text.len()).sum::<usize>()
+            }
             Payload::Program(line) => line.members().to_string().len(),
         };
         bytes as u64

@@ -1,6 +1,9 @@
 //! A run as a client submits it and a coordinator stores it, in JSON.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
@@ -121,18 +124,29 @@ impl RunSpec {
         }
     }
 
+    /// See [`Grid::revise`].
+    pub fn revised(&self, revisions: &BTreeMap<String, String>) -> Self {
+        let mut stored = self.stored();
+        stored.grid.revise(revisions);
+        Self::link(stored).expect("its cells were linked before")
+    }
+
     pub fn to_json(&self) -> Value {
+        serde_json::json!(self.stored())
+    }
+
+    fn stored(&self) -> Stored {
         let cell = |cell: &Cell| StoredCell {
             position: cell.position,
             fit: ModeFit { helpers: cell.helpers.keys().cloned().collect(), history: cell.history },
         };
-        serde_json::json!(Stored {
+        Stored {
             format: formats::SPEC,
             scoring: self.scoring,
             grid: self.grid.clone(),
             datasets: self.datasets.clone(),
             cells: self.cells.iter().map(cell).collect(),
-        })
+        }
     }
 
     pub fn units(&self) -> u64 {

@@ -68,6 +68,14 @@ impl Grid {
         self.dataset_seeds.get(dataset).unwrap_or(&self.seeds)
     }
 
+    /// Gives each model without a revision the one that `revisions` has for its id.
+    pub fn revise(&mut self, revisions: &BTreeMap<String, String>) {
+        for model in self.models.iter_mut().chain(self.helpers.values_mut()) {
+            let revision = &mut model.settings.revision;
+            *revision = revision.take().or(revisions.get(&model.id).cloned());
+        }
+    }
+
     /// The time allowed for one attempt at a call.
     pub fn timeout_for(&self, model: &Model) -> f64 {
         model.timeout_seconds.unwrap_or(self.timeout_seconds)
@@ -189,6 +197,9 @@ pub struct Dataset {
     pub view: serde_json::Value,
     /// The score of guessing, where every item is a choice.
     pub chance: Option<f64>,
+    /// The commit of an `hf://` dataset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     /// A hash of the rows that were read.
     pub content: Digest,
     pub selection: Selection,

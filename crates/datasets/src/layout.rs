@@ -76,6 +76,20 @@ fn find(source: &DatasetSource) -> Result<Layout, DatasetError> {
 }
 
 impl Layout {
+    fn roots(&self) -> Vec<&DataFile> {
+        match self {
+            Self::Tables(files) => files.iter().collect(),
+            Self::Pairs { inputs, outputs } => vec![inputs, outputs],
+            Self::Zip(zip) => vec![zip],
+        }
+    }
+
+    /// Of an `hf://` dataset, whose files are cached under it.
+    pub fn commit(&self) -> Option<String> {
+        let file = self.roots().into_iter().find(|file| file.label.starts_with("hf://"))?;
+        let folders = file.path.iter().filter_map(|name| name.to_str());
+        folders.rev().find(|name| crate::hub::is_commit(name)).map(String::from)
+    }
     pub fn of(root: DataFile) -> Result<Self, DatasetError> {
         let is_folder = fs::metadata(&root.path).map_err(|cause| root.unreadable(cause))?.is_dir();
         if !is_folder && !root.is_zip() {
@@ -185,12 +199,7 @@ impl Layout {
 
     /// Hashes the path, size and time of every file.
     pub fn stamp(&self, hasher: &mut Hasher) -> Result<(), DatasetError> {
-        let roots = match self {
-            Self::Tables(files) => files.iter().collect(),
-            Self::Pairs { inputs, outputs } => vec![inputs, outputs],
-            Self::Zip(zip) => vec![zip],
-        };
-        for root in roots {
+        for root in self.roots() {
             for file in root.walk(MAX_DEPTH)? {
                 let facts = fs::metadata(&file.path).map_err(|cause| file.unreadable(cause))?;
                 let changed =

@@ -148,12 +148,6 @@ pub fn model(
         );
         return Err(BadKey::new(key, problem));
     }
-    if model.price.is_none() && !model.is_built_in() && document.budget_usd.is_some() {
-        warnings.push(format!(
-"{} has no `price`, so the budget covers it only as far as its replies state their cost",
-model.name
-));
-    }
     Ok(model)
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, io, process::Stdio, sync::Arc, time::Duration};
 
-use evalsweep_core::{Failure, FailureKind};
+use evalsweep_core::{Failure, FailureKind, Secrets};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -23,6 +23,8 @@ const TAIL_BYTES: usize = 1500;
 const GRACE: Duration = Duration::from_millis(500);
 
 pub(super) struct Process {
+    /// The identity of the code that it was started with.
+    pub code: String,
     input: mpsc::Sender<Vec<u8>>,
     shared: Arc<Shared>,
 }
@@ -30,7 +32,7 @@ pub(super) struct Process {
 struct Shared {
     state: Mutex<State>,
     stop: CancellationToken,
-    secrets: Vec<String>,
+    secrets: Secrets,
 }
 
 #[derive(Default)]
@@ -43,9 +45,13 @@ struct State {
 }
 
 impl Process {
-    pub fn start(command: &CommandLine, env: &Env) -> io::Result<Self> {
+    pub fn start(command: &CommandLine, code: String, env: &Env) -> io::Result<Self> {
         let mut builder = Command::new(&command.program);
-        builder.args(&command.arguments).envs(env).env_remove("EVALSWEEP_TOKEN");
+        builder
+            .args(&command.arguments)
+            .envs(env)
+            .env_remove("EVALSWEEP_TOKEN")
+            .env_remove("EVALSWEEP_REDIS");
         // Python would otherwise hold its answers back in a buffer.
         builder.env("PYTHONUNBUFFERED", "1");
         builder.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -57,17 +63,14 @@ impl Process {
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::Error::other("it has no pipes"));
         };
-        let is_secret =
-            |name: &str| ["KEY", "TOKEN", "SECRET"].iter().any(|end| name.ends_with(end));
-        let secrets = env.iter().filter(|(name, value)| is_secret(name) && value.trim().len() >= 6);
-        let secrets = secrets.map(|(_, value)| value.trim().to_owned()).collect();
+        let secrets = Secrets::of_environment(env);
         let shared =
             Arc::new(Shared { state: Mutex::default(), stop: CancellationToken::new(), secrets });
         let (input, lines) = mpsc::channel(1);
         tokio::spawn(shared.stop.clone().run_until_cancelled_owned(feed(stdin, lines)));
         let group = Group(child.id());
         tokio::spawn(shared.clone().supervise(child, group, stdout, stderr));
-        Ok(Self { input, shared })
+        Ok(Self { code, input, shared })
     }
 
     pub fn is_running(&self) -> bool {
@@ -95,10 +98,7 @@ impl Process {
             answer.await
         };
         if let Ok(Ok(result)) = timeout(limit, exchange).await {
-            return result.map_err(|error| Failure {
-                message: self.shared.without_secrets(error.message.clone()),
-                ..error
-            });
+            return result.map(|line| line.without(&self.shared.secrets));
         }
         // A program that answers others meanwhile is only slow.
         if self.shared.state.lock().answered == answered_before {
@@ -190,7 +190,7 @@ impl Shared {
             let Some((call, result)) =
                 answer.and_then(|it| Some((state.waiting.remove(&it.id)?, Ok(it))))
             else {
-                let printed = self.without_secrets(String::from_utf8_lossy(&line).into_owned());
+                let printed = self.secrets.mask(&String::from_utf8_lossy(&line));
                 return Some(format!(
                     "it printed `{}`, which is no {{\"id\", \"reply\"}} for a waiting call \
                      (logs belong on stderr)",
@@ -213,13 +213,9 @@ impl Shared {
 
     fn failure(&self, kind: FailureKind, what: &str) -> Failure {
         let tail = String::from_utf8_lossy(&self.state.lock().stderr_tail).into_owned();
-        match excerpt(&self.without_secrets(tail), TAIL_BYTES).as_str() {
+        match excerpt(&self.secrets.mask(&tail), TAIL_BYTES).as_str() {
             "" => Failure::new(kind, what),
             tail => Failure::new(kind, format!("{what}; its last output: {tail}")),
         }
-    }
-
-    fn without_secrets(&self, text: String) -> String {
-        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[key]"))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use evalsweep_core::{
     Block, BlockKind, Chat, Failure, FailureKind, Message, Payload, ProgramLine, Reply, Score,
-    Speaker, Usage, Vector,
+    Secrets, Speaker, Usage, Vector,
 };
 use evalsweep_providers::{Attempt, Body, excerpt};
 use serde::Deserialize;
@@ -92,12 +92,18 @@ pub(super) struct Line {
 }
 
 impl Line {
+    pub fn without(self, secrets: &Secrets) -> Self {
+        Self { error: self.error.map(|error| secrets.mask(&error)), ..self }
+    }
+
     /// A line that does not answer the request is a failure. That is not stored, so the mended
-    /// program is asked again.
+    /// program is asked again, but what it says that it cost counts.
     pub fn into_reply(self, asked: &Payload) -> Result<Reply, Failure> {
-        let rejected = |problem: String| Failure::new(FailureKind::Rejected, problem);
-        if let Some(error) = &self.error {
-            return Err(rejected(excerpt(error, 600)));
+        if let Some(usd) = self.cost_usd.filter(|usd| *usd > Usage::MOST_USD) {
+            return Err(Failure::new(
+                FailureKind::Rejected,
+                format!("its `cost_usd` is {usd:e}, which no call costs"),
+            ));
         }
         let usage = Usage {
             input: self.input_tokens.unwrap_or(0),
@@ -105,6 +111,13 @@ impl Line {
             billed_usd: self.cost_usd.filter(|cost| *cost >= 0.0),
             ..Usage::default()
         };
+        let rejected = |problem: String| Failure {
+            usage: (usage != Usage::default()).then(|| usage.into()),
+            ..Failure::new(FailureKind::Rejected, problem)
+        };
+        if let Some(error) = &self.error {
+            return Err(rejected(excerpt(error, 600)));
+        }
         let mut reply =
             Reply { reasoning: self.reasoning.unwrap_or_default(), usage, ..Reply::default() };
         match (asked, self.reply) {

@@ -120,6 +120,7 @@ impl<'a> Report<'a> {
     fn error(&self, status: u16, heading: &str) -> Failure {
         let code = self.codes.first().map(|code| format!(" ({code})")).unwrap_or_default();
         Failure {
+            usage: None,
             kind: self.kind(status),
             message: format!("{heading}{code}: {}", self.message),
             retry_after: self.wait(),

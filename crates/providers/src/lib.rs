@@ -24,7 +24,7 @@ pub use error::{SetupError, excerpt};
 pub use evalsweep_core::provider::ObservedLimits;
 pub use hosted::Hosted;
 pub use saved::read_saved_reply;
-pub use servers::{Pool, Replica, spellings};
+pub use servers::{Pool, Replica, identify_weights, is_weight_file, spellings};
 pub use wire::{json::Body, settle};
 
 /// One try at one call.
@@ -113,6 +113,8 @@ pub struct Loadable {
     pub loading: u32,
     /// What its latest load took.
     pub load_seconds: Option<u32>,
+    /// As its arguments state it.
+    pub window: Option<u32>,
     /// Why this worker has given it up.
     pub failure: Option<String>,
 }

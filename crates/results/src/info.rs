@@ -15,6 +15,12 @@ pub(crate) const SCORING: &str = "scoring";
 #[serde(default)]
 pub struct RunInfo {
     pub name: String,
+    /// The release that wrote the results. For merged runs, each of theirs.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub evalsweep_version: String,
+    /// By a model's name: the code, weights or snapshot that answered, where that is known.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub identities: BTreeMap<String, String>,
     /// The resolved grid, shown as it is. For merged runs, a list of their grids.
     pub grid: serde_json::Value,
     pub datasets: Vec<DatasetInfo>,
@@ -63,6 +69,9 @@ pub struct DatasetInfo {
     pub title: String,
     /// A hash of the content.
     pub hash: String,
+    /// The commit of an `hf://` dataset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     /// A hash of the task, prompt and judge. Empty where one of them is swept.
     pub settings: String,
     /// The score of guessing.

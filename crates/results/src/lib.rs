@@ -36,7 +36,7 @@ pub use folder::{
 pub use info::{
     Contrast, DatasetInfo, ModelInfo, PlannedCell, Rate, RunInfo, Spending, StopRuling, TaskDisplay,
 };
-pub use merge::{Source, merge};
+pub use merge::{Source, check_target, merge, output_in};
 pub use names::{CellIndex, Names, axes};
 pub use parquet::{ColumnType, ParquetFile};
 pub use question::{Question, Questions};

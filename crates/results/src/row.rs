@@ -95,6 +95,9 @@ pub struct Row {
     /// With its helpers, and with calls that another cell's row bears. Absent where that adds nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub full_cost_usd: Option<f64>,
+    /// Its full cost is then unknown.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unpriced_helper: bool,
     /// What its context mode's helpers took. Within a cell, each of their calls counts once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_cost_usd: Option<f64>,

@@ -7,11 +7,12 @@ use std::{
     process::Command,
 };
 
+use evalsweep_core::pattern;
 use evalsweep_grid::settings;
 use serde::Deserialize;
 use serde_json::Value;
 
-use evalsweep_providers::{SetupError, http::Env};
+use evalsweep_providers::{SetupError, http::Env, identify_weights};
 
 const VLLM: [&str; 7] = [
     "vllm",
@@ -58,12 +59,20 @@ pub struct ServeFile {
 pub(super) struct Weights {
     pub name: String,
     pub path: String,
+    /// The path, with a hash of what is there now.
+    pub identity: String,
     pub gpus: u32,
     pub args: Vec<String>,
     pub adapter_of: Option<String>,
 }
 
+pattern!(WINDOW, r"(?:^| )(?:--max[-_]model[-_]len|--context-length)[= ](\d+)(?: |$)");
+
 impl ServeFile {
+    /// As the words of its command state it, for vLLM or SGLang.
+    pub(super) fn window(&self, weights: &Weights) -> Option<u32> {
+        WINDOW.captures_iter(&self.command(weights, 0).join(" ")).last()?[1].parse().ok()
+    }
     pub fn read(path: &Path, env: &Env) -> Result<Self, SetupError> {
         let read = || {
             let document =
@@ -125,6 +134,7 @@ impl ServeFile {
             );
             all.extend(found.into_iter().map(|(name, path)| Weights {
                 name,
+                identity: identify_weights(&path),
                 path,
                 gpus: gpus.unwrap_or(1),
                 args: args.clone(),

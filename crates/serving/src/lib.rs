@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use evalsweep_core::provider::KeyHeader;
+use evalsweep_core::{identity, provider::KeyHeader};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -48,11 +48,12 @@ struct State {
 
 struct Server {
     name: String,
+    /// What it was started with, and the adapters that it has loaded since.
+    loaded: Vec<Weights>,
     gpus: Vec<String>,
     replica: Arc<Replica>,
     process: Process,
     phase: Phase,
-    adapters: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,6 +70,15 @@ fn id_of(name: &str) -> String {
 }
 
 impl Server {
+    /// Whether other weights have been written over some that it has loaded.
+    fn is_outdated(&self, known: &BTreeMap<String, Weights>) -> bool {
+        let is_replaced = |loaded: &Weights| {
+            known
+                .get(&loaded.name)
+                .is_some_and(|now| !identity::are_same(&now.identity, &loaded.identity))
+        };
+        self.loaded.iter().any(is_replaced)
+    }
     fn stays(&self) -> bool {
         matches!(self.phase, Phase::Loading(_) | Phase::Ready)
     }
@@ -88,10 +98,13 @@ impl State {
 
     fn identity(&self, weights: &Weights) -> String {
         let parent = weights.adapter_of.as_ref().and_then(|parent| self.known.get(parent));
-        parent.map_or(weights.path.clone(), |parent| format!("{} on {}", weights.path, parent.path))
+        parent.map_or(weights.identity.clone(), |parent| {
+            format!("{} on {}", weights.identity, parent.identity)
+        })
     }
 
-    fn loadable(&self, weights: &Weights) -> Loadable {
+    fn loadable(&self, weights: &Weights, file: &ServeFile) -> Loadable {
+        let parent = weights.adapter_of.as_ref().and_then(|parent| self.known.get(parent));
         let count = |is_it: fn(Phase) -> bool| {
             self.servers.iter().filter(|it| it.name == weights.name && is_it(it.phase)).count()
                 as u32
@@ -100,6 +113,7 @@ impl State {
             id: id_of(&weights.name),
             weights: self.identity(weights),
             gpus: weights.gpus,
+            window: file.window(parent.unwrap_or(weights)),
             adapter_of: weights.adapter_of.as_deref().map(id_of),
             ready: count(|phase| phase == Phase::Ready),
             loading: count(|phase| matches!(phase, Phase::Loading(_))),
@@ -124,7 +138,9 @@ impl Node {
     /// Takes one step towards the orders.
     pub async fn advance(&self, pool: &Pool) -> Gpus {
         let mut state = self.state.lock().await;
-        if state.listed_at.is_none_or(|at| at.elapsed() > FOLDER_INTERVAL) {
+        // Weights that are replaced while they load must be noticed before they answer.
+        let is_loading = state.servers.iter().any(|it| matches!(it.phase, Phase::Loading(_)));
+        if is_loading || state.listed_at.is_none_or(|at| at.elapsed() > FOLDER_INTERVAL) {
             state.known = self.file.weights().into_iter().map(|it| (it.name.clone(), it)).collect();
             state.listed_at = Some(Instant::now());
         }
@@ -141,8 +157,12 @@ impl Node {
         let (adapters, mut lacking): (Vec<_>, Vec<_>) =
             ordered.cloned().partition(|it| it.adapter_of.is_some());
         for mut server in std::mem::take(&mut state.servers) {
-            let place =
-                lacking.iter().position(|it| it.name == server.name).filter(|_| server.stays());
+            // A run that keeps it busy may go on with the weights that it began with.
+            let is_due = server.is_outdated(&state.known) && server.replica.in_flight() == 0;
+            let place = lacking
+                .iter()
+                .position(|it| it.name == server.name)
+                .filter(|_| server.stays() && !is_due);
             if server.stays() && place.map(|at| lacking.remove(at)).is_none() {
                 pool.remove(&server.replica);
                 server.phase = Phase::Draining;
@@ -154,7 +174,7 @@ impl Node {
         }
         Gpus {
             count: self.file.gpus.len() as u32,
-            models: state.known.values().map(|it| state.loadable(it)).collect(),
+            models: state.known.values().map(|it| state.loadable(it, &self.file)).collect(),
         }
     }
 
@@ -226,7 +246,7 @@ impl Node {
         tracing::info!("loading {} on GPU {}", id_of(&weights.name), gpus.join(", "));
         match self.launch(weights, &gpus) {
             Ok((replica, process)) => {
-                replica.declare(&weights.name, weights.path.clone());
+                replica.declare(&weights.name, weights.identity.clone());
                 let (name, phase) = (weights.name.clone(), Phase::Loading(Instant::now()));
                 state.servers.push(Server {
                     name,
@@ -234,7 +254,7 @@ impl Node {
                     replica,
                     process,
                     phase,
-                    adapters: Vec::new(),
+                    loaded: vec![weights.clone()],
                 });
             }
             Err(why) => state.fail(&weights.name, why),
@@ -276,7 +296,9 @@ impl Node {
 
 async fn load_adapters(server: &mut Server, adapters: &[Weights], state: &mut State) {
     for adapter in adapters.iter().filter(|it| it.adapter_of.as_ref() == Some(&server.name)) {
-        if server.adapters.contains(&adapter.name) || state.failure(&adapter.name).is_some() {
+        if server.loaded.iter().any(|it| it.name == adapter.name)
+            || state.failure(&adapter.name).is_some()
+        {
             continue;
         }
         let (remote, body) =
@@ -287,7 +309,7 @@ async fn load_adapters(server: &mut Server, adapters: &[Weights], state: &mut St
         match answer.and_then(|answer| answer.success().map(drop)) {
             Ok(()) => {
                 server.replica.declare(&adapter.name, state.identity(adapter));
-                server.adapters.push(adapter.name.clone());
+                server.loaded.push(adapter.clone());
             }
             Err(error) => state.fail(&adapter.name, remote.explain(error).message),
         }

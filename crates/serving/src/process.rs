@@ -2,7 +2,7 @@
 
 use std::{io, process::Stdio, sync::Arc};
 
-use evalsweep_core::provider::PROVIDERS;
+use evalsweep_core::{Secrets, provider::PROVIDERS};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
@@ -20,12 +20,12 @@ pub(super) struct Process {
     server: Child,
     watchdog: Child,
     tail: Arc<Mutex<Vec<u8>>>,
-    secrets: Vec<String>,
+    secrets: Secrets,
 }
 
 /// The fleet's token, and whatever can spend money.
 fn is_withheld(name: &str) -> bool {
-    ["EVALSWEEP_", "AWS_SECRET", "AWS_SESSION", "AWS_ACCESS", "GOOGLE_APPLICATION"]
+    ["EVALSWEEP_", "AWS_", "AZURE_", "GOOGLE_", "CLOUDSDK_"]
         .iter()
         .any(|start| name.starts_with(start))
         || name.ends_with("_API_KEY")
@@ -43,6 +43,11 @@ impl Process {
             watchdog.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
         let mut server = Command::new(program);
         server.args(arguments).env_clear().envs(env.iter().filter(|(name, _)| !is_withheld(name)));
+        // Nor may it find the machine's role, or the user's profiles.
+        server.env("AWS_EC2_METADATA_DISABLED", "true");
+        server.envs(
+            ["AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"].map(|name| (name, "/dev/null")),
+        );
         server
             .process_group(group)
             .stdin(Stdio::null())
@@ -51,14 +56,7 @@ impl Process {
         let (mut server, tail) = (server.spawn()?, Arc::default());
         tokio::spawn(keep_tail(server.stdout.take(), Arc::clone(&tail)));
         tokio::spawn(keep_tail(server.stderr.take(), Arc::clone(&tail)));
-        let secrets =
-            env.iter().filter(|(name, value)| name.ends_with("TOKEN") && value.len() >= 6);
-        Ok(Self {
-            server,
-            watchdog,
-            tail,
-            secrets: secrets.map(|(_, value)| value.clone()).collect(),
-        })
+        Ok(Self { server, watchdog, tail, secrets: Secrets::of_environment(env) })
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -76,10 +74,7 @@ impl Process {
         // Its output may still be on its way.
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         let tail = String::from_utf8_lossy(&self.tail.lock()).into_owned();
-        excerpt(
-            &self.secrets.iter().fold(tail, |text, secret| text.replace(secret, "[key]")),
-            TAIL_BYTES,
-        )
+        excerpt(&self.secrets.mask(&tail), TAIL_BYTES)
     }
 
     fn signal(&self, signal: Signal) {

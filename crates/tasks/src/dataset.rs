@@ -22,6 +22,8 @@ pub struct OpenDataset {
     pub unread_id: Option<String>,
     /// Whether the task says which items are one cluster. If not, those that share a history are.
     pub names_clusters: bool,
+    /// Of an `hf://` dataset.
+    pub commit: Option<String>,
     /// In file order. The first error ends the dataset.
     pub items: Box<dyn Iterator<Item = Result<Item, DatasetError>> + Send>,
 }

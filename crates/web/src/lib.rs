@@ -3,3 +3,5 @@
 pub mod annotate;
 mod loopback;
 pub mod view;
+
+pub use loopback::signpost;

@@ -3,7 +3,11 @@
 //! The page's own files are public. All else needs the secret in the page's address, sent as a
 //! header, which another site can neither learn nor make a browser send.
 
-use std::{io, net::Ipv4Addr, sync::Arc};
+use std::{
+    io::{self, Write},
+    net::Ipv4Addr,
+    sync::Arc,
+};
 
 use axum::{
     Router,
@@ -13,6 +17,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use subtle::ConstantTimeEq;
+use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 
 const HEADERS: [(HeaderName, &str); 3] = [
@@ -60,6 +65,14 @@ impl Server {
             () = stop => Ok(()),
         }
     }
+}
+
+/// A file that only this user can read, and that leads a browser to `url`. The address itself would
+/// show its secret to every user of the machine, in the browser's arguments.
+pub fn signpost(url: &str) -> io::Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new().prefix("evalsweep-").suffix(".html").tempfile()?;
+    write!(file, r#"<!doctype html><meta http-equiv="refresh" content="0;url={url}">"#)?;
+    Ok(file)
 }
 
 async fn admit(State(secret): State<Arc<str>>, request: Request, next: Next) -> Response {

@@ -139,8 +139,7 @@ fn cost(table: &Table) -> Option<Figure> {
         for (cell, mode) in model.cells.iter().zip(&table.modes) {
             let Some(cell) = cell else { continue };
             let Some(y) = cell.estimate().and_then(table::value) else { continue };
-            let x =
-                cell.full_cost_usd.or(cell.cost_usd).unwrap_or(0.0) / cell.scored as f64 * 1000.0;
+            let x = cell.full_cost_usd.unwrap_or(0.0) / cell.scored as f64 * 1000.0;
             if x.is_normal() && x > 0.0 {
                 dots.push(Dot { model: models.len(), look: mode.look, x, y });
             } else {

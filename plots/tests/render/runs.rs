@@ -96,6 +96,7 @@ impl Run {
         };
         for dataset in &self.datasets {
             info.datasets.push(DatasetInfo {
+                commit: None,
                 name: dataset.clone(),
                 task: "invented".into(),
                 title: "An invented benchmark".into(),

@@ -139,18 +139,31 @@ impl Endpoints {
         self.find(model).ok().map(|endpoint| matches!(endpoint, Endpoint::Programs(_)))
     }
 
+    pub fn has_edited_program(&self) -> bool {
+        self.by_name
+            .values()
+            .flatten()
+            .any(|it| matches!(it, Endpoint::Programs(programs) if programs.is_edited()))
+    }
+
     /// Asks self-hosted servers for their health and models. Hosted providers are never asked.
     pub async fn survey(&self) -> Survey {
         let mut survey = Survey::default();
         if let Some((node, pool)) = self.node() {
             (survey.gpus, survey.is_changing) = (node.advance(pool).await, true);
         }
+        let whole = |name: &str, weights: Vec<String>| {
+            let offer = |name: &str| Offer {
+                scope: name.to_owned(),
+                weights: weights.clone(),
+                ..Offer::default()
+            };
+            Survey { offers: spellings(name).map(offer).collect(), ..Survey::default() }
+        };
         let parts = self.by_name.iter().map(async |(name, endpoint)| match endpoint {
             Ok(Endpoint::Servers(pool)) => pool.survey().await,
-            Ok(Endpoint::Hosted(_) | Endpoint::Programs(_)) => {
-                let offer = |name: &str| Offer { scope: name.to_owned(), ..Offer::default() };
-                Survey { offers: spellings(name).map(offer).collect(), ..Survey::default() }
-            }
+            Ok(Endpoint::Hosted(_)) => whole(name, Vec::new()),
+            Ok(Endpoint::Programs(programs)) => whole(name, programs.identities()),
             Err(_) => Survey::default(),
         });
         for part in join_all(parts.collect::<Vec<_>>()).await {

@@ -22,6 +22,14 @@ pub trait Sink {
     fn put(&mut self, digest: Digest, chunk: Vec<u8>) -> Result<()>;
 }
 
+pub struct Discard;
+
+impl Sink for Discard {
+    fn put(&mut self, _: Digest, _: Vec<u8>) -> Result<()> {
+        Ok(())
+    }
+}
+
 pub struct Cut {
     pub manifest: Manifest,
     /// The name of the manifest's chunk.

@@ -16,14 +16,14 @@ use std::{
 };
 
 pub(crate) use cut::item_digest;
-pub use cut::{Cut, Cutter, Sink};
+pub use cut::{Cut, Cutter, Discard, Sink};
 use evalsweep_core::{Dataset, DatasetSource, Grid, HistoryUse, Item, labelled};
 use evalsweep_providers::read_saved_reply;
 use evalsweep_results::stats::stopping::Grain;
 use evalsweep_tasks::{Findings, OpenDataset, PredictionColumns, Task};
 use serde::{Deserialize, Serialize};
 pub use spool::SpooledDataset;
-pub use upload::{Pages, upload, upload_items};
+pub use upload::{Pages, manifest_of, upload, upload_items};
 
 use crate::{ClientError, Result};
 
@@ -103,8 +103,16 @@ pub(crate) fn scan(
     sink: &mut dyn Sink,
     mut chosen: impl FnMut(&Task, u32, &Item),
 ) -> Result<Scan> {
-    let OpenDataset { task: spec, description, warnings, doubts, names_clusters, items, .. } =
-        source.open().map_err(|error| source.with_draft(error))?;
+    let OpenDataset {
+        task: spec,
+        description,
+        warnings,
+        doubts,
+        names_clusters,
+        commit,
+        items,
+        ..
+    } = source.open().map_err(|error| source.with_draft(error))?;
     if !doubts.is_empty() {
         let doubts = String::from_iter(
             doubts.iter().map(|doubt| format!("\n  - {}", doubt.replace(char::is_control, " "))),
@@ -149,6 +157,7 @@ pub(crate) fn scan(
         title: info.title,
         view: info.view,
         chance: findings.chance,
+        commit,
         content: cut.content,
         selection,
         items: cut.manifest.entries.len() as u64,

@@ -6,7 +6,7 @@ use evalsweep_core::{Digest, Item};
 use evalsweep_proto::PAGE_BYTES;
 use tokio::sync::mpsc;
 
-use super::{Cut, Cutter, Sink};
+use super::{Cut, Cutter, Discard, Sink};
 use crate::{ClientError, Remote, Result, error::off_thread};
 
 /// Cutting goes on by this many pages while the coordinator flushes one to disk.
@@ -58,10 +58,16 @@ pub async fn upload<T: Send + 'static>(
 
 /// Uploads items that come from no file. Their rows are their places in `items`.
 pub async fn upload_items(remote: &Remote, items: Vec<Item>) -> Result<Cut> {
-    upload(remote, |pages| {
-        let mut cutter = Cutter::new(Default::default(), false, pages);
-        items.into_iter().try_for_each(|item| cutter.add(item))?;
-        cutter.finish(true)
-    })
-    .await
+    upload(remote, |pages| cut_items(items, pages)).await
+}
+
+/// The name that [`upload_items`] would give their manifest.
+pub fn manifest_of(items: Vec<Item>) -> Result<Digest> {
+    Ok(cut_items(items, &mut Discard)?.digest)
+}
+
+fn cut_items(items: Vec<Item>, sink: &mut dyn Sink) -> Result<Cut> {
+    let mut cutter = Cutter::new(Default::default(), false, sink);
+    items.into_iter().try_for_each(|item| cutter.add(item))?;
+    cutter.finish(true)
 }

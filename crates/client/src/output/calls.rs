@@ -1,4 +1,4 @@
-//! `calls.jsonl`: every reply that the run has paid for.
+//! `calls.jsonl` and `ledger.json`: every reply that the run has paid for, and what it has spent.
 
 use std::{
     fs::File,
@@ -15,6 +15,11 @@ use serde::Deserialize;
 use super::Break;
 use crate::{ClientError, Folder, Remote, Result};
 
+pub(crate) const LEDGER_JSON: &str = "ledger.json";
+
+/// See [`v1::CallsPage::books_json`]. Only a coordinator reads into them.
+pub(crate) type Books = serde_json::Map<String, serde_json::Value>;
+
 #[derive(Debug, Clone, Deserialize)]
 pub struct StoredCall {
     pub key: Digest,
@@ -27,6 +32,10 @@ pub(super) async fn download(
     folder: &Folder,
 ) -> Result<(), Break> {
     let mut pages = runs.export_calls(remote.name()).await?.into_inner();
+    let heading =
+        pages.message().await?.ok_or_else(|| tonic::Status::unavailable("the export was empty"))?;
+    let books: Books = serde_json::from_slice(&heading.books_json)
+        .map_err(ClientError::damaged("the run's ledger"))?;
     let mut lines = AtomicFile::create(folder.path(), CALLS_JSONL)?;
     // The folder may have the last copy of calls that the store has lost.
     let (keeps_others, mut keys) = (Folder::holds_own_calls(folder.path())?, HashSet::default());
@@ -44,8 +53,13 @@ pub(super) async fn download(
         keep_others(&mut lines, &keys)
             .map_err(ClientError::file(&folder.path().join(CALLS_JSONL)))?;
     }
+    folder.set_foreign_calls_aside()?;
+    folder.write(LEDGER_JSON, &books)?;
     lines.commit()?;
-    Ok(folder.note_own_calls()?)
+    if !heading.is_buying {
+        folder.note_up_to_date(heading.is_running)?;
+    }
+    Ok(())
 }
 
 fn keep_others(lines: &mut AtomicFile, written: &HashSet<Digest>) -> std::io::Result<()> {

@@ -36,6 +36,8 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
     Ok(RunInfo {
         name: status.run.clone(),
         is_under_way: false,
+        evalsweep_version: env!("CARGO_PKG_VERSION").to_owned(),
+        identities: status.identities.clone(),
         grid: shown,
         datasets: by_dataset.map(dataset_info).collect::<Result<_>>()?,
         models: grid.models.chunk_by(|a, b| a.name == b.name).map(model_info).collect(),
@@ -74,6 +76,7 @@ fn dataset_info(cells: &[Cell]) -> Result<DatasetInfo> {
         task: dataset.task.kind.clone(),
         title: dataset.title.clone(),
         hash: dataset.content.to_string(),
+        commit: dataset.commit.clone(),
         settings: if dataset.sweep.is_empty() {
             cell.ingredients()["task"].to_string()
         } else {

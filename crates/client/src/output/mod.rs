@@ -7,6 +7,7 @@ mod rows;
 
 use std::time::Duration;
 
+pub(crate) use calls::{Books, LEDGER_JSON};
 pub use calls::{StoredCall, read_calls};
 use evalsweep_core::RunSpec;
 use evalsweep_proto::{

@@ -81,13 +81,19 @@ impl<'a> Rows<'a> {
         };
         let context = || new.iter().copied().filter(is_context);
         let cost_usd = self.cost(model, &tested);
+        // A program that only scores is taken to be free unless it says otherwise.
+        let is_metered =
+            |call: &&Charge| is_context(call) || !matches!(call.role, Role::Program(_));
+        let has_unknown_cost = calls.iter().filter(is_metered).any(|call| price(&call).is_none());
         let full_cost_usd = new.iter().filter_map(price).fold(0.0, |sum, cost| sum + cost);
         Ok(Row {
             full_cost_usd: Some(full_cost_usd)
-                .filter(|full| cost_usd.is_some_and(|own| own != *full)),
+                .filter(|full| !has_unknown_cost && cost_usd.is_some_and(|own| own != *full)),
+            has_unpriced_helper: has_unknown_cost && cost_usd.is_some(),
             context_cost_usd: context()
-                .filter_map(|call| price(&call))
-                .reduce(|sum, cost| sum + cost),
+                .map(|call| price(&call))
+                .reduce(|sum, cost| Some(sum? + cost?))
+                .flatten(),
             context_ms: context().map(|call| call.latency_ms).reduce(u64::saturating_add),
             dataset: dataset.name.clone(),
             model: model.name.clone(),

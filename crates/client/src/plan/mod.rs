@@ -7,13 +7,13 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-use evalsweep_core::{Digest, Grid, Labels, Limit, Model, Role, labelled};
+use evalsweep_core::{Grid, Labels, Limit, Model, Role, labelled};
 use evalsweep_grid::catalogue;
 use serde::Serialize;
 
 use crate::{
     Result,
-    ingest::{self, Sink, Source},
+    ingest::{self, Discard, Source},
     prepare::resolve_cells,
 };
 use dry::Measures;
@@ -110,14 +110,6 @@ impl Forecast {
             cache_saving_usd: known(self.cache_saving_usd, other.cache_saving_usd),
             seconds: self.seconds.into_iter().chain(other.seconds).reduce(f64::max),
         }
-    }
-}
-
-struct Discard;
-
-impl Sink for Discard {
-    fn put(&mut self, _: Digest, _: Vec<u8>) -> Result<()> {
-        Ok(())
     }
 }
 

@@ -50,7 +50,7 @@ impl Default for Settings {
             seed: 0,
             context_length: 50,
             context_hours: 48,
-            pseudonyms: false,
+            pseudonyms: true,
             date_order: None,
             max_items: None,
         }

@@ -23,6 +23,13 @@ struct Names {
 }
 
 pub fn apply(items: &mut [Item], authors: &[String]) -> Result<(), regex::Error> {
+    // A copy of a dataset that has them keeps its numbering, which its decoys may mention.
+    if authors
+        .iter()
+        .all(|name| name.strip_prefix("person").is_some_and(|it| it.parse::<u32>().is_ok()))
+    {
+        return Ok(());
+    }
     let names = Names::new(authors)?;
     let mut channels = BTreeMap::new();
     let mut rename_channel = |name: &mut String| {

@@ -9,7 +9,8 @@ use crate::support::*;
 const KIND: &str = "next-message";
 
 fn items(input: &Path) -> Value {
-    Made::by(&StandIn, &generation(KIND, json!({"input": input}))).json("dataset.json")
+    Made::by(&StandIn, &generation(KIND, json!({"input": input, "pseudonyms": false})))
+        .json("dataset.json")
 }
 
 fn folder(files: &[(&str, &[u8])]) -> TempDir {
@@ -158,7 +159,7 @@ fn a_decoy_that_is_the_real_message_is_asked_for_again_and_then_dropped() {
     let dir = folder(&[("c.csv", chat(0..6, iso).as_bytes())]);
     let generation = generation(KIND, json!({"input": dir.path(), "attempts": 3}));
     let stubborn_for = |attempts| {
-        let reply = "```json\n{\"decoys\": [\"x\", \"y\", \"bo: Message 5!\"]}\n```";
+        let reply = "```json\n{\"decoys\": [\"x\", \"y\", \"person2: Message 5!\"]}\n```";
         Model::scripted(move |request| (request.attempt < attempts).then(|| reply.into()))
     };
     let relenting = stubborn_for(2);

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, segment, spool::Upload, unless_deleted, with_query,
+    Collect, REQUEST_TIMEOUT, TRANSFER_TIMEOUT, on_its_clock, segment, spool::Upload,
+    unless_deleted, with_query,
 };
 use crate::{classify, http::Remote};
 
@@ -97,7 +98,8 @@ async fn recent(remote: &Remote, since: i64) -> Result<Vec<Job>, Failure> {
     loop {
         let query = [("limit", Some("100")), ("after_id", after.as_deref())];
         let url = with_query(remote.url(&["messages", "batches"]), &query);
-        let page: Page = remote.get(url, REQUEST_TIMEOUT).await?.json()?;
+        let answer = remote.get(url, REQUEST_TIMEOUT).await?;
+        let (page, since): (Page, _) = (answer.json()?, on_its_clock(since, &answer));
         let next = page.data.last().filter(|job| job.is_since(since)).map(|job| job.id.clone());
         jobs.extend(page.data.into_iter().filter(|job| job.is_since(since)));
         if page.has_more != Some(true) || next.is_none() || next == after {

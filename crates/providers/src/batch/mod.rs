@@ -21,7 +21,7 @@ use crate::{
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(1800);
-/// How far our clock may be ahead of a provider's.
+/// How far a provider's own clocks may differ, or ours from one that tells no time.
 const CLOCK_SKEW_SECONDS: u64 = 300;
 
 /// A batch's results in no particular order, each with its call's key.
@@ -91,6 +91,16 @@ impl<'a> Batches<'a> {
         };
         Ok(ended.map_err(|error| self.remote.explain(error))?.then_some(results))
     }
+}
+
+/// A time of ours as the provider's clock had it, by the `Date` of one of its answers.
+fn on_its_clock(ours: i64, answer: &http::Answer) -> i64 {
+    let date = answer.headers.get("date").and_then(|date| date.to_str().ok());
+    let theirs =
+        date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
+    ours.saturating_add(
+        theirs.map_or(0, |theirs| theirs.as_second() - jiff::Timestamp::now().as_second()).min(0),
+    )
 }
 
 /// Takes one result: its request's id, and the reply's body or why there is none.

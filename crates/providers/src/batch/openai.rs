@@ -88,7 +88,8 @@ pub(super) async fn find(
     loop {
         let query = [("limit", Some("100")), ("after", after.as_deref())];
         let url = with_query(remote.url(&["batches"]), &query);
-        let mut page: Page = remote.get(url, REQUEST_TIMEOUT).await?.json()?;
+        let answer = remote.get(url, REQUEST_TIMEOUT).await?;
+        let (mut page, since): (Page, _) = (answer.json()?, super::on_its_clock(since, &answer));
         if let Some(job) = page.data.iter().find(|job| job.metadata[TAG] == tag) {
             return Ok(Some(job.id.clone()));
         }

@@ -4,6 +4,7 @@ mod balance;
 mod probe;
 mod replica;
 mod vllm;
+mod weights;
 mod window;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 };
 
 use evalsweep_core::{
-    Failure, FailureKind,
+    Failure, FailureKind, identity,
     provider::{Dialect, KeyHeader, Provider, Vendor},
     text::suggestion,
 };
@@ -23,10 +24,13 @@ use futures::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 use reqwest::Url;
 
-pub use self::replica::Replica;
 use self::{
     balance::{Balancer, Candidate},
     probe::Inventory,
+};
+pub use self::{
+    replica::Replica,
+    weights::{identify_weights, is_weight_file},
 };
 use crate::{
     Attempt, Offer, Problem, Response, SetupError, Survey,
@@ -260,7 +264,10 @@ impl Pool {
                 .get(attempt.model.wire_name())
                 .map(|served| replica.weights(served));
             weights.is_some_and(|weights| {
-                weights.as_deref().zip(attempt.weights).is_none_or(|(has, wanted)| has == wanted)
+                weights
+                    .as_deref()
+                    .zip(attempt.weights)
+                    .is_none_or(|(has, wanted)| identity::are_same(has, wanted))
             })
         });
         up

@@ -6,7 +6,7 @@ use evalsweep_core::{Failure, FailureKind};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::vllm::Metrics;
+use super::{identify_weights, vllm::Metrics};
 use crate::{
     http::Remote,
     wire::{Dialect, Vendor},
@@ -108,11 +108,12 @@ fn inventory(details: Details, listing: Vec<Listed>) -> Inventory {
         let base = parent.unwrap_or(listed);
         let window = count(&base.max_model_len).or(details.window).or(count(&base.meta["n_ctx"]));
         let roots = [Some(listed), parent].into_iter().filter_map(|it| it?.root.as_deref());
-        let roots = Some(Vec::from_iter(roots).join(" on ")).filter(|it| !it.is_empty());
+        let roots = Some(Vec::from_iter(roots.map(identify_weights)).join(" on "))
+            .filter(|it| !it.is_empty());
         let served = || Served {
             id: listed.id.clone(),
             window,
-            weights: details.weights.clone().or(roots.clone()),
+            weights: details.weights.as_deref().map(identify_weights).or(roots.clone()),
         };
         let aliases = listed.aliases.iter().flatten().map(String::as_str);
         for alias in aliases.chain(listed.id.strip_suffix(":latest")) {

@@ -1,6 +1,6 @@
 //! One self-hosted server, and what was last known of its health.
 
-use evalsweep_core::{Failure, FailureKind, Recovery};
+use evalsweep_core::{Failure, FailureKind, Recovery, identity};
 use parking_lot::{Mutex, MutexGuard};
 
 use std::{
@@ -157,7 +157,9 @@ impl Replica {
             .await;
         }
         response.result = response.result.and_then(|mut reply| {
-            reply.served_model = self.weights(served).unwrap_or(reply.served_model);
+            reply.served_model = self
+                .weights(served)
+                .map_or(reply.served_model, |it| identity::without_fingerprints(&it).into());
             window::check(reply, &call)
         });
         if let Err(error) = &mut response.result {

@@ -56,7 +56,7 @@ pub(super) fn read(usage: &Value) -> Usage {
         long_cache_write: count(LONG_CACHE_WRITE),
         output,
         reasoning,
-        billed_usd: billed(usage),
+        billed_usd: billed(usage).filter(|usd| *usd <= Usage::MOST_USD),
         tier: None,
     }
 }

@@ -201,7 +201,7 @@ impl CellTally {
             totals.cost_usd = totals.cost_usd.zip(row.cost_usd).map(|(sum, cost)| sum + cost);
             totals.full_cost_usd = totals
                 .full_cost_usd
-                .zip(row.full_cost_usd.or(row.cost_usd))
+                .zip(row.full_cost_usd.or(row.cost_usd).filter(|_| !row.has_unpriced_helper))
                 .map(|(sum, cost)| sum + cost);
         }
         let seconds = row.context_ms.map(|ms| ms as f64 / 1000.0);

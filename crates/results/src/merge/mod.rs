@@ -10,12 +10,14 @@ mod plan;
 mod settings;
 mod source;
 mod spending;
+mod target;
 
 use std::{panic, path::Path, thread};
 
 use index::Index;
 pub use source::Source;
 use spending::KeptSpending;
+pub use target::{check_target, output_in};
 
 use crate::{CALLS_JSONL, FolderWriter, QUESTIONS_JSONL, Result, Row, RunInfo, Summary};
 

@@ -1,8 +1,8 @@
 //! One name must mean one thing in all inputs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use evalsweep_core::DATASET_SETTINGS;
+use evalsweep_core::{DATASET_SETTINGS, identity::are_same};
 use serde_json::Value;
 
 use super::source::Source;
@@ -26,6 +26,11 @@ pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
     });
     Ok(RunInfo {
         name: distinct(names).join(" + "),
+        evalsweep_version: distinct(
+            infos().flat_map(|info| info.evalsweep_version.split_terminator(" + ")),
+        )
+        .join(" + "),
+        identities: identities(sources)?,
         grid: match distinct(grids).as_slice() {
             [] => Value::Null,
             &[grid] => grid.clone(),
@@ -105,6 +110,27 @@ setting if setting.contains('=') => {
         }
     }
     Ok(Vec::from_iter(warnings))
+}
+
+fn identities(sources: &[Source]) -> Result<BTreeMap<String, String>> {
+    let mut first_seen = BTreeMap::new();
+    for source in sources {
+        for (name, identity) in &source.summary.info.identities {
+            let (known, first) = *first_seen.entry(name).or_insert((identity, &source.path));
+            if !are_same(known, identity) {
+                return Err(Error::Unfit(format!(
+                    "`{name}` was `{known}` in {} and `{identity}` in {}, so their results are not one model's; \
+report them apart, or give them different names and run both again, which makes no call",
+                    first.display(),
+                    source.path.display()
+                )));
+            }
+        }
+    }
+    Ok(first_seen
+        .into_iter()
+        .map(|(name, (identity, _))| (name.clone(), identity.clone()))
+        .collect())
 }
 
 fn distinct<T: PartialEq>(values: impl Iterator<Item = T>) -> Vec<T> {

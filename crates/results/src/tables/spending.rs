@@ -37,7 +37,7 @@ pub(super) fn brief(spending: &[Spending]) -> Option<Table> {
     let role = |(_, role): (bool, &String)| {
         let lines = lines.iter().filter(|line| line.role == *role);
         let calls = lines.clone().map(|line| line.calls).fold(0, u64::saturating_add);
-        let cost = lines.filter_map(|line| line.cost_usd).reduce(|a, b| a + b);
+        let cost = lines.map(|line| line.cost_usd).sum::<Option<f64>>();
         format!("{role} {calls} calls, {}", cost.map_or("price unknown".to_owned(), dollars))
     };
     let title = format!("Spending: {}", Vec::from_iter(roles.into_iter().map(role)).join("; "));

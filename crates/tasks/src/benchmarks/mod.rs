@@ -135,6 +135,7 @@ impl BuiltIn {
             read(with_plain_names(row)).map_err(|why| place.error(why))
         };
         Ok(OpenDataset {
+            commit: None,
             task: TaskSpec { kind: self.name.into(), settings: json!({}) },
             description: format!("the built-in task `{}`", self.name),
             warnings: Vec::new(),
@@ -196,8 +197,12 @@ impl Recipe {
     }
 
     pub fn open(self, source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
-        let (data, blame) =
-            (self.locate(source)?, |why| DatasetError::new(source.path.display(), why));
+        let data = self.locate(source)?;
+        Ok(OpenDataset { commit: data.commit(), ..self.read(source, data)? })
+    }
+
+    fn read(self, source: &DatasetSource, data: Layout) -> Result<OpenDataset, DatasetError> {
+        let blame = |why| DatasetError::new(source.path.display(), why);
         let first = data
             .clone()
             .records()?

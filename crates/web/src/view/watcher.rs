@@ -1,6 +1,8 @@
 //! Follows a run: its status every second, and its results as often as that is cheap.
 
 use std::{
+    fs::Permissions,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -93,6 +95,7 @@ impl Watcher {
             scratch: Arc::new(
                 tempfile::Builder::new()
                     .prefix("evalsweep-view-")
+                    .permissions(Permissions::from_mode(0o700))
                     .tempdir()
                     .map_err(Error::Scratch)?,
             ),

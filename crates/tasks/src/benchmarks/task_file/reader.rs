@@ -108,6 +108,7 @@ pub fn open(
     };
     let items = Box::new(sources.filter_map(Result::transpose).map(move |source| item(source?)));
     Ok(OpenDataset {
+        commit: None,
         task: TaskSpec { kind: KIND.into(), settings },
         description,
         warnings,
