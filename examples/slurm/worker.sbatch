@@ -1,5 +1,6 @@
 #!/bin/sh
-# One GPU node of a fleet. Export EVALSWEEP_COORDINATOR and EVALSWEEP_TOKEN, submit a run with
+# One GPU node of a fleet. Export EVALSWEEP_COORDINATOR, EVALSWEEP_TLS_CA and EVALSWEEP_TOKEN,
+# submit a run with
 # --detach, and then start as many nodes as you like:
 #
 #   sbatch --array=1-8 worker.sbatch serve.toml

@@ -57,6 +57,8 @@ spec:
             - --listen=0.0.0.0:7700
             - --http-listen=0.0.0.0:9464
             - --data-dir=/data
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
             - --log-format=json
           env:
             - name: EVALSWEEP_TOKEN
@@ -66,7 +68,8 @@ spec:
               valueFrom:
                 secretKeyRef: {name: evalsweep, key: redis-password}
             - name: EVALSWEEP_REDIS
-              value: redis://:$(REDIS_PASSWORD)@redis:6379
+              value: rediss://:$(REDIS_PASSWORD)@redis:6379
+            - {name: SSL_CERT_FILE, value: /tls/ca.crt}
           ports:
             - {name: grpc, containerPort: 7700}
             - {name: metrics, containerPort: 9464}
@@ -86,7 +89,11 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
             - {name: data, mountPath: /data}
+      volumes:
+        - name: tls
+          secret: {secretName: evalsweep-tls}
   volumeClaimTemplates:
     - metadata:
         name: data

@@ -51,6 +51,16 @@ spec:
           args:
             - --dir
             - /data
+            - --port
+            - "0"
+            - --tls-port
+            - "6379"
+            - --tls-cert-file
+            - /tls/tls.crt
+            - --tls-key-file
+            - /tls/tls.key
+            - --tls-auth-clients
+            - "no"
             - --requirepass
             - $(REDISCLI_AUTH)
             - --appendonly
@@ -75,7 +85,7 @@ spec:
             failureThreshold: 6
           readinessProbe:
             exec:
-              command: [redis-cli, -e, ping]
+              command: [redis-cli, --tls, --cacert, /tls/ca.crt, -e, ping]
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
@@ -86,7 +96,11 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
             - {name: data, mountPath: /data}
+      volumes:
+        - name: tls
+          secret: {secretName: evalsweep-tls}
   volumeClaimTemplates:
     - metadata:
         name: data

@@ -34,7 +34,8 @@ spec:
           image: evalsweep
           args:
             - worker
-            - --coordinator=http://coordinator:7700
+            - --coordinator=https://coordinator:7700
+            - --tls-ca=/tls/ca.crt
             - --http-listen=0.0.0.0:9464
             - --log-format=json
           env:
@@ -61,8 +62,11 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
             # Batches are gathered here.
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - name: tls
+          secret: {secretName: evalsweep-tls, items: [{key: ca.crt, path: ca.crt}]}
         - name: tmp
           emptyDir: {sizeLimit: 2Gi}

@@ -116,6 +116,8 @@ END
       accessModes: [ReadWriteOnce], hostPath: {path: $scratch/volume-$volume}}}" | kube apply --filename - >/dev/null
   done
   kube create secret generic evalsweep --from-literal=token=check-token --from-literal=redis-password=check >/dev/null
+  "$root/scripts/certificates.sh" "$scratch/tls" coordinator redis
+  kube create secret generic evalsweep-tls --from-file="$scratch/tls" >/dev/null
   kube create secret generic provider-keys --from-literal=OPENAI_API_KEY=none \
     --from-literal=OPENAI_BASE_URL="http://$node:8000/v1" --from-literal=EVALSWEEP_CONCURRENCY=4 >/dev/null
   kube apply --kustomize "$scratch/k8s/overlays/check" >/dev/null

@@ -53,7 +53,8 @@ spec:
           command: [/tools/evalsweep]
           args:
             - worker
-            - --coordinator=http://coordinator:7700
+            - --coordinator=https://coordinator:7700
+            - --tls-ca=/tls/ca.crt
             - --serve=/serve/serve.toml
             - --http-listen=0.0.0.0:9464
             - --log-format=json
@@ -86,12 +87,15 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
             - {name: tools, mountPath: /tools, readOnly: true}
             - {name: serve, mountPath: /serve, readOnly: true}
             - {name: weights, mountPath: /weights}
             - {name: cache, mountPath: /home/vllm/.cache}
             - {name: shared-memory, mountPath: /dev/shm}
       volumes:
+        - name: tls
+          secret: {secretName: evalsweep-tls, items: [{key: ca.crt, path: ca.crt}]}
         - name: tools
           emptyDir: {}
         - name: serve

@@ -51,7 +51,8 @@ spec:
           args:
             - run
             - /grid/grid.toml
-            - --coordinator=http://coordinator:7700
+            - --coordinator=https://coordinator:7700
+            - --tls-ca=/tls/ca.crt
             - --out=/results/sweep
             - --log-format=json
           env:
@@ -70,10 +71,13 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
             - {name: grid, mountPath: /grid, readOnly: true}
             - {name: results, mountPath: /results}
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - name: tls
+          secret: {secretName: evalsweep-tls, items: [{key: ca.crt, path: ca.crt}]}
         - name: grid
           configMap: {name: grid}
         - name: results
