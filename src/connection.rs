@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     args::ExecutionArgs,
     exit::bad_input,
+    listing::Lister,
     local::Local,
     paid_replies::PaidReplies,
     terminal::{Progress, money, note},
@@ -102,6 +103,12 @@ impl Connection {
         (self.paid_models, self.identities) =
             (spending.into_iter().map(|it| it.model_id).collect(), identities);
         Ok(())
+    }
+
+    pub fn lister(&self) -> Lister<'_> {
+        self.local.as_ref().map_or(Lister::Fleet(&self.remote, self.wait_for_worker), |local| {
+            Lister::Here(&local.endpoints)
+        })
     }
 
     pub fn is_local(&self) -> bool {

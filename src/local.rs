@@ -16,7 +16,11 @@ use evalsweep_worker::Endpoints;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::{args::ExecutionArgs, exit::bad_input, http};
+use crate::{
+    args::{ExecutionArgs, Serving},
+    exit::bad_input,
+    http,
+};
 
 /// The worker cannot die alone, so a lease that ran out would only mean a busy or sleeping machine.
 const LEASE: Duration = Duration::from_secs(300);
@@ -26,7 +30,7 @@ const LOADING_POLL: Duration = Duration::from_secs(1);
 pub struct Local {
     pub link: Link,
     _live_address: LiveAddress,
-    endpoints: Arc<Endpoints>,
+    pub endpoints: Arc<Endpoints>,
     /// Until the worker is started.
     worker_config: Option<evalsweep_worker::Config>,
     worker: Service,
@@ -59,7 +63,7 @@ impl Service {
 
 impl Local {
     pub async fn start(args: &ExecutionArgs, folder: &Folder, run: &str) -> Result<Self> {
-        let endpoints = args.work.open_endpoints()?;
+        let endpoints = args.work.open_endpoints(Serving::Itself)?;
         let monitored = http::serve(args.work.http_listen, Some(endpoints.clone())).await?;
         // Other users of this machine can reach the port, and must not spend this user's keys.
         let token = Some(format!("{:032x}", rand::random::<u128>()));

@@ -6,6 +6,7 @@ mod connection;
 mod environment;
 mod exit;
 mod http;
+mod listing;
 mod local;
 mod paid_replies;
 mod prometheus;

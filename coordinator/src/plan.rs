@@ -35,7 +35,7 @@ pub struct Plan {
     pub units: IndexVec<UnitId, PlannedUnit>,
     /// In the grid's order.
     pub lanes: IndexVec<LaneId, Lane>,
-    /// The grid's models, and then its helpers.
+    /// The grid's models, then its helpers, and then those that programs have chosen since.
     pub targets: IndexVec<TargetId, Target>,
     cells: IndexVec<CellId, CellUnits>,
     /// By dataset, as they were uploaded.
@@ -262,7 +262,24 @@ impl Plan {
     }
 
     pub fn helper(&self, role: &Role) -> Option<TargetId> {
-        self.targets.rposition(|target| target.role == *role)
+        let first = self.spec.grid.models.len();
+        self.spec
+            .grid
+            .helpers
+            .keys()
+            .position(|helper| helper == role)
+            .map(|at| (first + at).into())
+    }
+
+    /// Whether a program has named the model, and not the grid.
+    pub fn is_chosen(&self, target: TargetId) -> bool {
+        target.index() >= self.spec.grid.models.len() + self.spec.grid.helpers.len()
+    }
+
+    /// A number that is equal for the items of one cluster.
+    pub fn cluster(&self, unit: UnitId) -> u32 {
+        let PlannedUnit { cell, entry, .. } = self.units[unit];
+        self.walk(cell).manifest.clusters.get(entry as usize).copied().unwrap_or(entry)
     }
 
     pub fn entry(&self, unit: UnitId) -> &ManifestEntry {

@@ -11,8 +11,15 @@ from typing import Any
 from ._reads import Reads
 
 
+@dataclass(frozen=True, kw_only=True)
+class _WithGateway:
+    base_url: str = ""
+    """With `api_key`, makes an OpenAI client's calls the run's own: limited, budgeted, stored."""
+    api_key: str = field(default="", repr=False)
+
+
 @dataclass(frozen=True)
-class Call:
+class Call(_WithGateway):
     """One request to a function. It never holds a label."""
 
     messages: list[dict[str, str]]
@@ -35,7 +42,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Recall:
+class Recall(_WithGateway):
     """What a context mode is asked. It holds no option or label."""
 
     history: list[dict[str, Any]]
@@ -43,10 +50,12 @@ class Recall:
     question: str
     history_hash: str
     """Equal for the items that share a history, so that an index of it can be kept."""
+    cluster: str = ""
+    """Equal for a user's growing histories, which come shortest first."""
 
 
 @dataclass(frozen=True)
-class Case:
+class Case(_WithGateway):
     """What a scorer is asked."""
 
     question: str

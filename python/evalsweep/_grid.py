@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ._reads import Reads
 from ._revision import Revision
 
 ENDPOINT = "python"
+_ADDRESS = re.compile(r"via:|[a-z-]+://")
 
 
 class Grid:
@@ -49,6 +51,9 @@ class Grid:
             self.document["limits"] = _as_list(given.get("limits")) + self._limits
 
     def _via(self, given: object) -> object:
+        if isinstance(given, Mapping) and "agent" in given:
+            entry = {"function" if key == "agent" else key: it for key, it in given.items()}
+            return str(self._via(entry)).replace("via:", "agent:", 1)
         program = self._model(given)
         if not isinstance(program, Mapping) or "id" not in program:
             return given
@@ -136,6 +141,6 @@ def _swept(axis: str, values: object) -> object:
 
 
 def _absolute(path: object) -> object:
-    if not isinstance(path, str | os.PathLike) or not path or str(path).startswith("hf://"):
+    if not isinstance(path, str | os.PathLike) or not path or _ADDRESS.match(str(path)):
         return path
     return os.path.join(os.getcwd(), os.path.expanduser(path))

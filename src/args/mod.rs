@@ -22,7 +22,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 pub use fleet::{CoordinatorArgs, FetchArgs, LinkArgs, NamedRunArgs, WorkerArgs};
 pub use generate::Generator;
 pub use results::{CompareArgs, Format, ReportArgs, ShowArgs};
-pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, WorkArgs};
+pub use run::{ExecutionArgs, PlaceArgs, PlanArgs, RunArgs, Serving, WorkArgs};
 pub use watch::{PauseArgs, StatusArgs, ViewArgs};
 
 /// Runs grids of models, context modes and datasets, on one machine or a fleet.

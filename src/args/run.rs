@@ -1,6 +1,6 @@
 //! Arguments of the commands that run units.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use clap::{Args, builder::BoolishValueParser, value_parser};
@@ -39,9 +39,9 @@ pub struct PlanArgs {
     pub grid: GridArgs,
     #[command(flatten)]
     pub place: PlaceArgs,
+    #[command(flatten)]
+    pub programs: EndpointArgs,
     // So that `plan` takes the very arguments of `run`.
-    #[arg(long, hide = true)]
-    endpoint: Vec<String>,
     #[arg(long, hide = true, aliases = CONCURRENCY_ALIASES)]
     concurrency: Option<u32>,
     #[arg(long, hide = true)]
@@ -89,14 +89,8 @@ pub struct ExecutionArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Running")]
 pub struct WorkArgs {
-    /// Add an OpenAI-compatible server, or with NAME=exec:COMMAND a program. Repeat a name for replicas
-    #[arg(
-        long = "endpoint",
-        env = "EVALSWEEP_ENDPOINT",
-        hide_env_values = true,
-        value_name = "NAME=URL"
-    )]
-    pub endpoints: Vec<String>,
+    #[command(flatten)]
+    pub endpoints: EndpointArgs,
     /// Start the models that this file lists on this machine's GPUs, as the work needs them
     #[arg(long, env = "EVALSWEEP_SERVE", value_name = "FILE")]
     pub serve: Option<PathBuf>,
@@ -112,6 +106,67 @@ pub struct WorkArgs {
     /// Serve /metrics, /healthz and /readyz
     #[arg(long, env = "EVALSWEEP_HTTP_LISTEN", value_parser = socket_address, value_name = "ADDR")]
     pub http_listen: Option<SocketAddr>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Running")]
+pub struct EndpointArgs {
+    /// Add an OpenAI-compatible server, or with NAME=exec:COMMAND a program. Repeat a name for replicas
+    #[arg(
+        long = "endpoint",
+        env = "EVALSWEEP_ENDPOINT",
+        hide_env_values = true,
+        value_name = "NAME=URL"
+    )]
+    specs: Vec<String>,
+    /// Give this program the providers' own keys. Its calls are then not limited, budgeted or stored
+    #[arg(long, value_name = "NAME")]
+    direct: Vec<String>,
+    /// The interpreter that has lm-eval, inspect or evalscope. A local run also looks on the PATH
+    #[arg(long, env = "EVALSWEEP_HARNESS", value_delimiter = ',', value_name = "NAME=PYTHON")]
+    harness: Vec<String>,
+    /// Where a worker may load a harness's task files from [default: its working folder]
+    #[arg(long, env = "EVALSWEEP_TASK_DIR", value_name = "DIR")]
+    task_dir: Vec<PathBuf>,
+}
+
+/// Whose grids a process runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Serving {
+    /// The user's own, which may name any task.
+    Itself,
+    Fleet,
+}
+
+impl EndpointArgs {
+    pub fn is_empty(&self) -> bool {
+        self.specs.is_empty()
+    }
+
+    /// Parsed here, since clap's complaint would quote a URL with its password.
+    pub fn open(&self, env: HashMap<String, String>, serving: Serving) -> Result<Endpoints> {
+        let specs = self.specs.iter().map(|spec| spec.parse::<EndpointSpec>());
+        let specs: Vec<_> = specs.collect::<Result<_, _>>().map_err(bad_input)?;
+        let mut endpoints = Endpoints::new(&specs, &env).map_err(bad_input)?;
+        let folders = match serving {
+            _ if !self.task_dir.is_empty() => self.task_dir.clone(),
+            Serving::Itself => vec!["/".into()],
+            Serving::Fleet => {
+                Vec::from_iter(std::env::current_dir().ok().filter(|it| it.parent().is_some()))
+            }
+        };
+        for harness in &self.harness {
+            let (name, python) = harness.split_once('=').ok_or_else(|| {
+                bad_input("write --harness NAME=PYTHON, as in lm-eval=.venv/bin/python")
+            })?;
+            endpoints.add_harness(name, python.as_ref(), &folders, &env).map_err(bad_input)?;
+        }
+        if serving == Serving::Itself {
+            endpoints.find_harnesses(&folders, &env).map_err(bad_input)?;
+        }
+        self.direct.iter().try_for_each(|name| endpoints.make_direct(name)).map_err(bad_input)?;
+        Ok(endpoints)
+    }
 }
 
 impl PlaceArgs {
@@ -145,12 +200,9 @@ impl PlaceArgs {
 }
 
 impl WorkArgs {
-    /// Parsed here, since clap's complaint would quote a URL with its password.
-    pub fn open_endpoints(&self) -> Result<Arc<Endpoints>> {
-        let specs = self.endpoints.iter().map(|spec| spec.parse::<EndpointSpec>());
-        let specs: Vec<_> = specs.collect::<Result<_, _>>().map_err(bad_input)?;
+    pub fn open_endpoints(&self, serving: Serving) -> Result<Arc<Endpoints>> {
         let env = if self.no_providers { Default::default() } else { environment::variables() };
-        let mut endpoints = Endpoints::new(&specs, &env).map_err(bad_input)?;
+        let mut endpoints = self.endpoints.open(env, serving)?;
         if let Some(path) = &self.serve {
             let env = environment::variables();
             endpoints = ServeFile::read(path, &env)

@@ -7,7 +7,7 @@ use evalsweep_client::Folder;
 use evalsweep_coordinator::{Config, Coordinator, StoreLocation, TlsFiles};
 
 use crate::{
-    args::{CoordinatorArgs, WorkerArgs},
+    args::{CoordinatorArgs, Serving, WorkerArgs},
     environment,
     exit::bad_input,
     http, signals,
@@ -61,7 +61,7 @@ or pass --plaintext if the network is trusted",
 
 pub async fn worker(args: WorkerArgs) -> Result<()> {
     let drain = signals::interrupt()?;
-    let endpoints = args.work.open_endpoints()?;
+    let endpoints = args.work.open_endpoints(Serving::Fleet)?;
     let monitored = http::serve(args.work.http_listen, Some(endpoints.clone())).await?;
     let mut config = args.work.worker_config(args.link.link()?, endpoints);
     config.exit_when_idle = args.exit_when_idle.map(Duration::from_secs);

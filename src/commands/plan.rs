@@ -8,8 +8,9 @@ use evalsweep_coordinator::RunReader;
 use evalsweep_core::Digest;
 
 use crate::{
-    args::{PlaceArgs, PlanArgs},
+    args::{PlaceArgs, PlanArgs, Serving},
     exit::bad_input,
+    listing::Lister,
     terminal,
 };
 
@@ -32,7 +33,15 @@ pub async fn plan(args: PlanArgs) -> Result<()> {
             ReplySource::Run(run) => earlier_runs.finished.extend(already_paid(place, &run).await?),
         }
     }
-    let sources: Vec<Source> = config.datasets.into_iter().map(Source::from).collect();
+    let mut sources: Vec<Source> = config.datasets.into_iter().map(Source::from).collect();
+    let (fleet, endpoints, scratch) = (
+        place.fleet()?.map(|link| Remote::new(link, "")),
+        args.programs.open(Default::default(), Serving::Itself)?,
+        tempfile::tempdir()?,
+    );
+    let lister =
+        fleet.as_ref().map_or(Lister::Here(&endpoints), |fleet| Lister::Fleet(fleet, None));
+    lister.list_all(&mut sources, &config.grid, scratch.path(), &place.out).await?;
     let planning = move || evalsweep_client::plan::plan(&config.grid, &sources, &earlier_runs);
     let plan = tokio::task::spawn_blocking(planning).await??;
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -82,9 +82,15 @@ async fn drive(
     Ok(Exit::Interrupted)
 }
 
-async fn submit(job: Job, fresh: bool, connection: &mut Connection, folder: &Folder) -> Result<()> {
+async fn submit(
+    mut job: Job,
+    fresh: bool,
+    connection: &mut Connection,
+    folder: &Folder,
+) -> Result<()> {
     connection.look_back(folder, &job.grid, fresh).await?;
     connection.check(&Vec::from_iter(&job.grid.models)).await?;
+    connection.lister().list_all(&mut job.sources, &job.grid, folder.path(), folder.path()).await?;
     let Prepared { spec, warnings } =
         prepare(&connection.remote, folder, job.grid, &job.sources).await?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -16,7 +16,9 @@ pub fn transcript_text(transcript: &Transcript) -> String {
         sections.push(reply.as_ref().map_or("--- no reply is stored ---".to_owned(), reply_text));
     }
     for call in unexplained {
-        sections.push(format!("=== call with key {}, prompt unknown ===", call.key));
+        let origin =
+            if call.reply.asked.is_empty() { "prompt unknown" } else { "made by the program" };
+        sections.push(format!("=== call with key {}, {origin} ===", call.key));
         sections.push(reply_text(&call.reply));
     }
     if exchanges.is_empty() && unexplained.is_empty() {

@@ -6,20 +6,21 @@ use std::{
 };
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, Failure, FailureKind, Recovery, Reply, Request};
-use evalsweep_proto::v1::{Answered, Failed, ObservedLimits, Permit, Replay, report::Kind};
+use evalsweep_core::{Digest, Failure, FailureKind, Recovery, Reply, Request, Role};
+use evalsweep_proto::v1::{Answered, Assign, Failed, ObservedLimits, Permit, Replay, report::Kind};
 use evalsweep_providers::Attempt;
 use tokio::sync::oneshot;
 
-use crate::{Shared, unit::Callee};
+use crate::{Shared, calls::LeasedUnit, own_calls::LineCalls, unit::Callee};
 
 pub struct PreparedCall {
+    pub unit: Arc<LeasedUnit>,
     pub callee: Arc<Callee>,
     pub request: Request,
     pub timeout: Duration,
-    pub marks: Vec<u32>,
-    pub affinity: u64,
-    pub failed_before: bool,
+    /// The line that a program makes this call for, and the end of what it asks.
+    pub line: Option<Arc<PreparedCall>>,
+    pub asked: String,
 }
 
 /// A call that waits for the coordinator's answer to its ask.
@@ -46,7 +47,9 @@ impl PendingAsk {
 }
 
 pub async fn make(shared: Arc<Shared>, prepared: PendingAsk, permit: Permit, weights: String) {
-    let PreparedCall { callee, request, timeout, marks, affinity, failed_before } = &*prepared.call;
+    let PreparedCall { unit, callee, request, timeout, line, asked } = &*prepared.call;
+    let Assign { marks, affinity, failed_before, .. } = &unit.assign;
+    let marks = if request.role == Role::Tested && line.is_none() { &marks[..] } else { &[] };
     let attempt = Attempt {
         model: &callee.model,
         request,
@@ -56,7 +59,12 @@ pub async fn make(shared: Arc<Shared>, prepared: PendingAsk, permit: Permit, wei
         weights: Some(&*weights).filter(|it| !it.is_empty()),
     };
     let started = Instant::now();
-    let mut response = shared.endpoints.call(attempt).await;
+    let is_program = shared.endpoints.is_program(&callee.model) == Some(true);
+    let own_calls = is_program.then(|| Arc::new(LineCalls::new(Arc::clone(&prepared.call))));
+    let mut response =
+        shared.endpoints.call_with(attempt, own_calls.clone().map(|it| it as _)).await;
+    own_calls.inspect(|calls| calls.settle(&mut response.result));
+    response.result.iter_mut().for_each(|reply| reply.asked.clone_from(asked));
     shared.histories.of(callee.identity, |history| match &mut response.result {
         Ok(_) => history.note_answer(request.bytes()),
         Err(error) if error.kind == FailureKind::Forbidden => {
@@ -65,7 +73,6 @@ pub async fn make(shared: Arc<Shared>, prepared: PendingAsk, permit: Permit, wei
             }
         }
         Err(error) if error.kind == FailureKind::Rejected && !failed_before => {
-            let is_program = shared.endpoints.is_program(&callee.model) == Some(true);
             let is_outsized =
                 history.answered > 0 && request.bytes() > 2 * history.longest_answered;
             if !is_program

@@ -14,12 +14,13 @@ use evalsweep_proto::{
 };
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     Shared,
     attempt::{Answer, PendingAsk, PreparedCall},
     offers,
-    unit::LoadedRun,
+    unit::{Callee, LoadedRun},
 };
 
 /// Jitter adds up to as much again.
@@ -42,22 +43,30 @@ const HOPELESS: (u32, Duration) = (10, Duration::from_secs(600));
 /// How long a call waits for room on the flex tier, in all.
 const LONGEST_WAIT_FOR_CAPACITY: Duration = Duration::from_secs(6 * 3600);
 
-pub struct LiveCalls<'a> {
-    shared: &'a Shared,
-    loaded: &'a LoadedRun,
-    assign: &'a Assign,
+/// A unit as its calls know it. They may outlive it.
+pub struct LeasedUnit {
+    pub shared: Arc<Shared>,
+    pub loaded: Arc<LoadedRun>,
+    pub assign: Assign,
+    /// Fires when the unit has ended or was dropped, after which no ask of it is answered.
+    pub recalled: CancellationToken,
     asks: Semaphore,
-    charges: Mutex<Vec<Charge>>,
 }
 
-impl<'a> LiveCalls<'a> {
-    pub fn new(shared: &'a Shared, loaded: &'a LoadedRun, assign: &'a Assign) -> Self {
+pub struct LiveCalls {
+    unit: Arc<LeasedUnit>,
+    charges: Mutex<Vec<Charge>>,
+    _recalls: DropGuard,
+}
+
+impl LiveCalls {
+    pub fn new(shared: Arc<Shared>, loaded: Arc<LoadedRun>, assign: Assign) -> Self {
+        let (recalled, asks) = (CancellationToken::new(), Semaphore::new(ASKS_PER_UNIT));
+        let _recalls = recalled.clone().drop_guard();
         Self {
-            shared,
-            loaded,
-            assign,
-            asks: Semaphore::new(ASKS_PER_UNIT),
+            unit: LeasedUnit { shared, loaded, assign, recalled, asks }.into(),
             charges: Mutex::default(),
+            _recalls,
         }
     }
 
@@ -65,23 +74,32 @@ impl<'a> LiveCalls<'a> {
         self.charges.into_inner()
     }
 
-    fn charge(&self, key: Digest, role: Role, reply: Reply) -> Reply {
-        let Reply { usage, latency_ms, batched, reused, .. } = reply;
-        let mut charges = self.charges.lock();
-        charges.push(Charge {
-            key,
-            role,
-            usage,
-            latency_ms,
-            batched,
-            reused,
-            served_model: reply.served_model.clone(),
-        });
+    /// A program's own calls come before its answer.
+    fn charge(&self, key: Digest, role: Role, mut reply: Reply) -> Reply {
+        let own = std::mem::take(&mut reply.calls)
+            .into_iter()
+            .map(|call| Charge { reused: call.reused || reply.reused, ..call });
+        self.charges.lock().extend(own.chain([Charge::new(key, role, &reply)]));
         reply
+    }
+}
+
+impl LeasedUnit {
+    pub fn prepare(self: &Arc<Self>, callee: Arc<Callee>, request: Request) -> PreparedCall {
+        let timeout = Duration::try_from_secs_f64(self.loaded.spec.grid.timeout_for(&callee.model));
+        PreparedCall {
+            unit: Arc::clone(self),
+            callee,
+            request,
+            timeout: timeout.unwrap_or(Duration::MAX),
+            line: None,
+            asked: String::new(),
+        }
     }
 
     /// The reply, after the key that it is stored under.
-    async fn reply(&self, call: &Arc<PreparedCall>) -> Result<(Digest, Reply), Failure> {
+    pub async fn reply(&self, call: &Arc<PreparedCall>) -> Result<(Digest, Reply), Failure> {
+        let _turn = self.asks.acquire().await;
         let keys = call.callee.keys(&call.request, &self.shared.endpoints);
         let (mut retries_left, mut moves) = (self.loaded.spec.grid.retries, 0);
         let pauses =
@@ -145,7 +163,7 @@ impl<'a> LiveCalls<'a> {
                 Recovery::StopModel | Recovery::StopAccount => continue,
                 Recovery::Move if moves < FREE_MOVES => {
                     moves += 1;
-                    offers::refresh(self.shared).await;
+                    offers::refresh(&self.shared).await;
                     continue;
                 }
                 Recovery::Retry(FailureKind::Unreachable) => {}
@@ -170,7 +188,7 @@ impl<'a> LiveCalls<'a> {
         let (sender, answered) = oneshot::channel();
         let outbox = &self.shared.outbox;
         let ask = outbox.prepare(PendingAsk { call: Arc::clone(call), last_attempt, sender });
-        let _withdrawn_if_dropped = Withdraw(self.shared, ask);
+        let _withdrawn_if_dropped = Withdraw(&self.shared, ask);
         outbox.report(Kind::Ask(Ask {
             ask,
             lease: self.assign.lease,
@@ -178,10 +196,11 @@ impl<'a> LiveCalls<'a> {
             fallback_key: fallback.map_or_else(Bytes::new, |key| Bytes::copy_from_slice(&key.0)),
             role: call.request.role.to_string(),
             prompt_bytes: call.request.bytes(),
-            max_tokens: call.request.max_tokens(),
+            max_tokens: call.request.output_cap(),
             live: call.request.live,
-            grades: call.request.is_grading(),
-            in_place: self.loaded.waits_in_place(self.assign),
+            grades: call.line.as_ref().unwrap_or(call).request.is_grading(),
+            line_role: call.line.as_ref().map(|line| line.request.role.to_string()),
+            model_json: call.callee.model_json.clone(),
         }));
         answered.await.unwrap_or(Answer::Unused)
     }
@@ -215,28 +234,18 @@ pub async fn look_up(
 }
 
 #[async_trait::async_trait]
-impl Calls for LiveCalls<'_> {
+impl Calls for LiveCalls {
     async fn call(&self, request: Request) -> Result<Reply, Failure> {
-        let role = request.role.clone();
-        let callee = self.loaded.callee(self.assign, &role)?;
-        let _turn = self.asks.acquire().await;
-        let timeout = Duration::try_from_secs_f64(self.loaded.spec.grid.timeout_for(&callee.model));
-        let call = Arc::new(PreparedCall {
-            callee: Arc::clone(callee),
-            request,
-            timeout: timeout.unwrap_or(Duration::MAX),
-            marks: if role == Role::Tested { self.assign.marks.clone() } else { Vec::new() },
-            affinity: self.assign.affinity,
-            failed_before: self.assign.failed_before,
-        });
-        let (key, reply) = self.reply(&call).await?;
+        let (unit, role) = (&self.unit, request.role.clone());
+        let callee = Arc::clone(unit.loaded.callee(&unit.assign, &role)?);
+        let (key, reply) = unit.reply(&unit.prepare(callee, request).into()).await?;
         Ok(self.charge(key, role, reply))
     }
 
     async fn stored(&self, request: Request) -> Option<Reply> {
-        let callee = self.loaded.callee(self.assign, &request.role).ok()?;
-        let (key, _) = callee.keys(&request, &self.shared.endpoints);
-        let reply = look_up(&self.shared.link.work(), self.assign.run, key).await.ok()??;
+        let LeasedUnit { shared, loaded, assign, .. } = &*self.unit;
+        let (key, _) = loaded.callee(assign, &request.role).ok()?.keys(&request, &shared.endpoints);
+        let reply = look_up(&shared.link.work(), assign.run, key).await.ok()??;
         Some(self.charge(key, request.role, reply))
     }
 }

@@ -12,6 +12,7 @@ mod items;
 mod model_history;
 mod offers;
 pub mod outbox;
+mod own_calls;
 mod session;
 mod unit;
 

@@ -1,16 +1,22 @@
 //! Runs one unit from its assignment to its result.
 
-use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+};
 
 use crate::Endpoints;
+use bytes::Bytes;
 use evalsweep_core::{
-    Calls, Cell, Digest, Failure, ItemRecord, Model, Outcome, Procedure, Request, Role, RunSpec,
-    SpecError, Status, TaskSpec, Unit, Verdict,
+    Calls, Cell, Digest, Failure, Hasher, ItemRecord, Model, Outcome, Payload, Procedure,
+    ProgramLine, Request, Role, RunSpec, SpecError, Status, TaskSpec, Unit, Verdict, text::Regex,
 };
 use evalsweep_generators::JobRunner;
 use evalsweep_proto::v1::{self, Assign, Finished, report::Kind};
 use evalsweep_tasks::Task;
 use futures::FutureExt;
+use parking_lot::Mutex;
 
 use crate::{Shared, calls::LiveCalls, offers};
 
@@ -22,16 +28,33 @@ pub struct LoadedRun {
     procedures: Vec<Result<Box<dyn Procedure>, String>>,
     /// By cell.
     callees: Vec<BTreeMap<Role, Arc<Callee>>>,
+    /// Those that programs have called so far.
+    of_programs: Mutex<HashMap<Digest, Arc<Callee>>>,
 }
 
 pub struct Callee {
     pub model: Model,
     pub identity: Digest,
+    /// Set for a model that is not the grid's, which the coordinator must be told.
+    pub model_json: Bytes,
+    /// See [`evalsweep_core::Gateway::volatile`].
+    pub volatile: Vec<Regex>,
     /// See [`Callee::keys`].
     trusts_plain_keys: bool,
 }
 
 impl Callee {
+    fn new(model: Model) -> Self {
+        let volatile =
+            model.gateway.volatile.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect();
+        Self {
+            identity: model.identity(),
+            model,
+            model_json: Bytes::new(),
+            volatile,
+            trusts_plain_keys: false,
+        }
+    }
     /// The key to buy a reply under, and another under which one may be stored.
     ///
     /// Format 1 stored a program's replies under the plain key, which names the item only where no
@@ -39,6 +62,14 @@ impl Callee {
     /// buys nothing.
     pub fn keys(&self, request: &Request, endpoints: &Endpoints) -> (Digest, Option<Digest>) {
         let plain = request.key(self.identity);
+        if let Some(own) = request.callees.and(request.program_key(plain)) {
+            // A memory or a score that was stored without them was made with none of the grid's models.
+            let is_shared = matches!(
+                request.payload,
+                Payload::Program(ProgramLine::Context { .. } | ProgramLine::Score { .. })
+            );
+            return (own, is_shared.then_some(plain));
+        }
         let is_program =
             request.material().map_or(Some(false), |_| endpoints.is_program(&self.model));
         match (is_program != Some(false)).then(|| request.program_key(plain)).flatten() {
@@ -62,22 +93,42 @@ impl LoadedRun {
             let alike = spec.datasets.iter().filter(|other| other.task == cell.dataset.task);
             let trusts_plain_keys = cell.dataset.distinct_questions && alike.count() == 1;
             let callee = |(role, model): (&Role, &Model)| {
-                (
-                    role.clone(),
-                    Callee { model: model.clone(), identity: model.identity(), trusts_plain_keys }
-                        .into(),
-                )
+                (role.clone(), Callee { trusts_plain_keys, ..Callee::new(model.clone()) }.into())
             };
             [(&Role::Tested, &*cell.model)].into_iter().chain(&*cell.helpers).map(callee).collect()
         };
         let procedures = spec.datasets.iter().map(|dataset| procedure(&dataset.task)).collect();
         let callees = spec.cells.iter().map(callees).collect();
-        Ok(Self { namespace: order.namespace, procedures, callees, spec })
+        Ok(Self {
+            namespace: order.namespace,
+            procedures,
+            callees,
+            of_programs: Mutex::default(),
+            spec,
+        })
     }
 
-    pub fn waits_in_place(&self, assign: &Assign) -> bool {
-        let procedure = self.cell(assign).map(|cell| &self.procedures[cell.position.dataset]);
-        matches!(procedure, Some(Ok(procedure)) if procedure.waits_in_place())
+    /// One of the cell's models, as a program calls it.
+    pub fn for_programs(&self, assign: &Assign, role: &Role) -> Option<Arc<Callee>> {
+        let own = self.callee(assign, role).ok()?;
+        let key =
+            Hasher::new("of the cell").number(assign.cell.into()).text(&role.to_string()).finish();
+        Some(Arc::clone(
+            self.of_programs
+                .lock()
+                .entry(key)
+                .or_insert_with(|| Callee::new(own.model.for_programs()).into()),
+        ))
+    }
+
+    /// A model that a program has chosen itself.
+    pub fn of_program(&self, key: Digest, model: impl FnOnce() -> Model) -> Arc<Callee> {
+        let new = || {
+            let model = model().for_programs();
+            Callee { model_json: serde_json::json!(model).to_string().into(), ..Callee::new(model) }
+                .into()
+        };
+        Arc::clone(self.of_programs.lock().entry(key).or_insert_with(new))
     }
 
     fn cell(&self, assign: &Assign) -> Option<&Cell> {
@@ -91,7 +142,7 @@ impl LoadedRun {
 }
 
 pub async fn run(shared: Arc<Shared>, loaded: Arc<LoadedRun>, assign: Assign) {
-    let calls = LiveCalls::new(&shared, &loaded, &assign);
+    let calls = LiveCalls::new(Arc::clone(&shared), Arc::clone(&loaded), assign.clone());
     let mut outcome = conclude(&shared, &loaded, &assign, &calls).await;
     outcome.calls = calls.into_charges();
     let verdict = &outcome.verdict;

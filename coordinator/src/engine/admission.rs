@@ -45,6 +45,12 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
         return Decision::Wait;
     };
     let (target, stored) = (&run.plan.targets[ask.target], run.purchases.stored());
+    let in_place = ask.program.is_some();
+    // A line that is under way stays where it is, whatever has become of its other models.
+    let is_fit = || match in_place {
+        true => worker.serves(run.callee(ask.target), view.now),
+        false => view.is_fit((lease.worker, worker), run, lease.unit, ask.target),
+    };
     let aside = target.model.any_weights.then(|| key_aside(ask.key));
     match (
         run.purchases.state(ask.key),
@@ -57,11 +63,9 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
         _ if lease.origin == Origin::Replay && !ask.grades => {
             return Decision::Unreplayable;
         }
-        (CallState::Buying, _) if ask.in_place => return Decision::Wait,
+        (CallState::Buying, _) if in_place => return Decision::Wait,
         (CallState::Buying, _) => return Decision::Park,
-        (CallState::Unbought, _)
-            if run.is_paused(ask.target) || !worker.serves(run.callee(ask.target), view.now) =>
-        {
+        (CallState::Unbought, _) if run.is_paused(ask.target) || !is_fit() => {
             return Decision::Move;
         }
         (CallState::Unbought, _) => {}
@@ -91,14 +95,26 @@ price, which for a server of your own is `price = { input = 0, output = 0 }`".in
         return Decision::Wait;
     }
     let worst = run.ledger.worst_cost(model, ask.prompt_bytes, ask.output_cap, ask.batched);
-    let is_idle = !ask.in_place && lease.calls == 0 && view.now - ask.since > TAKEOVER_SECONDS;
+    let is_idle = !in_place && lease.calls == 0 && view.now - ask.since > TAKEOVER_SECONDS;
     let can_move = || Need::of(run, lease.unit, Some(ask.target)).free_worker(view).is_some();
-    match run.ledger.affordable(run.plan.spec.grid.budget_usd, worst) {
+    let budget = run.plan.spec.grid.budget_usd;
+    match run.ledger.affordable(budget, worst) {
+        Affordable::Later
+            if in_place
+                && run.ledger.affordable(budget, worst + run.reserved_by_lines)
+                    == Affordable::Never =>
+        {
+            Decision::Unaffordable
+        }
         Affordable::Never => Decision::Unaffordable,
         Affordable::Later => Decision::WaitForBudget,
-        Affordable::Now if budget_is_taken && worst > 0.0 => Decision::WaitForBudget,
+        Affordable::Now
+            if budget_is_taken && worst > 0.0 && !(in_place && run.reserved_by_lines > 0.0) =>
+        {
+            Decision::WaitForBudget
+        }
         Affordable::Now if ask.batched => Decision::Gather(worst),
-        Affordable::Now if worker.can_start_call(&target.model) => Decision::Call(worst),
+        Affordable::Now if worker.can_start_call(&target.model, in_place) => Decision::Call(worst),
         Affordable::Now if is_idle && can_move() => Decision::Move,
         Affordable::Now => Decision::Wait,
     }

@@ -13,7 +13,7 @@ use super::{
     Engine,
     admission::{self, Decision},
     batches::{News, Stage},
-    fleet::{Ban, CallInFlight, WorkerId},
+    fleet::{Ban, CallInFlight, CallKind, Reach, WorkerId},
     leases::{Holder, LeaseId, Phase},
     purchases::{Ask, Parked},
     queue::UnitState,
@@ -50,11 +50,35 @@ impl Engine {
         let Some(lease) = self.leases.held_by(worker, id) else { return };
         let Some(run) = self.runs.get_mut(&lease.run) else { return };
         let (role, fallback) = (Role::from(asked.role), Digest::from_bytes(&asked.fallback_key));
-        let Some(target) = run.plan.target(lease.unit, &role) else {
+        let program = asked.line_role.and_then(|role| run.plan.target(lease.unit, &role.into()));
+        let target = match asked.model_json.is_empty() {
+            true => run.plan.target(lease.unit, &role),
+            false => run.chosen_target(&role, &asked.model_json, &mut self.limiter),
+        };
+        let Some(target) = target else {
             let failure = Failure::other(format!("the grid has no {role}"));
             return self.out.deny(self.fleet.session(worker), asked.ask, failure);
         };
-        if role == Role::Tested && !run.sequences.follow(lease.unit, id, (key, fallback)) {
+        if let Some(program) = program {
+            let (model, is_chosen) = (run.plan.model(target), run.plan.is_chosen(target));
+            if is_chosen
+                && !run.purchases.stored().contains(&key)
+                && self.fleet.reach(model.into(), now) == Reach::Nobody(None)
+            {
+                let reason = format!(
+                    "no worker serves {}; set its key or endpoint, or swap it under the program's `models`",
+                    model.id
+                );
+                return self.out.deny(
+                    self.fleet.session(worker),
+                    asked.ask,
+                    Failure::other(reason),
+                );
+            }
+            if !is_chosen || self.fleet.reach(model.into(), now) != Reach::Nobody(None) {
+                run.note_own_call(program, target);
+            }
+        } else if role == Role::Tested && !run.sequences.follow(lease.unit, id, (key, fallback)) {
             let reason = "the unit asks for other calls each time it is replayed, so it was stopped; \
                           something in its prompts, such as a tool's output, is not deterministic";
             return self.out.deny(self.fleet.session(worker), asked.ask, Failure::other(reason));
@@ -69,9 +93,9 @@ impl Engine {
             prompt_bytes: asked.prompt_bytes,
             cached_bytes: if role == Role::Tested { lease.cached_bytes.into() } else { 0 },
             output_cap: asked.max_tokens.unwrap_or(model.max_tokens()),
-            batched: model.batch && !asked.live && !asked.in_place,
+            batched: model.batch && !asked.live && program.is_none(),
             grades: asked.grades,
-            in_place: asked.in_place,
+            program,
             since: now,
         });
         self.shift(id, 1, 0);
@@ -101,7 +125,7 @@ impl Engine {
         let ask = run.purchases.asks[at];
         let lease = self.leases.get(ask.lease)?;
         let (unit, worker, session) = (lease.unit, lease.worker, self.fleet.session(lease.worker));
-        let target = &run.plan.targets[ask.target];
+        let (target, run_version) = (&run.plan.targets[ask.target], run.version);
         let mut next_state = None;
         match decision {
             Decision::Wait | Decision::WaitForBudget => return None,
@@ -113,7 +137,9 @@ impl Engine {
                 if let Decision::Refuse(reason) = decision {
                     run.refuse(ask.target, reason);
                 }
-                self.recall(ask.lease, |queue, _| queue.requeue(unit, ask.target));
+                self.recall(ask.lease, |queue, _| {
+                    queue.requeue(unit, ask.program.unwrap_or(ask.target))
+                });
                 return Some(());
             }
             Decision::Park | Decision::Gather(_) => {
@@ -168,7 +194,15 @@ impl Engine {
                         self.limiter.waited(route, now - ask.since);
                         run.turn = turn;
                         let offer = self.fleet.get(worker).and_then(|it| it.offer(&target.model));
-                        if let Some(weights) = offer.and_then(|it| it.weights.first()) {
+                        let weights = offer.and_then(|it| it.weights.first());
+                        let kind = match ask.program {
+                            Some(_) => CallKind::OfProgram,
+                            None if weights.is_some_and(|it| identity::is_code(it)) => {
+                                CallKind::Line
+                            }
+                            None => CallKind::Plain,
+                        };
+                        if let Some(weights) = weights {
                             run.pin(ask.target, weights, &mut self.out.writes);
                         }
                         self.out.grant(
@@ -179,7 +213,14 @@ impl Engine {
                         );
                         self.start_call(
                             worker,
-                            CallInFlight { permit, ticket, prompt_bytes, lease: Some(ask.lease) },
+                            CallInFlight {
+                                permit,
+                                ticket,
+                                prompt_bytes,
+                                kind,
+                                target: Some((run_version, ask.target)),
+                                lease: Some(ask.lease),
+                            },
                         );
                     }
                 }
@@ -197,10 +238,10 @@ impl Engine {
     pub(super) fn start_call(&mut self, worker: WorkerId, call: CallInFlight) {
         let Some(run) = self.runs.get_mut(&call.permit.run) else { return };
         run.ledger.open(&call.permit);
+        run.reserved_by_lines += call.reserved_as_line();
         run.purchases.claim(call.permit.key);
         call.lease.inspect(|lease| self.shift(*lease, 0, 1));
-        self.fleet
-            .update(worker, |worker| worker.calls.insert((call.permit.run, call.permit.key), call));
+        self.fleet.update(worker, |worker| worker.add_call(call));
     }
 
     /// Releases what a call held: its place in the limiter, its reserved money, and its claim on
@@ -213,6 +254,7 @@ impl Engine {
         in_doubt: bool,
         now: Time,
     ) {
+        let reserved_as_line = call.reserved_as_line();
         self.limiter.finish(call.ticket, ending, limits, now);
         call.lease.inspect(|lease| self.shift(*lease, 0, -1));
         let Some(run) = self.runs.get_mut(&call.permit.run) else {
@@ -220,6 +262,7 @@ impl Engine {
             return self.forget_unused_limits();
         };
         run.ledger.close(&call.permit);
+        run.reserved_by_lines = (run.reserved_by_lines - reserved_as_line).max(0.0);
         if in_doubt {
             run.ledger.add_in_doubt(call.permit.expected_usd);
         }
@@ -282,8 +325,7 @@ impl Engine {
         now: Time,
     ) {
         let Some(call) = self.fleet.take_call(worker, permit) else { return };
-        let (unit, role) =
-            (call.lease.and_then(|id| Some(self.leases.get(id)?.unit)), permit.billed.role.clone());
+        let role = &permit.billed.role;
         let mut model = None;
         if let Some(run) = self.runs.get_mut(&permit.run) {
             // A call that timed out may have been written, and billed, up to its cap.
@@ -296,15 +338,16 @@ impl Engine {
                 run.charge(&permit.billed, None, usage, false);
                 run.ledger.note_prompt(&permit.billed, call.prompt_bytes, usage);
             }
-            if failure.is_too_long() && role == Role::Summarizer {
+            if failure.is_too_long() && *role == Role::Summarizer {
                 run.store_refusal(permit.key, &failure.message, &mut self.out.writes);
             }
-            model = unit
-                .and_then(|unit| run.plan.target(unit, &role))
-                .map(|it| run.plan.model(it).clone());
+            model = call
+                .target
+                .filter(|(version, _)| *version == run.version)
+                .map(|(_, it)| run.plan.model(it).clone());
         }
         self.end_call(call, CallEnding::of(failure), limits, false, now);
-        // If the unit has been recalled, the settings that were refused are unknown. The next call
+        // If the plan has been replaced, the settings that were refused are unknown. The next call
         // that fails in this way will show them.
         model.inspect(|model| self.ban_for(worker, model, failure, now));
     }

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{SessionId, gpus::Server, leases::LeaseId};
-use crate::{RunId, Time, ledger::Permit, limiter::Ticket};
+use crate::{RunId, Time, ledger::Permit, limiter::Ticket, plan::TargetId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WorkerId(pub u64);
@@ -62,6 +62,8 @@ pub struct Worker {
     /// The version of each run's spec that its session has been sent.
     pub specs: HashMap<RunId, u64>,
     pub calls: BTreeMap<(RunId, Digest), CallInFlight>,
+    /// How many of those are [`CallKind::OfProgram`].
+    calls_of_programs: usize,
     /// Leased units with no call in flight or asked for. Each has a slot set aside.
     pub preparing: u32,
     rank: Option<u32>,
@@ -109,11 +111,29 @@ pub struct Ban {
     pub only_with: Option<Settings>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum CallKind {
+    Plain,
+    /// It goes to a program.
+    Line,
+    /// A program makes it. Its line holds a slot already, so these have as many slots again.
+    OfProgram,
+}
+
+impl CallInFlight {
+    pub fn reserved_as_line(&self) -> f64 {
+        if self.kind == CallKind::Line { self.permit.reserved_usd } else { 0.0 }
+    }
+}
+
 pub struct CallInFlight {
     pub permit: Permit,
     pub ticket: Ticket,
     /// 0 if an earlier coordinator allowed the call.
     pub prompt_bytes: u64,
+    pub kind: CallKind,
+    /// With the version of the plan that it is in.
+    pub target: Option<(u64, TargetId)>,
     /// The unit that asked for it, which may have been recalled since.
     pub lease: Option<LeaseId>,
 }
@@ -216,10 +236,28 @@ impl Worker {
         self.offer(model).map(|offer| offer.capacity as usize).filter(|capacity| *capacity > 0)
     }
 
-    pub fn can_start_call(&self, model: &Model) -> bool {
+    pub fn add_call(&mut self, call: CallInFlight) {
+        let key = (call.permit.run, call.permit.key);
+        self.remove_call(key);
+        self.calls_of_programs += usize::from(call.kind == CallKind::OfProgram);
+        self.calls.insert(key, call);
+    }
+
+    fn remove_call(&mut self, key: (RunId, Digest)) -> Option<CallInFlight> {
+        self.calls
+            .remove(&key)
+            .inspect(|call| self.calls_of_programs -= usize::from(call.kind == CallKind::OfProgram))
+    }
+
+    pub fn can_start_call(&self, model: &Model, is_of_program: bool) -> bool {
+        let taken = if is_of_program {
+            self.calls_of_programs
+        } else {
+            self.calls.len() - self.calls_of_programs
+        };
         let to_model =
             || self.calls.values().filter(|call| call.permit.billed.id == model.id).count();
-        (self.calls.len() as u64) < self.all_slots()
+        (taken as u64) < self.all_slots()
             && self.capacity(model).is_none_or(|most| to_model() < most)
     }
 
@@ -314,11 +352,14 @@ impl Fleet {
     }
 
     pub fn take_call(&mut self, id: WorkerId, permit: &Permit) -> Option<CallInFlight> {
-        self.update(id, |worker| worker.calls.remove(&(permit.run, permit.key)))?
+        self.update(id, |worker| worker.remove_call((permit.run, permit.key)))?
     }
 
     pub fn take_calls(&mut self, id: WorkerId) -> Vec<CallInFlight> {
-        let calls = self.update(id, |worker| std::mem::take(&mut worker.calls));
+        let calls = self.update(id, |worker| {
+            worker.calls_of_programs = 0;
+            std::mem::take(&mut worker.calls)
+        });
         calls.into_iter().flat_map(BTreeMap::into_values).collect()
     }
 
@@ -344,7 +385,8 @@ impl Fleet {
             session.map(|old| self.sessions.remove(&old));
             self.sessions.extend(worker.session().map(|new| (new, id)));
         }
-        let load = worker.calls.len() as u64 + u64::from(worker.preparing);
+        let load =
+            (worker.calls.len() - worker.calls_of_programs) as u64 + u64::from(worker.preparing);
         let slots = worker.all_slots();
         let rank = (worker.is_up() && load < slots).then(|| (load * 1024 / slots) as u32);
         if worker.rank != rank {

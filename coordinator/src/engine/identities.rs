@@ -115,12 +115,16 @@ impl Run {
 
     /// By the names that results give the models.
     pub fn identities(&self) -> impl Iterator<Item = (String, String)> {
-        self.plan.targets.iter().filter_map(|target| {
-            let Model { name, sweep, .. } = &target.model;
-            let sweep: Labels =
-                sweep.clone().into_iter().filter(|(axis, _)| axis == "revision").collect();
-            Some((labelled(name, &sweep), self.pins.of(&target.model)?.to_owned()))
-        })
+        self.plan
+            .targets
+            .iter()
+            .take(self.plan.spec.grid.models.len() + self.plan.spec.grid.helpers.len())
+            .filter_map(|target| {
+                let Model { name, sweep, .. } = &target.model;
+                let sweep: Labels =
+                    sweep.clone().into_iter().filter(|(axis, _)| axis == "revision").collect();
+                Some((labelled(name, &sweep), self.pins.of(&target.model)?.to_owned()))
+            })
     }
 
     /// Whether the reply is of the snapshot that is pinned. If not, its model stops.

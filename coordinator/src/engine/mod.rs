@@ -24,6 +24,7 @@ mod identities;
 mod leases;
 mod pauses;
 mod placement;
+mod programs;
 mod purchases;
 mod queue;
 mod run;

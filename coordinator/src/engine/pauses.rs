@@ -14,6 +14,7 @@ use crate::{
 impl Run {
     pub fn is_paused(&self, target: TargetId) -> bool {
         self.record.paused.contains(&self.plan.model(target).name)
+            || (self.record.all_paused && self.plan.is_chosen(target))
     }
 
     /// The names to hold in an edited plan. A pause follows its model to a new name or role.

@@ -9,7 +9,7 @@ use evalsweep_core::provider::PromptCache;
 
 use super::{
     View, budget,
-    fleet::{PinnedModel, Worker, WorkerId},
+    fleet::{Worker, WorkerId},
     leases::{Holder, Phase},
     queue::{LaneQueue, Origin, UnitState},
     run::Run,
@@ -37,7 +37,9 @@ const LONGEST_HOLD_UP: f64 = 600.0;
 #[derive(Clone, Copy)]
 pub struct Need<'a> {
     /// The model that the worker must serve. A unit that only replays stored calls needs none.
-    callee: Option<PinnedModel<'a>>,
+    target: Option<TargetId>,
+    run: &'a Run,
+    unit: UnitId,
     /// A prompt is held twice: as blocks, and as the body of a request.
     pub bytes: u64,
     pub suspect: bool,
@@ -53,7 +55,9 @@ impl<'a> Need<'a> {
     pub fn of(run: &'a Run, unit: UnitId, target: Option<TargetId>) -> Self {
         let entry = run.plan.entry(unit);
         Self {
-            callee: target.map(|target| run.callee(target)),
+            target,
+            run,
+            unit,
             bytes: 2 * (u64::from(entry.history_bytes) + u64::from(entry.record_bytes)),
             suspect: run.queue.losses.get(&unit).is_some_and(|losses| *losses >= SUSPECT_LOSSES),
         }
@@ -61,15 +65,16 @@ impl<'a> Need<'a> {
 
     fn fits(self, id: WorkerId, worker: &Worker, view: View) -> bool {
         let (load, held) = (view.leases.load(Holder::Worker(id)), || view.leases.of_worker(id));
-        let has_model = |callee: PinnedModel| {
-            let offer = worker.offer(callee.model).filter(|offer| offer.capacity > 0);
-            worker.serves(callee, view.now)
+        let has_model = |target: TargetId| {
+            let offer =
+                worker.offer(self.run.plan.model(target)).filter(|offer| offer.capacity > 0);
+            view.is_fit((id, worker), self.run, self.unit, target)
                 && offer.is_none_or(|it| {
                     view.leases.load(Holder::Server(id, it.server)).total() < it.capacity
                 })
         };
         worker.has_free_slot()
-            && self.callee.is_none_or(has_model)
+            && self.target.is_none_or(has_model)
             && (load.total() == 0 || load.bytes + self.bytes <= worker.memory_bytes)
             && !(self.suspect && held().any(|(_, lease)| lease.suspect))
     }
@@ -194,7 +199,14 @@ impl<'a> Placer<'a> {
 
     fn again(&self) -> Option<Pick> {
         self.lane.again.iter().find_map(|(&(_, target), units)| {
-            let unit = *units.front().filter(|_| !self.run.is_paused(target))?;
+            let unit = *units.front()?;
+            if [target]
+                .into_iter()
+                .chain(self.run.called_by(target, unit))
+                .any(|it| self.run.is_paused(it))
+            {
+                return None;
+            }
             self.room(target)?;
             let worker = Need::of(self.run, unit, Some(target)).free_worker(self.view)?;
             Some(Pick { unit, worker, origin: Origin::Again(target) })
@@ -219,7 +231,8 @@ impl<'a> Placer<'a> {
         let patience = if upcoming.is_some() { PATIENCE } else { PATIENCE_AT_END };
         let is_ready = |shard: &Shard| {
             self.run.queue.state(shard.next) == UnitState::Fresh
-                && (shard.is_ready(&self.run.plan) || self.gains_nothing_by_waiting(shard))
+                && (shard.is_ready(&self.run.plan)
+                    || (!shard.feeds_memory && self.gains_nothing_by_waiting(shard)))
         };
         for (&id, shard) in self.lane.open.iter().filter(|(_, shard)| is_ready(shard)) {
             match self.worker_for(shard, patience) {

@@ -35,9 +35,10 @@ pub struct Ask {
     pub cached_bytes: u64,
     pub output_cap: u32,
     pub batched: bool,
-    /// These two are as in [`evalsweep_proto::v1::Ask`].
+    /// As in [`evalsweep_proto::v1::Ask`].
     pub grades: bool,
-    pub in_place: bool,
+    /// The program that makes the call, whose line waits in place for it.
+    pub program: Option<TargetId>,
     pub since: Time,
 }
 

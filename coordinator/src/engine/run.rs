@@ -16,6 +16,7 @@ use super::{
     batches::{Batch, Batches},
     budget::{GUESS_MARGIN, rough_cost},
     identities::{self, Pins},
+    programs::OwnCalls,
     purchases::Purchases,
     queue::{Queue, UnitState},
     sequences::CallSequences,
@@ -82,6 +83,9 @@ pub struct Run {
     /// What had been spent when the plan was set, and how many priced units were left.
     pub(super) outset: (f64, u32),
     pub sequences: CallSequences,
+    pub(super) own_calls: OwnCalls,
+    /// What the lines in flight have reserved, which their own calls cannot wait for.
+    pub reserved_by_lines: f64,
     pub stopping: StoppingState,
     /// Each export that is under way holds a clone, which keeps the run off the shelf.
     pub readers: Arc<()>,
@@ -116,6 +120,8 @@ impl Run {
             in_step: false,
             outset: (0.0, 0),
             sequences: CallSequences::default(),
+            own_calls: OwnCalls::default(),
+            reserved_by_lines: 0.0,
             stopping: StoppingState::default(),
             readers: Arc::default(),
             used_at: 0.0,
@@ -171,7 +177,7 @@ impl Run {
         self.queue = Queue::new(Arc::clone(&self.plan), has_replies);
         self.purchases.replan();
         self.batches.replan();
-        self.sequences = CallSequences::default();
+        (self.sequences, self.own_calls) = Default::default();
         let has_run = |unit: UnitId| {
             let mut keys =
                 [self.plan.units[unit].key].into_iter().chain(self.plan.earlier_keys(unit));

@@ -101,12 +101,22 @@ fn waiting_units(view: View, run: &Run) -> BTreeMap<TargetId, (u64, f64)> {
             let fresh = if is_due { counts.of(UnitState::Fresh) } else { 0 };
             let under_way = counts.of(UnitState::Leased) + counts.of(UnitState::Parked);
             tested.push((own, u64::from(fresh + if is_served { under_way } else { 0 })));
-            run.queue.queued(cell).for_each(|(target, units)| add(target, units as u64, 0.0));
+            let unit = run.plan.units_of(cell).start;
+            for (target, units) in run.queue.queued(cell) {
+                [target]
+                    .into_iter()
+                    .chain(run.called_by(target, unit))
+                    .for_each(|it| add(it, units as u64, 0.0));
+            }
             // A helper is needed ahead of time only by a model that can run.
             let coming = counts.of(UnitState::Leased) + if is_served { fresh } else { 0 };
             let helpers =
                 run.plan.spec.cells[cell].helpers.keys().filter_map(|role| run.plan.helper(role));
-            helpers.for_each(|helper| add(helper, coming.into(), 0.0));
+            helpers
+                .flat_map(|it| {
+                    [it].into_iter().chain(run.called_by(it, unit).filter(|it| *it != own))
+                })
+                .for_each(|helper| add(helper, coming.into(), 0.0));
         }
         // The pace is the whole model's, so each cell has the part of it that its units make up.
         let all: u64 = tested.iter().map(|(_, units)| units).sum();

@@ -4,7 +4,7 @@ use evalsweep_proto::v1::Hello;
 
 use super::{
     Engine, SessionId,
-    fleet::{CallInFlight, Connection, WorkerId},
+    fleet::{CallInFlight, CallKind, Connection, WorkerId},
     leases::Holder,
 };
 use crate::{Time, ledger::Permit, limiter::CallEnding};
@@ -28,11 +28,7 @@ impl Engine {
             match permits.extract_if(.., is_it).count() {
                 // Its grant, or the report of its failure, was lost with the connection.
                 0 => self.end_call(call, CallEnding::Failed, Default::default(), false, now),
-                _ => {
-                    _ = self
-                        .fleet
-                        .update(id, |it| it.calls.insert((call.permit.run, call.permit.key), call))
-                }
+                _ => _ = self.fleet.update(id, |it| it.add_call(call)),
             }
         }
         // Calls that an earlier coordinator allowed, or that had been given up for lost.
@@ -47,7 +43,17 @@ impl Engine {
                 run.ledger.add_in_doubt(-permit.expected_usd);
                 let route = self.limiter.route(&permit.billed.id);
                 let ticket = self.limiter.adopt(route, now);
-                self.start_call(id, CallInFlight { permit, ticket, prompt_bytes: 0, lease: None });
+                self.start_call(
+                    id,
+                    CallInFlight {
+                        permit,
+                        ticket,
+                        prompt_bytes: 0,
+                        kind: CallKind::Plain,
+                        target: None,
+                        lease: None,
+                    },
+                );
             }
         }
         self.fleet.update(id, |worker| {

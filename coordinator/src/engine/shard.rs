@@ -25,6 +25,8 @@ pub struct Shard {
     /// The unit to lease next.
     pub next: UnitId,
     pub cacheable: bool,
+    /// Its histories must reach a memory system in their order.
+    pub feeds_memory: bool,
     /// The worker that has its history, and whose server has its prefix.
     pub home: Option<WorkerId>,
     /// Since when its next unit has been waiting for that worker alone.
@@ -65,6 +67,7 @@ impl Shard {
             cacheable: cell.history.is_cacheable()
                 && !cell.model.batch
                 && !cell.model.is_built_in(),
+            feeds_memory: cell.mode.memory().is_some(),
             home: None,
             stuck_since: None,
             leased: 0,
@@ -93,6 +96,9 @@ impl Shard {
     }
 
     pub fn is_ready(&self, plan: &Plan) -> bool {
+        if self.feeds_memory && self.leased > 0 {
+            return self.last_answered >= self.last_leased;
+        }
         if !self.cacheable || self.leased == 0 {
             return true;
         }

@@ -67,10 +67,13 @@ impl View<'_> {
 
     /// The targets that a cell's waiting units need. While it replays, it may not need its own.
     fn needs(self, run: &Run, cell: CellId) -> impl Iterator<Item = TargetId> {
-        let needs_own =
-            run.queue.has_fresh(cell) && !(run.queue.is_replaying(cell) && self.workers_up() > 0);
-        let queued = run.queue.queued(cell).map(|(target, _)| target);
-        needs_own.then(|| run.plan.tested(cell)).into_iter().chain(queued)
+        let unit = run.plan.units_of(cell).start;
+        own_and_queued(run, cell, self.needs_own(run, cell))
+            .flat_map(move |target| [target].into_iter().chain(run.called_by(target, unit)))
+    }
+
+    fn needs_own(self, run: &Run, cell: CellId) -> bool {
+        run.queue.has_fresh(cell) && !(run.queue.is_replaying(cell) && self.workers_up() > 0)
     }
 
     /// Whether the cell can do nothing more by itself until the run is submitted again. One that a
@@ -78,6 +81,13 @@ impl View<'_> {
     fn is_stuck(self, run: &Run, cell: CellId) -> bool {
         let is_refused =
             |callee: PinnedModel| matches!(self.fleet.reach(callee, self.now), Reach::Refused(_));
+        let unit = run.plan.units_of(cell).start;
+        let is_blocked = |target| {
+            [target]
+                .into_iter()
+                .chain(run.called_by(target, unit))
+                .any(|it| is_refused(run.callee(it)))
+        };
         // Parked units wake when their call ends, unless it is in a batch that nobody may collect.
         let will_wake = run.queue.counts(cell).of(UnitState::Parked) > 0
             && (run.batches.is_empty()
@@ -85,7 +95,7 @@ impl View<'_> {
         run.queue.counts(cell).remaining() == 0
             || (!will_wake
                 && !run.queue.is_replaying(cell)
-                && self.needs(run, cell).all(|it| is_refused(run.callee(it))))
+                && own_and_queued(run, cell, self.needs_own(run, cell)).all(is_blocked))
     }
 
     /// A cell with units left and none of them running always has a reason.
@@ -156,6 +166,19 @@ impl View<'_> {
                 WaitReason::Turn,
                 "the previous coordinator's workers to report their calls".to_owned(),
             )
+        } else if let Some((program, _)) = run.queue.queued(cell).find(|(target, _)| {
+            !self
+                .fleet
+                .iter()
+                .any(|it| self.is_fit(it, run, run.plan.units_of(cell).start, *target))
+        }) {
+            (
+                WaitReason::NoWorker,
+                format!(
+                    "a worker that has both {} and all the models that it calls",
+                    run.plan.model(program).id
+                ),
+            )
         } else if is_parked {
             (WaitReason::Turn, "a reply that another unit is buying".to_owned())
         } else {
@@ -192,4 +215,11 @@ impl View<'_> {
             }
         })
     }
+}
+
+fn own_and_queued(run: &Run, cell: CellId, needs_own: bool) -> impl Iterator<Item = TargetId> {
+    needs_own
+        .then(|| run.plan.tested(cell))
+        .into_iter()
+        .chain(run.queue.queued(cell).map(|(target, _)| target))
 }

@@ -114,7 +114,8 @@ impl Transcript {
         let left =
             row.call_keys().filter_map(|key| Some(StoredCall { key, reply: stored.remove(&key)? }));
         let unexplained = Vec::from_iter(left);
-        if !unexplained.is_empty() {
+        // A program's own calls keep the end of their requests.
+        if unexplained.iter().any(|call| call.reply.asked.is_empty()) {
             // A prompt that has no stored reply is then not one that was sent.
             exchanges.retain(|exchange| exchange.reply.is_some());
             problem.get_or_insert("the dataset may have changed since the run".to_owned());

@@ -7,12 +7,6 @@ use crate::{Failure, Item, Reply, Request, Unit, Verdict};
 pub trait Procedure: Send + Sync {
     /// Given the same replies, it must make the same calls and reach the same verdict.
     async fn run(&self, unit: &Unit<'_>, item: &Item, calls: &dyn Calls) -> Verdict;
-
-    /// A unit that must wait is usually dropped, and replayed from its stored calls later. One that
-    /// lives in an outside process is dear to restart, so it stays on its worker and waits there.
-    fn waits_in_place(&self) -> bool {
-        false
-    }
 }
 
 /// Makes calls for one unit, or replays them from the checkpoint.

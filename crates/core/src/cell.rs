@@ -62,6 +62,9 @@ pub struct ModeFit {
     /// The helpers that can decide a result.
     pub helpers: Vec<Role>,
     pub history: HistoryUse,
+    /// The dataset has no such mode, so it makes no cell.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub is_absent: bool,
 }
 
 /// How a cell's prompts hold an item's history.
@@ -95,6 +98,11 @@ impl Cell {
         }
     }
 
+    /// Whether a user's program calls the tested model, and not we.
+    pub fn is_driven_by_program(&self) -> bool {
+        self.mode.is_own_agent() || self.dataset.task.kind == crate::PROGRAM_TASK
+    }
+
     pub fn units(&self) -> u64 {
         self.dataset.items.saturating_mul(self.seeds.len() as u64)
     }
@@ -113,7 +121,11 @@ impl Cell {
             .helpers
             .iter()
             .filter(|(role, _)| matches!(role, Role::Other(_) | Role::Program(_)));
-        let model = self.model.identity();
+        let model = if self.is_driven_by_program() {
+            self.model.for_programs().identity()
+        } else {
+            self.model.identity()
+        };
         let retried = self
             .model
             .retry_truncated

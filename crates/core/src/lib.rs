@@ -15,6 +15,7 @@ mod manifest;
 mod migrations;
 mod mode;
 mod model;
+mod native;
 mod outcome;
 mod price;
 pub mod provider;
@@ -43,11 +44,14 @@ pub use item::{Block, BlockKind, ChunkError, Entry, History, Item, ItemRecord};
 pub use labels::{DATASET_SETTINGS, Label, Labels, labelled};
 pub use manifest::{Manifest, ManifestEntry};
 pub use mode::{ContextMode, Extent, UnknownMode};
-pub use model::{Model, Quirks, Settings};
+pub use model::{Gateway, Model, Quirks, Settings};
+pub use native::{Api, Native, Written};
 pub use outcome::{BY_PERSON, Charge, Outcome, Status, Step, Verdict};
 pub use price::{Price, PriceTier, Tier};
 pub use run_spec::{RunSpec, SpecError};
-pub use spec::{Dataset, DatasetSource, Grid, Limit, Selection, Stopping, TaskSpec};
+pub use spec::{
+    Dataset, DatasetSource, Grid, HARNESSES, Limit, PROGRAM_TASK, Selection, Stopping, TaskSpec,
+};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -25,7 +25,11 @@ pub(crate) fn spec_of_format_1(spec: Value) -> Result<RunSpec, SpecError> {
                 "raw" if !grid.no_prefix_order => HistoryUse::Prefix,
                 _ => HistoryUse::Unshared,
             };
-            Ok(ModeFit { helpers: helpers.into_iter().flatten().collect(), history })
+            Ok(ModeFit {
+                is_absent: false,
+                helpers: helpers.into_iter().flatten().collect(),
+                history,
+            })
         };
         let fits =
             grid.context_modes.iter().enumerate().map(fit).collect::<Result<_, SpecError>>()?;

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Role;
 
+const AGENT_PREFIX: &str = "agent:";
+
 /// A context mode as a grid spells it: `raw`, `raw:50`, `raw:32k`, `retrieve:20`, `via:mine/memory`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -28,8 +30,22 @@ impl ContextMode {
         Self { name: name.to_owned(), extent: None }
     }
 
-    /// The helper that a `via:` mode calls.
+    /// The program of a `via:` or `agent:` mode.
     pub fn program(&self) -> Option<Role> {
+        Role::of_program(&self.name.replacen(
+            AGENT_PREFIX,
+            "via:",
+            usize::from(self.is_own_agent()),
+        ))
+    }
+
+    /// Whether a user's program answers, by calling the tested model.
+    pub fn is_own_agent(&self) -> bool {
+        self.name.starts_with(AGENT_PREFIX)
+    }
+
+    /// The program of a `via:` mode.
+    pub fn memory(&self) -> Option<Role> {
         Role::of_program(&self.name)
     }
 }
@@ -37,7 +53,7 @@ impl ContextMode {
 #[derive(Debug, thiserror::Error)]
 #[error(
     "`{0}` is not a context mode: write a name, or a name and a number from 1, as in `raw:50` for \
-     messages or `raw:32k` for tokens, or `via:ENDPOINT/NAME` for a program"
+     messages or `raw:32k` for tokens, or `via:ENDPOINT/NAME` or `agent:ENDPOINT/NAME` for a program"
 )]
 pub struct UnknownMode(String);
 

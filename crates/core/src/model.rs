@@ -1,5 +1,7 @@
 //! A model with everything that the grid and the catalogue say about it.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -48,6 +50,24 @@ pub struct Model {
     /// In place of the grid's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<f64>,
+    /// Its temperature is the user's and not our default, so it replaces a program's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub states_temperature: bool,
+    /// For a program.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gateway: Gateway,
+}
+
+/// How a program's own calls are treated.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gateway {
+    /// By the names that its code uses.
+    pub models: BTreeMap<String, Model>,
+    /// Patterns of text that is left out of its calls' keys.
+    pub volatile: Vec<String>,
+    /// For one line.
+    pub max_calls: Option<u32>,
 }
 
 /// What the user chose that decides a reply. Unset fields are left out of hashes, so a field
@@ -194,7 +214,19 @@ impl Model {
 
     /// The hash of all that decides its replies.
     pub fn identity(&self) -> Digest {
-        Hasher::new("model").text(&self.id).json(&self.settings).finish()
+        let mut hasher = Hasher::new("model");
+        hasher.text(&self.id).json(&self.settings);
+        for (name, model) in &self.gateway.models {
+            hasher.text(name).digest(model.for_programs().identity());
+        }
+        hasher.finish()
+    }
+
+    /// As a program calls it: with only those settings that the user has stated.
+    pub fn for_programs(&self) -> Self {
+        let mut model = Self { batch: false, ..self.clone() };
+        model.settings.temperature.take_if(|_| !self.states_temperature);
+        model
     }
 
     /// What a call cost: the provider's own figure if it gave one, else by the price, if known.

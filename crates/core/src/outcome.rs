@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Failure, Role, Usage, is_default};
+use crate::{Digest, Failure, Reply, Role, Usage, is_default};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -127,4 +127,27 @@ pub struct Charge {
     pub reused: bool,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub served_model: String,
+    /// The id of a model that a program chose itself. `role` is then the program's.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub model: String,
+    /// See [`Reply::builds`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub builds: bool,
+}
+
+impl Charge {
+    pub fn new(key: Digest, role: Role, reply: &Reply) -> Self {
+        let Reply { usage, latency_ms, batched, reused, builds, .. } = *reply;
+        Self {
+            key,
+            role,
+            usage,
+            latency_ms,
+            batched,
+            reused,
+            served_model: reply.served_model.clone(),
+            model: String::new(),
+            builds,
+        }
+    }
 }

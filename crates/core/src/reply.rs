@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use crate::{Tier, is_default};
+use crate::{Charge, Tier, is_default};
 
 /// Stored as JSON, which leaves out the parts that a reply does not have.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,18 @@ pub struct Reply {
     /// As the provider sent them, where `extra` asked for them.
     #[serde(skip_serializing_if = "serde_json::Value::is_null")]
     pub logprobs: serde_json::Value,
+    /// The whole answer as it came, where a program needs that or gave it: see [`crate::Native`].
+    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
+    pub native: serde_json::Value,
+    /// The end of a program's own request, which nothing could build again.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub asked: String,
+    /// The calls that a program made to give this answer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Charge>,
+    /// It is a memory system's first answer on its history, and so includes building the memory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub builds: bool,
 }
 
 impl Reply {
@@ -50,7 +62,7 @@ impl Reply {
     pub fn bytes(&self) -> usize {
         let tools = self.tool_calls.iter().map(|call| call.name.len() + call.arguments.len());
         let vectors = self.vectors.iter().map(|vector| size_of_val(&vector.0[..]));
-        let texts = [&self.text, &self.reasoning].into_iter().chain(&self.passages);
+        let texts = [&self.text, &self.reasoning, &self.asked].into_iter().chain(&self.passages);
         texts.map(String::len).chain(tools).chain(vectors).sum()
     }
 
@@ -68,7 +80,10 @@ impl Reply {
             _ if !self.passages.is_empty() => self.passages.join("\n"),
             _ => self.text.clone(),
         };
-        reasoning.into_iter().chain(tools).chain([("reply", answer)]).collect()
+        let asked = Some(&self.asked)
+            .filter(|it| !it.is_empty())
+            .map(|it| ("asked by the program", it.clone()));
+        asked.into_iter().chain(reasoning).chain(tools).chain([("reply", answer)]).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Digest, Hasher, History, Role};
+use crate::{Digest, Hasher, History, Native, Role};
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -17,6 +17,8 @@ pub struct Request {
     pub attempt: u32,
     /// It is never sent in a provider batch, where an agent would wait a day for each turn.
     pub live: bool,
+    /// For a program's line: a hash of the grid's models that it may call.
+    pub callees: Option<Digest>,
 }
 
 #[derive(Debug, Clone)]
@@ -25,6 +27,8 @@ pub enum Payload {
     /// Asks for one vector for each text.
     Embedding(Vec<String>),
     Program(ProgramLine),
+    /// One that a program makes itself, through its gateway.
+    Native(Native),
 }
 
 #[derive(Debug, Clone, Default)]
@@ -47,27 +51,40 @@ impl From<Vec<Message>> for Chat {
     }
 }
 
-/// What a user's own program is asked when it is a context mode or a scorer.
+/// What a user's own program is asked when it is a context mode, a scorer or a dataset.
 #[derive(Debug, Clone)]
 pub enum ProgramLine {
     /// Asks what the program remembers of the history that bears on the question.
-    Context { question: String, history: History },
+    Context {
+        question: String,
+        history: History,
+        /// It is in no key.
+        cluster: String,
+    },
     /// Asks for the score of a reply. `row` is the item as the dataset has it.
     Score { question: String, reply: String, expected: Value, row: Value },
+    /// Asks for a dataset's items.
+    Items { args: Value },
+    /// Asks that one of them be run and scored. `version` and `hash` are the dataset's and the item's,
+    /// as they were listed.
+    Run { item: Value, args: Value, version: Value, hash: Value },
 }
 
 impl ProgramLine {
     /// The members of the line that the program reads, apart from the history itself.
     pub fn members(&self) -> Value {
         match self {
-            Self::Context { question, history } => {
+            Self::Context { question, history, .. } => {
                 // The call's key covers the history through this, and a program can cache by it.
                 let hash = hash_history(&mut Hasher::new("history"), history).to_string();
                 json!({"kind": "context", "question": question, "history_hash": hash})
             }
             Self::Score { question, reply, expected, row } => json!({
-                "kind": "score", "question": question, "reply": reply, "expected": expected, "row": row,
-            }),
+                "kind": "score", "question": question, "reply": reply, "expected": expected, "row": row, }),
+            Self::Items { args } => json!({"kind": "items", "args": args}),
+            Self::Run { item, args, version, hash } => {
+                json!({"kind": "run", "item": item, "args": args, "version": version, "hash": hash})
+            }
         }
     }
 }
@@ -163,16 +180,30 @@ impl Message {
 
 impl Request {
     pub fn chat(role: Role, chat: impl Into<Chat>) -> Self {
-        Self { role, payload: Payload::Chat(chat.into()), sample: 0, attempt: 0, live: false }
+        Self {
+            role,
+            payload: Payload::Chat(chat.into()),
+            sample: 0,
+            attempt: 0,
+            live: false,
+            callees: None,
+        }
     }
 
     pub fn embedding(texts: Vec<String>) -> Self {
         let payload = Payload::Embedding(texts);
-        Self { role: Role::Embedder, payload, sample: 0, attempt: 0, live: true }
+        Self { role: Role::Embedder, payload, sample: 0, attempt: 0, live: true, callees: None }
     }
 
     pub fn program(role: Role, line: ProgramLine) -> Self {
-        Self { role, payload: Payload::Program(line), sample: 0, attempt: 0, live: true }
+        Self {
+            role,
+            payload: Payload::Program(line),
+            sample: 0,
+            attempt: 0,
+            live: true,
+            callees: None,
+        }
     }
 
     pub fn as_chat(&self) -> Option<&Chat> {
@@ -188,8 +219,20 @@ impl Request {
         self.as_chat()?.schema.as_ref()
     }
 
+    /// The output cap for each sample, where that is not the model's.
     pub fn max_tokens(&self) -> Option<u32> {
-        self.as_chat()?.max_tokens
+        if let Payload::Native(native) = &self.payload {
+            native.cap
+        } else {
+            self.as_chat()?.max_tokens
+        }
+    }
+
+    /// The same for all of its samples together.
+    pub fn output_cap(&self) -> Option<u32> {
+        let samples =
+            if let Payload::Native(native) = &self.payload { native.samples() } else { 1 };
+        Some(self.max_tokens()?.saturating_mul(samples))
     }
 
     /// The same request under the model's own cap.
@@ -206,7 +249,10 @@ impl Request {
     }
 
     pub fn is_embedding(&self) -> bool {
-        matches!(self.payload, Payload::Embedding(_))
+        matches!(
+            self.payload,
+            Payload::Embedding(_) | Payload::Native(Native { api: crate::Api::Embeddings, .. })
+        )
     }
 
     /// Whether it scores an answer that the tested model has already given.
@@ -225,6 +271,7 @@ impl Request {
                 texts.iter().map(|text| ("text to embed", text.clone())).collect()
             }
             Payload::Program(line) => vec![("line", line.members().to_string())],
+            Payload::Native(native) => vec![("request", native.latest_turns())],
         }
     }
 
@@ -236,10 +283,11 @@ impl Request {
                 text + schema.as_ref().map_or(0, |it| it.schema.to_string().len())
             }
             Payload::Embedding(texts) => texts.iter().map(String::len).sum(),
-            Payload::Program(ProgramLine::Context { question, history }) => {
+            Payload::Program(ProgramLine::Context { question, history, .. }) => {
                 question.len() + history.iter().map(|block| block.text.len()).sum::<usize>()
             }
             Payload::Program(line) => line.members().to_string().len(),
+            Payload::Native(native) => native.bytes(),
         };
         bytes as u64
     }
@@ -277,13 +325,17 @@ impl Request {
             Payload::Program(line) => {
                 hasher.text("text").number(0).text(user).text(&line.members().to_string());
             }
+            Payload::Native(native) => _ = hasher.text("native").digest(native.digest),
         }
         hasher.finish()
     }
 
-    /// What [`Self::key`] becomes when the tested model is a program, if that is sent a history
-    /// which the messages do not hold.
+    /// What [`Self::key`] becomes for a program that may call the grid's models, or that is tested and
+    /// is sent a history which the messages do not hold.
     pub fn program_key(&self, key: Digest) -> Option<Digest> {
+        if let Some(callees) = self.callees {
+            return Some(Hasher::new("line with models").digest(key).digest(callees).finish());
+        }
         let Material { history, question, .. } = self.material().filter(|it| !it.is_in_prompt)?;
         Some(hash_history(Hasher::new("call to a program").digest(key).text(question), history))
     }

@@ -64,7 +64,9 @@ impl RunSpec {
             for model in (0..grid.models.len()).filter(takes_part) {
                 let cell =
                     |(mode, fit)| StoredCell { position: Position { dataset, model, mode }, fit };
-                cells.extend(fits.iter().cloned().enumerate().map(cell));
+                cells.extend(
+                    fits.iter().cloned().enumerate().filter(|(_, fit)| !fit.is_absent).map(cell),
+                );
             }
         }
         let datasets = datasets.into_iter().map(|(dataset, _)| dataset.into()).collect();
@@ -138,7 +140,11 @@ impl RunSpec {
     fn stored(&self) -> Stored {
         let cell = |cell: &Cell| StoredCell {
             position: cell.position,
-            fit: ModeFit { helpers: cell.helpers.keys().cloned().collect(), history: cell.history },
+            fit: ModeFit {
+                helpers: cell.helpers.keys().cloned().collect(),
+                history: cell.history,
+                is_absent: false,
+            },
         };
         Stored {
             format: formats::SPEC,

@@ -11,6 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ContextMode, Digest, Labels, Model, Role};
 
+/// Other evaluation tools whose tasks are datasets. Each is the name of an endpoint too.
+pub const HARNESSES: [&str; 3] = ["lm-eval", "inspect", "evalscope"];
+
+/// The kind of task of a dataset that is a program.
+pub const PROGRAM_TASK: &str = "program";
+
 /// What to run, apart from the datasets. It holds no address, key, path or command.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -68,6 +74,12 @@ impl Grid {
         self.dataset_seeds.get(dataset).unwrap_or(&self.seeds)
     }
 
+    /// The grid's own entry for a model that a program has named, for its price and quirks.
+    pub fn model_with_id(&self, id: &str) -> Option<&Model> {
+        let listed = || self.models.iter().chain(self.helpers.values());
+        listed().flat_map(|it| it.gateway.models.values()).chain(listed()).find(|it| it.id == id)
+    }
+
     /// Gives each model without a revision the one that `revisions` has for its id.
     pub fn revise(&mut self, revisions: &BTreeMap<String, String>) {
         for model in self.models.iter_mut().chain(self.helpers.values_mut()) {
@@ -112,6 +124,12 @@ pub struct DatasetSource {
     pub shots: Option<u32>,
     /// The swept values among those two. A grid lists a dataset once for each combination.
     pub sweep: Labels,
+    /// For a dataset that is a program.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    pub args: serde_json::Map<String, serde_json::Value>,
+    /// The file into which such a dataset's items have been listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listing: Option<PathBuf>,
     /// The commit, tag or branch of an `hf://` dataset.
     pub revision: Option<String>,
     pub selection: Selection,
@@ -120,6 +138,20 @@ pub struct DatasetSource {
 impl DatasetSource {
     pub fn is_remote(path: &Path) -> bool {
         path.to_string_lossy().starts_with("hf://")
+    }
+
+    /// The program that a dataset is, if it is written as `via:ENDPOINT/NAME` or `HARNESS://TASK`.
+    pub fn program(path: &Path) -> Option<Role> {
+        match Self::harness_task(path) {
+            Some((harness, task)) => Some(Role::Program(format!("{harness}/{task}"))),
+            None => Role::of_program(path.to_str()?),
+        }
+    }
+
+    pub fn harness_task(path: &Path) -> Option<(&str, &str)> {
+        path.to_str()?
+            .split_once("://")
+            .filter(|(harness, task)| HARNESSES.contains(harness) && !task.is_empty())
     }
 
     /// Whether it stands for several files.
@@ -134,6 +166,15 @@ impl DatasetSource {
 
     /// The name of a dataset that was given none.
     pub fn usual_name(path: &Path) -> String {
+        if let Some(Role::Program(id)) = Self::program(path) {
+            return id
+                .rsplit(['/', '@'])
+                .next()
+                .unwrap_or(&id)
+                .trim_end_matches(".yaml")
+                .trim_end_matches(".py")
+                .to_owned();
+        }
         if Self::is_pattern(path) {
             let folder = Self::before_pattern(path);
             return Self::usual_name(if folder == Path::new("") { Path::new(".") } else { folder });

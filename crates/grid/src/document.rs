@@ -1,7 +1,10 @@
 //! The grid file as it is written. A key is declared here once, or in [`Settings`] if it decides a
 //! model's replies: its checks, flag, variable and JSON Schema follow from that, in `schema`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,10 +23,10 @@ pub struct Document {
     /// The tested models, each as endpoint/model; a flag may also name the grid file's entries
     #[schemars(extend("x-aliases" = ["model"]))]
     pub models: Vec<ModelEntry>,
-    /// none, raw, raw:N, raw:32k, summary, summary:N, summary:32k, retrieve:K, react, reflexion, rewoo, via:ENDPOINT/NAME [default: raw]
+    /// none, raw, raw:N, raw:32k, summary, summary:N, summary:32k, retrieve:K, react, reflexion, rewoo, via:ENDPOINT/NAME, agent:ENDPOINT/NAME [default: raw]
     #[schemars(extend("x-aliases" = ["context-mode", "context_mode", "context_modes", "agent"]))]
     pub context_modes: Option<Vec<String>>,
-    /// Files, folders, zips or hf://OWNER/NAME/CONFIG
+    /// Files, folders, zips, hf://OWNER/NAME/CONFIG, lm-eval://TASK, inspect://TASK, evalscope://TASK, or via:ENDPOINT/NAME for a program
     #[schemars(extend("x-aliases" = ["dataset", "data_dir"]))]
     pub datasets: Vec<DatasetEntry>,
     /// Each seed is a separate sample [default: 0]
@@ -35,7 +38,7 @@ pub struct Document {
     pub judge: Option<ModelEntry>,
     /// The model that embeds passages for retrieval
     pub embedder: Option<ModelEntry>,
-    /// Programs behind via: modes and scorers, to give them a revision, a price or a limit
+    /// Programs that are modes, scorers or datasets, to give them settings of their own
     pub programs: Vec<ModelEntry>,
     #[serde(flatten)]
     pub selection: Selection,
@@ -101,6 +104,28 @@ pub struct ModelEntry {
     pub tier: Option<Tier>,
     #[serde(default)]
     pub quirks: QuirksEntry,
+    /// For a program: the models to call in place of names that are fixed in its code
+    #[serde(default)]
+    pub models: BTreeMap<String, SwapEntry>,
+    /// For a program: patterns of text in its calls, such as today's date, that is no reason to buy them again
+    #[serde(default)]
+    pub volatile: Vec<String>,
+    /// For a program: the most calls for one line [default: 100000 for a memory system, otherwise 1000]
+    #[schemars(range(min = 1))]
+    pub max_calls: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[schemars(extend("x-short" = "id"))]
+pub struct SwapEntry {
+    /// endpoint/model, as in openai/gpt-5.4
+    #[schemars(length(min = 1))]
+    pub id: String,
+    #[serde(flatten)]
+    pub settings: Settings,
+    pub price: Option<Price>,
+    /// Accept replies of other weights or another snapshot
+    pub any_weights: Option<bool>,
 }
 
 /// Replaces what the catalogue says of how the model departs from its provider's usual requests
@@ -126,7 +151,7 @@ pub struct QuirksEntry {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[schemars(extend("x-short" = "path"))]
 pub struct DatasetEntry {
-    /// A file, a folder, a zip or hf://OWNER/NAME/CONFIG
+    /// A file, a folder, a zip, hf://OWNER/NAME/CONFIG, lm-eval://TASK, inspect://TASK, evalscope://TASK, or via:ENDPOINT/NAME for a program
     #[schemars(length(min = 1))]
     pub path: PathBuf,
     /// What results call it [default: the file's stem]
@@ -140,6 +165,9 @@ pub struct DatasetEntry {
     pub shots: Option<u32>,
     /// The commit, tag or branch of an hf:// dataset
     pub revision: Option<String>,
+    /// A harness's own options for the task, or what a program is told
+    #[serde(default)]
+    pub args: Map<String, Value>,
     /// Replace the grid's seeds for this dataset
     pub seeds: Option<Vec<u64>>,
     #[serde(flatten)]
@@ -183,19 +211,26 @@ impl DatasetEntry {
 
     /// Whether a sweep of this setting makes variants of the dataset.
     pub fn is_swept_by(&self, setting: &str) -> bool {
-        (setting == "prompt" && self.prompt.is_none())
-            || (setting == "shots" && self.shots.is_none())
+        DatasetSource::program(&self.path).is_none()
+            && ((setting == "prompt" && self.prompt.is_none())
+                || (setting == "shots" && self.shots.is_none()))
+    }
+
+    fn is_file(&self) -> bool {
+        !DatasetSource::is_remote(&self.path) && DatasetSource::program(&self.path).is_none()
     }
 
     pub fn may_exist(&self) -> bool {
-        DatasetSource::is_remote(&self.path)
-            || self.path.exists()
-            || DatasetSource::is_pattern(&self.path)
+        !self.is_file() || self.path.exists() || DatasetSource::is_pattern(&self.path)
     }
 
     pub fn relative_to(&mut self, folder: &Path) {
-        if !DatasetSource::is_remote(&self.path) {
+        if self.is_file() {
             self.path = folder.join(&self.path);
+        } else if let Some((harness, task)) = DatasetSource::harness_task(&self.path)
+            && folder.join(task.split('@').next().unwrap_or(task)).is_file()
+        {
+            self.path = format!("{harness}://{}", folder.join(task).display()).into();
         }
         self.prompt = self.prompt.take().map(|prompt| folder.join(prompt));
         // Without an extension, it is the name of a built-in task.

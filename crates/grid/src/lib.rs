@@ -90,11 +90,24 @@ impl GridConfig {
 /// Gives a program that the grid does not list its usual settings.
 pub fn add_program(grid: &mut Grid, role: &Role) {
     let Role::Program(id) = role else { return };
-    grid.helpers.entry(role.clone()).or_insert_with(|| {
-        let entry = document::ModelEntry { id: id.to_owned(), ..Default::default() };
-        let plain = |_| Model { id: id.into(), name: id.into(), ..Model::default() };
-        models::resolve(entry, &mut Vec::new()).unwrap_or_else(plain)
-    });
+    grid.helpers.entry(role.clone()).or_insert_with(|| plain_model(id));
+}
+
+/// A model that a program has named: with no settings, and the price that the grid or else the
+/// catalogue has for it.
+pub fn named_model(grid: &Grid, id: &str) -> Model {
+    let plain = plain_model(id);
+    let price = grid.model_with_id(id).and_then(|listed| listed.price.clone());
+    Model { price: price.or(plain.price), ..plain }
+}
+
+fn plain_model(id: &str) -> Model {
+    let entry = document::ModelEntry { id: id.to_owned(), ..Default::default() };
+    models::resolve(entry, &mut Vec::new()).unwrap_or_else(|_| Model {
+        id: id.into(),
+        name: id.into(),
+        ..Model::default()
+    })
 }
 
 fn origin(file: Option<&Path>) -> String {

@@ -2,10 +2,10 @@
 
 use super::{
     BadKey,
-    document::{ModelEntry, QuirksEntry},
+    document::{ModelEntry, QuirksEntry, SwapEntry},
 };
 use crate::catalogue;
-use evalsweep_core::{Label, Model, Price, Quirks, Tier, provider};
+use evalsweep_core::{Gateway, Label, Model, Price, Quirks, Tier, provider, text::Regex};
 
 const HOSTED_CAP: u32 = 4096;
 const SELF_HOSTED_CAP: u32 = 1024;
@@ -43,7 +43,19 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
     model.batch = entry.batch.unwrap_or(false);
     model.any_weights = entry.any_weights.unwrap_or(false);
     model.settings = entry.settings;
+    model.states_temperature = model.settings.temperature.is_some();
     model.settings.temperature.get_or_insert(0.0);
+    for pattern in &entry.volatile {
+        Regex::new(pattern).map_err(|error| BadKey::new("volatile", error.to_string()))?;
+    }
+    let swapped = |(name, SwapEntry { id, settings, price, any_weights }): (String, _)| {
+        let entry = ModelEntry { id, settings, price, any_weights, ..ModelEntry::default() };
+        let model =
+            resolve(entry, &mut Vec::new()).map_err(|bad| bad.under(&format!("models.{name}")))?;
+        Ok((name, model))
+    };
+    let models = entry.models.into_iter().map(swapped).collect::<Result<_, BadKey>>()?;
+    model.gateway = Gateway { models, volatile: entry.volatile, max_calls: entry.max_calls };
     model.default_max_tokens = default_cap(&model).min(listing.max_output.unwrap_or(u32::MAX));
     let ample = DEEP_REASONING_CAP.max(model.default_max_tokens.saturating_mul(2));
     let ample = ample.min(listing.max_output.unwrap_or(u32::MAX));

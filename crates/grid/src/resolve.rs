@@ -70,7 +70,10 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
             model(entry.clone(), &format!("programs[{index}]"), &document, &mut warnings)?;
         grid.helpers.insert(Role::Program(entry.id.trim().to_owned()), program);
     }
-    for role in grid.context_modes.clone().iter().filter_map(ContextMode::program) {
+    let of_datasets = document.datasets.iter().filter_map(|it| DatasetSource::program(&it.path));
+    for role in
+        grid.context_modes.clone().iter().filter_map(ContextMode::program).chain(of_datasets)
+    {
         super::add_program(&mut grid, &role);
     }
     let has_several_seeds = grid.dataset_seeds.values().chain([&grid.seeds]).any(|it| it.len() > 1);
@@ -174,7 +177,20 @@ fn datasets(
         for combination in sweep.combinations(|setting| entry.is_swept_by(setting)) {
             let mut entry = entry.clone();
             combination.apply_to(&mut entry, &document.folder)?;
-            let DatasetEntry { path, task, prompt, shots, revision, selection, .. } = entry;
+            let DatasetEntry { path, task, prompt, shots, revision, selection, args, .. } = entry;
+            let (key, is_program) =
+                (format!("datasets[{index}]"), DatasetSource::program(&path).is_some());
+            BadKey::unless(
+                is_program || args.is_empty(),
+                &format!("{key}.args"),
+                "only a program or a harness takes them",
+            )?;
+            let has_own_prompts = task.is_some() || prompt.is_some() || shots.is_some();
+            BadKey::unless(
+                !(is_program && has_own_prompts),
+                &key,
+                "a program writes its own prompts, so it takes no `task`, `prompt` or `shots`; give it `args`",
+            )?;
             let selection = Selection {
                 max_items: selection.max_items.or(document.selection.max_items),
                 sample: selection.sample.or(document.selection.sample),
@@ -194,6 +210,8 @@ fn datasets(
                 prompt,
                 shots,
                 sweep,
+                args,
+                listing: None,
                 revision,
                 selection,
             });
@@ -208,7 +226,17 @@ fn datasets(
 }
 
 pub fn limits(document: &Document, grid: &Grid) -> Result<Vec<Limit>, BadKey> {
-    let in_use = grid.models.iter().chain(grid.helpers.values()).map(|model| model.id.clone());
+    let listed = || grid.models.iter().chain(grid.helpers.values());
+    let in_use = listed()
+        .chain(listed().flat_map(|it| it.gateway.models.values()))
+        .map(|model| model.id.clone());
+    // A program may call any provider's models.
+    let has_program = listed().any(|it| it.provider().name.is_empty() && !it.is_built_in());
+    let of_programs = document.limits.iter().filter(|_| has_program).map(|it| {
+        provider::canonical_id(&it.scope).unwrap_or(provider::canonical_scope(&it.scope))
+    });
+    let in_use =
+        in_use.chain(of_programs.filter(|scope| !provider::Provider::of(scope).name.is_empty()));
     let left_out = document.left_out.iter().filter_map(|entry| provider::canonical_id(&entry.id));
     let ids: Vec<String> = in_use.chain(left_out).collect();
     let endpoints = ids.iter().filter_map(|id| id.split('/').next());

@@ -1,24 +1,32 @@
-//! A user's own program as a model: JSON lines in, JSON lines out, several calls in flight.
+//! A user's own program: JSON lines in, JSON lines out, several in flight, and a gateway for the
+//! calls that it makes itself.
 
 mod code;
+mod gateway;
+mod group;
+mod harness;
+mod lines;
 mod process;
 mod protocol;
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     path::Path,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Instant,
 };
 
-use evalsweep_core::{Digest, Failure, FailureKind, Reply, identity};
+use evalsweep_core::{
+    Api, Digest, Failure, FailureKind, Model, Payload, ProgramLine, Reply, Written, identity,
+};
 use parking_lot::Mutex;
+use serde_json::{Map, Value};
 use tokio::sync::RwLock;
 
-use self::{code::Code, process::Process};
+use self::{code::Code, lines::Ending, process::Process};
+pub use self::{group::ProcessGroup, harness::Adapter};
 use evalsweep_providers::{Attempt, http::Env, settle};
 
 #[derive(Clone, PartialEq)]
@@ -27,12 +35,39 @@ pub struct CommandLine {
     pub arguments: Vec<String>,
 }
 
+/// A request that a program has sent to its gateway.
+pub struct OwnCall<'a> {
+    pub api: Api,
+    /// As the program wrote it.
+    pub model: &'a str,
+    pub body: Map<String, Value>,
+    /// See [`evalsweep_core::Native::written`].
+    pub written: Written,
+}
+
+/// Makes the calls of one line.
+#[async_trait::async_trait]
+pub trait OwnCalls: Send + Sync {
+    /// It is dropped if the program hangs up.
+    async fn call(&self, call: OwnCall<'_>) -> Result<Reply, Failure>;
+
+    /// The line is about to be sent, or sent again.
+    fn begin(&self);
+
+    /// The cell's model, if the program may call it.
+    fn tested(&self) -> Option<&Model>;
+}
+
 /// The programs of one endpoint. A name given several times runs several, which share the calls.
 pub struct Programs {
     programs: Vec<Program>,
     code: Mutex<Code>,
     env: Env,
     next_id: AtomicU64,
+    /// They get the providers' own keys, so their calls are not seen.
+    pub is_direct: bool,
+    /// A memory system gets one line of a cluster at a time, in the order in which they come.
+    turns: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 struct Program {
@@ -55,7 +90,14 @@ impl Programs {
         };
         let code = Code::of(&Vec::from_iter(&commands)).into();
         let programs = commands.into_iter().map(program).collect();
-        Self { programs, code, env: env.clone(), next_id: AtomicU64::new(1) }
+        Self {
+            programs,
+            code,
+            env: env.clone(),
+            next_id: AtomicU64::new(1),
+            is_direct: false,
+            turns: Mutex::default(),
+        }
     }
 
     /// Whether a file of its code has changed since that was last read.
@@ -98,34 +140,106 @@ impl Programs {
         }
     }
 
-    pub async fn call(&self, attempt: Attempt<'_>) -> Result<Reply, Failure> {
-        let id = self.next_id.fetch_add(1, Relaxed);
-        let choice = if attempt.affinity == 0 { id } else { attempt.affinity };
+    pub async fn call(
+        &self,
+        attempt: Attempt<'_>,
+        own_calls: Option<Arc<dyn OwnCalls>>,
+    ) -> Result<Reply, Failure> {
+        let cluster = match &attempt.request.payload {
+            Payload::Program(ProgramLine::Context { cluster, history, .. }) => Some(Digest::of(
+                history
+                    .first()
+                    .filter(|_| cluster.is_empty())
+                    .map_or(&**cluster, |first| &first.text)
+                    .as_bytes(),
+            )),
+            _ => None,
+        };
+        let turn = cluster.map(|cluster| self.turn(cluster));
+        let _turn = match &turn {
+            Some(turn) => Some(turn.lock().await),
+            None => None,
+        };
+        let choice = cluster.map(Digest::number).or(Some(attempt.affinity).filter(|it| *it != 0));
+        let choice = choice.unwrap_or(self.next_id.load(Relaxed));
         let program = &self.programs[(choice % self.programs.len() as u64) as usize];
-        program.call(id, attempt, self).await.map_err(|mut error| {
+        program.call(attempt, own_calls, self).await.map_err(|mut error| {
             error.message = format!("program `{}`: {}", program.command.program, error.message);
             error
         })
     }
+
+    fn turn(&self, cluster: Digest) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(&cluster).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(cluster, Arc::downgrade(&turn));
+        turn
+    }
 }
 
 impl Program {
-    async fn call(&self, id: u64, attempt: Attempt<'_>, all: &Programs) -> Result<Reply, Failure> {
-        let key = attempt.request.key(attempt.model.identity());
+    async fn call(
+        &self,
+        attempt: Attempt<'_>,
+        own_calls: Option<Arc<dyn OwnCalls>>,
+        all: &Programs,
+    ) -> Result<Reply, Failure> {
+        let (request, id) = (attempt.request, all.next_id.fetch_add(1, Relaxed));
+        let key = request.key(attempt.model.identity());
+        let key = request.program_key(key).unwrap_or(key);
         let is_suspect = self.suspects.lock().remove(&key);
         let _turn = match is_suspect {
             true => (Some(self.company.write().await), None),
             false => (None, Some(self.company.read().await)),
         };
-        let process = self.running(attempt.weights, all)?;
-        let started = Instant::now();
-        let result = process.ask(id, protocol::request(id, attempt), attempt.timeout).await;
-        let result = result.and_then(|line| line.into_reply(&attempt.request.payload));
-        // An item that is only stuck, while the program answers others, harms none of them.
-        if result.is_err() && !process.is_running() {
-            self.suspects.lock().insert(key);
+        // A dataset's items are independent, whereas an answer or a memory may rest on earlier lines.
+        let keeps_state = !matches!(
+            request.payload,
+            Payload::Program(ProgramLine::Run { .. } | ProgramLine::Score { .. })
+        );
+        loop {
+            let process = self.running(attempt.weights, all)?;
+            own_calls.iter().for_each(|calls| calls.begin());
+            let line = protocol::request(
+                id,
+                attempt,
+                &process.gateway,
+                own_calls.as_ref().and_then(|it| it.tested()),
+            );
+            let (answer, took) = match process
+                .ask(id, line, own_calls.clone(), keeps_state, attempt.timeout)
+                .await
+            {
+                Ending::Interrupted => continue,
+                Ending::Answered(answer, took) => (answer, took),
+                Ending::Failed(failure) => {
+                    // An item that is only stuck, while the program answers others, harms none of them.
+                    if !process.is_running()
+                        && failure.kind != FailureKind::Other
+                        && !failure.is_too_long()
+                    {
+                        self.suspects.lock().insert(key);
+                    }
+                    return Err(failure);
+                }
+            };
+            let (mut reply, mut lines) =
+                (answer.into_reply(&request.payload)?, process.shared.lines.lock());
+            if let Payload::Program(line @ ProgramLine::Context { .. }) = &request.payload {
+                reply.builds =
+                    lines.is_new(Digest::of(line.members()["history_hash"].to_string().as_bytes()));
+            }
+            if lines.has_called() && !all.is_direct {
+                // Its calls have tokens and costs of their own, so the line has none unless it says so.
+                reply.usage.billed_usd =
+                    reply.usage.billed_usd.or(attempt.model.price.is_none().then_some(0.0));
+                let counted = reply.usage;
+                return settle(Ok(reply), None, took)
+                    .map(|reply| Reply { usage: counted, ..reply });
+            }
+            return settle(Ok(reply), Some(request), took);
         }
-        settle(result, Some(attempt.request), started.elapsed())
     }
 
     fn live(&self) -> Option<Arc<Process>> {
@@ -148,9 +262,10 @@ impl Program {
                 "its code was edited during the run",
             ));
         }
-        let process = Process::start(&self.command, wanted, &all.env).map_err(|error| {
-            Failure::new(FailureKind::Misconfigured, format!("cannot start it: {error}"))
-        })?;
+        let process =
+            Process::start(&self.command, wanted, &all.env, all.is_direct).map_err(|error| {
+                Failure::new(FailureKind::Misconfigured, format!("cannot start it: {error}"))
+            })?;
         Ok(current.insert(Arc::new(process)).clone())
     }
 }

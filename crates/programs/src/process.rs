@@ -1,114 +1,138 @@
 //! One life of a program, from its start to its first fault.
 
-use std::{collections::HashMap, io, process::Stdio, sync::Arc, time::Duration};
+use std::{io, process::Stdio, sync::Arc, time::Duration};
 
-use evalsweep_core::{Failure, FailureKind, Secrets};
+use evalsweep_core::{Failure, FailureKind, Secrets, provider::PROVIDERS};
+use evalsweep_providers::{
+    excerpt,
+    http::{Env, MAX_REPLY_BYTES},
+};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
-    sync::{mpsc, oneshot},
-    time::timeout,
+    sync::{Notify, mpsc},
+    time::{Instant, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{CommandLine, protocol};
-use evalsweep_providers::{
-    excerpt,
-    http::{Env, MAX_REPLY_BYTES},
+use crate::{
+    CommandLine, OwnCalls, ProcessGroup,
+    gateway::Gateway,
+    lines::{Ending, Lines},
+    protocol,
 };
 
 const TAIL_BYTES: usize = 1500;
 /// How long an ending program has to exit, and to write its last words.
 const GRACE: Duration = Duration::from_millis(500);
+/// Stands for any longer timeout, which a clock could not hold.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
-pub(super) struct Process {
+pub(crate) struct Process {
     /// The identity of the code that it was started with.
     pub code: String,
-    input: mpsc::Sender<Vec<u8>>,
-    shared: Arc<Shared>,
+    pub gateway: Gateway,
+    pub shared: Arc<Shared>,
+    input: mpsc::UnboundedSender<Vec<u8>>,
 }
 
-struct Shared {
-    state: Mutex<State>,
-    stop: CancellationToken,
+pub(crate) struct Shared {
+    pub lines: Mutex<Lines>,
+    pub line_sent: Notify,
+    pub stop: CancellationToken,
+    stderr_tail: Mutex<Vec<u8>>,
     secrets: Secrets,
 }
 
-#[derive(Default)]
-struct State {
-    /// A call that gave up stays here until it is answered, so that a late answer is no fault.
-    waiting: HashMap<u64, oneshot::Sender<Result<protocol::Line, Failure>>>,
-    answered: u64,
-    stderr_tail: Vec<u8>,
-    ending: Option<Failure>,
-}
-
 impl Process {
-    pub fn start(command: &CommandLine, code: String, env: &Env) -> io::Result<Self> {
+    /// A program that is `direct` gets the providers' own keys and addresses.
+    pub fn start(
+        command: &CommandLine,
+        code: String,
+        env: &Env,
+        is_direct: bool,
+    ) -> io::Result<Self> {
+        let shared = Arc::new(Shared {
+            lines: Mutex::default(),
+            line_sent: Notify::new(),
+            stop: CancellationToken::new(),
+            stderr_tail: Mutex::default(),
+            secrets: Secrets::of_environment(env),
+        });
+        let stops_if_unborn = shared.stop.clone().drop_guard();
+        let gateway = Gateway::open(Arc::clone(&shared))?;
         let mut builder = Command::new(&command.program);
         builder
             .args(&command.arguments)
             .envs(env)
             .env_remove("EVALSWEEP_TOKEN")
             .env_remove("EVALSWEEP_REDIS");
+        if !is_direct {
+            for variable in PROVIDERS.iter().flat_map(|provider| provider.key_variables) {
+                builder.env_remove(variable);
+            }
+            builder.envs(gateway.variables());
+        }
         // Python would otherwise hold its answers back in a buffer.
         builder.env("PYTHONUNBUFFERED", "1");
         builder.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // Out of Ctrl-C's reach, so that the calls in flight can finish.
-        #[cfg(unix)]
-        builder.process_group(0);
-        let mut child = builder.kill_on_drop(true).spawn()?;
+        let group = ProcessGroup::new()?;
+        let mut child = group.spawn(builder.kill_on_drop(true))?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::Error::other("it has no pipes"));
         };
-        let secrets = Secrets::of_environment(env);
-        let shared =
-            Arc::new(Shared { state: Mutex::default(), stop: CancellationToken::new(), secrets });
-        let (input, lines) = mpsc::channel(1);
-        tokio::spawn(shared.stop.clone().run_until_cancelled_owned(feed(stdin, lines)));
-        let group = Group(child.id());
-        tokio::spawn(shared.clone().supervise(child, group, stdout, stderr));
-        Ok(Self { code, input, shared })
+        let (input, lines) = mpsc::unbounded_channel();
+        tokio::spawn(stops_if_unborn.disarm().run_until_cancelled_owned(feed(stdin, lines)));
+        tokio::spawn(Arc::clone(&shared).supervise(child, group, stdout, stderr));
+        Ok(Self { code, gateway, shared, input })
     }
 
     pub fn is_running(&self) -> bool {
         !self.shared.stop.is_cancelled()
     }
 
+    /// `limit` is for a silence: a program that makes calls, or waits for one, is at work.
     pub async fn ask(
         &self,
         id: u64,
         line: Vec<u8>,
+        own_calls: Option<Arc<dyn OwnCalls>>,
+        keeps_state: bool,
         limit: Duration,
-    ) -> Result<protocol::Line, Failure> {
-        let (sender, answer) = oneshot::channel();
-        let answered_before = {
-            let mut state = self.shared.state.lock();
-            if let Some(ending) = &state.ending {
-                return Err(ending.clone());
+    ) -> Ending {
+        let (mut ended, answered_before) = {
+            let mut lines = self.shared.lines.lock();
+            if !self.is_running() {
+                return Ending::Failed(
+                    self.shared.failure(FailureKind::Unavailable, "it has ended"),
+                );
             }
-            state.waiting.insert(id, sender);
-            state.answered
-        };
-        let exchange = async {
             // If the program has stopped reading, its end or the timeout will say so.
-            let _ = self.input.send(line).await;
-            answer.await
+            let _ = self.input.send(line);
+            (lines.add(id, own_calls, keeps_state), lines.answered)
         };
-        if let Ok(Ok(result)) = timeout(limit, exchange).await {
-            return result.map(|line| line.without(&self.shared.secrets));
+        self.shared.line_sent.notify_waiters();
+        let (limit, mut active_at) = (limit.min(LONGEST_TIMEOUT), Instant::now());
+        loop {
+            if let Ok(ending) = timeout_at(active_at + limit, &mut ended).await {
+                return ending.unwrap_or(Ending::Interrupted);
+            }
+            let mut lines = self.shared.lines.lock();
+            active_at = lines.last_active(id).unwrap_or_else(Instant::now);
+            if active_at.elapsed() >= limit {
+                let what = format!(
+                    "timed out: no reply within {} s (is its output flushed?)",
+                    limit.as_secs_f64()
+                );
+                lines.give_up(id, self.shared.failure(FailureKind::TimedOut, &what));
+                // A program that answers others meanwhile is only slow.
+                if lines.answered == answered_before {
+                    self.shared.stop.cancel();
+                }
+            }
         }
-        // A program that answers others meanwhile is only slow.
-        if self.shared.state.lock().answered == answered_before {
-            self.shared.stop.cancel();
-        }
-        let what = format!(
-            "timed out: no reply within {} s (is its output flushed?)",
-            limit.as_secs_f64()
-        );
-        Err(self.shared.failure(FailureKind::TimedOut, &what))
     }
 }
 
@@ -118,22 +142,10 @@ impl Drop for Process {
     }
 }
 
-/// A program and all that it started, which end when this is dropped.
-struct Group(Option<u32>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        #[cfg(unix)]
-        if let Some(leader) =
-            self.0.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
-        {
-            // Fails only if none is left.
-            let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
-        }
-    }
-}
-
-async fn feed(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {
+async fn feed(
+    mut stdin: ChildStdin,
+    mut lines: mpsc::UnboundedReceiver<Vec<u8>>,
+) -> io::Result<()> {
     while let Some(line) = lines.recv().await {
         stdin.write_all(&line).await?;
     }
@@ -141,10 +153,20 @@ async fn feed(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) -> io::
 }
 
 impl Shared {
+    /// A line's call was refused, so whatever the program makes of that is not its answer. If it
+    /// keeps state, or the call may have been another line's, it is started afresh.
+    pub fn refuse(&self, id: u64, is_sure: bool, failure: Failure) {
+        let mut lines = self.lines.lock();
+        if lines.give_up(id, failure) || !is_sure {
+            self.stop.cancel();
+            lines.end_all(|| Ending::Interrupted);
+        }
+    }
+
     async fn supervise(
         self: Arc<Self>,
         mut child: Child,
-        group: Group,
+        group: ProcessGroup,
         stdout: ChildStdout,
         stderr: ChildStderr,
     ) {
@@ -161,18 +183,14 @@ impl Shared {
                 _ => "it closed its output".to_owned(),
             },
         };
-        drop(group);
+        group.kill().await;
         // Fails only if it has exited already.
         let _ = child.kill().await;
         if timeout(GRACE, &mut last_words).await.is_err() {
             last_words.abort();
         }
-        let ending = self.failure(FailureKind::Unavailable, &fault);
-        let mut state = self.state.lock();
-        for (_, call) in state.waiting.drain() {
-            let _ = call.send(Err(ending.clone()));
-        }
-        state.ending = Some(ending);
+        let failure = self.failure(FailureKind::Unavailable, &fault);
+        self.lines.lock().end_all(|| Ending::Failed(failure.clone()));
     }
 
     /// Passes answers on until the output ends (`None`) or holds something else.
@@ -185,35 +203,32 @@ impl Shared {
             if line.trim_ascii().is_empty() {
                 continue;
             }
-            let mut state = self.state.lock();
             let answer = serde_json::from_slice::<protocol::Line>(&line).ok();
-            let Some((call, result)) =
-                answer.and_then(|it| Some((state.waiting.remove(&it.id)?, Ok(it))))
-            else {
+            if answer.and_then(|it| self.lines.lock().answer(it.without(&self.secrets))).is_none() {
                 let printed = self.secrets.mask(&String::from_utf8_lossy(&line));
                 return Some(format!(
-                    "it printed `{}`, which is no {{\"id\", \"reply\"}} for a waiting call \
-                     (logs belong on stderr)",
+                    "it printed `{}`, which is no {{\"id\", \"reply\"}} for a waiting call (logs belong on stderr)",
                     excerpt(&printed, 300)
                 ));
-            };
-            state.answered += 1;
-            let _ = call.send(result);
+            }
         }
     }
 
     async fn keep_tail(self: Arc<Self>, mut stderr: ChildStderr) {
         let mut buffer = [0; 4096];
         while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
-            let tail = &mut self.state.lock().stderr_tail;
+            let mut tail = self.stderr_tail.lock();
             tail.extend_from_slice(&buffer[..read]);
-            tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+            // More is kept than is shown, so that no key is cut in two before it is masked.
+            let excess = tail.len().saturating_sub(2 * TAIL_BYTES);
+            tail.drain(..excess);
         }
     }
 
     fn failure(&self, kind: FailureKind, what: &str) -> Failure {
-        let tail = String::from_utf8_lossy(&self.state.lock().stderr_tail).into_owned();
-        match excerpt(&self.secrets.mask(&tail), TAIL_BYTES).as_str() {
+        let tail = self.secrets.mask(&String::from_utf8_lossy(&self.stderr_tail.lock()));
+        let tail = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(TAIL_BYTES))..];
+        match excerpt(tail, TAIL_BYTES).as_str() {
             "" => Failure::new(kind, what),
             tail => Failure::new(kind, format!("{what}; its last output: {tail}")),
         }

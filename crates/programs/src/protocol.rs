@@ -3,17 +3,32 @@
 use std::collections::BTreeMap;
 
 use evalsweep_core::{
-    Block, BlockKind, Chat, Failure, FailureKind, Message, Payload, ProgramLine, Reply, Score,
-    Secrets, Speaker, Usage, Vector,
+    Block, BlockKind, Chat, Digest, Failure, FailureKind, Message, Model, Payload, ProgramLine,
+    Reply, Score, Secrets, Speaker, Usage, Vector,
 };
 use evalsweep_providers::{Attempt, Body, excerpt};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-pub(super) fn request(id: u64, attempt: Attempt<'_>) -> Vec<u8> {
+use crate::gateway::Gateway;
+
+pub(super) fn request(
+    id: u64,
+    attempt: Attempt<'_>,
+    gateway: &Gateway,
+    tested: Option<&Model>,
+) -> Vec<u8> {
     let (model, request) = (attempt.model, attempt.request);
     let mut body = Body::with_room_for(request.bytes() as usize);
     body.member("id").value(&id).member("model").string([model.wire_name()]);
+    body.member("base_url")
+        .value(&gateway.base_url())
+        .member("api_key")
+        .value(&gateway.key_of_line(id));
+    if let Some(tested) = tested {
+        body.member("tested")
+            .value(&json!({"id": tested.id, "settings": tested.settings, "window": tested.window}));
+    }
     let history = match &request.payload {
         Payload::Program(ProgramLine::Context { history, .. }) => Some(history),
         _ => request.material().map(|material| &material.history),
@@ -24,10 +39,19 @@ pub(super) fn request(id: u64, attempt: Attempt<'_>) -> Vec<u8> {
     match &request.payload {
         Payload::Chat(chat) => write_chat(&mut body, attempt, chat),
         Payload::Program(line) => {
-            for (name, value) in line.members().as_object().into_iter().flatten() {
+            let members = line.members();
+            for (name, value) in members.as_object().into_iter().flatten() {
                 body.member(name).value(value);
             }
+            match line {
+                ProgramLine::Context { cluster, .. } if cluster.is_empty() => {
+                    body.member("cluster").value(&members["history_hash"])
+                }
+                ProgramLine::Context { cluster, .. } => body.member("cluster").value(cluster),
+                _ => body.member("sample").value(&request.sample),
+            };
         }
+        Payload::Native(_) => {}
         Payload::Embedding(texts) => {
             let messages = Vec::from_iter(texts.iter().map(|text| Message::user(&**text)));
             write_chat(&mut body, attempt, &messages.into());
@@ -70,7 +94,9 @@ fn write_block(body: &mut Body, block: &Block) {
         }
         BlockKind::Document => body.raw(r#"{"kind":"document""#),
     };
-    body.raw(r#","fields":"#)
+    body.raw(r#","hash":"#)
+        .value(&Digest::of(block.text.as_bytes()))
+        .raw(r#","fields":"#)
         .value(&block.fields)
         .raw(r#","text":"#)
         .string([&*block.text])
@@ -89,6 +115,12 @@ pub(super) struct Line {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     cost_usd: Option<f64>,
+    items: Option<Vec<Value>>,
+    #[serde(default)]
+    version: Value,
+    #[serde(default)]
+    needs_likelihood: bool,
+    mean_over: Option<String>,
 }
 
 impl Line {
@@ -121,7 +153,17 @@ impl Line {
         let mut reply =
             Reply { reasoning: self.reasoning.unwrap_or_default(), usage, ..Reply::default() };
         match (asked, self.reply) {
-            (Payload::Program(ProgramLine::Score { .. }), _) => {
+            (Payload::Program(ProgramLine::Items { .. }), _) => {
+                let items = self.items.ok_or_else(|| rejected("its line has no `items`".into()))?;
+                reply.native = json!({"items": items, "version": self.version, "needs_likelihood": self.needs_likelihood, "mean_over": self.mean_over});
+            }
+            (
+                Payload::Program(line @ (ProgramLine::Score { .. } | ProgramLine::Run { .. })),
+                said,
+            ) => {
+                if let (ProgramLine::Run { .. }, Some(said)) = (line, said) {
+                    reply.text = said.as_str().map_or_else(|| said.to_string(), String::from);
+                }
                 let score = self.score.ok_or_else(|| rejected("its line has no `score`".into()))?;
                 reply.score = Some(read_score(&score, self.metrics).map_err(rejected)?);
             }

@@ -145,6 +145,13 @@ impl Remote {
         self
     }
 
+    /// The key as OpenAI's format sends it.
+    pub(crate) fn bearer(&self) -> Option<HeaderValue> {
+        let mut value = HeaderValue::try_from(format!("Bearer {}", self.key.as_ref()?)).ok()?;
+        value.set_sensitive(true);
+        Some(value)
+    }
+
     /// A path below the API's address.
     pub fn url(&self, segments: &[&str]) -> Url {
         joined(&self.base, segments)

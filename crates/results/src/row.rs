@@ -103,6 +103,13 @@ pub struct Row {
     pub context_cost_usd: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<u64>,
+    /// The part of those that went into a memory system's first answer on a history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build_cost_usd: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build_ms: Option<u64>,
     #[serde(default, with = "null_if_empty")]
     pub reply: String,
     #[serde(default, deserialize_with = "defined_metrics")]

@@ -221,6 +221,10 @@ pub struct CellSummary {
     /// What its summarizer, embedder or memory system took.
     pub context_cost_usd: Option<f64>,
     pub context_seconds: Option<f64>,
+    pub context_tokens: Option<u64>,
+    /// The part of those that went into building memories. The rest is recall.
+    pub build_cost_usd: Option<f64>,
+    pub build_seconds: Option<f64>,
     pub mean_latency_ms: Option<f64>,
     /// The mean of each metric, over the scored rows that have it.
     pub metrics: BTreeMap<String, Estimate>,

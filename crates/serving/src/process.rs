@@ -3,8 +3,8 @@
 use std::{io, process::Stdio, sync::Arc};
 
 use evalsweep_core::{Secrets, provider::PROVIDERS};
+use evalsweep_programs::ProcessGroup;
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::{Child, Command},
@@ -13,12 +13,9 @@ use tokio::{
 use evalsweep_providers::{excerpt, http::Env};
 
 const TAIL_BYTES: usize = 1200;
-/// Leads the group, and ends it when the worker's end of its input closes.
-const WATCHDOG: &str = "trap '' TERM; read _; kill -KILL 0";
-
 pub(super) struct Process {
     server: Child,
-    watchdog: Child,
+    group: ProcessGroup,
     tail: Arc<Mutex<Vec<u8>>>,
     secrets: Secrets,
 }
@@ -35,12 +32,7 @@ fn is_withheld(name: &str) -> bool {
 impl Process {
     pub fn start(words: &[String], env: &Env) -> io::Result<Self> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let mut watchdog = Command::new("/bin/sh");
-        watchdog.args(["-c", WATCHDOG]).env_clear().process_group(0);
-        let watchdog =
-            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        let group =
-            watchdog.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
+        let group = ProcessGroup::new()?;
         let mut server = Command::new(program);
         server.args(arguments).env_clear().envs(env.iter().filter(|(name, _)| !is_withheld(name)));
         // Nor may it find the machine's role, or the user's profiles.
@@ -48,15 +40,11 @@ impl Process {
         server.envs(
             ["AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"].map(|name| (name, "/dev/null")),
         );
-        server
-            .process_group(group)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let (mut server, tail) = (server.spawn()?, Arc::default());
+        server.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut server, tail) = (group.spawn(&mut server)?, Arc::default());
         tokio::spawn(keep_tail(server.stdout.take(), Arc::clone(&tail)));
         tokio::spawn(keep_tail(server.stderr.take(), Arc::clone(&tail)));
-        Ok(Self { server, watchdog, tail, secrets: Secrets::of_environment(env) })
+        Ok(Self { server, group, tail, secrets: Secrets::of_environment(env) })
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -64,23 +52,17 @@ impl Process {
     }
 
     pub fn ask_to_stop(&self) {
-        self.signal(Signal::TERM);
+        self.group.ask_to_stop();
     }
 
     /// Returns its last output, once its GPUs are free.
     pub async fn kill(mut self) -> String {
-        self.signal(Signal::KILL);
-        let _ = (self.server.wait().await, self.watchdog.wait().await);
+        self.group.kill().await;
+        let _ = self.server.wait().await;
         // Its output may still be on its way.
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         let tail = String::from_utf8_lossy(&self.tail.lock()).into_owned();
         excerpt(&self.secrets.mask(&tail), TAIL_BYTES)
-    }
-
-    fn signal(&self, signal: Signal) {
-        let group = self.watchdog.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        // Fails only if none of it is left.
-        let _ = group.map(|group| kill_process_group(group, signal));
     }
 }
 

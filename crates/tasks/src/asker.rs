@@ -6,8 +6,8 @@ use std::{
 };
 
 use evalsweep_core::{
-    Calls, Chat, Failure, FailureKind, Finish, Message, Payload, ProgramLine, Reply, Request, Role,
-    Schema, Status, Step, Unit, Verdict,
+    Calls, Chat, Digest, Failure, FailureKind, Finish, Hasher, Message, Payload, ProgramLine,
+    Reply, Request, Role, Schema, Status, Step, Unit, Verdict,
 };
 use serde_json::{Map, Value, json};
 
@@ -21,6 +21,8 @@ pub struct Asker<'a> {
     pub calls: &'a dyn Calls,
     pub tags: BTreeMap<String, String>,
     pub trace: Vec<Step>,
+    /// The item's.
+    pub cluster: String,
     next_attempt: u32,
     retried: AtomicBool,
 }
@@ -33,6 +35,7 @@ impl<'a> Asker<'a> {
             calls,
             tags: BTreeMap::new(),
             trace: Vec::new(),
+            cluster: String::new(),
             next_attempt,
             retried: false.into(),
         }
@@ -129,8 +132,30 @@ impl<'a> Asker<'a> {
 
     /// Sends a line to a user's own program. Units that ask the same share the call.
     pub async fn program(&self, role: Role, line: ProgramLine) -> Result<Reply, Failure> {
-        let reply = self.calls.call(Request::program(role.clone(), line)).await;
+        let roles: &[Role] = match line {
+            ProgramLine::Context { .. } => &[Role::Summarizer, Role::Embedder],
+            _ => &[Role::Judge],
+        };
+        let reply = self
+            .calls
+            .call(Request { callees: self.callees(roles), ..Request::program(role.clone(), line) })
+            .await;
         reply.map_err(|failure| Failure::other(format!("{role}: {failure}")))
+    }
+
+    /// Sends a line to a program that calls the tested model, as this unit's own sample.
+    pub async fn driver(&self, request: Request) -> Result<Reply, Failure> {
+        let callees = self.callees(&[Role::Tested, Role::Judge, Role::Summarizer, Role::Embedder]);
+        self.calls
+            .call(Request { sample: self.unit.sample(), live: true, callees, ..request })
+            .await
+    }
+
+    /// See [`Request::callees`].
+    fn callees(&self, roles: &[Role]) -> Option<Digest> {
+        let identity = |role| Some((role, self.unit.model_for(role)?.for_programs().identity()));
+        let identities = Vec::from_iter(roles.iter().filter_map(identity));
+        (!identities.is_empty()).then(|| Hasher::new("callees").json(&identities).finish())
     }
 
     /// Asks the judge for JSON until `read` accepts its last verdict.

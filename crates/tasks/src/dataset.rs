@@ -59,6 +59,11 @@ pub fn open(source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
 pub fn fingerprint(source: &DatasetSource) -> Result<Digest, DatasetError> {
     let mut hasher = Hasher::new("dataset files");
     hasher.number(READER_VERSION);
+    if let Some(listing) = &source.listing {
+        let listed = std::fs::read(listing)
+            .map_err(|cause| DatasetError::unreadable(listing.display(), cause))?;
+        return Ok(hasher.digest(Digest::of(&listed)).finish());
+    }
     hasher.json(&source.prompt.as_deref().map(read_prompt).transpose()?);
     let recipe = Recipe::of(source)?;
     hasher.json(&recipe);

@@ -27,7 +27,7 @@ mod words;
 
 pub use answers::{read_json, read_letter};
 pub use baselines::check_model;
-pub use benchmarks::horizon::parts as horizon;
+pub use benchmarks::{horizon::parts as horizon, program::listing_task};
 pub use dataset::{OpenDataset, fingerprint, open};
 pub use draft_file::offer_draft;
 pub use error::{ModeError, ModelError, TaskError, UnfitError};

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use evalsweep_core::{ContextMode, Extent, Grid, Hasher, HistoryUse, Item, ModeFit, Role, tokens};
+use evalsweep_core::{
+    ContextMode, Extent, Grid, Hasher, HistoryUse, Item, ModeFit, Model, Role, provider::Dialect,
+    tokens,
+};
 
 use crate::{
     Task, UnfitError,
@@ -106,6 +109,20 @@ impl<'a> Survey<'a> {
         if let Some(baseline) = baseline.filter(|_| self.with_options < items) {
             return Err(UnfitError::NoOptions(baseline.id.clone()));
         }
+        let lacks_likelihood =
+            |model: &&Model| model.provider().hosted || model.provider().dialect == Dialect::Ollama;
+        if let Some(model) = self
+            .grid
+            .models
+            .iter()
+            .find(lacks_likelihood)
+            .filter(|_| self.task.benchmark.needs_likelihood())
+        {
+            return Err(UnfitError::Item(format!(
+                "it is scored by log-likelihood, which {} does not give; choose a generative variant of the task, or serve an open model with vLLM",
+                model.id
+            )));
+        }
         let judge = match (self.task.benchmark.judging(), self.grid.helpers.get(&Role::Judge)) {
             (Judging::Required, None) => return Err(UnfitError::NoJudge),
             (Judging::Optional, None) if !self.grid.wants_no_judge => {
@@ -122,12 +139,33 @@ impl<'a> Survey<'a> {
             warnings: flaws.collect(),
             chance: (items > 0 && self.with_options == items).then(|| self.chances / items as f64),
         };
+        let (scorer, is_program) =
+            (self.task.benchmark.program(), self.task.benchmark.is_program());
+        let raw = ContextMode::named("raw");
+        if is_program && !self.grid.context_modes.contains(&raw) {
+            let reason =
+                "a dataset that is a program has no other mode; add it to `context_modes`".into();
+            return Err(UnfitError::Mode { mode: raw.name, reason });
+        }
         for mode in &self.grid.context_modes {
-            let mut fit = self.check(mode, &mut findings.warnings)?;
+            let mut fit = match is_program {
+                true => ModeFit { is_absent: *mode != raw, ..ModeFit::default() },
+                false => self.check(mode, &mut findings.warnings)?,
+            };
+            fit.helpers
+                .extend([judge.clone(), mode.program(), scorer.clone()].into_iter().flatten());
+            // A program may call these by their roles.
+            let remembers = is_program || mode.program().is_some();
+            let callable = [
+                (Role::Judge, scorer.is_some() || mode.is_own_agent()),
+                (Role::Summarizer, remembers),
+                (Role::Embedder, remembers),
+            ];
             fit.helpers.extend(
-                [judge.clone(), mode.program(), self.task.benchmark.program()]
+                callable
                     .into_iter()
-                    .flatten(),
+                    .filter(|(role, may)| *may && self.grid.helpers.contains_key(role))
+                    .map(|it| it.0),
             );
             findings.fits.push(fit);
         }
@@ -168,6 +206,6 @@ impl<'a> Survey<'a> {
             HistoryUse::Prefix => self.whole_history.unwrap_or(HistoryUse::Unseen),
             other => other,
         };
-        Ok(ModeFit { helpers: needs.helper.into_iter().collect(), history })
+        Ok(ModeFit { helpers: needs.helper.into_iter().collect(), history, is_absent: false })
     }
 }

@@ -102,6 +102,11 @@ impl Task {
         Ok(HistoryUse::SharedBySeeds)
     }
 
+    /// The bytes of the prompts that a dataset's program says it will send for the item.
+    pub fn foreseen_prompts(&self, item: &Item) -> Vec<u64> {
+        self.benchmark.foreseen_prompts(item)
+    }
+
     /// Starts a check of whether the dataset can serve the grid.
     pub fn survey(&self, grid: &Grid) -> Survey<'_> {
         Survey::new(self, grid)
@@ -184,6 +189,10 @@ impl Procedure for Task {
             Err(error) => return benchmarks::damaged(error).into(),
         };
         let mut asker = Asker::new(*unit, calls);
+        asker.cluster.clone_from(&item.cluster);
+        if let Some(verdict) = self.benchmark.run_whole(item, &asker).await {
+            return Verdict { expected: posed.expected, ..verdict };
+        }
         if !matches!(self.benchmark.judging(), Judging::Never) {
             let judge = unit.model_for(&Role::Judge).map_or("none", |judge| &judge.name);
             asker.tags.insert("judge".into(), judge.into());

@@ -2,14 +2,18 @@
 
 mod spec;
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use evalsweep_core::{
-    Digest, Failure, FailureKind, Model, Payload,
+    Digest, Failure, FailureKind, HARNESSES, Model, Payload,
     provider::{PROVIDERS, canonical_scope},
     text::suggestion,
 };
-use evalsweep_programs::Programs;
+use evalsweep_programs::{Adapter, OwnCalls, Programs};
 use evalsweep_providers::{
     Attempt, Batch, BatchResults, Batches, Hosted, Offer, Pool, Response, SetupError, Survey,
     spellings,
@@ -24,6 +28,7 @@ pub struct Endpoints {
     /// An endpoint that is known but not set up holds the reason, for whoever asks for it.
     by_name: BTreeMap<String, Result<Endpoint, SetupError>>,
     node: Option<Node>,
+    adapters: Vec<Adapter>,
 }
 
 enum Endpoint {
@@ -55,7 +60,80 @@ impl Endpoints {
                 tracing::warn!("endpoint `{name}` is left out: {error}");
             }
         }
-        Ok(Self { by_name, node: None })
+        for harness in HARNESSES {
+            let reason = format!(
+                "this harness is not set up; install it, and name its interpreter with --harness {harness}=PYTHON"
+            );
+            by_name
+                .entry(harness.into())
+                .or_insert(Err(SetupError::Spec { name: harness.into(), reason }));
+        }
+        Ok(Self { by_name, node: None, adapters: Vec::new() })
+    }
+
+    /// Lets this process run a harness's installed tasks, and task files below `task_folders`.
+    pub fn add_harness(
+        &mut self,
+        name: &str,
+        python: &Path,
+        task_folders: &[PathBuf],
+        env: &HashMap<String, String>,
+    ) -> Result<(), SetupError> {
+        let unusable = |reason| SetupError::Spec { name: name.into(), reason };
+        if !HARNESSES.contains(&name) {
+            return Err(unusable(format!(
+                "--harness knows no such harness{}",
+                suggestion(name, HARNESSES)
+            )));
+        }
+        let adapter = Adapter::unpack(name, python).map_err(|error| {
+            unusable(format!("cannot write its adapter to a temporary folder: {error}"))
+        })?;
+        let mut env = env.clone();
+        env.insert(
+            "EVALSWEEP_TASK_FOLDERS".into(),
+            serde_json::json!(Vec::from_iter(task_folders.iter().map(|it| it.to_string_lossy())))
+                .to_string(),
+        );
+        self.by_name.insert(
+            name.into(),
+            Ok(Endpoint::Programs(Programs::new(vec![adapter.command.clone()], &env))),
+        );
+        self.adapters.push(adapter);
+        Ok(())
+    }
+
+    /// Sets up each harness that is on the `PATH` and has no endpoint yet.
+    pub fn find_harnesses(
+        &mut self,
+        task_folders: &[PathBuf],
+        env: &HashMap<String, String>,
+    ) -> Result<(), SetupError> {
+        for name in HARNESSES {
+            if let Some(python) = Adapter::find_python(name)
+                .filter(|_| !matches!(self.by_name.get(name), Some(Ok(_))))
+            {
+                self.add_harness(name, &python, task_folders, env)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives this endpoint's programs the providers' own keys.
+    pub fn make_direct(&mut self, name: &str) -> Result<(), SetupError> {
+        let Some(Ok(Endpoint::Programs(programs))) = self.by_name.get_mut(name) else {
+            return Err(SetupError::Spec {
+                name: name.into(),
+                reason: "--direct names it, but it is no `exec:` endpoint".into(),
+            });
+        };
+        programs.is_direct = true;
+        Ok(())
+    }
+
+    /// Whether an endpoint of this name is known, set up or not.
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
     }
 
     /// Lets this process start the file's models, beside any other server of their endpoint.
@@ -177,17 +255,30 @@ impl Endpoints {
 
     /// One attempt, with no retry.
     pub async fn call(&self, attempt: Attempt<'_>) -> Response {
+        self.call_with(attempt, None).await
+    }
+
+    /// Without `own_calls`, a program's gateway refuses all.
+    pub async fn call_with(
+        &self,
+        attempt: Attempt<'_>,
+        own_calls: Option<Arc<dyn OwnCalls>>,
+    ) -> Response {
         match self.find(attempt.model) {
             Ok(Endpoint::Hosted(_) | Endpoint::Servers(_))
-                if matches!(attempt.request.payload, Payload::Program(_)) =>
+                if matches!(attempt.request.payload, Payload::Program(_))
+                    || attempt.request.callees.is_some() =>
             {
-                let problem = "`via:` needs a program; set its endpoint up as NAME=exec:COMMAND";
+                let problem =
+                    "`via:` and `agent:` need a program; set its endpoint up as NAME=exec:COMMAND";
                 Err(Failure::new(FailureKind::Misconfigured, problem)).into()
             }
             Ok(Endpoint::Hosted(hosted)) => hosted.call(attempt).await,
             // Boxed, or every hosted call would carry the larger futures of these.
             Ok(Endpoint::Servers(pool)) => Box::pin(pool.call(attempt)).await,
-            Ok(Endpoint::Programs(programs)) => Box::pin(programs.call(attempt)).await.into(),
+            Ok(Endpoint::Programs(programs)) => {
+                Box::pin(programs.call(attempt, own_calls)).await.into()
+            }
             Err(error) => Err(error.into()).into(),
         }
     }

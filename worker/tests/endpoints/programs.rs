@@ -1,5 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
+use evalsweep_core::Digest;
 use evalsweep_core::{
     Block, BlockKind, Chat, Entry, FailureKind, Material, Recovery, Request, Role,
 };
@@ -32,15 +33,18 @@ async fn a_program_gets_the_history_as_sessions_and_documents() {
     let request =
         Request::chat(Role::Tested, Chat { material: Some(material), ..asking("Prompt") });
     let reply = program().call(attempt(&model("mine/echo"), &request)).await.result.unwrap();
+    let line: Value = serde_json::from_str(&reply.text).unwrap();
+    assert!(line["base_url"].as_str().unwrap().starts_with("http://127.0.0.1:"));
     let expected = json!({
+        "base_url": line["base_url"], "api_key": line["api_key"],
         "id": 1, "kind": "answer", "model": "echo", "question": "Who?", "sample": 0, "settings": {},
         "messages": [{"role": "user", "content": "Prompt"}],
         "history": [
-            {"kind": "session", "fields": {"date": "1"}, "text": "Day 1\nAnn: Hi\n", "messages": [{"author": "Ann", "text": "Hi"}]},
-            {"kind": "document", "fields": {}, "text": "Memo\n"},
+            {"kind": "session", "fields": {"date": "1"}, "text": "Day 1\nAnn: Hi\n", "hash": Digest::of(b"Day 1\nAnn: Hi\n"), "messages": [{"author": "Ann", "text": "Hi"}]},
+            {"kind": "document", "fields": {}, "text": "Memo\n", "hash": Digest::of(b"Memo\n")},
         ],
     });
-    assert_eq!(serde_json::from_str::<Value>(&reply.text).unwrap(), expected);
+    assert_eq!(line, expected);
 }
 
 #[tokio::test]

@@ -64,7 +64,9 @@ fn schedule(seed: u64, budget_usd: Option<f64>) -> (World, BTreeSet<Named>) {
         (world.failure, world.batch_api.mishaps, world.batch_api.queue) = (mishap, 0.2, Some(4));
     }
     for (slots, scopes) in [(3, &["api"][..]), (2, &["api", "gpu"]), (2, &["gpu"])] {
-        world.add_worker(Worker::new(slots, scopes));
+        let mut worker = Worker::new(slots, scopes);
+        worker.in_place = world.rng.random_bool(0.25);
+        world.add_worker(worker);
     }
     RUNS.iter().for_each(|run| submit(&mut world, run, budget_usd));
 

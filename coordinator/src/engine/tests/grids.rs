@@ -116,7 +116,7 @@ fn draw_spec(world: &mut World) -> RunSpec {
                 _ => (Some(Role::Summarizer), HistoryUse::Unshared),
             };
             let helpers = helper.into_iter().chain(is_judged.then_some(Role::Judge)).collect();
-            ModeFit { helpers, history }
+            ModeFit { helpers, history, is_absent: false }
         };
         let manifest = salted_groups(items / size, size, salt);
         let mut dataset = world.upload(&format!("data-{salt}"), manifest);

@@ -225,10 +225,10 @@ impl Worker {
             ask: lease,
             lease: assign.lease,
             key,
-            role,
+            role: role.clone(),
             prompt_bytes: PROMPT_BYTES,
             grades,
-            in_place: self.in_place,
+            line_role: self.in_place.then(|| role.clone()),
             ..Ask::default()
         };
         self.report(Kind::Ask(ask));

@@ -139,6 +139,7 @@ impl World {
         let fit = ModeFit {
             helpers: grid.helpers.keys().cloned().collect(),
             history: HistoryUse::Prefix,
+            is_absent: false,
         };
         let datasets = vec![(self.upload("data", manifest), vec![fit])];
         self.submit_spec(name, RunSpec { scoring, ..RunSpec::new(grid, datasets).unwrap() });

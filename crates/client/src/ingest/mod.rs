@@ -79,8 +79,10 @@ impl Source {
 
     /// The same source, found from any working directory.
     pub(crate) fn anchored(mut self) -> Self {
-        let DatasetSource { path, task, prompt, .. } = &mut self.dataset;
-        for path in [path].into_iter().chain(task).chain(prompt).chain(&mut self.predictions) {
+        let DatasetSource { path, task, prompt, listing, .. } = &mut self.dataset;
+        for path in
+            [path].into_iter().chain(task).chain(listing).chain(prompt).chain(&mut self.predictions)
+        {
             if let (true, Ok(absolute)) = (path.exists(), std::path::absolute(&*path)) {
                 *path = absolute;
             }

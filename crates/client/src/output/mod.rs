@@ -112,10 +112,12 @@ async fn results(
         }
     }
     folder.save_spec(&spec)?;
+    let is_whole = crate::Counts::of(&status.models).all_final() && !spec.grid.stopping.is_set();
+    let unreplayed = if is_whole { rows.unreplayed(&spending) } else { Vec::new() };
     spending.extend(rows.into_reused());
     writer.set_spending(spending);
     let mut summary = writer.finish()?;
-    summary.warnings.extend(leaving);
+    summary.warnings.extend(leaving.into_iter().chain(unreplayed));
     let unfair = summary.cells.iter().zip(&status.cells);
     let unfair =
         unfair.filter(|(cell, status)| cell.scored > 0 && cell.not_run > 0 && status.clusters == 0);

@@ -26,12 +26,13 @@ pub struct Measures<'a> {
     grid: &'a Grid,
     model: Option<&'a Model>,
     rows: HashMap<u32, Vec<Vec<Measured>>>,
+    is_program: bool,
 }
 
 impl<'a> Measures<'a> {
     pub fn new(grid: &'a Grid) -> Self {
         let model = grid.models.iter().find(|model| !model.is_built_in()).or(grid.models.first());
-        Self { grid, model, rows: HashMap::new() }
+        Self { grid, model, rows: HashMap::new(), is_program: false }
     }
 
     pub fn take(&mut self, task: &Task, row: u32, item: &Item) {
@@ -41,8 +42,21 @@ impl<'a> Measures<'a> {
             let unit = Unit { model, mode, helpers, seed: 0, copy: 0, first_attempt: 0 };
             let calls = DryCalls::default();
             futures::executor::block_on(task.run(&unit, item, &calls));
-            calls.0.into_inner()
+            let foreseen = |bytes| Measured {
+                role: Role::Tested,
+                bytes,
+                live: true,
+                wants_json: false,
+                key: Digest::default(),
+            };
+            calls
+                .0
+                .into_inner()
+                .into_iter()
+                .chain(task.foreseen_prompts(item).into_iter().map(foreseen))
+                .collect()
         });
+        self.is_program |= !task.foreseen_prompts(item).is_empty();
         self.rows.insert(row, by_mode.collect());
     }
 
@@ -51,7 +65,11 @@ impl<'a> Measures<'a> {
     }
 
     pub fn has_agents(&self) -> bool {
-        self.rows.values().flatten().flatten().any(|call| call.live && call.role == Role::Tested)
+        self.rows
+            .values()
+            .flatten()
+            .flatten()
+            .any(|call| call.live && call.role == Role::Tested && !self.is_program)
     }
 }
 
@@ -84,7 +102,7 @@ impl Calls for DryCalls {
             }
             Payload::Chat(chat) if chat.schema.is_some() => "{}".to_owned(),
             Payload::Chat(_) if request.role != Role::Summarizer => "A".to_owned(),
-            Payload::Chat(_) | Payload::Program(_) => {
+            Payload::Chat(_) | Payload::Program(_) | Payload::Native(_) => {
                 format!("{:.<SUMMARY_BYTES$}", key.to_string())
             }
         };

@@ -7,7 +7,7 @@ use std::{
 };
 
 use evalsweep_core::{Cell, CellKey, Digest, ManifestEntry, RunSpec, Status};
-use evalsweep_results::{Names, RESULTS_JSONL, SPEC_JSON, read_rows, stats::Mean};
+use evalsweep_results::{Names, RESULTS_JSONL, Row, SPEC_JSON, read_rows, stats::Mean};
 
 use crate::{ClientError, Result};
 
@@ -21,6 +21,44 @@ pub struct EarlierRuns {
     output: HashMap<Digest, (u64, u64)>,
     /// By a cell's key, from the folder that has the most of them.
     scores: HashMap<Digest, Mean>,
+    /// By a cell's key, for those in which a program makes calls.
+    pilots: HashMap<Digest, Pilot>,
+}
+
+/// Sums over a cell's rows.
+#[derive(Default)]
+pub(super) struct Pilot {
+    pub units: u64,
+    pub calls: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// Of the tested model or agent, with any model that a dataset's program has chosen.
+    pub cost_usd: Option<f64>,
+    pub build_usd: f64,
+    pub recall_usd: Option<f64>,
+    pub clusters: HashSet<String>,
+}
+
+impl Pilot {
+    fn add(&mut self, row: &Row) {
+        let plus =
+            |sum: Option<f64>, more: Option<f64>| sum.into_iter().chain(more).reduce(|a, b| a + b);
+        (self.units, self.calls) =
+            (self.units + 1, self.calls + row.calls.len().saturating_sub(1) as u64);
+        self.input_tokens = self.input_tokens.saturating_add(row.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(row.output_tokens);
+        self.cost_usd = plus(self.cost_usd, row.full_cost_usd.or(row.cost_usd));
+        self.build_usd += row.build_cost_usd.unwrap_or(0.0);
+        self.recall_usd = plus(
+            self.recall_usd,
+            row.context_cost_usd.map(|usd| usd - row.build_cost_usd.unwrap_or(0.0)),
+        );
+        self.clusters.insert(if row.cluster.is_empty() {
+            row.item_hash.clone()
+        } else {
+            row.cluster.clone()
+        });
+    }
 }
 
 impl EarlierRuns {
@@ -38,6 +76,14 @@ impl EarlierRuns {
             .map(|cell| (cell.name(), (cell.keys(spec.scoring)[0], subjects(cell))));
         let cells = HashMap::<_, _>::from_iter(cells);
         let (mut clusters, mut scores) = (Names::default(), HashMap::<Digest, Vec<_>>::new());
+        let with_programs = spec
+            .cells
+            .iter()
+            .filter(|cell| cell.is_driven_by_program() || cell.mode.memory().is_some());
+        let (with_programs, mut pilots) = (
+            HashSet::<_>::from_iter(with_programs.map(|cell| subjects(cell)[0])),
+            HashMap::<_, Pilot>::new(),
+        );
         for row in read_rows(dir)? {
             let row = row?;
             let Some(&(key, subjects)) =
@@ -54,6 +100,9 @@ impl EarlierRuns {
                 .entry(subjects[0])
                 .or_default()
                 .extend(row.counted_score().map(|score| (cluster, row.row, score)));
+            if with_programs.contains(&subjects[0]) {
+                pilots.entry(subjects[0]).or_default().add(&row);
+            }
             let content = u64::from_str_radix(&row.item_hash, 16).ok().filter(|_| reused);
             self.in_folders.extend(content.map(|content| key.of_content(content, row.seed)));
             for subject in subjects.into_iter().filter(|_| row.output_tokens > 0) {
@@ -61,6 +110,7 @@ impl EarlierRuns {
                 (*tokens, *units) = (tokens.saturating_add(row.output_tokens), *units + 1);
             }
         }
+        self.pilots.extend(pilots);
         for (cell, mut units) in scores {
             units.sort_by_key(|(cluster, row, _)| (*cluster, *row));
             let known = self.scores.entry(cell).or_default();
@@ -74,6 +124,10 @@ impl EarlierRuns {
     /// Empty without a pilot.
     pub(super) fn scores(&self, cell: &Cell) -> Mean {
         self.scores.get(&subjects(cell)[0]).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn pilot(&self, cell: &Cell) -> Option<&Pilot> {
+        self.pilots.get(&subjects(cell)[0])
     }
 
     pub(super) fn is_empty(&self) -> bool {

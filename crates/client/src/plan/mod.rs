@@ -139,6 +139,7 @@ pub fn plan(grid: &Grid, sources: &[Source], earlier_runs: &EarlierRuns) -> Resu
         grid,
         jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).date(),
     ));
+    warnings.extend(tallies.unpiloted.iter().map(|name| format!("the calls of `{name}` are left out, since only a pilot shows them; run it with `--sample 20`, and plan with that folder as `--out` or `--reuse`")));
     let plan = summarise(grid, &tallies);
     Ok(GridForecast {
         warnings,

@@ -1,6 +1,6 @@
 //! Adds up measured calls, model by model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evalsweep_core::{
     Cell, Digest, HistoryUse, Labels, Manifest, ManifestEntry, Model, Role, RunSpec, Tier, Usage,
@@ -166,6 +166,10 @@ pub struct Tallies<'a> {
     pub by_cell: Vec<(u64, f64)>,
     /// Summaries and embeddings are bought once for all models and seeds. Each may be paid for.
     shared: BTreeMap<Digest, (&'a Measured, bool)>,
+    /// The places of the datasets and modes whose memories have been counted.
+    memories: BTreeSet<(usize, usize)>,
+    /// The programs whose calls no pilot has shown.
+    pub unpiloted: BTreeSet<String>,
 }
 
 impl<'a> Tallies<'a> {
@@ -186,6 +190,8 @@ impl<'a> Tallies<'a> {
                 .collect(),
             by_cell: Vec::new(),
             shared: BTreeMap::new(),
+            memories: BTreeSet::new(),
+            unpiloted: BTreeSet::new(),
         };
         for cell in &spec.cells {
             tallies.add_cell(cell, spec, &measured[cell.position.dataset], earlier_runs);
@@ -219,14 +225,20 @@ impl<'a> Tallies<'a> {
         let tally = self.tested.entry((place, cell.sweep.clone())).or_insert_with(new);
         tally.model = &cell.model;
         tally.measured_output = earlier_runs.output_tokens(cell);
-        let (seeds, before) = (&cell.seeds, tally.forecast);
+        let (seeds, before, is_driven) = (&cell.seeds, tally.forecast, cell.is_driven_by_program());
         // A result under an earlier scoring version was paid for too.
         let keys = if earlier_runs.is_empty() { Vec::new() } else { cell.keys(spec.scoring) };
-        let mut judge =
-            self.helpers.get_mut(&Role::Judge).filter(|_| cell.helpers.contains_key(&Role::Judge));
+        let mut judge = self
+            .helpers
+            .get_mut(&Role::Judge)
+            .filter(|_| cell.helpers.contains_key(&Role::Judge) && !is_driven);
         let is_cached = is_cached(cell);
         for (index, entry) in manifest.entries.iter().enumerate() {
-            let calls = measures.of(entry.row, cell.position.mode);
+            let calls = if is_driven && earlier_runs.pilot(cell).is_some() {
+                &[]
+            } else {
+                measures.of(entry.row, cell.position.mode)
+            };
             let for_next = manifest.entries.get(index + 1).map_or(0, |next| next.shared_bytes);
             for (nth, seed) in seeds.iter().enumerate() {
                 let is_paid = keys.iter().any(|key| earlier_runs.is_paid(*key, entry, *seed));
@@ -243,12 +255,65 @@ impl<'a> Tallies<'a> {
                         .iter()
                         .for_each(|call| judge.add(call, Prefix::default(), is_paid));
                 }
-                for call in
-                    calls.iter().filter(|call| !matches!(call.role, Role::Tested | Role::Judge))
+                for call in calls
+                    .iter()
+                    .filter(|call| !is_driven && !matches!(call.role, Role::Tested | Role::Judge))
                 {
                     self.shared.entry(call.key).or_insert((call, false)).1 |= is_paid;
                 }
             }
+        }
+        let (pilot, units) = (earlier_runs.pilot(cell), cell.units() as f64);
+        let left = 1.0 - (tally.forecast.finished_units - before.finished_units) as f64 / units;
+        let priced = |usd: Option<f64>| Forecast {
+            cost_usd: usd,
+            remaining_cost_usd: usd.map(|usd| usd * left),
+            list_cost_usd: usd,
+            live_cost_usd: usd,
+            flex_cost_usd: usd,
+            batched_cost_usd: usd,
+            ..Forecast::default()
+        };
+        match (pilot, cell.mode.memory()) {
+            (Some(pilot), None) => {
+                let factor = units / pilot.units as f64;
+                let [calls, input_tokens, output_tokens] =
+                    [pilot.calls, pilot.input_tokens, pilot.output_tokens]
+                        .map(|sum| (sum as f64 * factor) as u64);
+                tally.forecast = tally.forecast.plus(Forecast {
+                    calls,
+                    input_tokens,
+                    output_tokens,
+                    ..priced(pilot.cost_usd.map(|usd| usd * factor))
+                });
+            }
+            (Some(pilot), Some(role))
+                if self.memories.insert((cell.position.dataset, cell.position.mode)) =>
+            {
+                let clusters = BTreeSet::from_iter(&manifest.clusters).len() as f64;
+                let building = pilot.build_usd * clusters / pilot.clusters.len() as f64;
+                let usd =
+                    pilot.recall_usd.map(|recall| building + recall * units / pilot.units as f64);
+                self.helpers
+                    .entry(cell.helpers.keys().find(|it| **it == role).unwrap_or(&Role::Tested))
+                    .and_modify(|it| it.forecast = it.forecast.plus(priced(usd)));
+            }
+            (None, None) if is_driven && tally.forecast.calls == before.calls => {
+                let name = if cell.mode.is_own_agent() {
+                    cell.mode.to_string()
+                } else {
+                    cell.dataset.name.clone()
+                };
+                self.unpiloted.insert(name);
+                if tally.forecast.calls == 0 {
+                    tally.forecast = Forecast {
+                        units: tally.forecast.units,
+                        finished_units: tally.forecast.finished_units,
+                        ..Forecast::default()
+                    };
+                }
+            }
+            _ => {}
         }
         let cost = tally
             .forecast

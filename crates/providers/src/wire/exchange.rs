@@ -5,11 +5,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use evalsweep_core::{Failure, FailureKind, Tier, provider::ObservedLimits};
+use evalsweep_core::{Failure, FailureKind, Payload, Tier, provider::ObservedLimits};
 use parking_lot::Mutex;
 use reqwest::header::HeaderValue;
 
-use super::{Format, WireCall, settle};
+use super::{
+    Format, WireCall,
+    native::{self, Passed},
+    settle,
+};
 use crate::{
     Response, classify,
     http::{self, Remote},
@@ -62,11 +66,14 @@ pub(crate) async fn exchange(
     mut call: WireCall<'_>,
     timeout: Duration,
 ) -> Response {
+    if let Payload::Native(native) = &call.request.payload {
+        return Box::pin(native::exchange(remote, format, call, native, timeout)).await;
+    }
     let refused = || remote.refused.0.lock();
     let known = refused().get(call.name).copied().unwrap_or_default();
     call.without = Without { schema: known.schema || format == Format::Converse, ..known };
     loop {
-        let response = send(remote, format, &call, timeout).await;
+        let response = send(remote, format, &call, None, timeout).await;
         match &response.result {
             Err(error) if call.without.after(error, &call) != call.without => {
                 call.without = call.without.after(error, &call)
@@ -80,11 +87,20 @@ pub(crate) async fn exchange(
     }
 }
 
-async fn send(remote: &Remote, format: Format, call: &WireCall<'_>, timeout: Duration) -> Response {
+pub(super) async fn send(
+    remote: &Remote,
+    format: Format,
+    call: &WireCall<'_>,
+    passed: Option<&Passed<'_>>,
+    timeout: Duration,
+) -> Response {
     let (mut limits, mut secrets, started) =
         (ObservedLimits::default(), Vec::new(), Instant::now());
     let result = async {
-        let mut request = http::post(format.url(remote, call), format.write(call)?);
+        let mut request = match passed {
+            Some(passed) => passed.request(remote, call)?,
+            None => http::post(format.url(remote, call), format.write(call)?),
+        };
         let headers = request.headers_mut();
         if let (Format::VertexGemini, Some(tier)) = (format, call.tier()) {
             headers.insert("x-vertex-ai-llm-shared-request-type", HeaderValue::from_static(tier));
@@ -101,7 +117,10 @@ async fn send(remote: &Remote, format: Format, call: &WireCall<'_>, timeout: Dur
         }
         let answer = remote.send(request, timeout).await?;
         limits = limits::observed(call.model.provider().limit_headers, &answer.headers);
-        let mut reply = format.read(answer.success()?, Some(call))?;
+        let mut reply = match passed {
+            Some(passed) => passed.read(answer.success()?, call)?,
+            None => format.read(answer.success()?, Some(call))?,
+        };
         let in_header = limits::text(&answer.headers, "x-gemini-service-tier").map(Tier::named);
         // Where the reply is silent, the dearer of what it may have been.
         let assumed = Some(call.model.tier).filter(|tier| *tier == Tier::Priority);

@@ -92,7 +92,7 @@ impl Body {
     }
 }
 
-fn merge(fields: &mut Map<String, Value>, name: &str, value: Value) {
+pub(super) fn merge(fields: &mut Map<String, Value>, name: &str, value: Value) {
     match (fields.get_mut(name), value) {
         (Some(Value::Object(old)), Value::Object(new)) => {
             new.into_iter().for_each(|(name, value)| merge(old, &name, value));

@@ -7,11 +7,13 @@ mod embeddings;
 mod exchange;
 mod gemini;
 pub(crate) mod json;
+mod native;
 mod ollama;
 mod prompt;
 mod reply;
 mod responses;
 mod settings;
+mod translate;
 mod usage;
 
 pub(crate) use evalsweep_core::provider::{Dialect, Vendor};

@@ -204,10 +204,14 @@ impl CellTally {
                 .zip(row.full_cost_usd.or(row.cost_usd).filter(|_| !row.has_unpriced_helper))
                 .map(|(sum, cost)| sum + cost);
         }
-        let seconds = row.context_ms.map(|ms| ms as f64 / 1000.0);
+        let seconds = |ms: Option<u64>| ms.map(|ms| ms as f64 / 1000.0);
+        totals.context_tokens =
+            totals.context_tokens.into_iter().chain(row.context_tokens).reduce(u64::saturating_add);
         for (total, more) in [
             (&mut totals.context_cost_usd, row.context_cost_usd),
-            (&mut totals.context_seconds, seconds),
+            (&mut totals.context_seconds, seconds(row.context_ms)),
+            (&mut totals.build_cost_usd, row.build_cost_usd),
+            (&mut totals.build_seconds, seconds(row.build_ms)),
         ] {
             *total = more.map(|more| more + total.unwrap_or(0.0)).or(*total);
         }

@@ -47,6 +47,9 @@ const SUMMARY_COLUMNS: &[Column] = &[
     ("readable_score", |cell, to| {
         to.optional(cell.readable.map(|it| it.mean).or(cell.score.filter(|_| cell.too_long == 0)))
     }),
+    ("context_tokens", |cell, to| to.optional(cell.context_tokens)),
+    ("build_cost_usd", |cell, to| to.optional(cell.build_cost_usd)),
+    ("build_seconds", |cell, to| to.optional(cell.build_seconds)),
 ];
 
 const BREAKDOWN_COLUMNS: [&str; 7] = ["tag", "value", "metric", "n", "mean", "ci_low", "ci_high"];

@@ -67,6 +67,7 @@ pub(super) fn leaderboard(summary: &Summary, dataset: &DatasetInfo) -> Table {
         cells.iter().map(|cell| Some(format!("{:.1} s", cell.context_seconds?))),
     );
     table.column("context cost", cells.iter().map(|cell| cell.context_cost_usd.map(dollars)));
+    table.column("of it building", cells.iter().map(|cell| cell.build_cost_usd.map(dollars)));
     table.notes.extend(savings(cells));
     table.notes.extend(summary.caveats(&dataset.name));
     if cells.iter().any(|cell| cell.too_long > 0) {

@@ -4,12 +4,15 @@ mod bundled;
 pub(crate) mod horizon;
 mod next_message;
 mod probe;
+pub(crate) mod program;
 mod task_file;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
 use async_trait::async_trait;
-use evalsweep_core::{DatasetSource, Digest, Failure, Item, Reply, Role, TaskSpec};
+use evalsweep_core::{
+    DatasetSource, Digest, Failure, Item, PROGRAM_TASK, Reply, Role, TaskSpec, Verdict,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -58,6 +61,25 @@ pub trait Benchmark: Send + Sync {
 
     fn judging(&self) -> Judging {
         Judging::Never
+    }
+
+    /// The verdict of a benchmark that gets its items answered by itself.
+    async fn run_whole(&self, _: &Item, _: &Asker<'_>) -> Option<Verdict> {
+        None
+    }
+
+    /// For such a benchmark: the bytes of the prompts that it says an item will send.
+    fn foreseen_prompts(&self, _: &Item) -> Vec<u64> {
+        Vec::new()
+    }
+
+    fn needs_likelihood(&self) -> bool {
+        false
+    }
+
+    /// Whether [`Self::run_whole`] gives one.
+    fn is_program(&self) -> bool {
+        false
     }
 
     /// The user's own program that scores it.
@@ -197,6 +219,9 @@ impl Recipe {
     }
 
     pub fn open(self, source: &DatasetSource) -> Result<OpenDataset, DatasetError> {
+        if let Some(role) = DatasetSource::program(&source.path) {
+            return program::open(source, role);
+        }
         let data = self.locate(source)?;
         Ok(OpenDataset { commit: data.commit(), ..self.read(source, data)? })
     }
@@ -244,6 +269,7 @@ pub fn build(spec: &TaskSpec) -> Result<Box<dyn Benchmark>, TaskError> {
     match BUILT_IN.iter().find(|kind| kind.name == spec.kind) {
         Some(kind) => Ok((kind.build)()),
         None if spec.kind == task_file::KIND => task_file::build(&spec.settings),
+        None if spec.kind == PROGRAM_TASK => program::build(&spec.settings),
         None => Err(TaskError::UnknownKind(spec.kind.clone())),
     }
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod none;
+mod own_agent;
 mod raw;
 mod retrieve;
 mod summary;
@@ -47,14 +48,15 @@ pub trait Mode: Sync {
         asker: &mut Asker<'_>,
     ) -> Result<Reply, Failure> {
         let context = self.context(question, asker).await?;
-        let messages = prompt.messages(question, &context).map_err(Failure::other)?;
-        let material = Some(Material {
-            history: context.blocks,
-            question: question.in_full(),
-            is_in_prompt: true,
-        });
-        asker.tested(Chat { material, ..messages.into() }, false).await
+        asker.tested(chat(question, prompt, context)?, false).await
     }
+}
+
+fn chat(question: &Question, prompt: &Prompt, context: Context) -> Result<Chat, Failure> {
+    let messages = prompt.messages(question, &context).map_err(Failure::other)?;
+    let material =
+        Material { history: context.blocks, question: question.in_full(), is_in_prompt: true };
+    Ok(Chat { material: Some(material), ..messages.into() })
 }
 
 /// Whether a mode's name is followed by a number.
@@ -102,7 +104,7 @@ pub fn check_mode(mode: &ContextMode) -> Result<(), ModeError> {
 
 pub fn find(mode: &ContextMode) -> Result<&'static dyn Mode, ModeError> {
     if mode.program().is_some() {
-        return Ok(&via::Via);
+        return Ok(if mode.is_own_agent() { &own_agent::OwnAgent } else { &via::Via });
     }
     let name = || mode.name.clone();
     match (MODES.iter().find(|(known, ..)| *known == mode.name), mode.extent) {

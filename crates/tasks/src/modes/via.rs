@@ -27,6 +27,7 @@ impl Mode for Via {
         let line = ProgramLine::Context {
             question: question.text.clone(),
             history: question.history.clone(),
+            cluster: asker.cluster.clone(),
         };
         let role = Role::from(asker.unit.mode.name.clone());
         let text = asker.program(role, line).await?.into_passages().join("\n");
