@@ -89,7 +89,7 @@ class Harness:
             scores = [it.scores[scorer] for it in sorted(epochs, key=lambda it: it.epoch)]
             value = reduce(scores).value if len(scores) > 1 else scores[0].value
             for name, part in value.items() if isinstance(value, dict) else [(scorer, value)]:
-                if (isinstance(part, Real) and part == part) or part in ("C", "I", "P", "N"):  # noqa: PLR0124
+                if (isinstance(part, Real) and part == part) or part in ("C", "I", "P", "N"):
                     metrics[name] = to_float(part)
                 elif not metrics:
                     raise UnfitError(f"the score of `{name}` is {part!r:.60}, and no number")
@@ -183,6 +183,7 @@ class Feed:
                 await woken.wait()
 
         async def next_samples() -> list[Any]:
+            _evaluation().keep_adding()
             # Inspect asks only when it is idle, so a task beside it hands over the rest.
             if not hasattr(self, "_feeder"):
                 while not self._waiting:
@@ -235,6 +236,7 @@ class Evaluation:
         self.loop = asyncio.new_event_loop()
         self._new: asyncio.Queue[tuple[Callable[[], Any], Feed]] = asyncio.Queue()
         self._feeds: dict[int, Feed] = {}
+        self._adding: asyncio.Task[None] | None = None
         threading.Thread(target=self._run, daemon=True).start()
 
     def start(self, make: Callable[[], Any], feed: Feed) -> None:
@@ -256,25 +258,31 @@ class Evaluation:
             except Exception as error:
                 feed.fail(f"{type(error).__name__}: {error}")
 
-    async def _evaluate(self) -> None:
-        from inspect_ai import TaskSource, enqueue_task, eval_async
+    def keep_adding(self) -> None:
+        """Tasks can be added only from within one, so the first to run starts this."""
+        from inspect_ai import enqueue_task
 
-        first = await self._next_task()
-
-        async def keep_adding() -> None:
+        async def add() -> None:
             while True:
-                enqueue_task(await self._next_task())
+                task = await self._next_task()
+                try:
+                    enqueue_task(task)
+                except Exception as error:
+                    self._feeds[task.metadata[LINE]].fail(f"{type(error).__name__}: {error}")
+
+        self._adding = self._adding or asyncio.create_task(add())
+
+    async def _evaluate(self) -> None:
+        from inspect_ai import TaskSource, eval_async
+
+        first, next_task = await self._next_task(), self._next_task
 
         class Source(TaskSource):  # type: ignore[misc]
-            adding: "asyncio.Task[None] | None" = None
-
             def initial_tasks(self) -> list[Any]:
-                self.adding = asyncio.ensure_future(keep_adding())
                 return [first]
 
             async def next_tasks(self) -> list[Any]:
-                await asyncio.sleep(0.1)
-                return []
+                return [await next_task()]
 
             async def task_complete(_, log: Any) -> None:
                 reason = log.error.message if log.error else "Inspect ended the task"

@@ -211,7 +211,7 @@ def _scores(task: Any, requests: list[Any]) -> Json:
 
 
 def _mean_over(groups: list[Any]) -> str | None:
-    """lm-eval weighs a group's tasks either by their sizes, which is the mean of all items, or alike."""
+    """lm-eval weighs a group's tasks by their sizes, which is the mean of all items, or alike."""
     by_size = {
         it.weight_by_size for group in groups for it in (group.aggregate_metric_list or [])[:1]
     }
