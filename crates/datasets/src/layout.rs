@@ -62,8 +62,9 @@ pub fn locate(source: &DatasetSource, hints: &Hints) -> Result<Layout, DatasetEr
 fn find(source: &DatasetSource) -> Result<Layout, DatasetError> {
     if let Some(address) = source.path.to_str().and_then(|path| path.strip_prefix("hf://")) {
         let revision = source.revision.as_deref().unwrap_or("main");
-        let fetched = Hub::from_env().and_then(|hub| hub.fetch(address, revision));
-        return fetched.map_err(|problem| DatasetError::new(source.path.display(), problem));
+        let hub =
+            Hub::from_env().map_err(|problem| DatasetError::new(source.path.display(), problem))?;
+        return hub.fetch(address, revision);
     }
     if source.revision.is_some() {
         let problem = "`revision` applies only to hf:// datasets; remove it";

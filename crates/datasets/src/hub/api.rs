@@ -6,7 +6,6 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::{
     StatusCode, Url,
     blocking::{Client, Response},
-    header::RETRY_AFTER,
 };
 use serde::Deserialize;
 use tempfile::NamedTempFile;
@@ -24,10 +23,20 @@ pub enum ApiError {
         "Hugging Face has no such dataset or revision, or it is private ({0}); check the address, or set HF_TOKEN"
     )]
     Refused(StatusCode),
+    #[error(
+        "the dataset is gated; accept its terms on its page at Hugging Face, with the account of your token"
+    )]
+    Gated,
     #[error("Hugging Face answered {0}; try again later")]
     Busy(StatusCode, Option<Duration>),
     #[error("the download failed ({0}); check the network, HF_ENDPOINT and SSL_CERT_FILE")]
     Failed(String),
+}
+
+impl ApiError {
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Busy(..) | Self::Failed(_))
+    }
 }
 
 impl From<reqwest::Error> for ApiError {
@@ -96,15 +105,12 @@ impl<'a> Api<'a> {
         let (path, folder) =
             (Vec::from_iter(path.chain(name.split('/'))), to.parent().unwrap_or(to));
         fs::create_dir_all(folder)?;
-        retrying(
-            |error| !matches!(error, ApiError::Refused(_)),
-            || {
-                let mut file = NamedTempFile::new_in(folder)?;
-                self.get(&path)?.copy_to(&mut file)?;
-                file.as_file().sync_all()?;
-                Ok(file.persist(to).map(drop).map_err(io::Error::from)?)
-            },
-        )
+        retrying(ApiError::may_pass, || {
+            let mut file = NamedTempFile::new_in(folder)?;
+            self.get(&path)?.copy_to(&mut file)?;
+            file.as_file().sync_all()?;
+            Ok(file.persist(to).map(drop).map_err(io::Error::from)?)
+        })
     }
 
     fn get(&self, path: &[&str]) -> Result<Response, ApiError> {
@@ -116,13 +122,20 @@ impl<'a> Api<'a> {
         let request =
             self.token.into_iter().fold(self.client.get(url), |it, token| it.bearer_auth(token));
         let response = request.send()?;
-        let pause =
-            response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let header = |name| response.headers().get(name)?.to_str().ok();
+        // As in `"api";r=0;t=22`.
+        let until_reset = header("ratelimit")
+            .and_then(|it| it.split([';', ',']).find_map(|it| it.trim().strip_prefix("t=")));
+        let until_reset =
+            until_reset.filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS);
+        let pause = header("retry-after").or(until_reset).and_then(|seconds| seconds.parse().ok());
+        let is_gated = header("x-error-code") == Some("GatedRepo");
         match response.status() {
             status if status.is_success() => Ok(response),
             status if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => {
                 Err(ApiError::Busy(status, pause.map(Duration::from_secs)))
             }
+            _ if is_gated => Err(ApiError::Gated),
             status => Err(ApiError::Refused(status)),
         }
     }

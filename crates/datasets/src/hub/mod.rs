@@ -13,7 +13,7 @@ use std::{
 use evalsweep_core::Hasher;
 
 use self::api::{Api, ApiError};
-use super::{DataFile, layout::Layout, shards};
+use super::{DataFile, DatasetError, layout::Layout, shards};
 
 pub struct Hub {
     cache: PathBuf,
@@ -26,9 +26,13 @@ impl Hub {
     pub fn from_env() -> Result<Self, String> {
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let home = variable("HF_HOME").map(PathBuf::from);
-        let home = home.or_else(|| Some(env::home_dir()?.join(".cache/huggingface")));
+        let cache = variable("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".cache")));
+        let home = home.or_else(|| Some(cache?.join("huggingface")));
         let home = home.ok_or("there is no home folder; set HF_HOME")?;
-        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home.join("token")).ok());
+        let token_file = variable("HF_TOKEN_PATH").map_or(home.join("token"), PathBuf::from);
+        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(token_file).ok());
         let is_on =
             |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
         Ok(Self {
@@ -40,10 +44,11 @@ impl Hub {
     }
 
     /// `address` is what follows `hf://`.
-    pub fn fetch(&self, address: &str, revision: &str) -> Result<Layout, String> {
+    pub fn fetch(&self, address: &str, revision: &str) -> Result<Layout, DatasetError> {
+        let refused = |problem: &str| DatasetError::new(format!("hf://{address}"), problem);
         let mut segments = address.trim_matches('/').splitn(3, '/');
         let (Some(owner), Some(name)) = (segments.next(), segments.next()) else {
-            return Err("write the address as hf://OWNER/NAME/CONFIG".into());
+            return Err(refused("write the address as hf://OWNER/NAME/CONFIG"));
         };
         let (repo, config) = (format!("{owner}/{name}"), segments.next().unwrap_or_default());
         // Version 1 could list several variants as one dataset.
@@ -67,22 +72,27 @@ impl Hub {
         let files = match known {
             Some(files) if self.is_offline || is_commit(revision) => files,
             None if self.is_offline => {
-                return Err("HF_HUB_OFFLINE is set, and it was never downloaded whole; run `plan` once without it".into());
+                return Err(refused(
+                    "HF_HUB_OFFLINE is set, and it was never downloaded whole; run `plan` once without it",
+                ));
             }
             known => match (download(), known) {
                 (Ok(files), _) => {
-                    let files = files?;
+                    let files = files.map_err(|problem| refused(&problem))?;
                     if let Err(error) = remember(&record(2), &files) {
                         tracing::warn!("hf://{address} will not be usable offline: {error}");
                     }
                     files
                 }
-                (Err(error @ ApiError::Refused(_)), _) | (Err(error), None) => {
-                    return Err(error.to_string());
-                }
-                (Err(error), Some(files)) => {
+                (Err(error), Some(files)) if error.may_pass() => {
                     tracing::warn!("hf://{address}: {error}; using the cached copy");
                     files
+                }
+                (Err(error), _) => {
+                    return Err(DatasetError {
+                        may_pass: error.may_pass(),
+                        ..refused(&error.to_string())
+                    });
                 }
             },
         };
@@ -246,12 +256,12 @@ mod tests {
     fn a_wrong_config_or_token_is_named() {
         let cache = tempfile::tempdir().unwrap();
         let (mut hub, _) = stand_in(cache.path());
-        let problem = hub.fetch("lab/bench/smaple", "main").err().unwrap();
+        let problem = hub.fetch("lab/bench/smaple", "main").err().unwrap().problem;
         assert!(problem.contains("did you mean `sample`"), "{problem}");
-        let problem = hub.fetch("lab/bench", "main").err().unwrap();
+        let problem = hub.fetch("lab/bench", "main").err().unwrap().problem;
         assert!(problem.contains("benchmark, sample"), "{problem}");
         hub.token = Some("stale-key".into());
-        let problem = hub.fetch("lab/bench/sample", "main").err().unwrap();
+        let problem = hub.fetch("lab/bench/sample", "main").err().unwrap().problem;
         assert!(problem.contains("HF_TOKEN") && !problem.contains("stale-key"), "{problem}");
     }
 
@@ -263,7 +273,13 @@ mod tests {
         asked.lock().unwrap().clear();
         hub.is_offline = true;
         assert_eq!(files_read(&hub, "main").len(), 2);
-        assert!(hub.fetch("lab/bench/benchmark", "main").err().unwrap().contains("HF_HUB_OFFLINE"));
+        assert!(
+            hub.fetch("lab/bench/benchmark", "main")
+                .err()
+                .unwrap()
+                .problem
+                .contains("HF_HUB_OFFLINE")
+        );
         assert!(asked.lock().unwrap().is_empty());
     }
 
@@ -284,7 +300,7 @@ mod tests {
                     .unwrap();
             }
         });
-        assert!(hub.fetch("lab/bench/sample", "main").err().unwrap().contains("401"));
+        assert!(hub.fetch("lab/bench/sample", "main").err().unwrap().problem.contains("401"));
         assert_eq!(*asked.lock().unwrap(), ["/moved"]);
     }
 }

@@ -89,6 +89,11 @@ fn find<'a>(
 fn declared<'a>(names: &[&'a str], card: &'a Value) -> BTreeMap<&'a str, Splits<'a>> {
     let config = |config: &'a Value| {
         let (folder, mut splits) = (config["data_dir"].as_str().unwrap_or_default(), Splits::new());
+        if config["data_files"].is_null() && !folder.is_empty() {
+            for name in matching(names, folder, &"**/*".into()) {
+                splits.entry(split_of(name)).or_default().push(name);
+            }
+        }
         for entry in list(&config["data_files"]) {
             let files = matching(names, folder, entry.get("path").unwrap_or(entry));
             splits.entry(entry["split"].as_str()).or_default().extend(files);
