@@ -66,6 +66,18 @@ def price(entry: Json) -> Json:
     for tier in ("flex", "priority"):
         if cost := entry.get(f"input_cost_per_token_{tier}"):
             found[f"{tier}_factor"] = round(cost / base, 4)
+    read = entry.get("cache_read_input_token_cost")
+    for tier, suffix in (("flex", "flex"), ("priority", "priority"), ("batch", "batches")):
+        if read and (cost := entry.get(f"cache_read_input_token_cost_{suffix}")):
+            factor = round(cost / read, 4)
+            if factor != found.get(f"{tier}_factor", 0.5):
+                found[f"{tier}_cached_factor"] = factor
+    own = entry.get("provider_specific_entry", {})
+    if fast := own.get("fast") or entry.get("input_cost_per_token_ultrafast", 0) / base:
+        found["fast_factor"] = round(fast, 4)
+    uplifts = ("regional_endpoint_uplift_multiplier", "regional_processing_uplift_multiplier_eu")
+    if regional := own.get("us") or max(entry.get(key, 0) for key in uplifts):
+        found["regional_factor"] = regional
     return found
 
 

@@ -13,6 +13,9 @@ pub enum ClientError {
     /// The user can mend it, and nothing was called because of it.
     #[error("{0}")]
     BadInput(String),
+    /// A dataset's host is down or busy.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("cannot reach the coordinator at {url}: {cause}")]
     Unreachable { url: String, cause: String },
     #[error("the coordinator at {url} failed: {cause}")]
@@ -39,6 +42,10 @@ impl ClientError {
 
     pub(crate) fn bad_input(cause: impl Display) -> Self {
         Self::BadInput(cause.to_string())
+    }
+
+    pub(crate) fn dataset(error: evalsweep_tasks::DatasetError) -> Self {
+        if error.may_pass { Self::Unavailable(error.to_string()) } else { Self::bad_input(error) }
     }
 
     pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Self {

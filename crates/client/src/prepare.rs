@@ -161,7 +161,7 @@ async fn reading_key(source: &Source, grid: &Grid) -> Result<Option<Digest>> {
     }
     let dataset = source.dataset.clone();
     let files =
-        off_thread(move || evalsweep_tasks::fingerprint(&dataset).map_err(ClientError::bad_input));
+        off_thread(move || evalsweep_tasks::fingerprint(&dataset).map_err(ClientError::dataset));
     // Of the tested models, a dataset's survey tells apart only the built-in ones.
     let kinds: BTreeSet<Option<&str>> =
         grid.models.iter().map(|model| model.is_built_in().then_some(model.id.as_str())).collect();

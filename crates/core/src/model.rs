@@ -127,7 +127,7 @@ impl Settings {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Quirks {
-    /// Fields to leave out of requests: `temperature`, `top_p`, `stop`.
+    /// Fields to leave out of requests: `temperature`, `top_p`, `stop`, `seed`, `schema`.
     pub refuses: Vec<String>,
     /// Needs OpenAI's Responses API.
     pub responses_api: bool,
@@ -143,6 +143,12 @@ pub struct Quirks {
     pub one_sampler: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_efforts: Vec<String>,
+    /// The provider's name for the model that a deployment or a profile stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_model: Option<String>,
+    /// Phrases by which its server says that a prompt is too long, besides those that are built in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub too_long_errors: Vec<String>,
 }
 
 impl Model {
@@ -171,7 +177,17 @@ impl Model {
 
     /// Whoever hosts it, Claude takes Anthropic's settings and cache marks.
     pub fn is_claude(&self) -> bool {
-        self.endpoint() == "anthropic" || self.wire_name().contains("claude")
+        self.endpoint() == "anthropic" || self.base_name().contains("claude")
+    }
+
+    /// The name that tells its family.
+    pub fn base_name(&self) -> &str {
+        self.quirks.base_model.as_deref().unwrap_or(self.wire_name())
+    }
+
+    /// The id under which the catalogue may list it.
+    pub fn listed_id(&self) -> String {
+        format!("{}/{}", self.endpoint(), self.base_name())
     }
 
     pub fn cache(&self) -> PromptCache {
@@ -231,6 +247,16 @@ impl Model {
 
     /// What a call cost: the provider's own figure if it gave one, else by the price, if known.
     pub fn cost(&self, usage: &Usage, batched: bool) -> Option<f64> {
-        usage.billed_usd.or_else(|| Some(self.price.as_ref()?.cost(usage, batched)))
+        let price = self.price.as_ref().filter(|price| price.covers(usage));
+        usage.billed_usd.or_else(|| Some(price?.cost(usage, batched)))
+    }
+
+    /// These tokens, served in the way that its settings ask for.
+    pub fn as_asked(&self, usage: Usage) -> Usage {
+        let extra = |key| self.settings.extra.get(key).and_then(Value::as_str);
+        let mut usage =
+            Usage { tier: Some(self.tier), is_fast: extra("speed") == Some("fast"), ..usage };
+        usage.note_tier(extra("service_tier"));
+        usage
     }
 }

@@ -29,6 +29,8 @@ pub struct Provider {
     pub limit_headers: LimitHeaders,
     /// The tokens that a call holds against a limit, given its output cap.
     pub counted_tokens: fn(&Usage, u64) -> u64,
+    /// How many times each token that Claude writes is counted.
+    pub claude_output_weight: u64,
     pub cache: PromptCache,
     pub batch: Option<BatchApi>,
     /// Besides the standard one.
@@ -130,7 +132,6 @@ static OTHERS_WORDS: ErrorWords = ErrorWords {
         "context length of only",
         "context overflows",
         "greater than the context length",
-        "context size has been exceeded",
         "context window exceeds",
         "contextwindowexceeded",
         "exceeded model token limit",
@@ -180,6 +181,7 @@ const OWN: Provider = Provider {
     least_thinking: Some(1),
     limit_headers: LimitHeaders::PerMinute,
     counted_tokens: |usage, _| usage.input.saturating_add(usage.output),
+    claude_output_weight: 1,
     cache: PromptCache::Automatic,
     batch: None,
     tiers: &[],
@@ -243,7 +245,7 @@ pub static PROVIDERS: &[Provider] = &[
         dialect: Dialect::Chat(Vendor::Azure),
         samples_while_reasoning: false,
         counted_tokens: |usage, cap| usage.input.saturating_add(cap),
-        tiers: &[Tier::Priority],
+        tiers: &[Tier::Flex, Tier::Priority],
         errors: ErrorWords {
             filtered_codes: &["content_filter", "content_policy_violation"],
             ..NO_WORDS
@@ -304,14 +306,18 @@ pub static PROVIDERS: &[Provider] = &[
     Provider {
         name: "bedrock",
         key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
-        address_variables: &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEDROCK_RUNTIME_ENDPOINT"],
+        address_variables: &[
+            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+            "AWS_BEDROCK_RUNTIME_ENDPOINT",
+            "AWS_ENDPOINT_URL",
+        ],
         dialect: Dialect::Converse,
         least_thinking: Some(1),
         limit_headers: LimitHeaders::Ignored,
-        // A token of Claude's output takes five of the quota.
         counted_tokens: |usage, _| {
-            usage.input.saturating_sub(usage.cached).saturating_add(usage.output.saturating_mul(5))
+            usage.input.saturating_sub(usage.cached).saturating_add(usage.output)
         },
+        claude_output_weight: 5,
         cache: PromptCache::Unknown,
         tiers: &[Tier::Flex, Tier::Priority],
         errors: ErrorWords {

@@ -157,6 +157,14 @@ pub struct Usage {
     /// The tier that served it, if not the standard one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tier: Option<Tier>,
+    /// It was served faster than any tier, at a price of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_fast: bool,
+    /// It was served in a chosen region, and not wherever the provider had room.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_regional: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_unknown_tier: bool,
     /// The provider's own figure for the cost, where it gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub billed_usd: Option<f64>,
@@ -165,6 +173,14 @@ pub struct Usage {
 impl Usage {
     /// A cost that is stated above this, for one call, is a mistake.
     pub const MOST_USD: f64 = 1e6;
+    /// Takes the provider's word for the tier that served the call, if it gave one.
+    pub fn note_tier(&mut self, word: Option<&str>) {
+        let Some(word) = word else { return };
+        self.tier = Some(Tier::named(word).unwrap_or_default());
+        self.is_fast |= word == "ultrafast";
+        self.has_unknown_tier = Tier::named(word).is_none() && word != "ultrafast";
+    }
+
     pub fn add_tokens(&mut self, other: &Self) {
         self.input = self.input.saturating_add(other.input);
         self.cached = self.cached.saturating_add(other.cached);

@@ -55,8 +55,12 @@ pub fn has_tier(id: &str, tier: Tier) -> bool {
         Tier::Flex => price.flex_factor.is_some(),
         Tier::Priority => price.priority_factor.is_some(),
     };
+    // A deployment's name does not say whether it takes flex, so only its own `tier` asks for that.
+    let is_unsure = tier == Tier::Flex && Provider::of(id).deploys.is_some();
     tier == Tier::Standard
-        || (Provider::of(id).tiers.contains(&tier) && listing(id).price.is_none_or(is_listed))
+        || (Provider::of(id).tiers.contains(&tier)
+            && !is_unsure
+            && listing(id).price.is_none_or(is_listed))
 }
 
 /// Whether a model is expected to spend output tokens on thinking.
@@ -101,6 +105,10 @@ pub(crate) fn listing(id: &str) -> Listing {
         };
     }
     let id = &id.replacen("bedrock/converse/", "bedrock/", 1);
+    // The ARN of a model or of one of Bedrock's own profiles ends in its name.
+    if let Some((_, name)) = id.strip_prefix("bedrock/arn:").and_then(|arn| arn.rsplit_once('/')) {
+        return listing(&format!("bedrock/{name}"));
+    }
     let models = &CATALOGUE.models;
     models.get(id).or_else(|| models.get(without_date(id)?)).cloned().unwrap_or_default()
 }

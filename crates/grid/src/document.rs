@@ -132,7 +132,7 @@ pub struct SwapEntry {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 pub struct QuirksEntry {
     /// Fields to leave out of requests
-    #[schemars(extend("items" = {"type": "string", "enum": ["temperature", "top_p", "stop"]}))]
+    #[schemars(extend("items" = {"type": "string", "enum": ["temperature", "top_p", "stop", "seed", "schema"]}))]
     pub refuses: Option<Vec<String>>,
     /// It needs OpenAI's Responses API
     pub responses_api: Option<bool>,
@@ -146,6 +146,13 @@ pub struct QuirksEntry {
     pub one_sampler: Option<bool>,
     /// The values of reasoning_effort that it does not take
     pub refused_efforts: Option<Vec<String>>,
+    /// The provider's name for the model that this deployment or profile stands for
+    #[schemars(length(min = 1))]
+    pub base_model: Option<String>,
+    /// Phrases by which its server says that a prompt is too long
+    #[serde(default)]
+    #[schemars(inner(length(min = 1)))]
+    pub too_long_errors: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use super::{
     document::{ModelEntry, QuirksEntry, SwapEntry},
 };
 use crate::catalogue;
-use evalsweep_core::{Gateway, Label, Model, Price, Quirks, Tier, provider, text::Regex};
+use evalsweep_core::{Gateway, Label, Model, Quirks, Tier, provider, text::Regex};
 
 const HOSTED_CAP: u32 = 4096;
 const SELF_HOSTED_CAP: u32 = 1024;
@@ -32,14 +32,11 @@ pub fn resolve(entry: ModelEntry, warnings: &mut Vec<String>) -> Result<Model, B
     if model.is_built_in() {
         return Ok(model);
     }
-    let listing = catalogue::listing(&model.id);
+    model.quirks.base_model.clone_from(&entry.quirks.base_model);
+    let listing = catalogue::listing(&model.listed_id());
     model.window = entry.window.or(listing.window);
     let listed = listing.price.clone().unwrap_or_default();
-    model.price = entry.price.or(listing.price).map(|price| Price {
-        flex_factor: price.flex_factor.or(listed.flex_factor),
-        priority_factor: price.priority_factor.or(listed.priority_factor),
-        ..price
-    });
+    model.price = entry.price.map(|price| price.with_factors_of(&listed)).or(listing.price);
     model.batch = entry.batch.unwrap_or(false);
     model.any_weights = entry.any_weights.unwrap_or(false);
     model.settings = entry.settings;
@@ -76,7 +73,7 @@ pub fn tier(
     let in_extra = ["service_tier", "serviceTier"]
         .iter()
         .find_map(|key| model.settings.extra.get(*key)?.as_str());
-    match (in_extra.map(Tier::named), own, of_grid) {
+    match (in_extra.map(|word| Tier::named(word).unwrap_or_default()), own, of_grid) {
         (Some(tier), own, _) => {
             BadKey::unless(
                 own.is_none_or(|own| own == tier),
@@ -96,7 +93,7 @@ pub fn tier(
             )?;
             Ok(tier)
         }
-        (None, None, Some(tier)) if catalogue::has_tier(&model.id, tier) => Ok(tier),
+        (None, None, Some(tier)) if catalogue::has_tier(&model.listed_id(), tier) => Ok(tier),
         (None, None, tier) => {
             let lacking = tier.filter(|_| model.provider().hosted);
             warnings.extend(lacking.map(|tier| {
@@ -112,7 +109,7 @@ pub fn retry_cap(model: &Model, asked: Option<u32>, warnings: &mut Vec<String>) 
     let is_free = !model.provider().hosted && model.price.is_none();
     let usual = (is_free && model.settings.max_tokens.is_none()).then_some(DEEP_REASONING_CAP);
     let cap = asked.or(usual).filter(|cap| *cap > 0 && !model.is_built_in())?;
-    let cap = cap.min(catalogue::listing(&model.id).max_output.unwrap_or(u32::MAX));
+    let cap = cap.min(catalogue::listing(&model.listed_id()).max_output.unwrap_or(u32::MAX));
     if cap <= model.max_tokens() && asked.is_some() {
         warnings.push(format!(
             "{} already has a cap of {} tokens, so `retry_truncated` does nothing for it",
@@ -159,7 +156,7 @@ fn default_cap(model: &Model) -> u32 {
     match (settings.thinking_budget, settings.reasoning_effort.as_deref()) {
         (Some(budget @ 1..), _) => u32::try_from(budget).unwrap_or(u32::MAX).saturating_add(plain),
         (_, Some("high" | "xhigh" | "max")) => DEEP_REASONING_CAP,
-        _ if catalogue::reasons(&model.id, settings) => reasoning,
+        _ if catalogue::reasons(&model.listed_id(), settings) => reasoning,
         _ => plain,
     }
 }
@@ -167,7 +164,7 @@ fn default_cap(model: &Model) -> u32 {
 fn quirks(model: &Model, mut listed: Quirks, entry: QuirksEntry) -> Quirks {
     let samples_while_reasoning =
         model.provider().samples_while_reasoning && !(model.provider().hosted && model.is_claude());
-    if !samples_while_reasoning && catalogue::reasons(&model.id, &model.settings) {
+    if !samples_while_reasoning && catalogue::reasons(&model.listed_id(), &model.settings) {
         listed.refuses.extend(["temperature".to_owned(), "top_p".to_owned()]);
         listed.refuses.sort();
         listed.refuses.dedup();
@@ -180,6 +177,8 @@ fn quirks(model: &Model, mut listed: Quirks, entry: QuirksEntry) -> Quirks {
         thinking_budget: entry.thinking_budget.unwrap_or(listed.thinking_budget),
         one_sampler: entry.one_sampler.unwrap_or(listed.one_sampler),
         refused_efforts: entry.refused_efforts.unwrap_or(listed.refused_efforts),
+        base_model: entry.base_model,
+        too_long_errors: entry.too_long_errors,
     }
 }
 
@@ -187,7 +186,8 @@ fn unsent_fields(model: &Model) -> Option<String> {
     let is_set = |field: &&str| match *field {
         "temperature" => model.settings.temperature != Some(1.0),
         "top_p" => model.settings.top_p.is_some(),
-        _ => !model.settings.stop.is_empty(),
+        "stop" => !model.settings.stop.is_empty(),
+        _ => false,
     };
     let unsent: Vec<&str> =
         model.quirks.refuses.iter().map(String::as_str).filter(is_set).collect();

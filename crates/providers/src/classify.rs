@@ -19,6 +19,13 @@ use crate::{limits, wire::WireCall};
 /// No tokenizer is this much thriftier than our estimate.
 const SURELY_OVER: f64 = 1.5;
 
+/// What llama.cpp and LM Studio say to all running requests when those together overflow the window.
+const CROWDED_OUT: &str = "context size has been exceeded";
+
+pub(crate) fn is_crowded_out(error: &Failure) -> bool {
+    error.message.to_lowercase().contains(CROWDED_OUT)
+}
+
 /// A reply whose status is not a success.
 pub(crate) fn http_error(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
     let parsed = serde_json::from_slice(body)
@@ -48,6 +55,7 @@ pub(crate) fn in_view_of(error: Failure, call: &WireCall<'_>) -> Failure {
     let message = error.message.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let size = tokens::in_bytes(call.request.bytes()) as f64;
+    let cap = f64::from(call.max_tokens);
     let is_one_prompt = !call.request.is_embedding();
     let is_over = |factor: f64| {
         is_one_prompt && call.window.is_some_and(|window| size > factor * f64::from(window))
@@ -57,14 +65,32 @@ pub(crate) fn in_view_of(error: Failure, call: &WireCall<'_>) -> Failure {
         let numbers = message.split(|c: char| !c.is_ascii_digit() && c != ',');
         let numbers =
             Vec::from_iter(numbers.filter_map(|it| it.replace(',', "").parse::<f64>().ok()));
-        let own = numbers.iter().filter(|number| (0.5 * size..2.0 * size).contains(number));
+        let own = numbers
+            .iter()
+            .filter(|number| (0.5 * size..2.0 * size).contains(number) && **number != cap);
         let is_above_another = |own: &f64| numbers.iter().any(|most| (1000.0..*own).contains(most));
         says(&["token", "context"])
             && !says(&["minute", "tpm", "max_tokens"])
             && own.into_iter().any(is_above_another)
     };
     let is_flex = call.model.tier == Tier::Flex;
+    let mut own_words = call.model.quirks.too_long_errors.iter();
+    // A server of one's own is asked again without the cap.
+    let is_for_the_cap = call.model.provider().hosted
+        && call.model.settings.max_tokens.is_some()
+        && message
+            .replace(',', "")
+            .split(|c: char| !c.is_ascii_digit())
+            .any(|it| it.parse() == Ok(cap))
+        && call.window.is_some_and(|window| SURELY_OVER * size < f64::from(window));
     let kind = match error.kind {
+        _ if own_words.any(|words| message.contains(&words.to_lowercase())) => FailureKind::TooLong,
+        FailureKind::TooLong if is_for_the_cap => {
+            return Failure::new(
+                FailureKind::Rejected,
+                format!("{}; lower `max_tokens`", error.message),
+            );
+        }
         FailureKind::Rejected if is_over(1.0) || names_sizes() => FailureKind::TooLong,
         FailureKind::Throttled if is_over(SURELY_OVER) => FailureKind::TooLong,
         FailureKind::Overloaded if is_flex => FailureKind::NoCapacity,
@@ -153,6 +179,7 @@ impl<'a> Report<'a> {
             // One request that exceeds a whole minute's allowance.
             429 if says("request too large") => FailureKind::Rejected,
             429 => FailureKind::Throttled,
+            _ if says(CROWDED_OUT) => FailureKind::Overloaded,
             _ if too_long => FailureKind::TooLong,
             _ if error_words().any(|words| self.has_code(words.filtered_codes)) => {
                 FailureKind::Filtered

@@ -1,6 +1,6 @@
 //! A provider's account, set up from its usual variables.
 
-use evalsweep_core::{FailureKind, Model, provider::Provider};
+use evalsweep_core::{FailureKind, Model, Tier, provider::Provider};
 use reqwest::Url;
 
 use crate::{
@@ -32,6 +32,13 @@ impl Hosted {
 
     /// Finds what would make every call to the model fail, without the network.
     pub fn check(&self, model: &Model) -> Result<(), String> {
+        if self.provider.dialect == Dialect::Vertex
+            && model.tier == Tier::Flex
+            && self.remote.is_regional()
+        {
+            return Err("Vertex AI serves the flex tier only in the location `global`; change VERTEXAI_LOCATION, \
+                        or give the model `tier = \"standard\"`".into());
+        }
         wire::check(self.provider.dialect, model)
     }
 

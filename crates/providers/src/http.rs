@@ -228,6 +228,13 @@ impl Remote {
         builder.send().await.map_err(network_error)
     }
 
+    /// Whether the address is one of a cloud's or OpenAI's regions, which may cost more.
+    pub fn is_regional(&self) -> bool {
+        let location = self.base.path().split_once("/locations/").map(|(_, rest)| rest);
+        location.is_some_and(|it| !it.starts_with("global/"))
+            || self.base.host_str().is_some_and(|host| host.ends_with(".api.openai.com"))
+    }
+
     pub fn owns(&self, url: &Url) -> bool {
         url.scheme() == self.base.scheme()
             && url.host_str() == self.base.host_str()

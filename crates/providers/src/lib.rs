@@ -97,8 +97,11 @@ pub struct Problem {
 /// A worker's GPUs as they stand.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Gpus {
+    /// Without those that another worker has taken.
     pub count: u32,
     pub models: Vec<Loadable>,
+    /// The ids of those whose weights are still being written.
+    pub unfinished: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -31,6 +31,7 @@ pub use benchmarks::{horizon::parts as horizon, program::listing_task};
 pub use dataset::{OpenDataset, fingerprint, open};
 pub use draft_file::offer_draft;
 pub use error::{ModeError, ModelError, TaskError, UnfitError};
+pub use evalsweep_datasets::DatasetError;
 
 pub use modes::{check_mode, mode_names};
 pub use predictions::{PredictionColumns, attach_predictions, detach_predictions, recorded_models};

@@ -69,7 +69,13 @@ impl Prompt {
     pub fn messages(&self, question: &Question, context: &Context) -> Result<Vec<Message>, String> {
         let is_chat =
             question.history_is_chat && context.is_stored_history && self.template.is_none();
-        let turns = context.blocks.iter().flat_map(|block| history::turns(block));
+        let turns = context.blocks.iter().zip(1..).flat_map(|(block, count)| {
+            history::turns(block).zip(1..).map(move |(turn, number)| {
+                let (mut turn, is_last) = (turn?, number == block.entries.len());
+                turn.parts.iter_mut().for_each(|part| part.blocks = is_last.then_some(count));
+                Some(turn)
+            })
+        });
         let past = is_chat.then(|| turns.collect::<Option<Vec<_>>>()).flatten();
         let nothing = Context::default();
         let last = self.message(question, if past.is_some() { &nothing } else { context })?;

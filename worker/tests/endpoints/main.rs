@@ -10,6 +10,7 @@ mod replies;
 mod requests;
 mod security;
 mod servers;
+mod services;
 mod setup;
 mod support;
 mod vendors;

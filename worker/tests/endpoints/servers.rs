@@ -121,7 +121,7 @@ async fn llama_cpp_is_waited_for_and_never_asked_for_a_model_it_lacks() {
     let props = json!({"total_slots": 4, "default_generation_settings": {"n_ctx": 1024}});
     server.on("*", recorded("llama.cpp/success.200.json")).on("/props", ok(props));
     server.on("/v1/models", recorded("llama.cpp/models.200.json"));
-    let expected = offer("llama/smollm2", Some(1024), Some(4), Some(4096));
+    let expected = offer("llama/smollm2", Some(1024), Some(4), Some(1024));
     assert_eq!(offers(&endpoints).await, [expected]);
     let error = call(&endpoints, "llama/smolm2").await.unwrap_err();
     assert_eq!(error.recovery(), Recovery::StopModel);

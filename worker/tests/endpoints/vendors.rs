@@ -1,9 +1,8 @@
 //! Where vendors and gateways depart from the formats that they speak. The sentences are made up.
 
 use evalsweep_core::{
-    Chat,
     FailureKind::{self, *},
-    Price, Request, Role, Schema,
+    Price,
 };
 use serde_json::{Value, json};
 
@@ -115,30 +114,6 @@ async fn a_generation_that_was_broken_off_is_no_reply() {
         let body = json!({"choices": [{"message": {"content": text}, "finish_reason": reason}]});
         assert_eq!(answered("openai/m", ok(body)).await.result.is_ok(), is_reply, "{reason}");
     }
-}
-
-#[tokio::test]
-async fn a_refused_schema_or_cache_key_is_done_without() {
-    let server = Server::answering(status(
-        400,
-        json!({"error": {"message": "Unknown: prompt_cache_key, response_format"}}),
-    ))
-    .await;
-    let wanted = Some(Schema { name: "verdict".into(), schema: json!({"type": "object"}) });
-    let (model, request) = (
-        model("openai/m"),
-        Request::chat(Role::Tested, Chat { schema: wanted, ..asking("Grade.") }),
-    );
-    let attempt = evalsweep_providers::Attempt { affinity: 7, ..attempt(&model, &request) };
-    assert!(server.as_hosted().call(attempt).await.result.is_err());
-    let has = |seen: &Seen| {
-        ["prompt_cache_key", "response_format", "by this JSON schema"]
-            .map(|it| seen.text.contains(it))
-    };
-    assert_eq!(
-        Vec::from_iter(server.seen().iter().map(has)),
-        [[true, true, false], [false, false, true]]
-    );
 }
 
 #[tokio::test]

@@ -48,7 +48,7 @@ impl From<DatasetSource> for Source {
 impl Source {
     /// Blocks.
     pub(crate) fn open(&self) -> Result<OpenDataset> {
-        let dataset = evalsweep_tasks::open(&self.dataset).map_err(ClientError::bad_input)?;
+        let dataset = evalsweep_tasks::open(&self.dataset).map_err(ClientError::dataset)?;
         if self.predictions.is_empty() {
             return Ok(dataset);
         }

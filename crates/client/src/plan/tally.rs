@@ -100,7 +100,13 @@ impl<'a> Tally<'a> {
         let long_cache_write = if self.model.caches_for_long() { cache_write } else { 0 };
         let at = |tier| {
             self.model.cost(
-                &Usage { cached, cache_write, long_cache_write, tier: Some(tier), ..plain },
+                &Usage {
+                    cached,
+                    cache_write,
+                    long_cache_write,
+                    tier: Some(tier),
+                    ..self.model.as_asked(plain)
+                },
                 false,
             )
         };

@@ -1,6 +1,7 @@
 //! What the credential chains may touch: the given variables, files, our HTTP client and ring.
 
-use std::{net::IpAddr, time::Duration};
+use parking_lot::Mutex;
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use evalsweep_core::provider::KeyHeader;
@@ -12,17 +13,21 @@ use crate::http::{Env, Remote};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn new(env: &Env, may_ask_metadata: bool) -> Context {
+/// Why the latest request to a token service failed, if it may not the next time.
+pub(super) type PassingFault = Arc<Mutex<Option<String>>>;
+
+pub(super) fn new(env: &Env, may_ask_metadata: bool, fault: PassingFault) -> Context {
     Context::new()
         .with_env(StaticEnv { home_dir: env.get("HOME").map(Into::into), envs: env.clone() })
         .with_file_read(reqsign_file_read_tokio::TokioFileRead)
         .with_command_execute(reqsign_command_execute_tokio::TokioCommandExecute)
-        .with_http_send(Http { env: env.clone(), may_ask_metadata })
+        .with_http_send(Http { env: env.clone(), may_ask_metadata, fault })
         .with_crypto(Ring)
 }
 
 struct Http {
     env: Env,
+    fault: PassingFault,
     may_ask_metadata: bool,
 }
 
@@ -46,6 +51,15 @@ impl HttpSend for Http {
         let remote = Remote::new(request.url().clone(), proxies, &[], KeyHeader::Bearer);
         let remote = remote.map_err(|error| Error::config_invalid(error.to_string()))?;
         let answer = remote.send(request, TIMEOUT).await;
+        let issuer = crate::http::shown(&remote.base);
+        *self.fault.lock() = match &answer {
+            Ok(answer) if matches!(answer.status, 429 | 500..) => {
+                Some(format!("{issuer} answered HTTP {}", answer.status))
+            }
+            // Off a cloud, nothing answers at the metadata address.
+            Err(error) if !is_metadata => Some(format!("{issuer}: {error}")),
+            _ => None,
+        };
         let answer =
             answer.map_err(|error| Error::unexpected(error.message).set_retryable(true))?;
         let mut response =

@@ -2,14 +2,16 @@
 //! and again before they expire.
 
 mod context;
+mod login;
 
-use evalsweep_core::{Failure, FailureKind, provider::Provider};
-use parking_lot::Mutex;
+use evalsweep_core::{Failure, provider::Provider};
+
 use reqsign_aws_v4 as aws;
-use reqsign_core::{Context, ProvideCredential, Signer};
+use reqsign_core::{Context, ProvideCredential, SignRequest, Signer, SigningCredential};
 use reqsign_google as google;
 use reqwest::{Request, Url, header::HeaderValue};
 
+use self::{context::PassingFault, login::Login};
 use crate::{
     SetupError,
     http::{self, Env},
@@ -22,15 +24,21 @@ const GOOGLE_FILE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 /// Lets the machine's metadata service be asked.
 const METADATA: &str = "EVALSWEEP_CLOUD_METADATA";
 
-pub(crate) struct Credentials {
-    context: Context,
-    cloud: Mutex<Cloud>,
+pub(crate) struct Credentials(Cloud);
+
+enum Cloud {
+    Aws(Login<aws::Credential>),
+    Google(Login<google::Credential>),
 }
 
-#[derive(Clone)]
-enum Cloud {
-    Aws(Signer<aws::Credential>),
-    Google(Signer<google::Credential>),
+fn login<K: SigningCredential>(
+    env: &Env,
+    source: impl ProvideCredential<Credential = K>,
+    signing: impl SignRequest<Credential = K>,
+) -> Login<K> {
+    let fault = PassingFault::default();
+    let context = context::new(env, may_ask_metadata(env), fault.clone());
+    Login::new(Signer::new(context.clone(), source, signing), context, fault)
 }
 
 /// Bedrock's address, and the credentials for a user who has no API key.
@@ -47,9 +55,7 @@ pub(crate) fn bedrock(
     let chain = if may_ask_metadata(env) { chain } else { chain.no_imds().no_ecs() };
     let signing = aws::RequestSigner::new("bedrock", region)
         .with_percent_encoding_mode(aws::PercentEncodingMode::Double);
-    let context = context::new(env, may_ask_metadata(env));
-    let cloud = Cloud::Aws(Signer::new(context.clone(), chain.build(), signing)).into();
-    Ok((base, Some(Credentials { context, cloud })))
+    Ok((base, Some(Credentials(Cloud::Aws(login(env, chain.build(), signing))))))
 }
 
 /// The address is that of the project's publishers.
@@ -69,15 +75,15 @@ pub(crate) fn vertex(
         base = http::joined(&base, &["v1"]);
     }
     let base = http::joined(&base, &["projects", project, "locations", location, "publishers"]);
-    let login = GoogleLogin { may_ask_metadata: may_ask_metadata(env) };
-    let context = context::new(env, login.may_ask_metadata);
-    let cloud = Cloud::Google(Signer::new(
-        context.clone(),
-        login,
-        google::RequestSigner::new("aiplatform"),
+    let source = GoogleLogin { may_ask_metadata: may_ask_metadata(env) };
+    Ok((
+        base,
+        Some(Credentials(Cloud::Google(login(
+            env,
+            source,
+            google::RequestSigner::new("aiplatform"),
+        )))),
     ))
-    .into();
-    Ok((base, Some(Credentials { context, cloud })))
 }
 
 fn may_ask_metadata(env: &Env) -> bool {
@@ -109,30 +115,22 @@ fn address(provider: &Provider, env: &Env, usual: String) -> Result<Url, SetupEr
 impl Credentials {
     /// Returns what must not appear in a message.
     pub async fn sign(&self, request: &mut Request) -> Result<Vec<String>, Failure> {
-        let cloud = self.cloud.lock().clone();
         let unsigned = ::http::Request::builder()
             .method(request.method())
             .uri(request.url().as_str())
             .body(());
         let (mut head, ()) = unsigned.map_err(Failure::malformed)?.into_parts();
         head.headers = request.headers().clone();
-        let signed = match &cloud {
-            Cloud::Aws(signer) => {
+        match &self.0 {
+            Cloud::Aws(login) => {
                 let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
                 let hash =
                     HeaderValue::try_from(context::hex_sha256(body)).map_err(Failure::malformed)?;
                 head.headers.insert("x-amz-content-sha256", hash);
-                signer.sign(&mut head, None).await
+                login.sign(&mut head).await?
             }
-            Cloud::Google(signer) => signer.sign(&mut head, None).await,
-        };
-        signed.map_err(|error| {
-            let is_passing =
-                error.is_retryable() || error.kind() == reqsign_core::ErrorKind::RateLimited;
-            let kind =
-                if is_passing { FailureKind::Unreachable } else { FailureKind::Unauthorized };
-            Failure::new(kind, format!("no usable credentials: {error}"))
-        })?;
+            Cloud::Google(login) => login.sign(&mut head).await?,
+        }
         let secrets = ["authorization", "x-amz-security-token"]
             .map(|name| head.headers.get(name)?.to_str().ok());
         let secrets = secrets
@@ -146,15 +144,14 @@ impl Credentials {
 
     /// Another tool may have renewed a file whose keys state no expiry.
     pub fn forget(&self) {
-        let (mut cloud, context) = (self.cloud.lock(), self.context.clone());
-        *cloud = match cloud.clone() {
-            Cloud::Aws(signer) => Cloud::Aws(signer.with_context(context)),
-            Cloud::Google(signer) => Cloud::Google(signer.with_context(context)),
-        };
+        match &self.0 {
+            Cloud::Aws(login) => login.forget(),
+            Cloud::Google(login) => login.forget(),
+        }
     }
 
     pub fn advice(&self) -> String {
-        let usual = match *self.cloud.lock() {
+        let usual = match self.0 {
             Cloud::Aws(_) => "check AWS_BEARER_TOKEN_BEDROCK, AWS_ACCESS_KEY_ID or AWS_PROFILE",
             Cloud::Google(_) => {
                 "check GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
@@ -177,17 +174,23 @@ impl ProvideCredential for GoogleLogin {
         &self,
         context: &Context,
     ) -> reqsign_core::Result<Option<Self::Credential>> {
-        let Some(path) = context.env_var(GOOGLE_FILE).filter(|path| !path.is_empty()) else {
-            let login =
-                google::WellKnownCredentialProvider::new().provide_credential(context).await?;
-            return match login {
-                None if self.may_ask_metadata => {
+        let variable = |name| context.env_var(name).filter(|path| !path.is_empty());
+        // Where gcloud keeps it, which is not where XDG_CONFIG_HOME says.
+        let folder =
+            variable("CLOUDSDK_CONFIG").or_else(|| Some(variable("HOME")? + "/.config/gcloud"));
+        let of_gcloud = folder.map(|folder| folder + "/application_default_credentials.json");
+        let Some(path) =
+            variable(GOOGLE_FILE).or(of_gcloud.filter(|path| std::path::Path::new(path).exists()))
+        else {
+            return match self.may_ask_metadata {
+                true => {
                     google::VmMetadataCredentialProvider::new().provide_credential(context).await
                 }
-                login => Ok(login),
+                false => Ok(None),
             };
         };
-        let found = google::EnvCredentialProvider::new().provide_credential(context).await?;
+        let found =
+            google::FileCredentialProvider::new(path.clone()).provide_credential(context).await?;
         let Some(account) = found.as_ref().and_then(|it| it.service_account.clone()) else {
             return Ok(found);
         };

@@ -1,6 +1,7 @@
 //! Self-hosted servers: replicas under one name, which come and go.
 
 mod balance;
+mod crowding;
 mod probe;
 mod replica;
 mod vllm;
@@ -26,6 +27,7 @@ use reqwest::Url;
 
 use self::{
     balance::{Balancer, Candidate},
+    crowding::Suspects,
     probe::Inventory,
 };
 pub use self::{
@@ -64,6 +66,7 @@ pub struct Pool {
     /// This process adds and removes replicas, so a model that is missing may be on its way out or in.
     pub is_managed: bool,
     balancer: Balancer,
+    suspects: Suspects,
     /// False for a default address that nobody has asked for.
     active: AtomicBool,
 }
@@ -105,6 +108,7 @@ impl Pool {
             replicas,
             is_managed: false,
             balancer,
+            suspects: Suspects::default(),
             active: AtomicBool::new(true),
         })
     }
@@ -154,6 +158,9 @@ impl Pool {
     /// Finds what would make every call to the model fail, without the network.
     pub fn check(&self, model: &evalsweep_core::Model) -> Result<(), String> {
         self.activate();
+        let mut serving =
+            self.up().into_iter().filter(|(_, it)| it.models.contains_key(model.wire_name()));
+        serving.try_for_each(|(_, inventory)| inventory.software.check(model))?;
         let is_ollama = model.provider().dialect == Dialect::Ollama;
         crate::wire::check(
             if is_ollama { Dialect::Ollama } else { Dialect::Chat(Vendor::SelfHosted) },
@@ -250,7 +257,13 @@ impl Pool {
         });
         match chosen {
             Some((replica, inventory, served, rank)) => {
-                replica.call(inventory, served, rank, attempt).await
+                replica
+                    .call(
+                        (inventory, served, rank),
+                        attempt,
+                        self.is_managed.then_some(&self.suspects),
+                    )
+                    .await
             }
             None => Err(self.unserved(attempt.model.wire_name())).into(),
         }

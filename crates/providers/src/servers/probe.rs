@@ -9,14 +9,16 @@ use serde_json::Value;
 use super::{identify_weights, vllm::Metrics};
 use crate::{
     http::Remote,
-    wire::{Dialect, Vendor},
+    wire::{Dialect, Software, Vendor},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_LLAMA_SLOTS: u32 = 4;
 
 #[derive(Clone)]
 pub struct Inventory {
     pub dialect: Dialect,
+    pub software: Software,
     /// By each name that a grid may use.
     pub models: BTreeMap<String, Served>,
     /// The requests that it serves at once, where that is fixed.
@@ -30,6 +32,8 @@ pub struct Inventory {
 #[derive(Clone)]
 pub struct Served {
     pub id: String,
+    /// What a request must call it.
+    pub wire_name: String,
     pub window: Option<u32>,
     pub weights: Option<String>,
 }
@@ -58,6 +62,7 @@ struct Listed {
 #[derive(Default)]
 struct Details {
     is_ollama: bool,
+    template_takes_effort: bool,
     window: Option<u32>,
     capacity: Option<u32>,
     cache_tokens: Option<u64>,
@@ -101,19 +106,34 @@ pub(super) async fn probe(
 }
 
 fn inventory(details: Details, listing: Vec<Listed>) -> Inventory {
+    let software = match listing.first().and_then(|it| it.owned_by.as_deref()) {
+        Some("vllm") => Software::Vllm,
+        Some("sglang") => Software::Sglang,
+        Some("llamacpp") => Software::LlamaCpp { takes_effort: details.template_takes_effort },
+        // Its own API has fields for thinking.
+        _ if details.is_ollama => Software::Hosted,
+        _ => Software::Unknown,
+    };
     let mut models = BTreeMap::new();
     for listed in &listing {
         let parent =
             listing.iter().find(|it| listed.parent.as_ref() == Some(&it.id) && it.id != listed.id);
         let base = parent.unwrap_or(listed);
         let window = count(&base.max_model_len).or(details.window).or(count(&base.meta["n_ctx"]));
-        let roots = [Some(listed), parent].into_iter().filter_map(|it| it?.root.as_deref());
-        let roots = Some(Vec::from_iter(roots.map(identify_weights)).join(" on "))
+        let base_root = details.weights.as_deref().or(base.root.as_deref());
+        let roots = parent.map(|_| listed.root.as_deref()).into_iter().chain([base_root]).flatten();
+        let weights = Some(Vec::from_iter(roots.map(identify_weights)).join(" on "))
             .filter(|it| !it.is_empty());
+        // Under an adapter's bare name, SGLang has the base model answer.
+        let wire_name = match parent.filter(|_| software == Software::Sglang) {
+            Some(parent) => format!("{}:{}", parent.id, listed.id),
+            None => listed.id.clone(),
+        };
         let served = || Served {
             id: listed.id.clone(),
+            wire_name: wire_name.clone(),
             window,
-            weights: details.weights.as_deref().map(identify_weights).or(roots.clone()),
+            weights: weights.clone(),
         };
         let aliases = listed.aliases.iter().flatten().map(String::as_str);
         for alias in aliases.chain(listed.id.strip_suffix(":latest")) {
@@ -123,11 +143,11 @@ fn inventory(details: Details, listing: Vec<Listed>) -> Inventory {
     }
     let dialect =
         if details.is_ollama { Dialect::Ollama } else { Dialect::Chat(Vendor::SelfHosted) };
-    let shares_running =
-        listing.iter().any(|it| matches!(it.owned_by.as_deref(), Some("vllm" | "sglang")));
+    let shares_running = matches!(software, Software::Vllm | Software::Sglang);
     let metrics = Metrics { engines: 1, cache_tokens: details.cache_tokens, ..Metrics::default() };
     Inventory {
         dialect,
+        software,
         models,
         slots: details.capacity,
         shares_running,
@@ -163,9 +183,21 @@ async fn details(
             let props = json(&["props"]).await?;
             let window = count(&props["default_generation_settings"]["n_ctx"]);
             let capacity = count(&props["total_slots"]);
-            let cache_tokens = window.zip(capacity).map(|(w, c)| u64::from(w) * u64::from(c));
+            // The slots that it starts with by default each claim the whole window, which they share.
+            let windows =
+                capacity.map(|slots| if slots == DEFAULT_LLAMA_SLOTS { 1 } else { slots });
+            let cache_tokens = window.zip(windows).map(|(w, c)| u64::from(w) * u64::from(c));
+            let template_takes_effort =
+                props["chat_template"].as_str().is_some_and(|it| it.contains("reasoning_effort"));
             let weights = props["model_path"].as_str().map(String::from);
-            Details { window, capacity, cache_tokens, weights, is_ollama: false }
+            Details {
+                window,
+                capacity,
+                cache_tokens,
+                weights,
+                template_takes_effort,
+                is_ollama: false,
+            }
         }
         Some("vllm") => Details::default(),
         Some("sglang") => Details {

@@ -12,13 +12,14 @@ use std::{
 };
 
 use super::{
+    crowding::{Room, Suspects, WHOLE},
     probe::{self, Inventory, Served},
     window,
 };
 use crate::{
-    Attempt, Response,
+    Attempt, Response, classify,
     http::Remote,
-    wire::{self, Dialect, WireCall},
+    wire::{self, Dialect, Software, WireCall},
 };
 
 /// A server at full load may be slow to answer a probe, so one silence is not yet death.
@@ -39,6 +40,8 @@ pub struct Replica {
     ollama_slots: u32,
     state: Mutex<State>,
     probing: tokio::sync::Mutex<()>,
+    room: Room,
+    answers: AtomicU64,
 }
 
 #[derive(Default)]
@@ -64,11 +67,17 @@ impl Replica {
             ollama_slots,
             state: Mutex::default(),
             probing: Default::default(),
+            room: Room::new(),
+            answers: AtomicU64::new(0),
         }
     }
 
     pub fn in_flight(&self) -> u32 {
         Arc::strong_count(&self.calls) as u32 - 1
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.answers.load(Relaxed) > 0
     }
 
     pub fn declare(&self, name: &str, weights: String) {
@@ -123,27 +132,72 @@ impl Replica {
         state.health.insert(health).clone()
     }
 
-    pub async fn call(
+    /// `suspects` is set where the server is started again whenever it dies.
+    pub(super) async fn call(
         &self,
-        inventory: &Inventory,
-        served: &Served,
-        rank: u32,
+        (inventory, served, rank): (&Inventory, &Served, u32),
         attempt: Attempt<'_>,
+        suspects: Option<&Suspects>,
     ) -> Response {
         let _in_flight = Arc::clone(&self.calls);
         let window = served.window.or(attempt.model.window);
-        let (max_tokens, rank) = (
-            window::fitted_cap(attempt, window),
-            Some(rank).filter(|_| inventory.metrics.engines > 1),
-        );
-        let call = WireCall { name: &served.id, max_tokens, window, rank, ..WireCall::of(attempt) };
+        let call = WireCall {
+            name: &served.wire_name,
+            max_tokens: window::fitted_cap(attempt, window),
+            window,
+            rank: Some(rank).filter(|_| inventory.metrics.engines > 1),
+            software: inventory.software,
+            ..WireCall::of(attempt)
+        };
+        let mut least_share = suspects.map_or(1, |it| it.share(attempt));
+        loop {
+            let share = self.room.share(&call).max(least_share);
+            let _place = self.room.take(share).await;
+            if let Some(Err(down)) = self.health() {
+                return Err(Failure::new(FailureKind::ReplicaDown, down.message)).into();
+            }
+            let mut response = self.send(inventory, served, call, attempt).await;
+            let Err(error) = &mut response.result else {
+                self.answers.fetch_add(1, Relaxed);
+                return response;
+            };
+            if classify::is_crowded_out(error) && share < WHOLE {
+                self.room.note_overflow();
+                least_share = if share == 1 { 2 } else { WHOLE };
+                continue;
+            } else if classify::is_crowded_out(error) {
+                // llama.cpp has other words for a prompt that is too long, so others are calling it too.
+                let is_llama = matches!(inventory.software, Software::LlamaCpp { .. });
+                error.kind = if is_llama { FailureKind::NoCapacity } else { FailureKind::TooLong };
+            } else if self.is_down_after(error).await {
+                error.kind = FailureKind::ReplicaDown;
+                if suspects.is_some_and(|it| it.note_death(attempt)) {
+                    *error = Failure::other(format!(
+                        "this prompt kills its server, even alone: {error}"
+                    ));
+                }
+            } else if error.is_too_long() && inventory.dialect == Dialect::Ollama {
+                error.message.push_str(" (the model's `window` sets Ollama's context length)");
+            }
+            return response;
+        }
+    }
+
+    async fn send(
+        &self,
+        inventory: &Inventory,
+        served: &Served,
+        call: WireCall<'_>,
+        attempt: Attempt<'_>,
+    ) -> Response {
         let format =
             wire::Format::of(inventory.dialect, attempt.model, attempt.request.is_embedding());
         let mut response = wire::exchange(&self.remote, format, call, attempt.timeout).await;
+        // Some servers refuse a prompt that fits if the cap does not fit beside it. Without one they
+        // write no more than there is room for, which is then less than the cap.
         let is_our_cap =
             attempt.model.settings.max_tokens.is_none() && attempt.request.max_tokens().is_none();
-        // Some servers refuse a prompt that fits if the cap does not fit beside it.
-        if is_our_cap
+        if (is_our_cap || call.window.is_some())
             && inventory.dialect != Dialect::Ollama
             && response.result.as_ref().is_err_and(|it| it.kind == FailureKind::TooLong)
             && may_fit(&call)
@@ -162,13 +216,6 @@ impl Replica {
                 .map_or(reply.served_model, |it| identity::without_fingerprints(&it).into());
             window::check(reply, &call)
         });
-        if let Err(error) = &mut response.result {
-            if self.is_down_after(error).await {
-                error.kind = FailureKind::ReplicaDown;
-            } else if error.is_too_long() && inventory.dialect == Dialect::Ollama {
-                error.message.push_str(" (the model's `window` sets Ollama's context length)");
-            }
-        }
         response
     }
 

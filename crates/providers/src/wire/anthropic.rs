@@ -190,6 +190,8 @@ struct Tokens {
     output_tokens: Option<u64>,
     cache_creation: Option<Value>,
     output_tokens_details: Option<Value>,
+    speed: Option<String>,
+    inference_geo: Option<String>,
 }
 
 pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
@@ -220,6 +222,10 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
         long_cache_write: part(tokens.cache_creation, "ephemeral_1h_input_tokens"),
         output: tokens.output_tokens.unwrap_or(0),
         reasoning: part(tokens.output_tokens_details, "thinking_tokens"),
+        is_fast: tokens.speed.is_some_and(|speed| speed != "standard"),
+        is_regional: tokens
+            .inference_geo
+            .is_some_and(|geo| !["", "global", "not_available"].contains(&&*geo)),
         ..Usage::default()
     };
     Ok(Reply { usage, ..reply })
@@ -260,6 +266,8 @@ fn add(event: Event, reply: &mut Reply, tokens: &mut Tokens) -> Result<(), Failu
                 .or(tokens.cache_creation_input_tokens),
             output_tokens: new.output_tokens.or(tokens.output_tokens),
             cache_creation: new.cache_creation.or(tokens.cache_creation.take()),
+            speed: new.speed.or(tokens.speed.take()),
+            inference_geo: new.inference_geo.or(tokens.inference_geo.take()),
             output_tokens_details: new
                 .output_tokens_details
                 .or(tokens.output_tokens_details.take()),

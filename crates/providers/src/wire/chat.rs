@@ -1,6 +1,6 @@
 //! OpenAI's chat completions, which most providers and servers speak.
 
-use evalsweep_core::{Failure, Finish, Reply, Tier};
+use evalsweep_core::{Failure, Finish, Reply};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -47,7 +47,7 @@ pub(super) fn write(vendor: Vendor, call: &WireCall<'_>) -> Vec<u8> {
         // Left on, it drops the middle of a prompt that is too long.
         body.set("plugins", json!([{"id": "context-compression", "enabled": false}]));
     } else {
-        body.set("reasoning_effort", call.effort()).set("thinking_token_budget", budget);
+        call.software.set_thinking(&mut body, call.model);
     }
     body.merge(&call.model.settings.extra);
     body.finish()
@@ -67,7 +67,7 @@ pub(super) fn set_shared_fields(body: &mut Body, vendor: Vendor, call: &WireCall
         body.set("prompt_cache_options.mode", "explicit");
     }
     body.set("service_tier", call.tier());
-    if vendor == Vendor::OpenAi && call.affinity != 0 && !call.without.cache_key {
+    if vendor.is_openai() && call.affinity != 0 && !call.without.cache_key {
         body.set("prompt_cache_key", format!("{:016x}", call.affinity));
     }
 }
@@ -139,6 +139,7 @@ struct Reading {
     complete: bool,
     is_stream: bool,
     from_ollama: bool,
+    tier: Option<String>,
     /// The `index` that a stream gave each of the reply's tool calls.
     tool_indexes: Vec<Option<u64>>,
 }
@@ -152,11 +153,11 @@ impl Reading {
             return Err(classify::embedded_error(error));
         }
         self.from_ollama |= completion.system_fingerprint.as_deref() == Some("fp_ollama");
-        let tier = completion.service_tier.as_deref().map(Tier::named).or(self.reply.usage.tier);
+        self.tier = completion.service_tier.or(self.tier.take());
         if let Some(counts) = completion.usage {
             self.reply.usage = usage::read(&counts);
         }
-        self.reply.usage.tier = tier;
+        self.reply.usage.note_tier(self.tier.as_deref());
         if let Some(model) = completion.model {
             let host = completion.provider.as_ref().and_then(Value::as_str);
             self.reply.served_model =

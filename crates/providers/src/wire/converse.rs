@@ -1,6 +1,6 @@
 //! Bedrock's Converse API.
 
-use evalsweep_core::{Failure, Reply, Tier, Usage};
+use evalsweep_core::{Failure, Model, Reply, Usage};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,6 +27,20 @@ pub(super) fn url(remote: &Remote, model: &str) -> Url {
     url
 }
 
+/// Each family reads its effort in a field of its own, and some ignore any other in silence.
+pub(super) fn effort_fields(model: &Model) -> Result<Vec<(&'static str, &str)>, String> {
+    let Some(effort) = model.settings.reasoning_effort.as_deref() else { return Ok(Vec::new()) };
+    let is = |family| model.base_name().contains(family);
+    match effort {
+        _ if is("gpt-oss") || is("deepseek.v3") => Ok(vec![("reasoning_effort", effort)]),
+        _ if is("openai.gpt-") || is("ergo") => Ok(vec![("reasoning.effort", effort)]),
+        "none" if is("nova-2") => Ok(vec![("reasoningConfig.type", "disabled")]),
+        _ if is("nova-2") => Ok(vec![("reasoningConfig.type", "enabled"), ("reasoningConfig.maxReasoningEffort", effort)]),
+        _ => Err("it is not known where this model reads `reasoning_effort` on Bedrock; put its own field \
+                  in `extra`, under `additionalModelRequestFields`, or name its `quirks.base_model`".into()),
+    }
+}
+
 pub(super) fn write(call: &WireCall<'_>) -> Vec<u8> {
     let mut body = call.body();
     let marks = if call.model.quirks.explicit_cache { call.marks } else { &[] };
@@ -38,7 +52,9 @@ pub(super) fn write(call: &WireCall<'_>) -> Vec<u8> {
     let (temperature, top_p) = match call.model.is_claude() {
         true => anthropic::set_thinking(&mut body, OWN_FIELDS, call),
         false => {
-            body.set(&format!("{OWN_FIELDS}reasoning_effort"), call.effort());
+            for (field, value) in effort_fields(call.model).unwrap_or_default() {
+                body.set(&format!("{OWN_FIELDS}{field}"), value);
+            }
             (call.temperature(), call.top_p())
         }
     };
@@ -94,7 +110,7 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
         .into_iter()
         .flatten()
         .filter_map(|block| block.get("toolUse"));
-    Ok(Reply {
+    let mut reply = Reply {
         finish: finish(&stop_reason, &text)?,
         text,
         tool_calls: uses.map(|it| tool_call(&it["toolUseId"], &it["name"], &it["input"])).collect(),
@@ -106,9 +122,11 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
             cache_write,
             long_cache_write: long.map_or(0, |it| it.input_tokens),
             output: usage.output_tokens,
-            tier: service_tier["type"].as_str().map(Tier::named),
+
             ..Usage::default()
         },
         ..Reply::default()
-    })
+    };
+    reply.usage.note_tier(service_tier["type"].as_str());
+    Ok(reply)
 }

@@ -1,6 +1,6 @@
 //! Gemini's `generateContent`.
 
-use evalsweep_core::{Failure, Finish, Reply, Speaker, Tier, Usage};
+use evalsweep_core::{Failure, Finish, Reply, Speaker, Usage};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -38,6 +38,7 @@ pub(super) fn write(format: Format, call: &WireCall<'_>) -> Vec<u8> {
     });
     let system = call.system().map(|text| json!({"parts": [{"text": text}]}));
     body.set("systemInstruction", system)
+        .set("continuationToken", call.continuation)
         .set("serviceTier", call.tier().filter(|_| format == Format::Gemini))
         .set("generationConfig.maxOutputTokens", call.max_tokens)
         .set("generationConfig.temperature", call.temperature())
@@ -77,6 +78,7 @@ struct Candidate {
     content: Option<Content>,
     finish_reason: Option<String>,
     logprobs_result: Option<Value>,
+    continuation_token: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -109,20 +111,34 @@ struct Tokens {
     traffic_type: Option<String>,
 }
 
+/// Set if the reply stopped at Gemini's limit for one request, with the token that goes on from there.
+pub(super) fn pause(body: &[u8]) -> Option<Option<String>> {
+    let candidate =
+        serde_json::from_slice::<Response>(body).ok()?.candidates?.into_iter().next()?;
+    (candidate.finish_reason? == "CONTINUATION").then_some(candidate.continuation_token)
+}
+
+/// A paused reply is no whole one, though it is billed.
+pub(super) fn unfinished(usage: Usage) -> Failure {
+    let message = "Gemini paused its reply for a further request, which a batch cannot make, nor Vertex AI \
+                   below `v1beta1`; set `batch = false`, or end VERTEXAI_API_BASE in /v1beta1";
+    Failure { usage: Some(usage.into()), ..Failure::other(message) }
+}
+
 pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
     let response: Response = serde_json::from_slice(body)?;
     if let Some(error) = &response.error {
         return Err(classify::embedded_error(error));
     }
     let tokens = response.usage_metadata.unwrap_or_default();
-    let usage = Usage {
+    let mut usage = Usage {
         input: tokens.prompt_token_count,
         cached: tokens.cached_content_token_count,
         output: tokens.candidates_token_count.saturating_add(tokens.thoughts_token_count),
         reasoning: tokens.thoughts_token_count,
-        tier: tokens.service_tier.or(tokens.traffic_type).as_deref().map(Tier::named),
         ..Usage::default()
     };
+    usage.note_tier(tokens.service_tier.or(tokens.traffic_type).as_deref());
     let Some(candidate) = response.candidates.into_iter().flatten().next() else {
         return match response.prompt_feedback.and_then(|feedback| feedback.block_reason) {
             Some(_) => Ok(Reply { finish: Finish::Refused, usage, ..Reply::default() }),

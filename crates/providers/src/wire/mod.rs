@@ -13,6 +13,7 @@ mod prompt;
 mod reply;
 mod responses;
 mod settings;
+mod software;
 mod translate;
 mod usage;
 
@@ -25,6 +26,7 @@ pub(crate) use self::{
     exchange::{Refused, exchange},
     gemini::model_url as gemini_model_url,
     settings::check,
+    software::Software,
 };
 use crate::{
     Attempt,
@@ -62,6 +64,9 @@ pub(crate) struct WireCall<'a> {
     pub rank: Option<u32>,
     /// Leaves the output cap to the server, which then takes what room there is.
     pub is_uncapped: bool,
+    pub software: Software,
+    /// Where a reply that Gemini paused goes on.
+    pub continuation: Option<&'a str>,
 }
 
 impl<'a> WireCall<'a> {
@@ -80,6 +85,8 @@ impl<'a> WireCall<'a> {
             without: Default::default(),
             rank: None,
             is_uncapped: false,
+            software: Software::Hosted,
+            continuation: None,
         }
     }
 
@@ -151,6 +158,7 @@ impl Format {
         // A worker cannot count on whoever submitted the grid to have checked it.
         let refused = |reason| Failure::new(FailureKind::Misconfigured, reason);
         check(self.dialect(), call.model).map_err(refused)?;
+        call.software.check(call.model).map_err(refused)?;
         Ok(match self {
             Self::Chat(vendor) => chat::write(vendor, call),
             Self::Responses(vendor) => responses::write(vendor, call),
@@ -177,6 +185,13 @@ impl Format {
         reply
     }
 
+    /// See [`gemini::pause`].
+    fn pause(self, reply: &Reply, body: &[u8]) -> Option<Option<String>> {
+        let may_be =
+            matches!(self, Self::Gemini | Self::VertexGemini) && reply.finish == Finish::Truncated;
+        may_be.then(|| gemini::pause(body)).flatten()
+    }
+
     /// `call` is absent for a batch's results, which come without their requests.
     pub fn read(self, body: &[u8], call: Option<&WireCall<'_>>) -> Result<Reply, Failure> {
         let mut reply = match self {
@@ -188,6 +203,9 @@ impl Format {
             Self::Ollama => ollama::read(body, call),
             Self::Embeddings(_) => embeddings::read(body, call),
         }?;
+        if call.is_none() && self.pause(&reply, body).is_some() {
+            return Err(gemini::unfinished(reply.usage));
+        }
         // OpenAI does not say for how long it wrote.
         if matches!(self.dialect(), Dialect::Chat(_))
             && call.is_some_and(|call| call.model.caches_for_long())

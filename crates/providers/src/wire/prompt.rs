@@ -31,7 +31,7 @@ impl WireCall<'_> {
     pub(super) fn system(&self) -> Option<String> {
         let of_request = self.request.messages().iter().filter(|m| m.speaker == Speaker::System);
         let schema = match self.request.schema() {
-            Some(it) if self.without.schema => {
+            Some(it) if self.schema().is_none() => {
                 Some(format!("Reply with JSON alone, by this JSON schema: {}", it.schema))
             }
             _ => None,
@@ -63,7 +63,13 @@ impl WireCall<'_> {
         let system = system.map(|text| Message::new(Speaker::System, text));
         body.list(system.iter().chain(self.turns()), |body, message| {
             body.raw(r#"{"role":"#).string([message.speaker.name()]).raw(r#","content":"#);
-            match style.filter(|style| style.always || holds_history(message)) {
+            // The Responses API takes blocks of input only from the user.
+            let takes_blocks = |style: &BlockStyle| {
+                message.speaker == Speaker::User || !style.opening.contains("input_text")
+            };
+            match style
+                .filter(|style| style.always || (holds_history(message) && takes_blocks(style)))
+            {
                 Some(style) => {
                     write_blocks(body, &message.parts, self.marks, &mut marks_left, style)
                 }
@@ -75,7 +81,7 @@ impl WireCall<'_> {
 }
 
 fn holds_history(message: &Message) -> bool {
-    message.speaker == Speaker::User && message.parts.iter().any(|part| part.blocks.is_some())
+    message.parts.iter().any(|part| part.blocks.is_some())
 }
 
 fn write_blocks(

@@ -1,6 +1,6 @@
 //! OpenAI's Responses API, for the models that have no other.
 
-use evalsweep_core::{Failure, FailureKind, Finish, Reply, Tier, Usage};
+use evalsweep_core::{Failure, FailureKind, Finish, Reply};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -87,10 +87,8 @@ pub(super) fn read(body: &[u8]) -> Result<Reply, Failure> {
             return Err(Failure::new(FailureKind::Unavailable, message));
         }
     };
-    let usage = Usage {
-        tier: response.service_tier.as_deref().map(Tier::named),
-        ..usage::read(&response.usage)
-    };
+    let mut usage = usage::read(&response.usage);
+    usage.note_tier(response.service_tier.as_deref());
     let mut reply = Reply {
         finish,
         usage,

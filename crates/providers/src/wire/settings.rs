@@ -10,7 +10,7 @@ const PROMPT: &str = "the grid decides the model and the prompt";
 const CAP: &str = "set the model's `max_tokens`, which the budget counts";
 const CUT: &str = "it could cut a prompt silently";
 const SAMPLES: &str = "use `seeds` for several samples";
-/// OpenAI and Bedrock take no more.
+/// OpenAI, Bedrock and vLLM take no more.
 const MOST_STOPS: usize = 4;
 
 /// Paths in a request that `extra` may not set.
@@ -98,6 +98,7 @@ fn check_thinking(dialect: Dialect, model: &Model) -> Result<(), String> {
         }
         Dialect::Anthropic => anthropic::check(model),
         Dialect::Converse | Dialect::Vertex if model.is_claude() => anthropic::check(model),
+        Dialect::Converse => super::converse::effort_fields(model).map(drop),
         _ if budget.is_some() && effort.is_some() => {
             Err("it takes `thinking_budget` or `reasoning_effort`, not both".into())
         }
@@ -128,7 +129,7 @@ impl WireCall<'_> {
     /// Some servers repeat themselves without one. The same call always has the same, under any cap,
     /// so that a reply which is asked again goes on as it began.
     pub(super) fn seed(&self) -> Option<u64> {
-        let samples = self.temperature().is_some_and(|it| it > 0.0) && !self.without.seed;
+        let samples = self.temperature().is_some_and(|it| it > 0.0) && self.takes("seed");
         samples.then(|| self.request.uncapped().key(self.model.identity()).number() >> 33)
     }
 
@@ -150,14 +151,14 @@ impl WireCall<'_> {
     /// The stop sequences to send. The others are applied to the reply.
     pub(super) fn stop(&self) -> Option<Vec<&str>> {
         let mut stops = Vec::new();
-        let most = if self.model.provider().hosted { MOST_STOPS } else { usize::MAX };
+
         for stop in self.stops().filter(|stop| !(self.model.is_claude() && stop.trim().is_empty()))
         {
-            if !stops.contains(&stop) && stops.len() < most {
+            if !stops.contains(&stop) && stops.len() < MOST_STOPS {
                 stops.push(stop);
             }
         }
-        (!stops.is_empty() && self.takes("stop")).then_some(stops)
+        (!stops.is_empty() && self.takes("stop") && !self.without.stops).then_some(stops)
     }
 
     pub(super) fn effort(&self) -> Option<&str> {
@@ -169,8 +170,11 @@ impl WireCall<'_> {
         !vendor.is_openai() || matches!(self.effort(), None | Some("none"))
     }
 
+    /// Absent where the schema goes in the prompt.
     pub(super) fn schema(&self) -> Option<&Schema> {
-        self.request.schema().filter(|_| !self.without.schema)
+        self.request
+            .schema()
+            .filter(|_| self.takes("schema") && self.model.provider().dialect != Dialect::Converse)
     }
 
     /// Whether the user asked for a stream, for a model that answers in no other way.

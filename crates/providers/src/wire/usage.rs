@@ -57,7 +57,7 @@ pub(super) fn read(usage: &Value) -> Usage {
         output,
         reasoning,
         billed_usd: billed(usage).filter(|usd| *usd <= Usage::MOST_USD),
-        tier: None,
+        ..Usage::default()
     }
 }
 
