@@ -33,11 +33,11 @@ conda_install() {
   micromamba create --yes --quiet --prefix "$cache/$1" --channel conda-forge "${packages[@]}" >&2
 }
 
-# provide PROGRAM: from the PATH, or else from the conda-forge package of that name.
+# provide PROGRAM [PACKAGE]: from the PATH, or else from conda-forge.
 provide() {
   command -v "$1" >/dev/null && return
-  conda_install "$1" "$1" "$1"
-  PATH=$PATH:$cache/$1/bin
+  conda_install "${2:-$1}" "${2:-$1}" "$1"
+  PATH=$PATH:$cache/${2:-$1}/bin
 }
 
 free_port() {

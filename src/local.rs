@@ -75,6 +75,7 @@ impl Local {
             token: token.clone(),
             tls: None,
             embedded: true,
+            standby: false,
         };
         let started = match Coordinator::start(config()).await {
             Err(StartError::Store(StoreError::Corrupt { store, cause }))
@@ -129,9 +130,14 @@ impl Local {
         let (start, mut told) = (Instant::now(), false);
         while !waiting.is_empty() {
             let survey = self.endpoints.survey().await;
-            for model in
-                std::mem::take(&mut waiting).into_iter().filter(|it| !is_offered(it, &survey))
-            {
+            for model in std::mem::take(&mut waiting) {
+                if is_offered(model, &survey) {
+                    // Only now is it known which settings its server takes.
+                    unusable.extend(
+                        self.endpoints.check(model).err().map(|error| (model, error.to_string())),
+                    );
+                    continue;
+                }
                 match why_not_offered(model, &survey) {
                     (reason, false) => unusable.push((model, reason)),
                     (reason, true) if start.elapsed() >= patience => {
@@ -202,6 +208,9 @@ fn why_not_offered(model: &Model, survey: &Survey) -> (String, bool) {
     if let Some(problem) = problems.max_by_key(|problem| problem.loading) {
         return (format!("{}: {}", model.id, problem.message), problem.loading);
     }
+    if survey.gpus.unfinished.contains(&model.id) {
+        return (format!("the weights of {} are still being written", model.id), true);
+    }
     let prefix = format!("{}/", model.endpoint());
     let known = survey
         .offers
@@ -209,7 +218,7 @@ fn why_not_offered(model: &Model, survey: &Survey) -> (String, bool) {
         .map(|offer| &*offer.scope)
         .chain(survey.gpus.models.iter().map(|it| &*it.id));
     let hint = suggestion(&model.id, known.filter(|id| id.starts_with(&prefix)));
-    if survey.gpus.count > 0 && model.endpoint() == "vllm" {
+    if !survey.gpus.models.is_empty() && model.endpoint() == "vllm" {
         return (format!("the serve file has no model `{}`{hint}", model.wire_name()), false);
     }
     (format!("the server of `{}` does not list {}{hint}", model.endpoint(), model.id), false)

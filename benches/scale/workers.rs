@@ -23,6 +23,9 @@ const USAGE: Usage = Usage {
     long_cache_write: 0,
     reasoning: 0,
     tier: None,
+    is_fast: false,
+    is_regional: false,
+    has_unknown_tier: false,
 };
 
 pub async fn simulate(link: Link, id: u64) {

@@ -309,7 +309,7 @@ impl Driver {
                 }
             }
         }
-        let warnings = self.outage.iter().cloned().collect();
+        let warnings = self.outage.iter().cloned().chain(view.standstills(run)).collect();
         Ok(StatusResponse {
             runs,
             workers: view.workers_up(),

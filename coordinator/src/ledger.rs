@@ -80,6 +80,9 @@ pub struct Account {
     /// The bytes and the stated cost of the longest prompt that had one.
     #[serde(default)]
     longest: (u64, f64),
+    /// Some call was served in a way that `price` has no rate for, so `cost` is an upper bound.
+    #[serde(default)]
+    pub lacks_rate: bool,
     /// What `cost` was worked out with; `None` also where the provider states each cost.
     price: Option<Price>,
 }
@@ -143,7 +146,10 @@ pub fn worst_cost(model: &Model, prompt_bytes: u64, output_cap: u32, batched: bo
     let thinking = model.settings.thinking_budget.unwrap_or(0).max(0) as u64;
     // A call for the flex tier may be served, and billed, on the standard one.
     let tier = Some(model.tier).filter(|tier| *tier == Tier::Priority);
-    let fresh = Usage { input, output: u64::from(output_cap) + thinking, tier, ..Usage::default() };
+    let output = u64::from(output_cap) + thinking;
+    // Only the reply says in which region it was served.
+    let fresh =
+        Usage { input, output, tier, is_regional: true, ..model.as_asked(Usage::default()) };
     let long_cache_write = if model.caches_for_long() { input } else { 0 };
     price
         .cost(&fresh, batched)
@@ -202,6 +208,11 @@ impl Ledger {
     /// Whether some reply of the model had no price and stated no cost.
     pub fn is_unmetered(&self, model_id: &str) -> bool {
         self.accounts.iter().any(|it| it.billed.id == model_id && it.cost.is_none())
+    }
+
+    /// Whether some reply of the model was served in a way that its price has no rate for.
+    pub fn lacks_rate(&self, model_id: &str) -> bool {
+        self.accounts.iter().any(|it| it.billed.id == model_id && it.lacks_rate)
     }
 
     /// Takes over what the same run has spent where it was kept before. Each ledger started from
@@ -297,7 +308,10 @@ impl Ledger {
             self.accounts.len() - 1
         });
         let account = &mut self.accounts[index];
-        let by_price = || Some(price.or(account.price.as_ref())?.cost(usage, batched));
+        let price = price.or(account.price.as_ref());
+        account.lacks_rate |=
+            usage.billed_usd.is_none() && price.is_some_and(|it| !it.covers(usage));
+        let by_price = || Some(price?.cost(usage, batched));
         let cost = usage.billed_usd.or_else(by_price).map(|usd| usd.min(Usage::MOST_USD));
         account.cost = account.cost.zip(cost).map(|(before, cost)| before + cost);
         account.calls += 1;
@@ -335,7 +349,7 @@ impl Ledger {
                 (Some(cost), Some(old)) if flat(old) > 0.0 => Some(flat(price) * cost / flat(old)),
                 _ => Some(flat(price)),
             };
-            account.price = Some(price.clone());
+            (account.price, account.lacks_rate) = (Some(price.clone()), false);
             self.changed = true;
         }
     }

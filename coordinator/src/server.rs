@@ -14,7 +14,11 @@ use evalsweep_proto::{
     DESCRIPTOR, MAX_MESSAGE_BYTES, backoff,
     v1::{runs_server::RunsServer, work_server::WorkServer},
 };
-use tokio::{net::TcpListener, sync::mpsc};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::mpsc,
+    task::JoinSet,
+};
 use tokio_util::sync::CancellationToken;
 use tonic::{
     service::interceptor::InterceptedService,
@@ -23,18 +27,19 @@ use tonic::{
 
 use crate::{
     MetricsSource, Time,
-    chunks::ChunkStore,
+    chunks::{Bucket, ChunkStore, ChunkStoreError},
     driver::{Clock, Driver},
     engine::{Engine, FLEET, stored_record},
-    service::{Service, TokenAuth, expand},
+    service::{Service, TokenAuth, expand, plan_unless_lost},
     store::{self, Store, StoreError, StoreLocation},
 };
 
 const STORE_PATIENCE: Duration = Duration::from_secs(15);
+const BACKLOG: u32 = 1024;
 
 pub struct Config {
     pub listen: SocketAddr,
-    /// Where dataset text is kept.
+    /// Where dataset text is kept: a folder, or the URL of an object store.
     pub data_dir: PathBuf,
     pub store: StoreLocation,
     /// How long a worker may be silent before its units go to others.
@@ -43,6 +48,8 @@ pub struct Config {
     pub tls: Option<TlsFiles>,
     /// Part of a local run: its earlier worker died with it, and it runs only what is submitted.
     pub embedded: bool,
+    /// Waits while another coordinator leads, where any other takes over at once.
+    pub standby: bool,
 }
 
 /// PEM files.
@@ -59,6 +66,8 @@ pub enum StartError {
     File { path: PathBuf, cause: io::Error },
     #[error("the TLS certificate or key is not usable ({0:?}); both must be PEM files of one pair")]
     Tls(tonic::transport::Error),
+    #[error(transparent)]
+    Chunks(#[from] ChunkStoreError),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -79,6 +88,9 @@ pub struct Coordinator {
     server: Server,
     service: Service,
     auth: TokenAuth,
+    epoch: u64,
+    /// Ends when it can no longer show that it leads.
+    leading: JoinSet<StoreError>,
     driver: Driver,
     /// See [`crate::engine::Output::wanted`].
     wanted: mpsc::UnboundedReceiver<String>,
@@ -89,15 +101,23 @@ impl Coordinator {
     /// coordinator never fences off a working one.
     pub async fn start(config: Config) -> Result<Self, StartError> {
         let server = server(config.tls.as_ref())?;
-        let chunk_store = ChunkStore::new(config.data_dir.clone())
-            .map_err(|cause| StartError::File { path: config.data_dir.clone(), cause })?;
+        let chunk_store = Arc::new(open_chunks(&config).await?);
         let store = open_patiently(&config).await?;
         let unusable = |cause| StartError::Listen { address: config.listen, cause };
-        let listener = TcpListener::bind(config.listen).await.map_err(unusable)?;
-        let address = listener.local_addr().map_err(unusable)?;
-
+        let socket = bind(config.listen).map_err(unusable)?;
+        let address = socket.local_addr().map_err(unusable)?;
+        // Until it leads it refuses connections, so that workers and clients go on to the leader.
+        let epoch = if config.standby {
+            tracing::info!("standing by until no other coordinator leads");
+            store.succeed().await?
+        } else {
+            store.take_over().await?
+        };
+        let mut leading = JoinSet::new();
+        leading.spawn(lead(Arc::clone(&store), epoch, config.standby));
+        let listener = socket.listen(BACKLOG).map_err(unusable)?;
         let clock = Clock::start();
-        let engine = recover(&*store, &chunk_store, &config, || clock.now()).await?;
+        let engine = recover(&*store, epoch, &chunk_store, &config, || clock.now()).await?;
         let (inputs, received) = mpsc::unbounded_channel();
         let (want, wanted) = mpsc::unbounded_channel();
         let driver = Driver::new(engine, Arc::clone(&store), clock, received, want, config.lease);
@@ -105,7 +125,8 @@ impl Coordinator {
             inputs,
             store,
             store_is_up: driver.readiness(),
-            chunk_store: chunk_store.into(),
+            chunk_store,
+            lease: config.lease,
             sessions: Arc::default(),
         };
         Ok(Self {
@@ -114,6 +135,8 @@ impl Coordinator {
             server,
             service,
             auth: TokenAuth::new(config.token.as_deref()),
+            epoch,
+            leading,
             driver,
             wanted,
         })
@@ -133,7 +156,7 @@ impl Coordinator {
     }
 
     pub async fn serve(mut self, stop: CancellationToken) -> Result<(), ServeError> {
-        let service = self.service.clone();
+        let (service, store) = (self.service.clone(), Arc::clone(&self.service.store));
         // It ends with the driver, which holds the sender. A worker asks again if a reading fails.
         tokio::spawn(async move {
             while let Some(name) = self.wanted.recv().await {
@@ -159,9 +182,53 @@ impl Coordinator {
             .serve_with_incoming(TcpIncoming::from(self.listener).with_nodelay(Some(true)));
         tokio::select! {
             served = grpc => Ok(served?),
-            driven = self.driver.run(stop) => Ok(driven?),
+            Some(Ok(cut_off)) = self.leading.join_next() => Err(cut_off.into()),
+            driven = self.driver.run(stop) => {
+                self.leading.shutdown().await;
+                store.resign(self.epoch).await;
+                Ok(driven?)
+            }
         }
     }
+}
+
+impl ServeError {
+    /// Whether another coordinator leads now, or may.
+    pub fn is_replaced(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Fenced(_) | StoreError::CutOff(_)))
+    }
+}
+
+/// A coordinator with no standby has nobody to make way for, so it waits for its store.
+async fn lead(store: Arc<dyn Store>, epoch: u64, has_standby: bool) -> StoreError {
+    loop {
+        let cut_off = store.lead(epoch).await;
+        if has_standby {
+            return cut_off;
+        }
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
+    // A port that is only bound can be bound again, so it is first tried by listening.
+    let address = std::net::TcpListener::bind(address)?.local_addr()?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address).map(|()| socket)
+}
+
+async fn open_chunks(config: &Config) -> Result<ChunkStore, StartError> {
+    let (mut dir, mut bucket) = (config.data_dir.clone(), None);
+    if let Some(url) = config.data_dir.to_str().filter(|it| Bucket::is_url(it)) {
+        let plaintext = matches!(config.store, StoreLocation::Redis { plaintext: true, .. });
+        bucket = Some(Bucket::open(url, plaintext).await?);
+        let homeless =
+            || ChunkStoreError::Bucket("its text is cached on disk; set XDG_CACHE_HOME".into());
+        dir = Bucket::cache_folder(url).ok_or_else(homeless)?;
+    }
+    Ok(ChunkStore::new(dir.clone())
+        .map_err(|cause| StartError::File { path: dir, cause })?
+        .backed_by(bucket))
 }
 
 /// A fleet's Redis may be starting at the same moment, or still loading its data.
@@ -191,20 +258,37 @@ fn server(tls: Option<&TlsFiles>) -> Result<Server, StartError> {
 
 async fn recover(
     store: &dyn Store,
-    chunk_store: &ChunkStore,
+    epoch: u64,
+    chunk_store: &Arc<ChunkStore>,
     config: &Config,
     now: impl Fn() -> Time,
 ) -> Result<Engine, StoreError> {
-    let mut engine = Engine::new(store.take_over().await?, config.lease.as_secs_f64());
+    let mut engine = Engine::new(epoch, config.lease.as_secs_f64());
     let mut snapshot = store.load().await?;
     let fleet = snapshot.remove(&FLEET).filter(|_| !config.embedded);
     for (id, stored) in snapshot {
         let record = stored_record(&stored)?;
-        let plan = expand(chunk_store, &record.namespace, record.spec.get().as_bytes(), None);
-        if let (Err(problem), false) = (&plan, config.embedded) {
-            tracing::warn!(run = record.name, "{}", problem.message());
+        let planning = || async {
+            let (chunks, namespace, spec) =
+                (Arc::clone(chunk_store), record.namespace.clone(), record.spec.clone());
+            let expanded = tokio::task::spawn_blocking(move || {
+                expand(&chunks, &namespace, spec.get().as_bytes(), None)
+            });
+            let expanded = expanded
+                .await
+                .unwrap_or_else(|panic| Err(tonic::Status::internal(panic.to_string())));
+            if let (Err(problem), false) = (&expanded, config.embedded) {
+                tracing::warn!(run = record.name, "{}", problem.message());
+            }
+            plan_unless_lost(expanded)
+        };
+        let plan = planning.retry(backoff()).await.ok().flatten();
+        engine.restore(id, stored, plan, config.embedded, now())?;
+        if engine.view(now()).is_running(&record.name) {
+            let chunks = Arc::clone(chunk_store);
+            // If it fails, each chunk is fetched when a worker needs it.
+            tokio::task::spawn_blocking(move || chunks.copy_all(&record.namespace));
         }
-        engine.restore(id, stored, plan.ok(), config.embedded, now())?;
         // One at a time, so that many finished runs are never all in memory. A local run's
         // coordinator is about to be asked for its run.
         if !config.embedded && !engine.has_writes() {

@@ -97,11 +97,7 @@ fn publish_progress(RunReading { status, totals }: &RunReading) {
         let left = model.planned - model.ok - model.no_answer - model.too_long - model.errors;
         // Units that nobody may run must not make an autoscaler add workers.
         let pending =
-            if status.state() == RunState::Running && model.wait_reason() != WaitReason::Paused {
-                left
-            } else {
-                0
-            };
+            if status.state() == RunState::Running && model.could_use_workers { left } else { 0 };
         gauge!("evalsweep_units_pending", &labels).set(pending as f64);
         gauge!("evalsweep_units_running", &labels).set(model.running as f64);
         gauge!("evalsweep_seconds_left", &labels).set(model.seconds_left.unwrap_or(0.0));

@@ -1,6 +1,7 @@
 //! The gRPC services of evalsweep, and how to connect to them.
 
 mod convert;
+mod leader;
 mod link;
 
 pub use link::{

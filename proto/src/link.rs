@@ -1,26 +1,28 @@
 //! A client's or worker's connection to the coordinator.
 
-use std::{error::Error, fs, io, path::PathBuf, time::Duration};
+use std::{error::Error, fs, io, path::PathBuf, sync::Arc, time::Duration};
 
 use backon::ExponentialBuilder;
 use tonic::{
     Code, Request, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
+    transport::{Certificate, ClientTlsConfig, Endpoint},
 };
 
 use crate::{
     MAX_MESSAGE_BYTES,
+    leader::Leader,
     v1::{runs_client::RunsClient, work_client::WorkClient},
 };
 
-pub type RunsStub = RunsClient<InterceptedService<Channel, Bearer>>;
-pub type WorkStub = WorkClient<InterceptedService<Channel, Bearer>>;
+pub type RunsStub = RunsClient<InterceptedService<Leader, Bearer>>;
+pub type WorkStub = WorkClient<InterceptedService<Leader, Bearer>>;
 
 #[derive(Clone, Default)]
 pub struct LinkOptions {
-    /// `http://HOST:PORT` or `https://HOST:PORT`; a bare `HOST:PORT` means the former.
+    /// `http://HOST:PORT` or `https://HOST:PORT`; a bare `HOST:PORT` means the former. Those of a
+    /// leader and its standbys are parted by commas.
     pub url: String,
     pub token: Option<String>,
     /// A PEM file of certificates to trust in place of the system's.
@@ -52,41 +54,35 @@ https://, or pass --plaintext if the network is trusted"
 #[derive(Clone)]
 pub struct Link {
     url: String,
-    endpoint: Endpoint,
-    channel: Channel,
+    endpoints: Arc<[Endpoint]>,
+    channel: Leader,
     bearer: Bearer,
 }
 
 impl Link {
     /// Must be called inside a Tokio runtime.
     pub fn new(options: &LinkOptions) -> Result<Self, LinkError> {
-        let url = match options.url.contains("://") {
-            true => options.url.clone(),
-            false => format!("http://{}", options.url),
-        };
-        // Pings expose a coordinator that is frozen or cut off, which TCP alone would not.
-        let mut endpoint = Endpoint::from_shared(url.clone())
-            .ok()
-            .filter(|endpoint| matches!(endpoint.uri().scheme_str(), Some("http" | "https")))
-            .ok_or_else(|| LinkError::Url(options.url.clone()))?
-            .connect_timeout(Duration::from_secs(5))
-            .http2_keep_alive_interval(Duration::from_secs(5))
-            .keep_alive_timeout(Duration::from_secs(15));
-        if url.starts_with("https") {
-            let tls = match options.tls_ca.clone() {
-                Some(path) => match fs::read(&path) {
-                    Ok(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
-                    Err(cause) => return Err(LinkError::Certificates { path, cause }),
-                },
-                None => ClientTlsConfig::new().with_native_roots(),
-            };
-            endpoint =
-                endpoint.tls_config(tls).map_err(|error| LinkError::Tls(root_cause(&error)))?;
-        } else if !options.plaintext && !endpoint.uri().host().is_some_and(is_loopback) {
-            return Err(LinkError::Plaintext(url));
-        }
+        let with_scheme =
+            |url: &str| if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        let urls = Vec::from_iter(options.url.split(',').map(str::trim).map(with_scheme));
+        let endpoints: Arc<[_]> =
+            urls.iter().map(|url| endpoint(url, options)).collect::<Result<_, _>>()?;
         let bearer = Bearer::new(options.token.as_deref())?;
-        Ok(Self { url, channel: endpoint.connect_lazy(), endpoint, bearer })
+        Ok(Self {
+            url: urls.join(","),
+            channel: Leader::among(Arc::clone(&endpoints)),
+            endpoints,
+            bearer,
+        })
+    }
+
+    /// Another link, whose connections are given up once the coordinator has been silent for this long.
+    pub fn with_patience(&self, patience: Duration) -> Self {
+        let quick = |it: &Endpoint| {
+            it.clone().http2_keep_alive_interval(patience / 2).keep_alive_timeout(patience / 2)
+        };
+        let endpoints: Arc<[_]> = self.endpoints.iter().map(quick).collect();
+        Self { channel: Leader::among(Arc::clone(&endpoints)), endpoints, ..self.clone() }
     }
 
     pub fn url(&self) -> &str {
@@ -100,8 +96,36 @@ impl Link {
 
     /// Uses a new connection of its own, so that heartbeats never queue behind dataset text.
     pub fn work(&self) -> WorkStub {
-        WorkClient::with_interceptor(self.endpoint.connect_lazy(), self.bearer.clone())
-            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+        WorkClient::with_interceptor(
+            Leader::among(Arc::clone(&self.endpoints)),
+            self.bearer.clone(),
+        )
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+}
+
+fn endpoint(url: &str, options: &LinkOptions) -> Result<Endpoint, LinkError> {
+    // Pings expose a coordinator that is frozen or cut off, which TCP alone would not.
+    let endpoint = Endpoint::from_shared(url.to_owned())
+        .ok()
+        .filter(|endpoint| matches!(endpoint.uri().scheme_str(), Some("http" | "https")))
+        .ok_or_else(|| LinkError::Url(options.url.clone()))?
+        .connect_timeout(Duration::from_secs(3))
+        .http2_keep_alive_interval(Duration::from_secs(5))
+        .keep_alive_timeout(Duration::from_secs(15));
+    if url.starts_with("https") {
+        let tls = match options.tls_ca.clone() {
+            Some(path) => match fs::read(&path) {
+                Ok(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+                Err(cause) => return Err(LinkError::Certificates { path, cause }),
+            },
+            None => ClientTlsConfig::new().with_native_roots(),
+        };
+        endpoint.tls_config(tls).map_err(|error| LinkError::Tls(root_cause(&error)))
+    } else if options.plaintext || endpoint.uri().host().is_some_and(is_loopback) {
+        Ok(endpoint)
+    } else {
+        Err(LinkError::Plaintext(url.to_owned()))
     }
 }
 

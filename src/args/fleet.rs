@@ -18,12 +18,15 @@ pub struct CoordinatorArgs {
     /// Any address but loopback needs EVALSWEEP_TOKEN, and TLS or --plaintext
     #[arg(long, env = "EVALSWEEP_LISTEN", default_value = "127.0.0.1:7700", value_parser = socket_address, value_name = "ADDR")]
     pub listen: SocketAddr,
-    /// Where dataset text is kept, and without --redis the checkpoint too
+    /// Where dataset text is kept, and without --redis the checkpoint too: a folder, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX
     #[arg(long, env = "EVALSWEEP_DATA_DIR", value_name = "DIR")]
     pub data_dir: PathBuf,
-    /// Keep the checkpoint in Redis: redis://[:PASSWORD@]HOST[:PORT], or rediss:// for TLS
+    /// Keep the checkpoint in Redis: redis://[:PASSWORD@]HOST[:PORT] or redis+sentinel://[:PASSWORD@]HOST:PORT,HOST:PORT/NAME; rediss for TLS
     #[arg(long, env = "EVALSWEEP_REDIS", hide_env_values = true, value_name = "URL")]
     pub redis: Option<String>,
+    /// Wait while another coordinator leads, and take over when it is gone. Needs --redis
+    #[arg(long, env = "EVALSWEEP_STANDBY", value_parser = BoolishValueParser::new())]
+    pub standby: bool,
     /// Accept a Redis that keeps no append-only file, or may evict keys
     #[arg(long, env = "EVALSWEEP_VOLATILE_REDIS", value_parser = BoolishValueParser::new())]
     pub volatile_redis: bool,
@@ -55,7 +58,7 @@ pub struct CoordinatorArgs {
 
 #[derive(Args)]
 pub struct LinkArgs {
-    /// The coordinator's address. Its token is read from EVALSWEEP_TOKEN
+    /// The coordinator's address, or several parted by commas. Its token is read from EVALSWEEP_TOKEN
     #[arg(long, env = "EVALSWEEP_COORDINATOR", value_name = "URL")]
     coordinator: String,
     #[command(flatten)]

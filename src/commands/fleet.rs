@@ -1,6 +1,6 @@
 //! `coordinator` and `worker`.
 
-use std::time::Duration;
+use std::{env, os::unix::process::CommandExt, process::Command, time::Duration};
 
 use anyhow::Result;
 use evalsweep_client::Folder;
@@ -39,6 +39,16 @@ or pass --plaintext if the network is trusted",
             plaintext,
             volatile: args.volatile_redis,
         },
+        None if args.standby => {
+            return Err(bad_input(
+                "--standby needs --redis, where the coordinators learn who leads",
+            ));
+        }
+        None if args.data_dir.to_string_lossy().contains("://") => {
+            return Err(bad_input(
+                "an object store holds only dataset text; give --redis for the checkpoint",
+            ));
+        }
         None => StoreLocation::Sqlite(Folder::checkpoint_in(&args.data_dir)),
     };
     let config = Config {
@@ -49,6 +59,7 @@ or pass --plaintext if the network is trusted",
         token,
         tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key }),
         embedded: false,
+        standby: args.standby,
     };
     let Some(started) = stop.run_until_cancelled(Coordinator::start(config)).await else {
         return Ok(());
@@ -56,7 +67,14 @@ or pass --plaintext if the network is trusted",
     let coordinator = started.map_err(bad_input)?;
     monitored.follow_coordinator(&coordinator);
     tracing::info!("the coordinator is listening on {}", coordinator.address());
-    Ok(coordinator.serve(stop).await?)
+    match coordinator.serve(stop).await {
+        Err(error) if args.standby && error.is_replaced() => {
+            tracing::warn!("{error}; standing by again");
+            // Starting over leaves nothing of what it knew as the leader, and closes every connection.
+            Err(Command::new(env::current_exe()?).args(env::args_os().skip(1)).exec().into())
+        }
+        served => Ok(served?),
+    }
 }
 
 pub async fn worker(args: WorkerArgs) -> Result<()> {

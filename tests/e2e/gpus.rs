@@ -88,3 +88,64 @@ fn a_bad_serve_file_names_its_fault() {
             .says(fault);
     }
 }
+
+fn write_questions(lab: &Lab, questions: impl Iterator<Item = String>) {
+    let row =
+        |question| serde_json::json!({"question": question, "answer": "A"}).to_string() + "\n";
+    lab.write("items.jsonl", &String::from_iter(questions.map(row)));
+    lab.write("task.toml", "question = '{{ question }}'\nexpected = '{{ answer }}'");
+}
+
+const QUESTIONS: &str = "datasets = [{ path = 'items.jsonl', task = 'task.toml' }]";
+
+#[test]
+fn a_prompt_that_kills_its_server_is_one_error() {
+    let lab = with_serve_file("{ name = 'a', path = '/a' }");
+    write_questions(
+        &lab,
+        (0..20).map(|n| if n == 7 { "poison".into() } else { format!("Question {n}?") }),
+    );
+    lab.grid(&format!("models = ['vllm/a']\n{QUESTIONS}"));
+    lab.start("run grid.toml --out out --serve serve.toml").exits(3).says("kills its server");
+    let failed = Vec::from_iter(
+        lab.rows().into_iter().filter(|row| row["status"] != "ok").map(|row| row["row"].clone()),
+    );
+    assert_eq!(failed, [7]);
+    assert!(starts(&lab).len() <= 4);
+}
+
+#[test]
+fn a_server_that_fails_its_health_check_is_started_again() {
+    let lab = with_serve_file("{ name = 'sick', path = '/s' }");
+    lab.grid("models = ['vllm/sick']");
+    lab.start("run grid.toml --out out --serve serve.toml")
+        .exits(0)
+        .says("failed its health check");
+    assert_eq!(starts(&lab).len(), 2);
+}
+
+#[test]
+fn a_race_on_too_few_gpus_does_not_load_its_models_at_every_look() {
+    let names = ["a", "b", "c"];
+    let lab = with_serve_file(
+        &names.map(|name| format!("{{ name = '{name}', path = '/{name}', gpus = 2 }}")).join(","),
+    );
+    write_questions(&lab, (0..700).map(|n| format!("Question {n}?")));
+    lab.grid(&format!("models = ['vllm/a', 'vllm/b', 'vllm/c']\nbest = 1\n{QUESTIONS}"));
+    let run = || lab.start("run grid.toml --out out --serve serve.toml").exits(0).stdout();
+    let (first, rows) = (run(), lab.rows().len());
+    assert!(rows < 3 * 700 && first.contains("Stopping early"), "{first}");
+    run();
+    assert_eq!((starts(&lab).len(), lab.rows().len()), (3, rows));
+}
+
+#[test]
+fn a_model_that_the_gpu_workers_gave_up_holds_no_pod() {
+    let lab = with_serve_file("{ name = 'broken', path = '/b' }");
+    let (fleet, provider) = (Fleet::start(&lab, ""), Provider::start());
+    lab.grid("models = ['vllm/broken', 'openai/m']");
+    provider.hold_after(0);
+    let (_worker, mut client) = (fleet.worker(&provider, "--serve serve.toml"), fleet.submit());
+    client.says("the weights are torn");
+    wait_until("only the hosted model's units", || fleet.metric("evalsweep_units_pending") == 6.0);
+}

@@ -6,6 +6,7 @@ mod bad_input;
 mod batches;
 mod cells;
 mod compatibility;
+mod failover;
 mod faults;
 mod fleet;
 mod generators;

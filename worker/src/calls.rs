@@ -1,7 +1,10 @@
 //! A leased unit's calls: ask the coordinator, and try again as each failure allows.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -51,6 +54,8 @@ pub struct LeasedUnit {
     /// Fires when the unit has ended or was dropped, after which no ask of it is answered.
     pub recalled: CancellationToken,
     asks: Semaphore,
+    /// The size of the latest prompt that was refused as too long, or 0.
+    refused_bytes: AtomicU64,
 }
 
 pub struct LiveCalls {
@@ -64,10 +69,17 @@ impl LiveCalls {
         let (recalled, asks) = (CancellationToken::new(), Semaphore::new(ASKS_PER_UNIT));
         let _recalls = recalled.clone().drop_guard();
         Self {
-            unit: LeasedUnit { shared, loaded, assign, recalled, asks }.into(),
+            unit: LeasedUnit { shared, loaded, assign, recalled, asks, refused_bytes: 0.into() }
+                .into(),
             charges: Mutex::default(),
             _recalls,
         }
+    }
+
+    /// Whether a prompt was refused as too long that by its size fits this window with room to spare.
+    pub fn doubts_window(&self, window: u32) -> bool {
+        let size = evalsweep_core::tokens::in_bytes(self.unit.refused_bytes.load(Relaxed));
+        size > 0 && size * 3 / 2 < window.into()
     }
 
     pub fn into_charges(self) -> Vec<Charge> {
@@ -133,6 +145,12 @@ impl LeasedUnit {
                     was_forbidden = true;
                     self.pause(4 * FIRST_BACKOFF).await;
                     continue;
+                }
+                Recovery::TooLong
+                    if error.kind == FailureKind::TooLong && call.request.role == Role::Tested =>
+                {
+                    self.refused_bytes.store(call.request.bytes(), Relaxed);
+                    return Err(error);
                 }
                 Recovery::TooLong | Recovery::Fail => return Err(error),
                 Recovery::Wait(hint) => {

@@ -75,7 +75,10 @@ pub async fn run(config: Config, drain: CancellationToken) -> Result<(), WorkerE
         histories: Default::default(),
         endpoints: Arc::clone(&config.endpoints),
         outbox: Outbox::default(),
-        items: Items::new(config.link.runs(), config.memory_bytes / 4),
+        items: Items::new(
+            config.link.with_patience(session::USUAL_PATIENCE).runs(),
+            config.memory_bytes / 4,
+        ),
         offering: Offering::new(config.follows_queues),
         drain,
     });

@@ -34,6 +34,10 @@ const RECONNECT: Duration = Duration::from_millis(300);
 const REPORT_SPACING: Duration = Duration::from_millis(2);
 const HEARTBEATS_PER_LEASE: u64 = 4;
 const FIRST_HEARTBEAT_MS: u64 = 250;
+/// A silent connection is given up after a fifth of the lease, which leaves time to come back and
+/// report the calls in flight before anyone else is given them. This is that of the usual lease.
+pub const USUAL_PATIENCE: Duration = Duration::from_secs(6);
+const LEAST_PATIENCE: Duration = Duration::from_millis(1500);
 
 /// How long a draining worker with no call left waits for an absent coordinator.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(60);
@@ -46,6 +50,7 @@ pub struct Sessions {
     id: u64,
     heartbeat_ms: Arc<AtomicU64>,
     connected: Cell<bool>,
+    patience: Cell<Duration>,
     running_units: Cell<usize>,
     /// When it was last given a unit or a batch job.
     ordered_at: Cell<Instant>,
@@ -70,6 +75,7 @@ impl Sessions {
             id: rand::random(),
             heartbeat_ms: Arc::new(FIRST_HEARTBEAT_MS.into()),
             connected: Cell::default(),
+            patience: USUAL_PATIENCE.into(),
             running_units: Cell::default(),
             ordered_at: Instant::now().into(),
         }
@@ -87,7 +93,11 @@ impl Sessions {
     async fn stay_connected(&self) -> WorkerError {
         let (url, mut has_complained) = (self.shared.link.url(), false);
         loop {
+            let patience = self.patience.get();
             let status = self.session().await;
+            if patience != self.patience.get() {
+                continue;
+            }
             self.config.ready.store(false, Ordering::Relaxed);
             self.running_units.set(0);
             if !is_transient(&status) {
@@ -144,7 +154,8 @@ impl Sessions {
 
     /// Runs one connection, and returns what ended it.
     async fn session(&self) -> Status {
-        let mut orders = match self.shared.link.work().session(self.reports()).await {
+        let mut work = self.shared.link.with_patience(self.patience.get()).work();
+        let mut orders = match work.session(self.reports()).await {
             Ok(response) => response.into_inner(),
             Err(status) => return status,
         };
@@ -155,6 +166,7 @@ impl Sessions {
         loop {
             tokio::select! {
                 message = orders.message() => match message {
+                    Ok(Some(orders)) if self.learns_lease(&orders) => return Status::unavailable("another lease"),
                     Ok(Some(orders)) => if let Err(unreadable) = self.obey(&mut session, orders) {
                         return Status::failed_precondition(unreadable.to_string());
                     },
@@ -171,6 +183,15 @@ impl Sessions {
             }
             self.running_units.set(session.units.len());
         }
+    }
+
+    /// Whether the orders tell of a lease that this connection's keep-alives were not set for.
+    fn learns_lease(&self, orders: &Orders) -> bool {
+        orders.orders.iter().any(|order| {
+            let Some(order::Kind::Welcome(welcome)) = &order.kind else { return false };
+            let patience = Duration::from_millis(welcome.lease_ms / 5).max(LEAST_PATIENCE);
+            self.patience.replace(patience) != patience
+        })
     }
 
     /// All that there is to say in a new session, with an empty message wherever there is nothing.

@@ -144,10 +144,13 @@ impl LoadedRun {
 pub async fn run(shared: Arc<Shared>, loaded: Arc<LoadedRun>, assign: Assign) {
     let calls = LiveCalls::new(Arc::clone(&shared), Arc::clone(&loaded), assign.clone());
     let mut outcome = conclude(&shared, &loaded, &assign, &calls).await;
-    outcome.calls = calls.into_charges();
-    let verdict = &outcome.verdict;
+
     let model = loaded.cell(&assign).map(|cell| &cell.model);
     let window = model.and_then(|model| model.window.max(offers::window(&shared, &model.id)));
+    // A `too_long` with no window is asked again when the run is next submitted.
+    let window = window.filter(|window| !calls.doubts_window(*window));
+    outcome.calls = calls.into_charges();
+    let verdict = &outcome.verdict;
     shared.outbox.report(Kind::Finished(Finished {
         lease: assign.lease,
         run: assign.run,

@@ -1,5 +1,7 @@
 //! Dataset text on the coordinator's disk, by hash. Each run name has a namespace of its own, so
-//! that deleting a run removes its text.
+//! that deleting a run removes its text. With an object store, the disk holds only a copy.
+
+mod bucket;
 
 use std::{fs, io, num::NonZeroUsize, path::PathBuf, sync::Arc, time::Duration};
 
@@ -8,6 +10,8 @@ use evalsweep_core::Digest;
 use evalsweep_proto::PAGE_BYTES;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
+
+pub use self::bucket::Bucket;
 
 const SETUP: &str = "
     PRAGMA page_size = 16384;
@@ -19,6 +23,7 @@ const MOST_OPEN: NonZeroUsize = NonZeroUsize::new(8).expect("8 is not 0");
 /// Every method blocks.
 pub struct ChunkStore {
     dir: PathBuf,
+    bucket: Option<Bucket>,
     open: Mutex<clru::CLruCache<PathBuf, Arc<Mutex<Connection>>>>,
 }
 
@@ -26,6 +31,8 @@ pub struct ChunkStore {
 pub enum ChunkStoreError {
     #[error("cannot use the dataset text in {}: {cause}", path.display())]
     Disk { path: PathBuf, cause: String },
+    #[error("cannot use the object store of dataset text: {0}")]
+    Bucket(String),
     #[error(
         "the coordinator's data folder lacks dataset text of run `{0}`; give the `run` command \
          again, which uploads it and pays for nothing twice"
@@ -36,7 +43,11 @@ pub enum ChunkStoreError {
 impl ChunkStore {
     pub fn new(dir: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&dir)?;
-        Ok(Self { dir, open: clru::CLruCache::new(MOST_OPEN).into() })
+        Ok(Self { dir, bucket: None, open: clru::CLruCache::new(MOST_OPEN).into() })
+    }
+
+    pub(crate) fn backed_by(self, bucket: Option<Bucket>) -> Self {
+        Self { bucket, ..self }
     }
 
     /// A name is hashed, so that it is never a path. `v1` is the format of the file and its chunks.
@@ -60,7 +71,7 @@ impl ChunkStore {
         let outcome = match attempt() {
             // It holds nothing that a client cannot upload again.
             Err(error) if crate::store::is_corrupt(&error) => {
-                self.remove(namespace).map(|()| attempt())?
+                self.remove_file(namespace).map(|()| attempt())?
             }
             outcome => outcome,
         };
@@ -86,6 +97,60 @@ impl ChunkStore {
         namespace: &str,
         digests: Vec<Digest>,
     ) -> Result<Vec<Digest>, ChunkStoreError> {
+        match &self.bucket {
+            Some(bucket) => bucket.missing(namespace, digests),
+            None => self.missing_here(namespace, digests),
+        }
+    }
+
+    pub fn put(&self, namespace: &str, chunks: &[Bytes]) -> Result<(), ChunkStoreError> {
+        self.bucket.iter().try_for_each(|bucket| bucket.put(namespace, chunks))?;
+        self.put_here(namespace, chunks)
+    }
+
+    /// The first of these chunks, up to about a page of them.
+    pub fn page(&self, namespace: &str, digests: &[Digest]) -> Result<Vec<Bytes>, ChunkStoreError> {
+        match (self.page_here(namespace, digests), &self.bucket) {
+            (Err(ChunkStoreError::Missing(_)), Some(bucket)) => {
+                self.copy(bucket, namespace, digests.to_vec())?;
+                self.page_here(namespace, digests)
+            }
+            (page, _) => page,
+        }
+    }
+
+    /// Copies a run's text from the object store, so that the run goes on if that is lost.
+    pub fn copy_all(&self, namespace: &str) -> Result<(), ChunkStoreError> {
+        self.bucket
+            .iter()
+            .try_for_each(|bucket| self.copy(bucket, namespace, bucket.digests(namespace)?))
+    }
+
+    fn copy(
+        &self,
+        bucket: &Bucket,
+        namespace: &str,
+        digests: Vec<Digest>,
+    ) -> Result<(), ChunkStoreError> {
+        for digest in self.missing_here(namespace, digests)? {
+            // An earlier pack may have brought it.
+            if !self.missing_here(namespace, vec![digest])?.is_empty() {
+                self.put_here(namespace, &bucket.pack_of(namespace, digest)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self, namespace: &str) -> Result<(), ChunkStoreError> {
+        self.bucket.iter().try_for_each(|bucket| bucket.remove(namespace))?;
+        self.remove_file(namespace)
+    }
+
+    fn missing_here(
+        &self,
+        namespace: &str,
+        digests: Vec<Digest>,
+    ) -> Result<Vec<Digest>, ChunkStoreError> {
         self.with(namespace, |transaction| {
             let mut select = transaction.prepare_cached("SELECT 1 FROM chunks WHERE digest = ?")?;
             let mut missing = Vec::new();
@@ -98,7 +163,7 @@ impl ChunkStore {
         })
     }
 
-    pub fn put(&self, namespace: &str, chunks: &[Bytes]) -> Result<(), ChunkStoreError> {
+    fn put_here(&self, namespace: &str, chunks: &[Bytes]) -> Result<(), ChunkStoreError> {
         self.with(namespace, |transaction| {
             let mut insert =
                 transaction.prepare_cached("INSERT OR IGNORE INTO chunks VALUES (?, ?)")?;
@@ -108,8 +173,11 @@ impl ChunkStore {
         })
     }
 
-    /// The first of these chunks, up to about a page of them.
-    pub fn page(&self, namespace: &str, digests: &[Digest]) -> Result<Vec<Bytes>, ChunkStoreError> {
+    fn page_here(
+        &self,
+        namespace: &str,
+        digests: &[Digest],
+    ) -> Result<Vec<Bytes>, ChunkStoreError> {
         let page = self.with(namespace, |transaction| {
             let mut select =
                 transaction.prepare_cached("SELECT bytes FROM chunks WHERE digest = ?")?;
@@ -132,13 +200,13 @@ impl ChunkStore {
         if page.as_ref().is_some_and(|page| !is_intact(page)) {
             // A manifest vouches for all its chunks, so all must go for a client to upload any again.
             tracing::warn!("the dataset text of run `{namespace}` is damaged, and is removed");
-            self.remove(namespace)?;
+            self.remove_file(namespace)?;
             return Err(ChunkStoreError::Missing(namespace.to_owned()));
         }
         page.ok_or_else(|| ChunkStoreError::Missing(namespace.to_owned()))
     }
 
-    pub fn remove(&self, namespace: &str) -> Result<(), ChunkStoreError> {
+    fn remove_file(&self, namespace: &str) -> Result<(), ChunkStoreError> {
         let path = self.path(namespace);
         self.open.lock().pop(&path);
         match fs::remove_file(&path) {

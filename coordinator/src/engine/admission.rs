@@ -1,7 +1,7 @@
 //! Decides what happens to each ask. A call is made only if its reply is not stored, nobody else is
 //! buying it, the budget covers it, and the unit's worker can make it.
 
-use evalsweep_core::{Digest, Failure, Model};
+use evalsweep_core::{Digest, Failure, Model, Usage};
 use evalsweep_proto::v1::Offer;
 
 use super::{
@@ -16,6 +16,9 @@ use crate::ledger::Affordable;
 
 /// How long a unit waits for a slot on its own worker before a free one takes it over.
 const TAKEOVER_SECONDS: f64 = 1.0;
+
+const NO_RATE: &str = "it is served at a tier or speed whose price is unknown, so `budget_usd` cannot be \
+    kept; add `fast_factor` or `unknown_tier_factor` to its `price`";
 
 pub enum Decision {
     Replay(Digest),
@@ -86,6 +89,11 @@ pub fn decide(view: View, run: &Run, ask: &Ask, budget_is_taken: bool) -> Decisi
 "it has no `price` and its replies state no cost, so `budget_usd` cannot be kept; give it a \
 price, which for a server of your own is `price = { input = 0, output = 0 }`".into(),
 );
+    }
+    let lacks_rate =
+        || model.price.as_ref().is_some_and(|it| !it.covers(&model.as_asked(Usage::default())));
+    if has_budget && (run.ledger.lacks_rate(&model.id) || lacks_rate()) {
+        return Decision::Refuse(NO_RATE.into());
     }
     let is_unknown = model.price.is_none() && has_budget && !run.ledger.has_paid(&model.id);
     if is_unknown && view.limiter.in_flight(run.routes[ask.target]) > 0 && run.purchases.is_buying()

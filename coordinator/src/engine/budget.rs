@@ -31,10 +31,7 @@ fn unit_cost(run: &Run, unit: UnitId, plain: Usage, is_cached: bool) -> f64 {
     };
     let cache_write = if is_cached { plain.input - cached } else { 0 };
     cell.model
-        .cost(
-            &Usage { cached, cache_write, tier: Some(cell.model.tier), ..plain },
-            cell.model.batch,
-        )
+        .cost(&cell.model.as_asked(Usage { cached, cache_write, ..plain }), cell.model.batch)
         .unwrap_or(0.0)
 }
 

@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use evalsweep_core::{
-    Digest, Failure, FailureKind, Model, Recovery, Reply, Role, Usage, identity,
-    provider::ObservedLimits,
+    Digest, Failure, FailureKind, Model, Recovery, Reply, Role, identity, provider::ObservedLimits,
 };
 use evalsweep_proto::v1;
 
@@ -178,10 +177,7 @@ impl Engine {
                     Ok(ticket) => {
                         let expected_usd = target
                             .model
-                            .cost(
-                                &Usage { tier: Some(target.model.tier), ..ticket.estimate },
-                                false,
-                            )
+                            .cost(&target.model.as_asked(ticket.estimate), false)
                             .map_or(0.0, |usd| usd.min(worst));
                         let billed = BilledModel::new(&target.role, &target.model);
                         let permit = Permit {
@@ -289,6 +285,7 @@ impl Engine {
             (self.fleet.take_call(worker, permit), CallEnding::Answered(reply.0.usage));
         if let Some(run) = self.runs.get_mut(&permit.run) {
             let usage = reply.0.usage;
+            run.turned_away.remove(&permit.billed.id);
             run.store_reply(
                 permit.key,
                 (&permit.billed, None),
@@ -334,6 +331,11 @@ impl Engine {
             } else {
                 0.0
             });
+            if matches!(failure.recovery(), Recovery::Wait(_) | Recovery::Later) {
+                run.turned_away
+                    .entry(permit.billed.id.clone())
+                    .or_insert_with(|| (now, failure.message.clone()));
+            }
             if let Some(usage) = &failure.usage {
                 run.charge(&permit.billed, None, usage, false);
                 run.ledger.note_prompt(&permit.billed, call.prompt_bytes, usage);

@@ -63,6 +63,10 @@ impl Node<'_> {
     }
 }
 
+pub fn turn_seconds(load_seconds: f64) -> f64 {
+    (TURN.0 * load_seconds).max(TURN.1)
+}
+
 fn replicas(nodes: &[Node], model: &str) -> usize {
     nodes.iter().flat_map(|node| &node.servers).filter(|server| server.model == model).count()
 }
@@ -85,6 +89,12 @@ pub fn place(nodes: &mut [Node], demands: &Demands, now: f64) {
                 if demands.contains_key(&*server.model) { now } else { server.needed_at };
             loadable.contains_key(&*server.model) && now - server.needed_at < LINGER_SECONDS
         });
+    }
+    // Another worker on its machine may have taken some of its GPUs.
+    for node in nodes.iter_mut() {
+        while node.servers.iter().map(|server| node.size(&server.model)).sum::<u32>() > node.gpus {
+            node.servers.pop();
+        }
     }
     let is_unserved = |(model, demand): &(&&str, &Demand)| {
         !demand.is_served_elsewhere && replicas(nodes, model) == 0
@@ -109,11 +119,8 @@ pub fn place(nodes: &mut [Node], demands: &Demands, now: f64) {
             is_idle(node, server) || first.is_some_and(|first| !std::ptr::eq(first, server))
         };
         let has_had_its_turn = |node: &Node, server: &Server| {
-            let turn = node
-                .loadable
-                .get(&*server.model)
-                .map_or(0.0, |(_, load)| TURN.0 * load)
-                .max(TURN.1);
+            let turn =
+                turn_seconds(node.loadable.get(&*server.model).map_or(0.0, |(_, load)| *load));
             is_spare(node, server) || (waits_its_turn && now - server.since > turn)
         };
         let room = find_room(nodes, model, is_idle)

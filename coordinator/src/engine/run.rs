@@ -73,6 +73,11 @@ pub struct Run {
     pub(super) pins: Pins,
     /// By model id: why it is called no more until the run is submitted again.
     pub(super) refusals: BTreeMap<String, String>,
+    /// By model id: since when its calls have only been turned away, and the first words for that.
+    pub(super) turned_away: BTreeMap<String, (Time, String)>,
+    /// By model id: from when on no GPU worker is taken to be of use to it. It outlasts the workers,
+    /// or an autoscaler would start them again.
+    pub(super) unloadable: BTreeMap<String, Time>,
     pub results: HashMap<Digest, ResultMeta>,
     pub queue: Queue,
     pub purchases: Purchases,
@@ -112,6 +117,8 @@ impl Run {
                 .get(identities::DOCUMENT)
                 .map_or(Ok(Pins::default()), |json| parse_document(identities::DOCUMENT, json))?,
             refusals: BTreeMap::new(),
+            turned_away: BTreeMap::new(),
+            unloadable: BTreeMap::new(),
             results: stored.results,
             queue: Queue::default(),
             purchases: Purchases::new(stored.calls),
@@ -177,7 +184,7 @@ impl Run {
         self.queue = Queue::new(Arc::clone(&self.plan), has_replies);
         self.purchases.replan();
         self.batches.replan();
-        (self.sequences, self.own_calls) = Default::default();
+        (self.sequences, self.own_calls, self.turned_away, self.unloadable) = Default::default();
         let has_run = |unit: UnitId| {
             let mut keys =
                 [self.plan.units[unit].key].into_iter().chain(self.plan.earlier_keys(unit));

@@ -2,25 +2,97 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use evalsweep_core::Model;
+
 use super::{
     Engine, View,
+    fleet::Reach,
     gpus::{self, Demand, Node, USUAL_LOAD_SECONDS},
     queue::UnitState,
     run::Run,
 };
-use crate::{Time, plan::TargetId};
+use crate::{
+    Time,
+    plan::{TargetId, each},
+};
 
 const INTERVAL_SECONDS: f64 = 0.2;
+/// How long a model that no GPU worker lists still counts as work for them. Another pool, which
+/// does list it, may be starting.
+const UNLISTED_SECONDS: f64 = 1200.0;
+/// A cell that runs ahead of its race is kept supplied with this many units.
+const UNITS_AHEAD: usize = 256;
 
 impl Engine {
+    fn note_unloadable(&mut self, now: Time) {
+        for run in self.runs.values_mut().filter(|run| run.is_active()) {
+            for target in
+                run.plan.targets.indices().filter(|it| !run.plan.model(*it).provider().hosted)
+            {
+                let id = &run.plan.model(target).id;
+                match self.fleet.reach(run.callee(target), now) {
+                    Reach::Served | Reach::Loadable(_) => drop(run.unloadable.remove(id)),
+                    Reach::Refused(_) => drop(run.unloadable.insert(id.clone(), now)),
+                    Reach::Nobody(_) => {
+                        _ = run.unloadable.entry(id.clone()).or_insert(now + UNLISTED_SECONDS)
+                    }
+                }
+            }
+        }
+    }
+
+    /// A race's next look may need a rival that is waiting for this model's GPU. Swapping them at
+    /// every look would cost more than it saves, so a loaded model works on for its turn. The rule
+    /// reads the same results as ever, and any past its stop are not reported.
+    fn run_races_ahead(&mut self, now: Time) {
+        let fleet = &self.fleet;
+        for run in self.runs.values_mut().filter(|run| run.is_active()) {
+            for id in run.plan.spec.cells.indices() {
+                let (cell, counts) = (&run.plan.spec.cells[id], run.queue.counts(id));
+                let is_running_dry = counts.of(UnitState::Held) > 1
+                    && (counts.of(UnitState::Fresh) as usize) < UNITS_AHEAD;
+                let is_free = |model: &Model| {
+                    !model.provider().hosted
+                        && model.price.as_ref().is_none_or(|it| it.input + it.output == 0.0)
+                };
+                if !is_running_dry || !is_free(&cell.model) || !cell.helpers.values().all(is_free) {
+                    continue;
+                }
+                let has_its_turn = fleet.iter().any(|(_, worker)| {
+                    let Some(own) = worker.gpus.models.get(&cell.model.id) else { return false };
+                    let turn = gpus::turn_seconds(own.load_seconds.map_or(0.0, f64::from));
+                    let server = own.adapter_of.as_ref().unwrap_or(&own.id);
+                    worker.servers.iter().any(|it| it.model == *server && now - it.since < turn)
+                });
+                let lacks_gpu = |rival| {
+                    fleet.reach(run.callee(run.plan.tested(rival)), now) == Reach::Loadable(false)
+                };
+                if has_its_turn && run.stopping.rivals(id).any(lacks_gpu) {
+                    // The last unit stays held, or a later submission would take the cell for one that ran with no rule.
+                    let units = run.plan.units_of(id);
+                    let held = each(&units).find(|unit| run.queue.state(*unit) == UnitState::Held);
+                    let first = held.unwrap_or(units.end);
+                    run.queue.release(id, first..(first + UNITS_AHEAD).min(units.end - 1));
+                }
+            }
+            run.queue.tidy();
+        }
+    }
+
     pub(super) fn place_models(&mut self, now: Time) {
         if now < self.placed_at + INTERVAL_SECONDS {
             return;
         }
         self.placed_at = now;
+        if self.fleet.iter().all(|(_, it)| it.gpus.models.is_empty()) {
+            return;
+        }
+        self.note_unloadable(now);
+        self.run_races_ahead(now);
         let view = self.view(now);
-        let workers =
-            Vec::from_iter(view.fleet.iter().filter(|(_, it)| it.is_up() && it.gpus.count > 0));
+        let workers = Vec::from_iter(
+            view.fleet.iter().filter(|(_, it)| it.is_up() && !it.gpus.models.is_empty()),
+        );
         if workers.is_empty() {
             return;
         }

@@ -8,7 +8,7 @@ use std::{
 use evalsweep_core::{CellId, Digest, Status, text::suggestion};
 use evalsweep_proto::v1::{
     CallsPage, CellStatus, GpuNode, LimitStatus, Loadable, ModelStatus, Overlap, RunState,
-    RunStatus, Spending,
+    RunStatus, Spending, WaitReason,
 };
 use foldhash::HashSet;
 
@@ -21,6 +21,9 @@ use crate::{
     ledger::Account,
     plan::{LaneId, Plan, UnitId, each},
 };
+
+/// A provider that has turned every call away for this long is quoted.
+const STANDSTILL_SECONDS: f64 = 15.0;
 
 /// What an export has of a unit.
 #[derive(Clone, Copy, PartialEq)]
@@ -181,6 +184,18 @@ impl<'a> View<'a> {
         self.find(name).is_ok_and(|run| self.state(run) == RunState::Running)
     }
 
+    /// The providers' own words for the models that get nothing through. An empty name means all runs.
+    pub fn standstills(self, name: &str) -> impl Iterator<Item = String> {
+        let runs = self
+            .runs
+            .values()
+            .filter(move |run| run.is_active() && (name.is_empty() || run.record.name == name));
+        let long = runs
+            .flat_map(|run| &run.turned_away)
+            .filter(move |(_, (since, _))| self.now - since > STANDSTILL_SECONDS);
+        long.map(|(id, (_, words))| format!("no call to {id} is getting through: {words}"))
+    }
+
     pub fn workers_up(self) -> u32 {
         self.fleet.iter().filter(|(_, worker)| worker.is_up()).count() as u32
     }
@@ -290,8 +305,12 @@ impl<'a> View<'a> {
         let rate = if is_working { lane.units_per_second(self.now) } else { 0.0 };
         let [ok, no_answer, too_long, errors] =
             Status::ALL.map(|it| lane.counts.of(UnitState::Done(it)).into());
+        let is_stopped =
+            matches!(wait.reason, WaitReason::Paused | WaitReason::Refused | WaitReason::Budget);
+        let is_unloadable = run.unloadable.get(&model.id).is_some_and(|from| self.now >= *from);
         ModelStatus {
             name: model.name.clone(),
+            could_use_workers: !is_stopped && !is_unloadable,
             id: model.id.clone(),
             planned: lane.counts.planned().into(),
             ok,
@@ -347,7 +366,7 @@ fn spending(account: &Account) -> Spending {
         cached_tokens: usage.cached,
         cache_write_tokens: usage.cache_write,
         output_tokens: usage.output,
-        cost_usd: account.cost,
+        cost_usd: account.cost.filter(|_| !account.lacks_rate),
         list_cost_usd: account.list_cost(),
         cache_unreported: usage.cached == 0
             && !evalsweep_core::provider::Provider::of(&account.billed.id).hosted,

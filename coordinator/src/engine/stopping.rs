@@ -71,6 +71,12 @@ impl StoppingState {
         study.awaited().map(|cell| cells[cell])
     }
 
+    /// The cells of its race that have not stopped. None under a rule that judges each cell alone.
+    pub fn rivals(&self, cell: CellId) -> impl Iterator<Item = CellId> {
+        let cells = self.studies[self.cells[cell].study].1.iter().copied();
+        cells.filter(|it| self.plan.spec.grid.stopping.best.is_some() && !self.cells[*it].is_closed)
+    }
+
     pub fn skipped(&self, cell: CellId) -> u32 {
         let place = &self.cells[cell];
         if place.is_closed { self.plan.units_of(cell).end.raw() - place.allowed.raw() } else { 0 }

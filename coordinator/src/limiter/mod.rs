@@ -45,11 +45,13 @@ pub struct Route {
     endpoint: usize,
     model: usize,
     provider: &'static Provider,
+    output_weight: u64,
 }
 
 impl Route {
     fn count(self, usage: &Usage, output_cap: u32) -> f64 {
-        (self.provider.counted_tokens)(usage, output_cap.into()) as f64
+        let usage = Usage { output: usage.output.saturating_mul(self.output_weight), ..*usage };
+        (self.provider.counted_tokens)(&usage, output_cap.into()) as f64
     }
 }
 
@@ -182,7 +184,12 @@ impl Limiter {
         let endpoint = model_id.split_once('/').map_or("", |(endpoint, _)| endpoint);
         let (endpoint_gate, model) = (self.gate(endpoint), self.gate(model_id));
         self.gates[model].learner.get_or_insert_default();
-        Route { endpoint: endpoint_gate, model, provider: Provider::of(endpoint) }
+        // An application profile's name does not tell its model.
+        let may_be_claude =
+            ["claude", "application-inference-profile"].iter().any(|it| model_id.contains(it));
+        let provider = Provider::of(endpoint);
+        let output_weight = if may_be_claude { provider.claude_output_weight } else { 1 };
+        Route { endpoint: endpoint_gate, model, provider, output_weight }
     }
 
     fn gate(&mut self, scope: &str) -> usize {

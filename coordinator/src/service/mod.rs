@@ -30,6 +30,7 @@ pub struct Service {
     pub store_is_up: Arc<AtomicBool>,
     pub chunk_store: Arc<ChunkStore>,
     pub sessions: Arc<AtomicU64>,
+    pub lease: std::time::Duration,
 }
 
 fn stopping<T>(_: T) -> Status {
@@ -66,7 +67,7 @@ impl Service {
         let expanded = self.on_disk(move |chunks| {
             expand(chunks, &record.namespace, record.spec.get().as_bytes(), None)
         });
-        let plan = expanded.await.ok();
+        let plan = plan_unless_lost(expanded.await)?;
         self.command(Urgency::AtOnce, move |engine, now| {
             Ok(engine.unshelve(ticket, stored, plan, now)?)
         })
@@ -93,6 +94,14 @@ impl Service {
             .await
             .map_err(stopping)?
             .map_err(Into::into)
+    }
+}
+
+/// A run whose text is lost has no plan. One whose object store is down must be tried again.
+pub fn plan_unless_lost(expanded: Result<Plan, Status>) -> Result<Option<Plan>, Status> {
+    match expanded {
+        Err(status) if status.code() == tonic::Code::Unavailable => Err(status),
+        expanded => Ok(expanded.ok()),
     }
 }
 
@@ -135,7 +144,10 @@ impl From<CommandError> for Status {
 
 impl From<ChunkStoreError> for Status {
     fn from(error: ChunkStoreError) -> Self {
-        Self::failed_precondition(error.to_string())
+        match error {
+            ChunkStoreError::Bucket(_) => Self::unavailable(error.to_string()),
+            _ => Self::failed_precondition(error.to_string()),
+        }
     }
 }
 

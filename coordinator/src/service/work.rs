@@ -1,6 +1,6 @@
 //! A worker's stream, joined to the driver.
 
-use std::sync::atomic::Ordering;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use evalsweep_core::Digest;
 use evalsweep_proto::{
@@ -13,6 +13,19 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{Service, stopping};
 use crate::{driver::Input, store::Table};
+
+const BEATS_PER_LEASE: u32 = 15;
+
+/// A worker that hears nothing sends a ping, which on a slow link waits behind its replies. This
+/// gives it something to hear, for as long as the driver keeps the session.
+async fn beat(sink: mpsc::WeakUnboundedSender<Result<Orders, Status>>, interval: Duration) {
+    loop {
+        tokio::time::sleep(interval).await;
+        if sink.upgrade().is_none_or(|sink| sink.send(Ok(Orders::default())).is_err()) {
+            return;
+        }
+    }
+}
 
 #[tonic::async_trait]
 impl Work for Service {
@@ -37,6 +50,7 @@ impl Work for Service {
         }
         let session = self.sessions.fetch_add(1, Ordering::Relaxed);
         let ((sink, orders), inputs) = (mpsc::unbounded_channel(), self.inputs.clone());
+        tokio::spawn(beat(sink.downgrade(), self.lease / BEATS_PER_LEASE));
         inputs.send(Input::Opened(session, sink)).map_err(stopping)?;
         tokio::spawn(async move {
             let mut next = Some(first);

@@ -33,6 +33,18 @@ pub trait Store: Send + Sync {
     /// Starts a new epoch and returns it. From now on, earlier coordinators cannot write.
     async fn take_over(&self) -> Result<u64, StoreError>;
 
+    /// The same, but only once no other coordinator leads. Only Redis can tell.
+    async fn succeed(&self) -> Result<u64, StoreError> {
+        self.take_over().await
+    }
+
+    /// Shows standbys that this epoch's coordinator is alive, and returns if it no longer can.
+    async fn lead(&self, _epoch: u64) -> StoreError {
+        std::future::pending().await
+    }
+
+    async fn resign(&self, _epoch: u64) {}
+
     async fn load(&self) -> Result<Snapshot, StoreError>;
 
     async fn load_run(&self, run: RunId) -> Result<StoredRun, StoreError>;
@@ -98,6 +110,15 @@ pub enum Write {
 }
 
 impl Write {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Call { reply: json, .. }
+            | Self::Result { outcome: json, .. }
+            | Self::Document { json: Some(json), .. } => json.len(),
+            Self::Document { json: None, .. } | Self::DeleteRun(_) => 0,
+        }
+    }
+
     pub fn document(run: RunId, name: &str, value: &impl serde::Serialize) -> Self {
         let json = serde_json::to_vec(value).expect("documents are plain structs");
         Self::Document { run, name: name.to_owned(), json: Some(json.into()) }
@@ -172,6 +193,8 @@ pub enum StoreError {
     Unavailable { store: String, cause: String },
     #[error("a newer coordinator has taken over {0}, so this one stops")]
     Fenced(String),
+    #[error("{0} is out of reach, and a standby may have taken over")]
+    CutOff(String),
     #[error(
         "{0} has lost results that it had acknowledged. Restore its data, or start again with what \
          it still has; `appendonly yes` on a lasting volume prevents this"
@@ -185,7 +208,8 @@ pub enum StoreError {
     #[error("the checkpoint's `{name}` is damaged: {cause}; restore it from a backup")]
     Damaged { name: String, cause: String },
     #[error(
-        "the Redis address is not valid ({0}); write it as redis://[:PASSWORD@]HOST:PORT, or rediss:// for TLS"
+        "the Redis address is not valid ({0}); write it as redis://[:PASSWORD@]HOST:PORT, or \
+         redis+sentinel://[:PASSWORD@]HOST:PORT,HOST:PORT/NAME, and with rediss for TLS"
     )]
     RedisUrl(String),
     #[error("{0} is a Redis Cluster, which cannot apply a commit whole; use a single Redis")]

@@ -145,3 +145,14 @@ async fn a_full_redis_takes_nothing_until_it_has_room() {
     store.commit(writes).await.unwrap();
     assert_eq!(store.load().await.unwrap()[&1].calls.len(), 1);
 }
+
+#[tokio::test]
+async fn a_large_commit_goes_in_pieces_and_is_applied_whole() {
+    let redis = RedisServer::start(&[]);
+    let (store, reply) = (taken_over(&at(&redis)).await, bytes::Bytes::from(vec![b'x'; 100_000]));
+    let large = (0..30).map(|n| Write::Call { run: 1, key: key(n), reply: reply.clone() });
+    store.commit(Vec::from_iter(large.chain([document(1, "run", Some(""))])).into()).await.unwrap();
+    assert_eq!(store.load().await.unwrap()[&1].calls.len(), 30);
+    assert_eq!(store.read(1, Table::Calls, vec![key(29)]).await.unwrap(), [Some(reply)]);
+    assert_eq!(redis.command(&["KEYS", "*pieces*"]).trim(), "*0");
+}

@@ -4,7 +4,6 @@ use std::{
     collections::{BTreeSet, HashSet},
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use evalsweep_core::pattern;
@@ -13,6 +12,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use evalsweep_providers::{SetupError, http::Env, identify_weights};
+
+use crate::{
+    checkpoint,
+    gpus::{self, Gpu},
+};
 
 const VLLM: [&str; 7] = [
     "vllm",
@@ -24,6 +28,10 @@ const VLLM: [&str; 7] = [
     "--tensor-parallel-size={gpus}",
 ];
 const LOAD_TIMEOUT_SECONDS: u64 = 3600;
+/// The values that vLLM takes, from its default up.
+const LORA_RANKS: [u64; 7] = [16, 32, 64, 128, 256, 320, 512];
+/// Each takes memory from the prompt cache.
+const MOST_LORAS: usize = 4;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,8 +55,7 @@ struct Entry {
 }
 
 pub struct ServeFile {
-    /// As `CUDA_VISIBLE_DEVICES` names them.
-    pub(super) gpus: Vec<String>,
+    pub(super) gpus: Vec<Gpu>,
     pub(super) load_timeout_seconds: u64,
     command: Option<Vec<String>>,
     entries: Vec<Entry>,
@@ -87,15 +94,15 @@ impl ServeFile {
         env: &Env,
     ) -> Result<Self, String> {
         let name = |gpu: Value| gpu.as_str().map_or(gpu.to_string(), str::to_owned);
-        let gpus =
-            gpus.map_or_else(|| visible_gpus(env), |gpus| gpus.into_iter().map(name).collect());
+        let gpus = gpus::find(gpus.map(|gpus| gpus.into_iter().map(name).collect()), env)?;
+        let devices = BTreeSet::from_iter(gpus.iter().map(|gpu| &gpu.name));
         let is_device = |gpu: &String| {
             !gpu.is_empty() && gpu.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
         };
         if gpus.is_empty() {
             return Err("no GPU is visible; list them, as in `gpus = [0, 1]`".into());
         }
-        if !gpus.iter().all(is_device) || BTreeSet::from_iter(&gpus).len() < gpus.len() {
+        if !devices.iter().copied().all(is_device) || devices.len() < gpus.len() {
             return Err("`gpus` must list each GPU's number or UUID once".into());
         }
         if command.as_ref().is_some_and(|words| !words.iter().any(|word| word.contains("{port}"))) {
@@ -117,31 +124,64 @@ impl ServeFile {
         Ok(Self { gpus, load_timeout_seconds, command, entries: models })
     }
 
-    /// Looks into the folders, where a training run may have finished more since.
-    pub(super) fn weights(&self) -> Vec<Weights> {
-        let mut all = Vec::new();
-        for Entry { name, path, folder, gpus, args, adapter_of } in &self.entries {
+    /// Each name with its path, and whether its weights are whole. It looks into the folders, where a
+    /// training run may have written more since.
+    fn paths(&self) -> impl Iterator<Item = (&Entry, String, String, bool)> {
+        self.entries.iter().flat_map(|entry| {
             let subfolders =
-                folder.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
-            let finished = subfolders.filter(|it| is_finished(it)).filter_map(|subfolder| {
+                entry.folder.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
+            let found = subfolders.filter(|it| it.is_dir()).filter_map(move |subfolder| {
+                let name = format!("{}/{}", entry.name, subfolder.file_name()?.to_str()?);
                 Some((
-                    format!("{name}/{}", subfolder.file_name()?.to_str()?),
+                    entry,
+                    name,
                     subfolder.to_str()?.to_owned(),
+                    checkpoint::is_finished(&subfolder),
                 ))
             });
-            let found = BTreeSet::from_iter(
-                path.iter().map(|path| (name.clone(), path.clone())).chain(finished),
-            );
-            all.extend(found.into_iter().map(|(name, path)| Weights {
-                name,
-                identity: identify_weights(&path),
-                path,
-                gpus: gpus.unwrap_or(1),
-                args: args.clone(),
-                adapter_of: adapter_of.clone(),
-            }));
+            let own = entry.path.iter().map(move |path| {
+                (
+                    entry,
+                    entry.name.clone(),
+                    path.clone(),
+                    !checkpoint::lacks_weights(Path::new(path)),
+                )
+            });
+            own.chain(found)
+        })
+    }
+
+    /// Those that can be loaded, and the names of those that are still being written.
+    pub(super) fn weights(&self) -> (Vec<Weights>, Vec<String>) {
+        let (whole, unfinished): (Vec<_>, Vec<_>) =
+            self.paths().partition(|(.., is_whole)| *is_whole);
+        let weights = whole.into_iter().map(|(entry, name, path, _)| Weights {
+            name,
+            identity: identify_weights(&path),
+            path,
+            gpus: entry.gpus.unwrap_or(1),
+            args: entry.args.clone(),
+            adapter_of: entry.adapter_of.clone(),
+        });
+        (weights.collect(), unfinished.into_iter().map(|(_, name, ..)| name).collect())
+    }
+
+    /// By default vLLM takes adapters only up to rank 16, and runs one of them at a time.
+    fn adapter_flags(&self, name: &str) -> Vec<String> {
+        if !self.has_adapters(name) {
+            return Vec::new();
         }
-        all
+        let adapters = self.paths().filter(|(entry, ..)| entry.adapter_of.as_deref() == Some(name));
+        let ranks = Vec::from_iter(
+            adapters.map(|(_, _, path, _)| checkpoint::adapter_rank(Path::new(&path))),
+        );
+        let rank = LORA_RANKS.into_iter().find(|rank| ranks.iter().all(|it| *it <= Some(*rank)));
+        let mut flags = vec![
+            "--enable-lora".into(),
+            format!("--max-loras={}", ranks.len().clamp(1, MOST_LORAS)),
+        ];
+        flags.extend(rank.map(|rank| format!("--max-lora-rank={rank}")));
+        flags
     }
 
     pub(super) fn has_adapters(&self, name: &str) -> bool {
@@ -162,9 +202,10 @@ impl ServeFile {
                 .find_map(|(blank, value)| Some(format!("{}{value}", piece.strip_suffix(blank)?)));
             filled.unwrap_or_else(|| piece.to_owned())
         };
-        let usual =
-            VLLM.into_iter().chain(self.has_adapters(&weights.name).then_some("--enable-lora"));
-        let words = self.command.clone().unwrap_or_else(|| usual.map(String::from).collect());
+        let usual = || {
+            VLLM.into_iter().map(String::from).chain(self.adapter_flags(&weights.name)).collect()
+        };
+        let words = self.command.clone().unwrap_or_else(usual);
         words
             .iter()
             .map(|word| word.split_inclusive('}').map(fill).collect())
@@ -200,53 +241,6 @@ impl Entry {
     }
 }
 
-fn visible_gpus(env: &Env) -> Vec<String> {
-    let listed = env.get("CUDA_VISIBLE_DEVICES").cloned().or_else(|| {
-        let output = Command::new("nvidia-smi")
-            .args(["--query-gpu=uuid", "--format=csv,noheader"])
-            .output()
-            .ok()?;
-        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
-    });
-    listed
-        .unwrap_or_default()
-        .split([',', '\n'])
-        .map(str::trim)
-        .filter(|it| !it.is_empty())
-        .map(String::from)
-        .collect()
-}
-
-/// It has a config and all of its weights, and nothing in it is still being written.
-fn is_finished(folder: &Path) -> bool {
-    let is_temporary = |name: &str| {
-        name.starts_with("tmp")
-            || [".tmp", ".part", ".incomplete"].iter().any(|end| name.ends_with(end))
-    };
-    let files = Vec::from_iter(
-        fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|it| it.file_name().into_string().ok()),
-    );
-    let has =
-        |endings: &[&str]| files.iter().any(|file| endings.iter().any(|end| file.ends_with(end)));
-    // As in model-00001-of-00004.safetensors.
-    let lacks_shards = |file: &String| {
-        let Some((_, of_total)) = file.rsplit_once("-of-") else { return false };
-        let total = of_total.split('.').next().and_then(|total| total.parse().ok()).unwrap_or(0);
-        files.iter().filter(|other| other.ends_with(&format!("-of-{of_total}"))).count() < total
-    };
-    folder
-        .file_name()
-        .and_then(|name| name.to_str())
-        .is_some_and(|name| !name.starts_with('.') && !is_temporary(name))
-        && has(&["config.json", "params.json", ".gguf"])
-        && has(&[".safetensors", ".bin", ".pt", ".pth", ".gguf"])
-        && !files.iter().any(|file| is_temporary(file) || lacks_shards(file))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -263,11 +257,11 @@ mod tests {
             fs::create_dir(root.path().join(folder)).unwrap();
             files
                 .split(' ')
-                .for_each(|file| fs::write(root.path().join(folder).join(file), "").unwrap());
+                .for_each(|file| fs::write(root.path().join(folder).join(file), "{}").unwrap());
         }
         let document = serde_json::json!({"gpus": [0], "command": ["s", "{name}:{port}"], "models": [{"name": "run", "folder": root.path()}]});
         let file = ServeFile::check(settings::typed(document).unwrap(), &Env::new()).unwrap();
-        let commands = Vec::from_iter(file.weights().iter().map(|it| file.command(it, 80)));
+        let commands = Vec::from_iter(file.weights().0.iter().map(|it| file.command(it, 80)));
         assert_eq!(commands, [["s", "run/{port}:80"]]);
     }
 }

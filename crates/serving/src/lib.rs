@@ -1,6 +1,8 @@
 //! The model servers that a worker starts on its own GPUs. The coordinator says which; this gets there.
 
+mod checkpoint;
 mod file;
+mod gpus;
 mod process;
 
 use std::{
@@ -10,12 +12,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use evalsweep_core::{identity, provider::KeyHeader};
+use evalsweep_core::{FailureKind, identity, provider::KeyHeader};
 use parking_lot::Mutex;
 use serde_json::json;
 
 pub use self::file::ServeFile;
-use self::{file::Weights, process::Process};
+use self::{file::Weights, gpus::Claim, process::Process};
 use evalsweep_providers::{
     Gpus, Loadable, Pool, Replica,
     http::{self, Env, Remote},
@@ -24,6 +26,11 @@ use evalsweep_providers::{
 /// What a grid calls these models: `vllm/NAME`.
 pub const ENDPOINT: &str = "vllm";
 const LOADS_ALLOWED: u32 = 2;
+/// A model is given up once its servers have died this often in a row with no reply, or in all.
+const DEATHS_ALLOWED: (u32, u32) = (6, 50);
+/// How long a server that was ready may fail its health check, and how long it may be silent.
+const SICK_PATIENCE: Duration = Duration::from_secs(3);
+const SILENT_PATIENCE_SECONDS: u64 = 60;
 const STOP_PATIENCE: Duration = Duration::from_secs(20);
 const ADAPTER_TIMEOUT: Duration = Duration::from_secs(120);
 const FOLDER_INTERVAL: Duration = Duration::from_secs(2);
@@ -44,13 +51,17 @@ struct State {
     /// By name: the loads that failed in a row, and what the last one said.
     failures: HashMap<String, (u32, String)>,
     load_seconds: HashMap<String, u32>,
+    /// By name: see [`DEATHS_ALLOWED`]. The last part is how the latest died.
+    deaths: HashMap<String, (u32, u32, String)>,
+    unfinished: Vec<String>,
 }
 
 struct Server {
     name: String,
     /// What it was started with, and the adapters that it has loaded since.
     loaded: Vec<Weights>,
-    gpus: Vec<String>,
+    gpus: Vec<Claim>,
+    unwell_since: Option<Instant>,
     replica: Arc<Replica>,
     process: Process,
     phase: Phase,
@@ -79,6 +90,22 @@ impl Server {
         };
         self.loaded.iter().any(is_replaced)
     }
+    /// Why it must be started again, if it has been unhealthy for too long.
+    fn sickness(&mut self, load_timeout_seconds: u64) -> Option<String> {
+        let Some(Err(failure)) = self.replica.health() else {
+            self.unwell_since = None;
+            return None;
+        };
+        let patience = match failure.kind {
+            FailureKind::TimedOut => {
+                Duration::from_secs(load_timeout_seconds.min(SILENT_PATIENCE_SECONDS))
+            }
+            _ => SICK_PATIENCE,
+        };
+        let is_due = self.unwell_since.get_or_insert_with(Instant::now).elapsed() > patience;
+        is_due.then(|| format!("its server failed its health check ({failure})"))
+    }
+
     fn stays(&self) -> bool {
         matches!(self.phase, Phase::Loading(_) | Phase::Ready)
     }
@@ -91,7 +118,39 @@ impl State {
         (*times, *last) = (*times + 1, why);
     }
 
+    fn note_death(&mut self, name: &str, has_answered: bool, how: String) {
+        tracing::warn!("{}: {how}", id_of(name));
+        let (in_a_row, in_all, last) = self.deaths.entry(name.to_owned()).or_default();
+        (*in_a_row, *in_all, *last) =
+            (if has_answered { 0 } else { *in_a_row + 1 }, *in_all + 1, how);
+    }
+
+    /// Weights whose folder is gone, as when training keeps only its last checkpoints, stay known for
+    /// as long as a server has them.
+    fn list(&mut self, file: &ServeFile) {
+        let (weights, unfinished) = file.weights();
+        let loaded = self
+            .servers
+            .iter()
+            .filter(|it| it.phase == Phase::Ready)
+            .flat_map(|it| it.loaded.clone());
+        self.known = loaded.chain(weights).map(|it| (it.name.clone(), it)).collect();
+        (self.unfinished, self.listed_at) = (unfinished, Some(Instant::now()));
+    }
+
+    fn holds(&self, gpu: &str) -> bool {
+        self.servers.iter().flat_map(|server| &server.gpus).any(|claim| claim.name == gpu)
+    }
+
     fn failure(&self, name: &str) -> Option<String> {
+        if let Some((in_a_row, in_all, how)) = self.deaths.get(name)
+            && (*in_a_row >= DEATHS_ALLOWED.0 || *in_all >= DEATHS_ALLOWED.1)
+        {
+            return Some(format!(
+                "{} was given up after {in_all} restarts; at the last, {how}",
+                id_of(name)
+            ));
+        }
         let (_, why) = self.failures.get(name).filter(|(times, _)| *times >= LOADS_ALLOWED)?;
         Some(format!("{} failed to load {LOADS_ALLOWED} times: {why}", id_of(name)))
     }
@@ -141,8 +200,7 @@ impl Node {
         // Weights that are replaced while they load must be noticed before they answer.
         let is_loading = state.servers.iter().any(|it| matches!(it.phase, Phase::Loading(_)));
         if is_loading || state.listed_at.is_none_or(|at| at.elapsed() > FOLDER_INTERVAL) {
-            state.known = self.file.weights().into_iter().map(|it| (it.name.clone(), it)).collect();
-            state.listed_at = Some(Instant::now());
+            state.list(&self.file);
         }
         let (ids, forget_failures) = {
             let mut orders = self.orders.lock();
@@ -150,6 +208,7 @@ impl Node {
         };
         if forget_failures {
             state.failures.clear();
+            state.deaths.clear();
         }
         let ordered = ids
             .iter()
@@ -173,34 +232,33 @@ impl Node {
             self.start(&weights, &mut state);
         }
         Gpus {
-            count: self.file.gpus.len() as u32,
+            count: self
+                .file
+                .gpus
+                .iter()
+                .filter(|gpu| state.holds(&gpu.name) || !gpu.is_claimed())
+                .count() as u32,
+            unfinished: state.unfinished.iter().map(|name| id_of(name)).collect(),
             models: state.known.values().map(|it| state.loadable(it, &self.file)).collect(),
         }
     }
 
     /// Puts the server back unless it has ended.
     async fn tend(&self, mut server: Server, adapters: &[Weights], pool: &Pool, state: &mut State) {
-        let is_late = match server.phase {
-            Phase::Loading(since) => since.elapsed().as_secs() >= self.file.load_timeout_seconds,
-            Phase::Stopping(since) => since.elapsed() > STOP_PATIENCE,
-            Phase::Ready | Phase::Draining => false,
+        let timeout = self.file.load_timeout_seconds;
+        let ending = match server.phase {
+            _ if server.process.has_ended() => Some("its server ended".to_owned()),
+            Phase::Loading(since) => (since.elapsed().as_secs() >= timeout)
+                .then(|| "it was not ready within `load_timeout_seconds`".into()),
+            Phase::Stopping(since) => (since.elapsed() > STOP_PATIENCE).then(String::new),
+            Phase::Ready | Phase::Draining => server.sickness(timeout),
         };
-        if server.process.has_ended() || is_late {
+        if let Some(how) = ending {
             pool.remove(&server.replica);
-            let output = server.process.kill().await;
-            let how = if is_late {
-                "it was not ready within `load_timeout_seconds`"
-            } else {
-                "its server ended"
-            };
+            let how = format!("{how}; its last output: {}", server.process.kill().await);
             match server.phase {
-                Phase::Loading(_) => {
-                    state.fail(&server.name, format!("{how}; its last output: {output}"))
-                }
-                Phase::Ready => tracing::warn!(
-                    "the server of {} ended; its last output: {output}",
-                    id_of(&server.name)
-                ),
+                Phase::Loading(_) => state.fail(&server.name, how),
+                Phase::Ready => state.note_death(&server.name, server.replica.has_answered(), how),
                 Phase::Draining | Phase::Stopping(_) => {
                     tracing::info!("unloaded {}", id_of(&server.name))
                 }
@@ -236,15 +294,14 @@ impl Node {
 
     /// Does nothing until enough GPUs are free.
     fn start(&self, weights: &Weights, state: &mut State) {
-        let is_free = |gpu: &&String| !state.servers.iter().any(|server| server.gpus.contains(gpu));
-        let gpus = Vec::from_iter(
-            self.file.gpus.iter().filter(is_free).take(weights.gpus as usize).cloned(),
-        );
+        let free = self.file.gpus.iter().filter(|gpu| !state.holds(&gpu.name));
+        let gpus = Vec::from_iter(free.filter_map(|gpu| gpu.claim()).take(weights.gpus as usize));
         if gpus.len() < weights.gpus as usize || state.failure(&weights.name).is_some() {
             return;
         }
-        tracing::info!("loading {} on GPU {}", id_of(&weights.name), gpus.join(", "));
-        match self.launch(weights, &gpus) {
+        let names = Vec::from_iter(gpus.iter().map(|gpu| &*gpu.name));
+        tracing::info!("loading {} on GPU {}", id_of(&weights.name), names.join(", "));
+        match self.launch(weights, &names) {
             Ok((replica, process)) => {
                 replica.declare(&weights.name, weights.identity.clone());
                 let (name, phase) = (weights.name.clone(), Phase::Loading(Instant::now()));
@@ -253,6 +310,7 @@ impl Node {
                     gpus,
                     replica,
                     process,
+                    unwell_since: None,
                     phase,
                     loaded: vec![weights.clone()],
                 });
@@ -261,11 +319,7 @@ impl Node {
         }
     }
 
-    fn launch(
-        &self,
-        weights: &Weights,
-        gpus: &[String],
-    ) -> Result<(Arc<Replica>, Process), String> {
+    fn launch(&self, weights: &Weights, gpus: &[&str]) -> Result<(Arc<Replica>, Process), String> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr());
         let address = address.map_err(|error| format!("no port is free: {error}"))?;
         let remote = Remote::new(
@@ -276,6 +330,8 @@ impl Node {
         );
         let mut env = self.env.clone();
         env.insert("CUDA_VISIBLE_DEVICES".into(), gpus.join(","));
+        // So that CUDA numbers them as `nvidia-smi` does.
+        env.entry("CUDA_DEVICE_ORDER".into()).or_insert("PCI_BUS_ID".into());
         if self.file.has_adapters(&weights.name) {
             env.insert("VLLM_ALLOW_RUNTIME_LORA_UPDATING".into(), "1".into());
         }

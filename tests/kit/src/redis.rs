@@ -27,6 +27,19 @@ impl RedisServer {
         server
     }
 
+    /// A Sentinel that watches `primary` as `main`, and by itself decides that it is down.
+    pub fn sentinel_of(primary: &Self) -> Self {
+        let (dir, port) = (tempfile::tempdir().expect("a scratch folder"), primary.address.port());
+        let settings = format!(
+            "sentinel monitor main 127.0.0.1 {port} 1\nsentinel down-after-milliseconds main 1500\n"
+        );
+        std::fs::write(dir.path().join("sentinel.conf"), settings).expect("its settings");
+        let mut server =
+            Self { address: free_address(), flags: vec!["--sentinel".into()], dir, child: None };
+        server.restart();
+        server
+    }
+
     pub fn url(&self) -> String {
         format!("redis://{}", self.address)
     }
@@ -45,6 +58,7 @@ impl RedisServer {
     pub fn restart(&mut self) {
         self.kill();
         let child = Command::new("redis-server")
+            .args(Some("sentinel.conf").filter(|file| self.dir.path().join(file).exists()))
             .args(["--bind", "127.0.0.1", "--port", &self.address.port().to_string()])
             .args(["--save", "", "--appendonly", "yes"])
             .args(&self.flags)

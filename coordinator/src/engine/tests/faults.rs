@@ -77,6 +77,7 @@ fn schedule(seed: u64, budget_usd: Option<f64>) -> (World, BTreeSet<Named>) {
         world.run_for(calm);
         let index = world.rng.random_range(0..world.nodes.len());
         match world.rng.random_range(0..5) {
+            0 if world.rng.random() => world.take_over(),
             0 => world.crash_coordinator(),
             1 => world.break_connection(index),
             2 => submit(&mut world, RUNS[index % 2], budget_usd),

@@ -23,6 +23,9 @@ pub const USAGE: Usage = Usage {
     long_cache_write: 0,
     reasoning: 0,
     tier: None,
+    is_fast: false,
+    is_regional: false,
+    has_unknown_tier: false,
 };
 
 /// One call as the provider saw it.

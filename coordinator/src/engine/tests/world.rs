@@ -311,6 +311,23 @@ impl World {
         dead
     }
 
+    /// The leader freezes, and a standby takes over once its lease has run out. Calls end meanwhile,
+    /// and each worker finds the new leader in its own time. The store refuses whatever the old one
+    /// writes when it wakes, so it sends nothing more.
+    pub fn take_over(&mut self) {
+        let standstill = self.rng.random_range(0.0..2.0 * LEASE);
+        self.now += standstill;
+        self.crash_coordinator();
+        for node in &mut self.nodes {
+            let found_at = self.now + self.rng.random_range(0.0..LEASE / 2.0);
+            node.away_until = if node.away_until > self.now - standstill {
+                node.away_until + standstill
+            } else {
+                found_at
+            };
+        }
+    }
+
     /// A commit under way may or may not have reached the store; nobody hears of it either way.
     pub fn crash_coordinator(&mut self) {
         if let Some(output) = self.committing.take().filter(|_| self.rng.random()) {

@@ -4,6 +4,9 @@
 //! `documents`, `calls` and `results`. The strings `call-index` and `result-index` list the keys
 //! of the last two in fixed-size records, so that a restart reads a few bytes for each.
 
+mod connection;
+mod leadership;
+
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
@@ -12,15 +15,15 @@ use std::{
 
 use bytes::Bytes;
 use evalsweep_core::Digest;
-use evalsweep_proto::is_loopback;
+
 use foldhash::{HashMap, HashSet};
-use redis::{
-    Client, ConnectionAddr, FromRedisValue, RedisError, Script,
-    aio::{ConnectionManager, ConnectionManagerConfig},
-    cmd,
-};
+use redis::{FromRedisValue, Script, cmd};
 use tokio::sync::Mutex;
 
+use self::{
+    connection::{Address, Connection},
+    leadership::Leadership,
+};
 use super::{FORMAT, ResultMeta, Snapshot, Store, StoreError, StoredRun, Table, Write};
 use crate::RunId;
 
@@ -28,7 +31,13 @@ const PARTS: [&str; 5] = ["documents", "calls", "results", "call-index", "result
 
 /// With `appendfsync everysec` a crash loses up to two seconds of commits, and a failover about as
 /// much. Those are kept this long, and written again if Redis comes back without them.
-const KEEP_COMMITS: Duration = Duration::from_secs(5);
+const KEEP_COMMITS: Duration = Duration::from_secs(10);
+
+/// A larger commit is sent ahead in pieces, each of which is progress that a break does not undo.
+const LARGEST_COMMIT_BYTES: usize = 1 << 20;
+const PIECE_BYTES: usize = 256 << 10;
+/// After this, the pieces of a coordinator that died are removed.
+const KEEP_PIECES_SECONDS: i64 = 86_400;
 
 /// Lua unpacks fewer than 8,000 values at once.
 const FIELDS_PER_COMMAND: usize = 1000;
@@ -37,8 +46,8 @@ pub struct Redis {
     /// Holds no password.
     name: String,
     prefix: String,
-    /// It connects again by itself after a break.
-    connection: ConnectionManager,
+    connection: Connection,
+    leadership: Leadership,
     script: Script,
     log: Mutex<Log>,
 }
@@ -51,45 +60,27 @@ struct Log {
     recent: VecDeque<(Instant, Arc<Vec<Write>>)>,
 }
 
-fn unavailable(store: &str, error: &RedisError) -> StoreError {
-    let cause = match error.to_string() {
-        text if text.contains("OOM") => "it is full; raise its `maxmemory`".to_owned(),
-        text => text,
-    };
-    StoreError::Unavailable { store: store.to_owned(), cause }
-}
-
 impl Redis {
     pub async fn open(url: &str, namespace: &str, plaintext: bool) -> Result<Self, StoreError> {
-        let client =
-            Client::open(url).map_err(|error| StoreError::RedisUrl(error.category().into()))?;
-        let name = format!("Redis at {}", client.get_connection_info().addr());
-        if !plaintext
-            && matches!(client.get_connection_info().addr(), ConnectionAddr::Tcp(host, _) if !is_loopback(host))
-        {
-            return Err(StoreError::Plaintext(name));
-        }
-        // Callers retry, and tell the user why they wait.
-        let config = ConnectionManagerConfig::new()
-            .set_number_of_retries(0)
-            .set_connection_timeout(Some(Duration::from_secs(5)))
-            .set_response_timeout(Some(Duration::from_secs(10)));
-        let connection = ConnectionManager::new_with_config(client, config).await;
+        let address = Address::parse(url, plaintext)?;
+        let prefix = format!("evalsweep:{namespace}:");
         let store = Self {
-            connection: connection.map_err(|error| unavailable(&name, &error))?,
-            name,
-            prefix: format!("evalsweep:{namespace}:"),
-
+            name: address.name.clone(),
+            leadership: Leadership {
+                connection: Connection::to(address.clone()),
+                meta: format!("{prefix}meta"),
+            },
+            connection: Connection::to(address),
+            prefix,
             script: Script::new(include_str!("commit.lua")),
             log: Mutex::default(),
         };
         // Some hosted services refuse `INFO`. One that is down is reported just below.
-        if store
-            .query::<String>(cmd("INFO").arg("cluster"))
-            .await
-            .is_ok_and(|it| it.contains("cluster_enabled:1"))
-        {
+        let info: String = store.query(&cmd("INFO")).await.unwrap_or_default();
+        if info.contains("cluster_enabled:1") {
             return Err(StoreError::Cluster(store.name));
+        } else if info.contains("_mode:sentinel") {
+            return Err(StoreError::RedisUrl("it is a Sentinel's".into()));
         }
         match store.query(cmd("HGET").arg(store.key("meta")).arg("format")).await? {
             Some(found) if found > FORMAT => Err(StoreError::Newer { store: store.name, found }),
@@ -119,19 +110,52 @@ None => return Ok(()),
     }
 
     async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, StoreError> {
-        let result = command.query_async(&mut self.connection.clone()).await;
-        result.map_err(|error| unavailable(&self.name, &error))
+        self.connection.query(command).await
+    }
+
+    async fn begin_epoch(&self, epoch: u64) -> Result<u64, StoreError> {
+        let sequence: Option<i64> =
+            self.query(cmd("HGET").arg(self.key("meta")).arg("sequence")).await?;
+        *self.log.lock().await = Log { epoch, sequence: sequence.unwrap_or(0), ..Log::default() };
+        Ok(epoch)
+    }
+
+    /// Sends the pieces that Redis lacks, and returns how many there are in all.
+    async fn stage(&self, key: &str, writes: &[Write]) -> Result<usize, StoreError> {
+        let mut bytes = Vec::new();
+        self.encode(writes, &mut |words| {
+            for word in [words.len().to_string().as_bytes()].iter().chain(words) {
+                bytes.extend((word.len() as u32).to_le_bytes());
+                bytes.extend_from_slice(word);
+            }
+        });
+        let sent: usize = self.query(cmd("HLEN").arg(key)).await?;
+        for (piece, number) in bytes.chunks(PIECE_BYTES).zip(1usize..).skip(sent) {
+            let mut commands = redis::pipe();
+            commands.hset(key, number, piece).expire(key, KEEP_PIECES_SECONDS);
+            self.connection
+                .run(|mut connection| async move { commands.exec_async(&mut connection).await })
+                .await?;
+        }
+        Ok(bytes.len().div_ceil(PIECE_BYTES))
     }
 
     /// Returns the sequence number that Redis is at afterwards.
     async fn apply(&self, epoch: u64, sequence: i64, writes: &[Write]) -> Result<i64, StoreError> {
+        let pieces = self.key(&format!("pieces:{epoch}:{sequence}"));
         let mut call = self.script.key(self.key("meta"));
-        call.arg(epoch).arg(sequence);
-        self.encode(writes, &mut |words| {
-            call.arg(words.len()).arg(words);
-        });
-        let result = call.invoke_async(&mut self.connection.clone()).await;
-        match result.map_err(|error| unavailable(&self.name, &error))? {
+        call.key(&pieces).arg(epoch).arg(sequence);
+        if writes.iter().map(Write::bytes).sum::<usize>() > LARGEST_COMMIT_BYTES {
+            call.arg(self.stage(&pieces, writes).await?);
+        } else {
+            call.arg(0);
+            self.encode(writes, &mut |words| _ = call.arg(words.len()).arg(words));
+        }
+        match self
+            .connection
+            .run(|mut connection| async move { call.invoke_async(&mut connection).await })
+            .await?
+        {
             -1 => Err(StoreError::Fenced(self.name.clone())),
             -2 => Err(StoreError::Lost(self.name.clone())),
             stored => Ok(stored),
@@ -202,12 +226,19 @@ None => return Ok(()),
 #[async_trait::async_trait]
 impl Store for Redis {
     async fn take_over(&self) -> Result<u64, StoreError> {
-        let meta = self.key("meta");
-        self.query::<()>(cmd("HSET").arg(&meta).arg("format").arg(FORMAT)).await?;
-        let epoch = self.query(cmd("HINCRBY").arg(&meta).arg("epoch").arg(1)).await?;
-        let sequence: Option<i64> = self.query(cmd("HGET").arg(&meta).arg("sequence")).await?;
-        *self.log.lock().await = Log { epoch, sequence: sequence.unwrap_or(0), ..Log::default() };
-        Ok(epoch)
+        self.begin_epoch(self.leadership.take_over(None).await?).await
+    }
+
+    async fn succeed(&self) -> Result<u64, StoreError> {
+        self.begin_epoch(self.leadership.succeed().await).await
+    }
+
+    async fn lead(&self, epoch: u64) -> StoreError {
+        self.leadership.beat(epoch).await
+    }
+
+    async fn resign(&self, epoch: u64) {
+        self.leadership.resign(epoch).await;
     }
 
     async fn load(&self) -> Result<Snapshot, StoreError> {
@@ -263,6 +294,9 @@ impl Store for Redis {
                 None => return Err(StoreError::Lost(self.name.clone())),
             };
             stored = self.apply(log.epoch, stored + 1, next).await?;
+        }
+        if !writes.is_empty() {
+            self.connection.await_replica().await?;
         }
         log.sequence = sequence;
         while log.recent.pop_front_if(|(at, _)| at.elapsed() > KEEP_COMMITS).is_some() {}
