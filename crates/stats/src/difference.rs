@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    ClusterId, Mean, holm,
+    ClusterId, Mean, Strata, holm,
     mean::wilson,
     student::{Z_95, t_95, t_95_among, t_power, two_sided_p},
 };
@@ -76,6 +76,8 @@ pub struct Paired {
     second_sum: f64,
     differing_clusters: i32,
     last_differing: Option<ClusterId>,
+    /// Of the first scores, and of the differences. Empty unless the items have strata.
+    strata: [Strata; 2],
 }
 
 /// How two sets of scores differ on the items that both have.
@@ -91,9 +93,77 @@ pub struct PairedDifference {
     /// The same without the limit that few clusters set.
     #[serde(skip)]
     student_p: f64,
+    #[serde(skip)]
+    evidence: Evidence,
     /// The smallest true difference that data like these would show four times out of five.
     /// `None` if the differences do not vary.
     pub detectable: Option<f64>,
+}
+
+/// What a test of a difference rests on, besides its standard error.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Evidence {
+    degrees: f64,
+    clusters: u64,
+    differing_clusters: i32,
+    looks: u32,
+}
+
+impl PairedDifference {
+    fn new(n: u64, first_score: f64, mean: f64, stderr: Option<f64>, evidence: Evidence) -> Self {
+        let Evidence { degrees, clusters, differing_clusters, looks } = evidence;
+        let (spread, quantile) =
+            (stderr.filter(|&stderr| stderr > NEGLIGIBLE), t_95_among(looks, degrees));
+        // However large their differences, a few clusters may all lean one way by chance.
+        let least_p = (2.0 * 0.5_f64.powi(differing_clusters)).min(1.0);
+        let (reach, p_value) = match spread {
+            Some(stderr) => (quantile * stderr, two_sided_p(mean / stderr, degrees)),
+            None => {
+                let (_, unseen_share) = wilson(0.0, clusters as f64, Z_95);
+                // Every cluster differs alike, so the items' own sign test is all there is to go by.
+                let p_value =
+                    if mean.abs() > NEGLIGIBLE { 2.0 * 0.5_f64.powf(n as f64) } else { 1.0 };
+                (unseen_share * (1.0 + mean.abs()), p_value)
+            }
+        };
+        let p_value = (p_value * f64::from(looks.max(1))).min(1.0);
+        Self {
+            first_score,
+            second_score: first_score - mean,
+            difference: difference_estimate(n, mean, stderr, reach, reach),
+            clusters,
+            p_value: p_value.max(least_p),
+            student_p: p_value,
+            evidence,
+            detectable: spread.map(|stderr| (quantile + t_power(degrees)) * stderr),
+        }
+    }
+
+    /// The mean of the differences on several datasets, with Satterthwaite's degrees of freedom.
+    pub fn average(parts: &[Self]) -> Option<Self> {
+        let count = Some(parts.len() as f64).filter(|count| *count > 0.0)?;
+        let sum = |of: &dyn Fn(&Self) -> f64| parts.iter().map(of).sum::<f64>();
+        // A dataset on which the difference shows no spread is as unsure as its own interval says.
+        let variance = |it: &Self| {
+            let Estimate { mean, stderr, ci_low, ci_high, .. } = it.difference;
+            stderr
+                .filter(|it| *it > NEGLIGIBLE)
+                .unwrap_or((mean - ci_low).max(ci_high - mean) / Z_95)
+                .powi(2)
+        };
+        let evidence = Evidence {
+            degrees: (sum(&variance).powi(2)
+                / sum(&|it| variance(it).powi(2) / it.evidence.degrees))
+            .max(1.0),
+            clusters: parts.iter().map(|it| it.clusters).sum(),
+            differing_clusters: parts.iter().map(|it| it.evidence.differing_clusters).sum(),
+            looks: parts.iter().map(|it| it.evidence.looks).max()?,
+        };
+        let (first, mean) =
+            (sum(&|it| it.first_score) / count, sum(&|it| it.difference.mean) / count);
+        let n = parts.iter().map(|it| it.difference.n).sum();
+        Some(Self::new(n, first, mean, Some(sum(&variance).sqrt() / count), evidence))
+    }
 }
 
 /// Holm's correction. The limit that few clusters set on p is kept, but not multiplied: with ten
@@ -114,34 +184,39 @@ impl Paired {
         }
     }
 
+    /// The same where the score is a mean over strata. All items must then have one.
+    pub fn add_in(&mut self, stratum: Option<u32>, cluster: ClusterId, first: f64, second: f64) {
+        let item = self.differences.n() as u32;
+        for (strata, value) in self.strata.iter_mut().zip([first, first - second]) {
+            stratum.inspect(|stratum| strata.add(*stratum, cluster, item, value));
+        }
+        self.add(cluster, first, second);
+    }
+
     /// `looks` is the number of times that a race could have stopped either side, or else 1.
     pub fn finish(&self, looks: u32) -> Option<PairedDifference> {
-        let differences = &self.differences;
-        let (n, mean, stderr) = (differences.n(), differences.mean()?, differences.stderr());
-        let (clusters, degrees) = (differences.clusters(), differences.degrees());
-        let (spread, quantile) =
-            (stderr.filter(|&stderr| stderr > NEGLIGIBLE), t_95_among(looks, degrees));
-        // However large their differences, a few clusters may all lean one way by chance.
-        let least_p = (2.0 * 0.5_f64.powi(self.differing_clusters)).min(1.0);
-        let (reach, p_value) = match spread {
-            Some(stderr) => (quantile * stderr, two_sided_p(mean / stderr, degrees)),
-            None => {
-                let (_, unseen_share) = wilson(0.0, clusters as f64, Z_95);
-                // Every cluster differs alike, so the items' own sign test is all there is to go by.
-                let p_value =
-                    if mean.abs() > NEGLIGIBLE { 2.0 * 0.5_f64.powf(n as f64) } else { 1.0 };
-                (unseen_share * (1.0 + mean.abs()), p_value)
-            }
-        };
-        let p_value = (p_value * f64::from(looks.max(1))).min(1.0);
-        Some(PairedDifference {
-            first_score: self.first_sum / n as f64,
-            second_score: self.second_sum / n as f64,
-            difference: difference_estimate(n, mean, stderr, reach, reach),
-            clusters,
-            p_value: p_value.max(least_p),
-            student_p: p_value,
-            detectable: spread.map(|stderr| (quantile + t_power(degrees)) * stderr),
+        let (all, [firsts, differences]) = (&self.differences, &self.strata);
+        let (n, differing_clusters) = (all.n(), self.differing_clusters);
+        let evidence =
+            |degrees| Evidence { degrees, clusters: all.clusters(), differing_clusters, looks };
+        Some(match firsts.mean() {
+            Some(first) => PairedDifference::new(
+                n,
+                first,
+                differences.mean()?,
+                differences.stderr(),
+                evidence(differences.degrees()),
+            ),
+            None => PairedDifference {
+                second_score: self.second_sum / n as f64,
+                ..PairedDifference::new(
+                    n,
+                    self.first_sum / n as f64,
+                    all.mean()?,
+                    all.stderr(),
+                    evidence(all.degrees()),
+                )
+            },
         })
     }
 }

@@ -6,6 +6,7 @@ mod kappa;
 mod mean;
 mod significance;
 pub mod stopping;
+mod strata;
 mod student;
 
 pub use difference::{Paired, PairedDifference, Sided, adjusted_p_values, gap};
@@ -14,6 +15,7 @@ pub use mean::{Estimate, Mean};
 pub use significance::{
     Alternative, SignTest, Wilcoxon, binomial_upper_tail, holm, sign_test, wilcoxon,
 };
+pub use strata::{Strata, average};
 
 /// The level below which a p-value counts as significant.
 pub const ALPHA: f64 = 0.05;
