@@ -195,7 +195,11 @@ impl Connection {
             );
         }
         let Counts { planned, done, .. } = Counts::of(&status.models);
-        note(format_args!("Run `{}`: {planned} units, {done} done already.", status.run));
+        note(format_args!(
+            "Run `{}`: {}, {done} done already.",
+            status.run,
+            evalsweep_core::text::counted(planned, "unit")
+        ));
         Ok(revisions)
     }
 

@@ -4,7 +4,6 @@
 //! `engine` makes every decision and has no clock, lock or socket. `driver` feeds it, stores what
 //! it writes, and only then sends what it says. `service` is gRPC around that.
 
-mod chunks;
 mod driver;
 mod engine;
 mod ledger;
@@ -17,7 +16,7 @@ mod store;
 mod telemetry;
 mod walk;
 
-pub use chunks::{ChunkStore, ChunkStoreError};
+use evalsweep_chunks::{self as chunks, ChunkStoreError};
 pub use reader::RunReader;
 pub use server::{Config, Coordinator, ServeError, StartError, TlsFiles};
 pub use store::{StoreError, StoreLocation};

@@ -35,6 +35,12 @@ pub struct ReportArgs {
     /// Show only these datasets, in this order
     #[arg(long, num_args = 1.., value_name = "NAME", help_heading = PAPER)]
     pub datasets: Vec<String>,
+    /// Show only the cells with this swept value or label. Repeat the flag for several
+    #[arg(long = "where", value_name = "NAME=VALUE", help_heading = PAPER)]
+    pub swept: Vec<SweptValue>,
+    /// Print a context mode or a dataset under another name. Repeat the flag for several
+    #[arg(long, value_parser = display_name, value_name = "NAME=TEXT", help_heading = PAPER)]
+    pub display_name: Vec<(String, String)>,
     /// The size of every figure in inches, as in 10x4
     #[arg(long, value_parser = inches, value_name = "WxH", help_heading = PAPER)]
     pub figure_size: Option<(f64, f64)>,
@@ -44,6 +50,12 @@ pub struct ReportArgs {
     /// Draw figures without footnotes
     #[arg(long, help_heading = PAPER)]
     pub no_footnotes: bool,
+}
+
+fn display_name(text: &str) -> Result<(String, String), &'static str> {
+    let (name, printed) =
+        text.split_once('=').ok_or("write NAME=TEXT, as in 'raw=Full context'")?;
+    Ok((name.to_owned(), printed.to_owned()))
 }
 
 fn inches(text: &str) -> Result<(f64, f64), String> {
@@ -112,7 +124,10 @@ pub struct ShowArgs {
     /// The item's own id
     #[arg(long, value_name = "ID")]
     pub item_id: Option<String>,
-    /// Where the dataset is, if it has moved or the folder was fetched
+    /// Print every unit that fits, each as one line of JSON
+    #[arg(long)]
+    pub all: bool,
+    /// Where the dataset is, if the folder lacks its text
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
 }

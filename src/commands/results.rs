@@ -83,10 +83,20 @@ pub async fn report(args: ReportArgs) -> Result<()> {
     }
     let mut summary = merge(sources, &out)?;
     summary.warnings.extend(warnings);
+    evalsweep_client::gather_texts(&args.inputs, &folder)?;
+    for (name, printed) in args.display_name {
+        if !summary.cells.iter().any(|cell| cell.dataset == name || cell.context_mode == name) {
+            return Err(bad_input(format!(
+                "--display-name: the results have no context mode or dataset `{name}`"
+            )));
+        }
+        summary.info.display_names.insert(name, printed);
+    }
     let selection = CellFilter {
         datasets: args.datasets,
         models: args.models,
         context_modes: args.context_modes,
+        swept: args.swept,
     };
     let summary = selection.apply(&out, summary)?;
     for format in args.format {
@@ -131,8 +141,14 @@ pub fn compare(args: CompareArgs) -> Result<()> {
 }
 
 pub async fn show(args: ShowArgs) -> Result<()> {
-    let ShowArgs { dir, dataset, model, context_mode, sweep, seed, row, item_id, data } = args;
+    let ShowArgs { dir, dataset, model, context_mode, sweep, seed, row, item_id, all, data } = args;
     let filter = UnitFilter { dataset, model, context_mode, sweep, seed, row, item_id };
+    if all {
+        let print = move || {
+            evalsweep_client::show_all(&dir, &filter, data, |it| terminal::print(it.to_json()))
+        };
+        return spawn_blocking(print).await?;
+    }
     let transcript = spawn_blocking(move || evalsweep_client::show(&dir, &filter, data)).await??;
     terminal::print(terminal::transcript_text(&transcript))?;
     if let Some(problem) = &transcript.problem {

@@ -24,7 +24,10 @@ pub fn shortfalls(run: &RunStatus) -> Vec<String> {
             let (errors, last) = (counts.errors, &model.last_error);
             lines.push((
                 Some(name.as_str()),
-                format!("{name}: {errors} units ended in error, the last with: {last}"),
+                format!(
+                    "{name}: {} ended in error, the last with: {last}",
+                    evalsweep_core::text::counted(errors, "unit")
+                ),
             ));
         }
         // Cells of one model may have stopped for different reasons.

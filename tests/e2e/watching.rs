@@ -52,7 +52,7 @@ items
   model            raw
   openai/a  50.0 ±16.8
   openai/b  50.0 ±16.8
-  Scores in %, ± the longer side of the 95% interval.
+  Scores in %, with the 95% interval or ± its longer side.
 ";
     assert_eq!(lab.start("status --out out").exits(0).says("last written").stdout(), expected);
 }

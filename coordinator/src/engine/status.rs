@@ -331,7 +331,9 @@ fn cell_status(run: &Run, id: CellId, wait: &Wait) -> CellStatus {
     let (cell, (study, number)) = (&run.plan.spec.cells[id], run.stopping.of(id));
     let mean = study.mean(number);
     // Results of format 1 hold no score for the coordinator to read.
-    let estimate = mean.estimate().filter(|_| run.plan.spec.scoring > 1);
+    // Nor does it know the tags that a score may be a mean over.
+    let estimate =
+        mean.estimate().filter(|_| run.plan.spec.scoring > 1 && cell.dataset.mean_over().is_none());
     let too_long = run.queue.counts(id).of(UnitState::Done(Status::TooLong));
     let full = estimate.and_then(|_| study.full_interval(number));
     CellStatus {

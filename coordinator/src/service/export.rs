@@ -43,12 +43,13 @@ where
     ReceiverStream::new(stream)
 }
 
-/// Sends the rows of keys that the engine has as stored, and tells it of any that are not.
+/// Sends the rows of keys that the engine has as stored, and tells it of any that are not. A row
+/// with no key is sent empty.
 async fn send_rows<Name: Copy, Page>(
     service: &Service,
     (run, table): (RunId, Table),
     rows: &[Name],
-    key: impl Fn(Name) -> Digest,
+    key: impl Fn(Name) -> Option<Digest>,
     page: impl Fn(Vec<(Name, Bytes)>) -> Page,
     sink: &Sink<Page>,
 ) -> Result<(), Status> {
@@ -58,14 +59,18 @@ async fn send_rows<Name: Copy, Page>(
     while !left.is_empty() {
         let names;
         (names, left) = left.split_at(count.min(left.len()));
-        let found =
-            service.store.read(run, table, names.iter().map(|name| key(*name)).collect()).await?;
+        let found = service
+            .store
+            .read(run, table, names.iter().filter_map(|name| key(*name)).collect())
+            .await?;
         let largest = found.iter().flatten().map(Bytes::len).max().unwrap_or(0);
         count = (PAGE_BYTES / largest.max(1)).clamp(1, LARGEST_READ.min(2 * count));
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        for (&name, json) in names.iter().zip(found) {
-            let Some(json) = json else {
-                lost.push(key(name));
+        let mut found = found.into_iter();
+        for &name in names {
+            let Some(json) = key(name).map_or(Some(Bytes::new()), |_| found.next().flatten())
+            else {
+                lost.extend(key(name));
                 continue;
             };
             if bytes > 0 && bytes + json.len() > PAGE_BYTES {
@@ -91,12 +96,12 @@ async fn send_rows<Name: Copy, Page>(
     Ok(())
 }
 
-/// `kinds` is by unit.
+/// `kinds` and the bits of `known` are by unit.
 pub fn results(
     service: Service,
     reader: (RunId, Arc<()>),
     plan: Arc<Plan>,
-    kinds: Vec<UnitRow>,
+    (kinds, known): (Vec<UnitRow>, Bytes),
     heading: ExportPage,
 ) -> Pages<ExportPage> {
     pages(async move |sink| {
@@ -112,14 +117,17 @@ pub fn results(
             let results = rows.into_iter().map(exported).collect();
             ExportPage { results, ..ExportPage::default() }
         };
-        send_rows(&service, (run, Table::Results), &units, |unit| plan.units[unit].key, page, &sink)
-            .await
+        let is_known =
+            |unit: usize| known.get(unit / 8).is_some_and(|byte| byte >> (unit % 8) & 1 == 1);
+        let key = |unit: UnitId| (!is_known(unit.index())).then(|| plan.units[unit].key);
+        send_rows(&service, (run, Table::Results), &units, key, page, &sink).await
     })
 }
 
 fn result(plan: &Plan, unit: UnitId, outcome_json: Bytes, half_done: bool) -> ExportedResult {
     let entry = plan.entry(unit);
     ExportedResult {
+        unit: unit.raw(),
         cell: Some(plan.units[unit].cell.raw()),
         seed: plan.seed(unit),
         row: entry.row,
@@ -148,6 +156,6 @@ pub fn calls(
             calls: rows.into_iter().map(call).collect(),
             ..CallsPage::default()
         };
-        send_rows(&service, (run, Table::Calls), &keys, |key| key, page, &sink).await
+        send_rows(&service, (run, Table::Calls), &keys, Some, page, &sink).await
     })
 }

@@ -85,15 +85,12 @@ impl Service {
         self.command(urgency, move |engine, now| command(engine, &name, now)).await
     }
 
-    async fn on_disk<T: Send + 'static, E: Into<Status> + Send + 'static>(
+    async fn on_disk<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&ChunkStore) -> Result<T, E> + Send + 'static,
+        work: impl FnOnce(&ChunkStore) -> Result<T, Status> + Send + 'static,
     ) -> Result<T, Status> {
         let chunk_store = Arc::clone(&self.chunk_store);
-        tokio::task::spawn_blocking(move || work(&chunk_store))
-            .await
-            .map_err(stopping)?
-            .map_err(Into::into)
+        tokio::task::spawn_blocking(move || work(&chunk_store)).await.map_err(stopping)?
     }
 }
 
@@ -117,7 +114,7 @@ pub fn expand(
     spec.scoring = scoring.unwrap_or(spec.scoring);
     let mut manifests = Vec::new();
     for dataset in &spec.datasets {
-        for chunk in chunk_store.page(namespace, &[dataset.manifest])? {
+        for chunk in chunk_store.page(namespace, &[dataset.manifest]).map_err(text_status)? {
             manifests.push(Manifest::decode(&chunk).map_err(|error| invalid(&error))?.into());
         }
     }
@@ -136,18 +133,16 @@ impl From<CommandError> for Status {
             | CommandError::OtherIdentity { .. }
             | CommandError::NoSuchModel { .. } => Self::invalid_argument(error.to_string()),
             CommandError::Shelved(_) => Self::unavailable(error.to_string()),
-            CommandError::NoPlan(error) => error.into(),
+            CommandError::NoPlan(error) => text_status(error),
             CommandError::Store(error) => error.into(),
         }
     }
 }
 
-impl From<ChunkStoreError> for Status {
-    fn from(error: ChunkStoreError) -> Self {
-        match error {
-            ChunkStoreError::Bucket(_) => Self::unavailable(error.to_string()),
-            _ => Self::failed_precondition(error.to_string()),
-        }
+fn text_status(error: ChunkStoreError) -> Status {
+    match error {
+        ChunkStoreError::Bucket(_) => Status::unavailable(error.to_string()),
+        _ => Status::failed_precondition(error.to_string()),
     }
 }
 

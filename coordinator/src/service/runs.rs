@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use evalsweep_core::{Digest, SCORING_VERSION};
+use evalsweep_core::{Digest, Hasher, SCORING_VERSION};
 use evalsweep_proto::{
     MAX_CHUNK_BYTES, MAX_RUN_NAME_BYTES, MAX_SPEC_BYTES, PAGE_BYTES,
     v1::{
-        CallKeys, CallsPage, ChunkNames, Chunks, ExportPage, ImportRequest, Nothing, PauseRequest,
-        RunName, RunStatus, StatusRequest, StatusResponse, SubmitRequest, UnitKeysPage,
-        runs_server::Runs,
+        CallKeys, CallsPage, ChunkNames, Chunks, ExportPage, ExportRequest, ImportRequest, Nothing,
+        PauseRequest, RunName, RunStatus, StatusRequest, StatusResponse, SubmitRequest,
+        UnitKeysPage, runs_server::Runs,
     },
 };
 use foldhash::HashSet;
@@ -19,7 +19,7 @@ use tonic::{Request, Response, Status};
 use super::{
     Service, expand,
     export::{self, Pages},
-    stopping,
+    stopping, text_status,
 };
 use crate::{
     driver::{
@@ -66,8 +66,11 @@ impl Runs for Service {
     async fn missing_chunks(&self, request: Request<ChunkNames>) -> Answer<ChunkNames> {
         let (wanted, run) = (digests(request.get_ref())?, request.into_inner().run);
         let namespace = run.clone();
-        let missing =
-            self.on_disk(move |chunk_store| chunk_store.missing(&namespace, wanted)).await?;
+        let missing = self
+            .on_disk(move |chunk_store| {
+                chunk_store.missing(&namespace, wanted).map_err(text_status)
+            })
+            .await?;
         let digests = missing.iter().map(|digest| Bytes::copy_from_slice(&digest.0)).collect();
         Ok(Response::new(ChunkNames { run, digests }))
     }
@@ -76,14 +79,17 @@ impl Runs for Service {
         let Chunks { run, chunks } = request.into_inner();
         check_name(&run)?;
         chunks.iter().try_for_each(|chunk| check_size("a chunk", chunk.len(), MAX_CHUNK_BYTES))?;
-        self.on_disk(move |chunk_store| chunk_store.put(&run, &chunks)).await?;
+        self.on_disk(move |chunk_store| chunk_store.put(&run, &chunks).map_err(text_status))
+            .await?;
         Ok(Response::new(Nothing {}))
     }
 
     async fn get_chunks(&self, request: Request<ChunkNames>) -> Answer<Chunks> {
         let (wanted, run) = (digests(request.get_ref())?, request.into_inner().run);
         let namespace = run.clone();
-        let chunks = self.on_disk(move |chunk_store| chunk_store.page(&namespace, &wanted)).await?;
+        let chunks = self
+            .on_disk(move |chunk_store| chunk_store.page(&namespace, &wanted).map_err(text_status))
+            .await?;
         Ok(Response::new(Chunks { run, chunks }))
     }
 
@@ -122,18 +128,26 @@ impl Runs for Service {
         Ok(Response::new(answered.await.map_err(stopping)??))
     }
 
-    async fn export(&self, request: Request<RunName>) -> Answer<Self::ExportStream> {
-        let read = self.on_run(request.into_inner().run, EvenInOutage, |engine, run, now| {
+    async fn export(&self, request: Request<ExportRequest>) -> Answer<Self::ExportStream> {
+        let ExportRequest { run, known_plan, known_units } = request.into_inner();
+        let read = self.on_run(run, EvenInOutage, |engine, run, now| {
             let view = engine.view(now);
             Ok((view.reader(run)?, view.plan_of(run)?, view.status(run)?, view.unit_rows(run)?))
         });
         let (reader, plan, status, rows) = read.await?;
+        let name = Hasher::new("plan")
+            .number(reader.0)
+            .digest(Digest::of(&plan.spec_json))
+            .finish()
+            .number();
+        let known = if known_plan == name { known_units } else { Bytes::new() };
         let heading = ExportPage {
+            plan: name,
             spec_json: plan.spec_json.clone(),
             status: Some(status),
             results: Vec::new(),
         };
-        Ok(Response::new(export::results(self.clone(), reader, plan, rows, heading)))
+        Ok(Response::new(export::results(self.clone(), reader, plan, (rows, known), heading)))
     }
 
     async fn export_calls(&self, request: Request<RunName>) -> Answer<Self::ExportCallsStream> {
@@ -219,7 +233,8 @@ impl Runs for Service {
         let name = request.into_inner().run;
         let (run, namespace) = self.on_run(name, EvenInOutage, Engine::delete).await?;
         if let Some(namespace) = namespace {
-            self.on_disk(move |chunk_store| chunk_store.remove(&namespace)).await?;
+            self.on_disk(move |chunk_store| chunk_store.remove(&namespace).map_err(text_status))
+                .await?;
         }
         // If the store is full, the commit that deletes the run waits behind the one that is being
         // refused. So the space is freed directly.

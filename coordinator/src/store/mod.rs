@@ -11,7 +11,6 @@ use bytes::Bytes;
 use evalsweep_core::{Digest, Status, formats::CHECKPOINT as FORMAT};
 use foldhash::{HashMap, HashSet};
 
-pub use self::sqlite::is_corrupt;
 use crate::RunId;
 
 #[derive(Clone)]

@@ -1,17 +1,30 @@
-//! Dataset text on the coordinator's disk, by hash. Each run name has a namespace of its own, so
+//! Dataset text on disk, by hash. Each run name has a namespace of its own, so
 //! that deleting a run removes its text. With an object store, the disk holds only a copy.
 
 mod bucket;
 
-use std::{fs, io, num::NonZeroUsize, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs, io,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use evalsweep_core::Digest;
 use evalsweep_proto::PAGE_BYTES;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{
+    Connection,
+    ErrorCode::{DatabaseCorrupt, NotADatabase},
+    OpenFlags, OptionalExtension, params,
+};
 
 pub use self::bucket::Bucket;
+
+/// Starts a file's name. `v1` is the format of the file and its chunks.
+pub const PREFIX: &str = "chunks-v1-";
 
 const SETUP: &str = "
     PRAGMA page_size = 16384;
@@ -46,13 +59,13 @@ impl ChunkStore {
         Ok(Self { dir, bucket: None, open: clru::CLruCache::new(MOST_OPEN).into() })
     }
 
-    pub(crate) fn backed_by(self, bucket: Option<Bucket>) -> Self {
+    pub fn backed_by(self, bucket: Option<Bucket>) -> Self {
         Self { bucket, ..self }
     }
 
-    /// A name is hashed, so that it is never a path. `v1` is the format of the file and its chunks.
+    /// A name is hashed, so that it is never a path.
     fn path(&self, namespace: &str) -> PathBuf {
-        self.dir.join(format!("chunks-v1-{}.sqlite", Digest::of(namespace.as_bytes())))
+        self.dir.join(format!("{PREFIX}{}.sqlite", Digest::of(namespace.as_bytes())))
     }
 
     fn with<T>(
@@ -70,7 +83,9 @@ impl ChunkStore {
         };
         let outcome = match attempt() {
             // It holds nothing that a client cannot upload again.
-            Err(error) if crate::store::is_corrupt(&error) => {
+            Err(error)
+                if matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)) =>
+            {
                 self.remove_file(namespace).map(|()| attempt())?
             }
             outcome => outcome,
@@ -215,5 +230,34 @@ impl ChunkStore {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// The chunks of all namespaces in a folder, which is only read. Every method blocks.
+pub struct ChunkReader(Vec<Mutex<Connection>>);
+
+impl ChunkReader {
+    pub fn open(dir: &Path) -> Self {
+        let open = |file| Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY).ok();
+        Self(Self::files(dir).filter_map(open).map(Mutex::new).collect())
+    }
+
+    pub fn files(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        let is_ours = |name: &str| name.starts_with(PREFIX) && name.ends_with(".sqlite");
+        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+        entries.filter(move |it| it.file_name().to_str().is_some_and(is_ours)).map(|it| it.path())
+    }
+
+    /// Nothing if no file has it intact.
+    pub fn get(&self, digest: Digest) -> Option<Bytes> {
+        self.0.iter().find_map(|file| {
+            let file = file.lock();
+            let chunk: Vec<u8> = file
+                .prepare_cached("SELECT bytes FROM chunks WHERE digest = ?")
+                .ok()?
+                .query_row([digest.0], |row| row.get(0))
+                .ok()?;
+            (Digest::of(&chunk) == digest).then(|| chunk.into())
+        })
     }
 }

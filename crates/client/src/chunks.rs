@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use evalsweep_core::{Block, Dataset, Digest, Item, ItemRecord, Manifest};
+use evalsweep_chunks::ChunkReader;
+use evalsweep_core::{Block, Dataset, Digest, Item, ItemRecord, Manifest, ManifestEntry};
 use evalsweep_proto::v1::ChunkNames;
 
 use crate::{ClientError, Remote, Result};
@@ -37,6 +38,14 @@ impl Chunks for Remote {
     }
 }
 
+#[async_trait::async_trait]
+impl Chunks for ChunkReader {
+    async fn page(&self, digests: &[Digest]) -> Result<Vec<Bytes>> {
+        let chunk = digests.first().and_then(|digest| self.get(*digest));
+        Ok(vec![chunk.ok_or_else(|| damaged("the folder lacks it"))?])
+    }
+}
+
 /// Hands each chunk to `take`, in order.
 pub(crate) async fn each(
     chunks: &dyn Chunks,
@@ -67,7 +76,10 @@ pub(crate) async fn manifest(chunks: &dyn Chunks, dataset: &Dataset) -> Result<M
 /// The item, and the number of identical rows before it.
 pub(crate) async fn item(chunks: &dyn Chunks, dataset: &Dataset, row: u32) -> Result<(Item, u32)> {
     let entry = manifest(chunks, dataset).await?.entries.into_iter().find(|entry| entry.row == row);
-    let entry = entry.ok_or_else(|| damaged(format!("it has no row {row}")))?;
+    item_of(chunks, entry.ok_or_else(|| damaged(format!("it has no row {row}")))?).await
+}
+
+pub(crate) async fn item_of(chunks: &dyn Chunks, entry: ManifestEntry) -> Result<(Item, u32)> {
     let record = ItemRecord::decode(&one(chunks, entry.item).await?).map_err(damaged)?;
     let mut history = Vec::new();
     let keep = |chunk: &[u8]| {

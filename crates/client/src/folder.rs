@@ -60,7 +60,7 @@ impl Folder {
         dir.join("checkpoint.sqlite")
     }
 
-    /// Where a local run's coordinator keeps dataset text.
+    /// Where the datasets' text is kept. A local run's coordinator uses it as its own.
     pub fn data_in(dir: &Path) -> PathBuf {
         dir.join(".data")
     }

@@ -136,6 +136,12 @@ pub(crate) fn resolve_cells(
         .filter(|_| stopping.is_set())
     {
         let Dataset { name, sampling, items, .. } = &*cells[0].dataset;
+        if let Some(tag) = cells[0].dataset.mean_over() {
+            return Err(ClientError::BadInput(format!(
+                "the score of `{name}` is a mean over `{tag}`, and `precision` and `best` follow only a mean of \
+         all items; run it in a grid without them, or with `sample`"
+            )));
+        }
         if stopping.best.is_some_and(|best| best as usize >= cells.len()) {
             return Err(ClientError::BadInput(format!(
                 "`best` must be below the number of cells, and `{name}` has {}",

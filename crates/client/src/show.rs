@@ -6,15 +6,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use evalsweep_chunks::ChunkReader;
 use evalsweep_core::{
-    Cell, DatasetSource, Digest, Item, Model, Procedure, Reply, RunSpec, labelled,
+    Cell, DatasetSource, Digest, Item, ManifestEntry, Model, Procedure, Reply, Role, RunSpec,
+    labelled,
 };
-use evalsweep_results::{Row, SweptValue, read_rows, read_spec};
+use evalsweep_results::{Row, SweptValue, read_rows, read_spec_file};
 use evalsweep_tasks::Task;
+use futures::executor::block_on;
+use serde_json::{Value, json};
 
 use crate::{
-    Chunks, ClientError, Exchange, Replay, Result, StoredCall, chunks,
+    Chunks, ClientError, Exchange, Folder, Replay, Result, StoredCall, chunks,
     ingest::{Source, item_digest},
+    output::spec_files,
     prepare::source_in,
     read_calls,
 };
@@ -62,9 +67,86 @@ impl UnitFilter {
 pub fn show(dir: &Path, filter: &UnitFilter, data: Option<PathBuf>) -> Result<Transcript> {
     let (row, other_matches) = find_row(dir, filter)?;
     let stored = stored_calls(dir, &row)?;
-    let spec = read_spec(dir)?.unwrap_or_default();
-    let item = find_source(dir, &row.dataset, data).and_then(|source| read_item(&source, row.row));
-    Ok(Transcript { other_matches, ..Transcript::new(row, &spec, item, stored) })
+    Ok(Transcript { other_matches, ..Transcripts::open(dir, data)?.of(row, stored) })
+}
+
+/// Hands over every unit that fits, and fails at one whose prompts cannot be built again. Blocks.
+pub fn show_all<E: From<ClientError>>(
+    dir: &Path,
+    filter: &UnitFilter,
+    data: Option<PathBuf>,
+    mut take: impl FnMut(Transcript) -> Result<(), E>,
+) -> Result<(), E> {
+    find_row(dir, filter)?;
+    let calls = read_calls(dir).into_iter().flatten().map(|call| call.map(|it| (it.key, it.reply)));
+    let (replies, mut transcripts) =
+        (calls.collect::<Result<HashMap<_, _>>>()?, Transcripts::open(dir, data)?);
+    for row in read_rows(dir).map_err(ClientError::from)? {
+        let row = row.map_err(ClientError::from)?;
+        if filter.matches(&row) {
+            let stored =
+                row.call_keys().filter_map(|key| Some((key, replies.get(&key)?.clone()))).collect();
+            let transcript = transcripts.of(row, stored);
+            if let Some(problem) = &transcript.problem {
+                let Row { row, .. } = transcript.row;
+                let problem = format!(
+                    "the prompts of row {row} of {} cannot be built again: {problem}",
+                    transcript.row.cell()
+                );
+                return Err(ClientError::BadInput(problem).into());
+            }
+            take(transcript)?;
+        }
+    }
+    Ok(())
+}
+
+/// Builds a folder's prompts from the text that it holds, or else from the dataset. Every method blocks.
+pub struct Transcripts {
+    dir: PathBuf,
+    data: Option<PathBuf>,
+    specs: Vec<RunSpec>,
+    text: ChunkReader,
+    /// By a manifest's hash, and then by row.
+    entries: HashMap<Digest, HashMap<u32, ManifestEntry>>,
+}
+
+impl Transcripts {
+    pub fn open(dir: &Path, data: Option<PathBuf>) -> Result<Self> {
+        let specs =
+            spec_files(dir).map(|file| read_spec_file(&file)).collect::<Result<Vec<_>, _>>()?;
+        let (specs, text) =
+            (specs.into_iter().flatten().collect(), ChunkReader::open(&Folder::data_in(dir)));
+        Ok(Self { dir: dir.to_owned(), data, specs, text, entries: HashMap::new() })
+    }
+
+    pub fn of(&mut self, row: Row, stored: HashMap<Digest, Reply>) -> Transcript {
+        for (spec, cell) in
+            self.specs.iter().filter_map(|spec| Some((spec, cell_of(spec, &row).ok()?)))
+        {
+            let entries = self.entries.entry(cell.dataset.manifest).or_insert_with(|| {
+                let manifest =
+                    block_on(chunks::manifest(&self.text, &cell.dataset)).unwrap_or_default();
+                manifest.entries.into_iter().map(|entry| (entry.row, entry)).collect()
+            });
+            let Some(entry) = entries.get(&row.row).filter(|_| self.data.is_none()) else {
+                continue;
+            };
+            let transcript = Transcript::new(
+                row.clone(),
+                spec,
+                block_on(chunks::item_of(&self.text, *entry)),
+                stored.clone(),
+            );
+            if transcript.problem.is_none() {
+                return transcript;
+            }
+        }
+        let item = find_source(&self.dir, &row.dataset, self.data.clone())
+            .and_then(|source| read_item(&source, row.row));
+        let spec = self.specs.iter().find(|spec| cell_of(spec, &row).is_ok());
+        Transcript::new(row, spec.unwrap_or(&RunSpec::default()), item, stored)
+    }
 }
 
 impl Transcript {
@@ -80,16 +162,37 @@ impl Transcript {
         Self::new(row, spec, item, stored)
     }
 
-    /// From the dataset that the folder's run read. Blocks.
-    pub fn from_dataset(
-        row: Row,
-        spec: &RunSpec,
-        dir: &Path,
-        stored: HashMap<Digest, Reply>,
-    ) -> Self {
-        let item =
-            find_source(dir, &row.dataset, None).and_then(|source| read_item(&source, row.row));
-        Self::new(row, spec, item, stored)
+    /// The unit's name and score, and each of its calls as parts with a heading and a text.
+    pub fn to_json(&self) -> Value {
+        let parts = |sections: Vec<(&str, String)>| {
+            Value::from_iter(
+                sections
+                    .into_iter()
+                    .map(|(role, content)| json!({"role": role, "content": content})),
+            )
+        };
+        let call = |Exchange { model, request, reply, .. }: &Exchange| {
+            let system = self
+                .model
+                .settings
+                .system
+                .clone()
+                .filter(|_| request.role == Role::Tested)
+                .map(|text| ("system", text));
+            let messages = parts(system.into_iter().chain(request.sections()).collect());
+            json!({"role": request.role, "model": model, "messages": messages, "reply": reply.as_ref().map(|it| parts(it.sections()))})
+        };
+        let of_programs = self
+            .unexplained
+            .iter()
+            .map(|call| json!({"messages": [], "reply": parts(call.reply.sections())}));
+        let Row { dataset, model, context_mode, sweep, seed, row, item_id, status, score, .. } =
+            &self.row;
+        json!({
+            "dataset": dataset, "model": model, "context_mode": context_mode, "sweep": sweep, "seed": seed, "row": row,
+            "item_id": item_id, "status": status, "score": score, "problem": self.problem,
+            "calls": Value::from_iter(self.exchanges.iter().map(call).chain(of_programs)),
+        })
     }
 
     fn new(
@@ -103,7 +206,7 @@ impl Transcript {
             let task = Task::new(&cell.dataset.task).map_err(ClientError::bad_input)?;
             let unit = cell.unit(row.seed, copy);
             let replay = Replay::new(unit, &stored);
-            futures::executor::block_on(task.run(&unit, &item, &replay));
+            block_on(task.run(&unit, &item, &replay));
             Ok((Model::clone(&cell.model), replay.into_exchanges()))
         });
         let mut problem = replayed.as_ref().err().map(ToString::to_string);
@@ -158,7 +261,7 @@ fn find_row(dir: &Path, filter: &UnitFilter) -> Result<(Row, u64)> {
 pub fn stored_calls(dir: &Path, row: &Row) -> Result<HashMap<Digest, Reply>> {
     let wanted = BTreeSet::from_iter(row.call_keys());
     let mut stored = HashMap::new();
-    // A merged folder has rows but no calls.
+    // The results of other tools have rows but no calls.
     for call in read_calls(dir).into_iter().flatten() {
         let StoredCall { key, reply } = call?;
         if wanted.contains(&key) {

@@ -39,6 +39,9 @@ pub struct Grid {
     /// Ignores shared prefixes, to measure what ordering by them saves.
     pub no_prefix_order: bool,
     pub stopping: Stopping,
+    /// What tables and figures call modes and datasets.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub display_names: BTreeMap<String, String>,
 }
 
 /// When a cell has run enough. Precision and margin are in points.
@@ -250,4 +253,11 @@ pub struct Dataset {
     pub sampling: Sampling,
     /// No two items ask the same, so a prompt without its history still names one.
     pub distinct_questions: bool,
+}
+
+impl Dataset {
+    /// The tag whose values count alike in its score, if that is no plain mean.
+    pub fn mean_over(&self) -> Option<&str> {
+        self.view["mean_over"].as_str()
+    }
 }

@@ -13,6 +13,11 @@ pub use regex::Regex;
 /// The most that a grid, task file or template may hold.
 const MAX_SETTINGS_BYTES: u64 = 4 << 20;
 
+/// `1 call`, or `2 calls`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Drops a byte order mark and turns UTF-16 into UTF-8. Other bytes pass unchanged.
 pub fn decoded<R: Read>(reader: R) -> impl Read + use<R> {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)

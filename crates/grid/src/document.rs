@@ -66,6 +66,8 @@ pub struct Document {
     pub budget_usd: Option<f64>,
     /// Settings to cross with the models, modes and datasets, each with a list or a table of values
     pub sweep: Map<String, Value>,
+    /// What tables and figures call a context mode or a dataset
+    pub display_names: BTreeMap<String, String>,
     /// The folder that paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,

@@ -86,6 +86,7 @@ pub fn resolve(document: Document) -> Result<GridConfig, BadKey> {
         ));
     }
     grid.limits = limits(&document, &grid)?;
+    grid.display_names = document.display_names.clone();
     if document.stopping.margin.is_some() && document.stopping.best.is_none() {
         warnings.push("`margin` does nothing without `best`".into());
     }

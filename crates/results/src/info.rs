@@ -23,6 +23,9 @@ pub struct RunInfo {
     pub identities: BTreeMap<String, String>,
     /// The resolved grid, shown as it is. For merged runs, a list of their grids.
     pub grid: serde_json::Value,
+    /// What tables and figures call modes and datasets. Result files keep their own names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub display_names: BTreeMap<String, String>,
     pub datasets: Vec<DatasetInfo>,
     pub models: Vec<ModelInfo>,
     pub planned: Vec<PlannedCell>,
@@ -38,6 +41,15 @@ pub struct RunInfo {
 impl RunInfo {
     pub fn dataset(&self, name: &str) -> Option<&DatasetInfo> {
         self.datasets.iter().find(|dataset| dataset.name == name)
+    }
+
+    /// The name to print for a mode or a dataset.
+    pub fn printed<'a>(&'a self, name: &'a str) -> &'a str {
+        self.display_names.get(name).map_or(name, String::as_str)
+    }
+
+    pub(crate) fn mean_over(&self, dataset: &str) -> Option<&str> {
+        self.dataset(dataset)?.view.mean_over.as_deref()
     }
 
     pub fn model(&self, name: &str) -> Option<&ModelInfo> {
@@ -189,6 +201,9 @@ impl Spending {
 pub struct TaskDisplay {
     /// Tags by which the terminal summary breaks the score down.
     pub tags: Vec<String>,
+    /// The score is the mean of this tag's means.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_over: Option<String>,
     pub contrast: Option<Contrast>,
     pub rates: Vec<Rate>,
     /// Metrics shown beside the score.

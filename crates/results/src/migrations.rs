@@ -21,13 +21,15 @@ pub(crate) fn complete_summary(summary: &mut Summary, dir: &Path) -> Result<()> 
 }
 
 /// Up to format 2, each cell was scored and ranked on the items that it had answered. Where those
-/// differ between cells, the summary is made anew from the rows.
+/// differ between cells, or there is an overall leaderboard to make, the summary is made anew from the rows.
 pub(crate) fn on_same_items(mut summary: Summary, dir: &Path) -> Result<Summary> {
     if summary.format > 2 {
         return Ok(summary);
     }
     let is_partial = |cell: &CellSummary| cell.scored < cell.planned;
-    if !summary.cells.iter().any(is_partial) || !dir.join(RESULTS_JSONL).exists() {
+    let lacks_overall = summary.info.datasets.len() > 1;
+    if !(lacks_overall || summary.cells.iter().any(is_partial)) || !dir.join(RESULTS_JSONL).exists()
+    {
         summary.cells.iter_mut().for_each(|cell| cell.place = cell.rank);
         return Ok(summary);
     }
@@ -40,5 +42,5 @@ pub(crate) fn on_same_items(mut summary: Summary, dir: &Path) -> Result<Summary>
     }
     let mut analysis = Analysis::new(&summary.info);
     read_rows(dir)?.try_for_each(|row| row.map(|row| analysis.add(&row)))?;
-    Ok(Summary { format: summary.format, ..analysis.finish(summary.info, |_, _| Ok(()))? })
+    Ok(Summary { format: summary.format, ..analysis.finish(summary.info, |_| Ok(()))? })
 }

@@ -1,11 +1,12 @@
 //! A part of a run, in an order of the user's choosing.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use evalsweep_core::text::suggestion;
 
 use crate::{
-    CellIndex, Error, PlannedCell, Result, Spending, Summary, analysis::Analysis, read_rows,
+    CellIndex, Error, PlannedCell, Result, Spending, Summary, SweptValue, analysis::Analysis,
+    read_rows,
 };
 
 /// An empty list stands for all.
@@ -14,13 +15,15 @@ pub struct CellFilter {
     pub datasets: Vec<String>,
     pub models: Vec<String>,
     pub context_modes: Vec<String>,
+    /// Of several values of one setting, a cell needs any. One without the setting stands for all its values.
+    pub swept: Vec<SweptValue>,
 }
 
 impl CellFilter {
     /// Summarizes the chosen cells of the folder anew, so that ranks and warnings are among them alone.
     pub fn apply(&self, dir: &Path, whole: Summary) -> Result<Summary> {
         let lists = [&self.datasets, &self.models, &self.context_modes];
-        if lists.iter().all(|list| list.is_empty()) {
+        if lists.iter().all(|list| list.is_empty()) && self.swept.is_empty() {
             return Ok(whole);
         }
         let mut info = whole.info;
@@ -43,7 +46,34 @@ impl CellFilter {
         let places = |cell: &PlannedCell| -> Option<Vec<usize>> {
             lists.iter().zip(names(cell)).map(|(list, name)| place(list, &name)).collect()
         };
-        info.planned.retain(|cell| places(cell).is_some());
+        if let Some(unknown) =
+            self.swept.iter().find(|it| !info.planned.iter().any(|cell| it.is_among(&cell.sweep)))
+        {
+            let values = info
+                .planned
+                .iter()
+                .flat_map(|cell| &cell.sweep)
+                .map(|(axis, label)| format!("{axis}={label}"));
+            let hint = suggestion(
+                &unknown.to_string(),
+                BTreeSet::from_iter(values).iter().map(String::as_str),
+            );
+            return Err(Error::Unfit(format!(
+                "{} has no cell with `{unknown}`{hint}",
+                dir.display()
+            )));
+        }
+        let labels = Vec::from_iter(
+            self.swept.iter().map(SweptValue::name).filter(|axis| info.is_label(axis)),
+        );
+        let has_value = |cell: &PlannedCell, axis: &str| {
+            let mut wanted = self.swept.iter().filter(|it| it.name() == axis);
+            wanted.any(|it| it.is_among(&cell.sweep))
+                || !(cell.sweep.contains_key(axis) || labels.contains(&axis))
+        };
+        info.planned.retain(|cell| {
+            places(cell).is_some() && self.swept.iter().all(|it| has_value(cell, it.name()))
+        });
         if info.planned.is_empty() {
             return Err(Error::Unfit(format!(
                 "no cell of {} has those names together",
@@ -54,8 +84,9 @@ impl CellFilter {
         info.datasets.retain(|it| info.planned.iter().any(|cell| cell.dataset == it.name));
         info.datasets.sort_by_key(|it| place(&self.datasets, &it.name));
         info.models.retain(|it| info.planned.iter().any(|cell| cell.model == it.name));
-        info.spending
-            .retain(|it| it.role != Spending::TESTED || place(&self.models, &it.model).is_some());
+        info.spending.retain(|it| {
+            it.role != Spending::TESTED || info.models.iter().any(|model| model.name == it.model)
+        });
 
         let (mut analysis, mut chosen) = (Analysis::new(&info), CellIndex::default());
         for cell in &info.planned {
@@ -67,10 +98,8 @@ impl CellFilter {
                 analysis.add(&row);
             }
         }
-        let mut summary = Summary {
-            is_ordered: !self.models.is_empty(),
-            ..analysis.finish(info, |_, _| Ok(()))?
-        };
+        let mut summary =
+            Summary { is_ordered: !self.models.is_empty(), ..analysis.finish(info, |_| Ok(()))? };
         // Those of the merging are not stored, and still hold.
         summary
             .warnings

@@ -17,6 +17,12 @@ pub struct Summary {
     pub info: RunInfo,
     /// In the order of the plan; a planned cell without rows is listed too.
     pub cells: Vec<CellSummary>,
+    /// With two or more datasets, the leaderboard across them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overall: Vec<OverallScore>,
+    /// By dataset, the first lines of `items.csv`. They are not stored.
+    #[serde(skip)]
+    pub hardest: BTreeMap<String, Vec<crate::ItemDifficulty>>,
     #[serde(default)]
     pub warnings: Vec<String>,
     /// What several of the warnings have in common.
@@ -36,6 +42,29 @@ pub struct WarningGroup {
     pub text: String,
     /// Places in [`Summary::warnings`].
     pub warnings: Vec<usize>,
+}
+
+/// One model under one context mode, at one value of each swept setting, on all datasets.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OverallScore {
+    pub model: String,
+    pub context_mode: String,
+    pub sweep: Labels,
+    /// For each dataset, a place in [`Summary::cells`].
+    pub cells: Vec<Option<usize>>,
+    /// The mean of its scores. `None` unless it has one on every dataset.
+    pub estimate: Option<Estimate>,
+    /// These three are as in a [`CellSummary`].
+    pub place: Option<u32>,
+    pub rank: Option<u32>,
+    pub group: Option<u32>,
+    /// The first row minus this one, paired by item, and its p-value among all such tests.
+    pub behind_best: Option<Estimate>,
+    pub p_holm: Option<f64>,
+    pub left_out: u64,
+    pub cost_usd: Option<f64>,
+    pub full_cost_usd: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -125,7 +154,15 @@ impl Summary {
         let placed = || cells().filter(|cell| cell.place.is_some());
         let sizes = BTreeSet::from_iter(placed().map(|it| it.scored + it.too_long + it.errors));
         let unranked = placed().filter(|cell| cell.rank.is_none()).count();
+        let mean_over = self.info.mean_over(dataset);
         let caveats = [
+            (
+                mean_over.is_some(),
+                format!(
+                    "The score is a mean over `{}`, whose values count alike.",
+                    mean_over.unwrap_or_default()
+                ),
+            ),
             (
                 cells().any(|cell| cell.too_long > 0),
                 "A prompt that was too long for a model counts as 0.".to_owned(),
@@ -226,6 +263,9 @@ pub struct CellSummary {
     pub build_cost_usd: Option<f64>,
     pub build_seconds: Option<f64>,
     pub mean_latency_ms: Option<f64>,
+    /// Of the live answers, with a memory system's recall and without its building.
+    pub median_latency_ms: Option<u32>,
+    pub p95_latency_ms: Option<u32>,
     /// The mean of each metric, over the scored rows that have it.
     pub metrics: BTreeMap<String, Estimate>,
     /// Present if the dataset's view has a contrast.
@@ -244,6 +284,16 @@ impl CellSummary {
     pub fn name(&self) -> CellName<'_> {
         let Self { dataset, model, context_mode, sweep, .. } = self;
         CellName { dataset, model, context_mode, sweep }
+    }
+
+    /// In how many of model, mode and swept settings the two differ. A model's labels count too.
+    pub fn differences(&self, other: &Self) -> usize {
+        let swept = crate::axes([&self.sweep, &other.sweep])
+            .into_iter()
+            .filter(|axis| self.sweep.get(*axis) != other.sweep.get(*axis));
+        usize::from(self.model != other.model)
+            + usize::from(self.context_mode != other.context_mode)
+            + swept.count()
     }
 
     /// Planned units that are not in the score. Show it wherever the score is shown.

@@ -172,6 +172,7 @@ impl Layout<'_> {
         // A score of zero keeps a sliver, which tells it from a gap.
         let right = x(value.mean).max(area.left + 1.0);
         canvas.rect(Rect { left: area.left, top: y - half, right, bottom: y + half }, color);
+        canvas.spots.push((Rect { top: y - half, bottom: y + half, ..area }, value));
         if let Some((low, high)) = value.interval {
             let (low, high, cap) = (x(low), x(high), (half * 0.45).max(0.7));
             let left_cap = [(low, y - cap), (low, y + cap), (low, y)];

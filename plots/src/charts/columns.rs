@@ -61,6 +61,7 @@ pub(super) fn draw(chart: &BarChart, mut canvas: Canvas) -> Canvas {
                 bottom: area.bottom,
             };
             canvas.rect(bar, row.color.unwrap_or(palette::series(series.look)));
+            canvas.spots.push((bar, value));
             if let Some((low, high)) = value.interval {
                 let (low, high, cap) =
                     (y(scale.share(low)), y(scale.share(high)), (0.2 * thickness).min(2.5));

@@ -73,6 +73,7 @@ impl HeatMap {
 
 fn draw_cell(canvas: &mut Canvas, area: Rect, entry: &Entry, scale: PercentScale) {
     let shade = entry.value.map(|value| palette::ramp(scale.share(value.mean)));
+    canvas.spots.extend(entry.value.map(|value| (area, value)));
     if let Some(shade) = shade {
         canvas.rect(area, shade);
     }

@@ -79,6 +79,7 @@ impl Panel {
                 (x + aside, y)
             };
             for &(x, y) in &line.points {
+                canvas.spots.push((Rect::around(at(x, y.mean), 3.0 * radius, 3.0 * radius), y));
                 if let Some((low, high)) = y.interval {
                     canvas.line([at(x, low), at(x, high)], 0.5, palette::series(line.look));
                 }

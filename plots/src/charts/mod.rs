@@ -15,6 +15,8 @@ use crate::draw::palette::Color;
 /// A mean on the scale of 0 to 1, which charts show as a percentage.
 #[derive(Clone, Copy, Debug)]
 pub struct Value {
+    /// The place in the summary of the cell that it is of.
+    pub cell: usize,
     pub mean: f64,
     pub interval: Option<(f64, f64)>,
 }

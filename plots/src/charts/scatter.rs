@@ -61,12 +61,20 @@ impl Scatter {
         canvas.height = plane.area.bottom + TICKS_HEIGHT;
         frame::axis_title(&mut canvas, &self.x_axis, x);
 
-        let unlabelled = self.draw_labels(&mut canvas, &plane);
+        let unlabelled = if crowded {
+            self.number_frontier(&mut canvas, &plane)
+        } else {
+            self.draw_labels(&mut canvas, &plane)
+        };
         let no_room = format!("Points with no room for their number: {unlabelled}.");
         let stepped = !self.frontier(&plane).is_empty();
         let remarks = [
             stepped.then_some("The grey steps join the points that nothing cheaper beats."),
-            (!crowded).then_some("Vertical lines are 95% intervals."),
+            Some(if crowded {
+                "Only those are numbered."
+            } else {
+                "Vertical lines are 95% intervals."
+            }),
             (unlabelled > 0).then_some(no_room.as_str()),
         ];
         self.frame.close(canvas, remarks.into_iter().flatten())
@@ -112,12 +120,53 @@ impl Scatter {
 
     fn draw_dots(&self, canvas: &mut Canvas, plane: &Plane) {
         canvas.line(self.frontier(plane), 0.7, NEUTRAL);
+        let best = self.best();
         for dot in &self.dots {
             if let Some(ends) = self.interval(plane, dot) {
                 canvas.line(ends, 0.6, palette::series(dot.look));
             }
-            frame::marker(canvas, plane.at(dot.x, dot.y.mean), RADIUS, dot.look);
+            let is_minor = self.is_crowded() && !best.iter().any(|it| std::ptr::eq(*it, dot));
+            let (at, radius) =
+                (plane.at(dot.x, dot.y.mean), if is_minor { 0.6 * RADIUS } else { RADIUS });
+            frame::marker(canvas, at, radius, dot.look);
+            canvas.spots.push((Rect::around(at, 2.6 * radius, 2.6 * radius), dot.y));
         }
+    }
+
+    fn full_name(&self, dot: &Dot) -> String {
+        let model = self.models.get(dot.model).cloned().unwrap_or_default();
+        match self.series.iter().find(|it| it.look == dot.look) {
+            Some(mode) if self.series.len() > 1 => {
+                format!("{model} ({})", mode.name).replace(") (", ", ")
+            }
+            _ => model,
+        }
+    }
+
+    /// For so many dots that labels would bury them. Above and to the left of the frontier there is
+    /// always room. Returns how many got no number.
+    fn number_frontier(&self, canvas: &mut Canvas, plane: &Plane) -> usize {
+        let (best, mut taken) = (self.best(), Vec::<Rect>::new());
+        for (dot, number) in best.iter().zip(1..) {
+            let ((x, y), text) = (plane.at(dot.x, dot.y.mean), number.to_string());
+            let width = font::width(&text, TAG.size) + 1.0;
+            let spot = |step: u8| {
+                Rect::around(
+                    (x - RADIUS - (0.5 + f64::from(step)) * (width + 1.0), y - RADIUS - 2.5),
+                    width,
+                    TAG.size,
+                )
+            };
+            if let Some(spot) =
+                (0..3).map(spot).find(|spot| !taken.iter().any(|it| it.overlaps(spot)))
+            {
+                canvas.text(&text, spot.center(), TAG);
+                taken.push(spot);
+            }
+        }
+        let named = |dot: &&Dot| format!("{}: {:.1}", self.full_name(dot), 100.0 * dot.y.mean);
+        draw_key(canvas, &Vec::from_iter(best.iter().map(named)));
+        best.len() - taken.len()
     }
 
     /// Names the dots if all names fit, else only the frontier's, and numbers the rest. Returns how
@@ -132,17 +181,14 @@ impl Scatter {
             labels = self.place_labels(plane, |dot| {
                 is_best(dot).then(|| model(dot)).into_iter().chain([number(dot)]).collect()
             });
-            let in_full = |dot: &&Dot| match self.series.iter().find(|it| it.look == dot.look) {
-                Some(mode) if self.series.len() > 1 => format!("{} ({})", model(dot), mode.name),
-                _ => model(dot),
-            };
+            let in_full = |dot: &&Dot| self.full_name(dot);
             let frontier = format!(
                 "The frontier, cheapest first: {}.",
                 Vec::from_iter(best.iter().map(in_full)).join(", ")
             );
             canvas.height += 4.0;
             frame::paragraph(canvas, &frontier, Style::new(SMALL.size, INK), 12);
-            self.draw_key(canvas);
+            draw_key(canvas, &self.models);
         }
         for (text, area) in &labels {
             canvas.text(text, area.center(), TAG);
@@ -176,28 +222,28 @@ impl Scatter {
         }
         labels
     }
+}
 
-    /// Lists the models by number, in columns.
-    fn draw_key(&self, canvas: &mut Canvas) {
-        let indent = font::width(&self.models.len().to_string(), SMALL.size);
-        let needed = font::widest(&self.models, SMALL.size) + indent + 12.0;
-        let columns = (((right(canvas) - LEFT) / needed) as usize).clamp(2, 8);
-        let pitch = (right(canvas) - LEFT) / columns as f64;
-        let per_column = self.models.len().div_ceil(columns).max(1);
-        let top = canvas.height + 5.0;
-        for (column, models) in self.models.chunks(per_column).enumerate() {
-            let (x, mut y) = (LEFT + column as f64 * pitch + indent, top);
-            for (index, model) in models.iter().enumerate() {
-                let number = (column * per_column + index + 1).to_string();
-                let lines = font::wrap(model, SMALL.size, pitch - indent - 10.0, 3);
-                let height = lines.len() as f64 * SMALL.line_height();
-                let first_line = y + SMALL.line_height() / 2.0;
-                canvas.text(&number, (x, first_line), SMALL.right_aligned());
-                canvas.lines(&lines, (x + 4.0, y + height / 2.0), Style::new(SMALL.size, INK));
-                y += height + 0.5;
-            }
-            canvas.height = canvas.height.max(y);
+/// Lists the names by number, in columns.
+fn draw_key(canvas: &mut Canvas, names: &[String]) {
+    let indent = font::width(&names.len().to_string(), SMALL.size);
+    let needed = font::widest(names, SMALL.size) + indent + 12.0;
+    let columns = (((right(canvas) - LEFT) / needed) as usize).clamp(2, 8);
+    let pitch = (right(canvas) - LEFT) / columns as f64;
+    let per_column = names.len().div_ceil(columns).max(1);
+    let top = canvas.height + 5.0;
+    for (column, models) in names.chunks(per_column).enumerate() {
+        let (x, mut y) = (LEFT + column as f64 * pitch + indent, top);
+        for (index, model) in models.iter().enumerate() {
+            let number = (column * per_column + index + 1).to_string();
+            let lines = font::wrap(model, SMALL.size, pitch - indent - 10.0, 3);
+            let height = lines.len() as f64 * SMALL.line_height();
+            let first_line = y + SMALL.line_height() / 2.0;
+            canvas.text(&number, (x, first_line), SMALL.right_aligned());
+            canvas.lines(&lines, (x + 4.0, y + height / 2.0), Style::new(SMALL.size, INK));
+            y += height + 0.5;
         }
+        canvas.height = canvas.height.max(y);
     }
 }
 

@@ -11,6 +11,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::font;
 use super::palette::{self, Color};
+use crate::charts::Value;
 
 /// plotters draws on whole coordinates, so a point is cut into this many.
 const STEPS: f64 = 10.0;
@@ -114,6 +115,8 @@ enum Shape {
 
 pub struct Canvas {
     shapes: Vec<Shape>,
+    /// Where each value is drawn, so that the page can answer to a pointer.
+    pub spots: Vec<(Rect, Value)>,
     pub width: f64,
     /// What a chart multiplies its usual height by.
     pub stretch: f64,
@@ -125,7 +128,7 @@ pub struct Canvas {
 
 impl Canvas {
     pub fn new(width: f64, stretch: f64) -> Self {
-        Self { shapes: Vec::new(), width, stretch, scale: 1.0, height: 0.0 }
+        Self { shapes: Vec::new(), spots: Vec::new(), width, stretch, scale: 1.0, height: 0.0 }
     }
 
     pub fn rect(&mut self, rect: Rect, color: Color) {

@@ -58,8 +58,15 @@ pub fn wrap(text: &str, size: f64, limit: f64, most_lines: usize) -> Vec<String>
             lines.push(['…'].iter().chain(&rest[rest.len() - kept..]).collect());
             return lines;
         }
-        let separator = rest[..fit].iter().rposition(|c| " /-_:".contains(*c));
-        let end = separator.filter(|at| *at >= fit / 2).map_or(fit, |at| at + 1);
+        let is_separator = |c: &char| " /-_:=".contains(*c);
+        // A word is cut only if no line could hold it.
+        let word_fits = |at: usize| {
+            let word = rest[at + 1..].split(is_separator).next().unwrap_or_default();
+            fitting(word.iter(), limit / size) == word.len()
+        };
+        let separator =
+            if rest[fit] == ' ' { Some(fit) } else { rest[..fit].iter().rposition(is_separator) };
+        let end = separator.filter(|at| *at >= fit / 2 || word_fits(*at)).map_or(fit, |at| at + 1);
         let (line, tail) = rest.split_at(end);
         lines.push(String::from_iter(line).trim_end().to_owned());
         rest = tail;

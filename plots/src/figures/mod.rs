@@ -107,7 +107,10 @@ fn bars_in_each_mode(
     names: &[String],
     rows: Vec<ModelRow>,
 ) -> BarChart {
-    let series = |(look, name): (usize, &String)| Series { name: name.clone(), look };
+    let series = |(look, name): (usize, &String)| Series {
+        name: name.clone(),
+        look: table.first_free_look() + look,
+    };
     BarChart {
         frame: table.frame(subject, &[INTERVALS]),
         axis: SCORE_AXIS.to_owned(),
@@ -138,7 +141,7 @@ fn cost(table: &Table) -> Option<Figure> {
         let before = dots.len();
         for (cell, mode) in model.cells.iter().zip(&table.modes) {
             let Some(cell) = cell else { continue };
-            let Some(y) = cell.estimate().and_then(table::value) else { continue };
+            let Some(y) = cell.estimate().and_then(|it| table.value(cell, it)) else { continue };
             let x = cell.full_cost_usd.unwrap_or(0.0) / cell.scored as f64 * 1000.0;
             if x.is_normal() && x > 0.0 {
                 dots.push(Dot { model: models.len(), look: mode.look, x, y });
@@ -187,8 +190,8 @@ fn length(table: &Table) -> Option<Figure> {
     let line = |(cell, mode): (&Option<&CellSummary>, &Series)| {
         let ranges = (*cell)?.by_length.iter();
         let shown = ranges.filter(|r| r.score.n >= FEWEST_UNITS_IN_A_POINT && r.mean_tokens > 0.0);
-        let points =
-            shown.filter_map(|range| Some((range.mean_tokens, table::value(range.score)?)));
+        let points = shown
+            .filter_map(|range| Some((range.mean_tokens, table.value((*cell)?, range.score)?)));
         let points = Vec::from_iter(points);
         (!points.is_empty()).then_some(Line { look: mode.look, points })
     };

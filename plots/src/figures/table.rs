@@ -36,7 +36,7 @@ impl<'a> Table<'a> {
                 .into_iter()
                 .enumerate()
                 .filter(|(_, mode)| cells().any(|cell| cell.context_mode == *mode))
-                .map(|(look, mode)| Series { name: mode.to_owned(), look })
+                .map(|(look, mode)| Series { name: summary.info.printed(mode).to_owned(), look })
                 .collect();
         let mut table = Self { summary, style, dataset, modes, models: Vec::new() };
         let mut rows = IndexMap::new();
@@ -46,7 +46,9 @@ impl<'a> Table<'a> {
                 let family = family::of(summary.info.model(&cell.model).unwrap_or(&unlisted));
                 Model { name: table.row_name(cell), family, cells: vec![None; table.modes.len()] }
             });
-            if let Some(column) = table.modes.iter().position(|it| it.name == cell.context_mode) {
+            if let Some(column) =
+                table.modes.iter().position(|it| Some(it.look) == table.look_of(&cell.context_mode))
+            {
                 row.cells[column] = Some(cell);
             }
         }
@@ -81,7 +83,7 @@ impl<'a> Table<'a> {
             let Some(cell) = cell else { return vec![Entry::default(); count] };
             // A cell's units without a reply are given once, beside its first bar.
             let entry = |(index, estimate): (usize, Option<Estimate>)| Entry {
-                value: estimate.and_then(value),
+                value: estimate.and_then(|estimate| self.value(cell, estimate)),
                 left_out: if index == 0 { cell.left_out() + cell.too_long } else { 0 },
             };
             estimates(cell).into_iter().enumerate().map(entry).collect()
@@ -113,9 +115,10 @@ impl<'a> Table<'a> {
 
     /// A title for a figure of `subject`, which names the mode where no legend will.
     pub fn frame(&self, subject: &str, notes: &[&str]) -> Frame {
+        let dataset = self.summary.info.printed(&self.dataset.name);
         let title = match self.modes.as_slice() {
-            [only] => format!("{}: {subject} (context: {})", self.dataset.name, only.name),
-            _ => format!("{}: {subject}", self.dataset.name),
+            [only] => format!("{dataset}: {subject} (context: {})", only.name),
+            _ => format!("{dataset}: {subject}"),
         };
         let notes = notes.iter().copied().chain(self.dataset.view.note.as_deref());
         let stopped = Stop::ALL.into_iter().filter_map(|stop| {
@@ -137,6 +140,27 @@ impl<'a> Table<'a> {
         }
     }
 
+    pub fn value(&self, cell: &CellSummary, estimate: Estimate) -> Option<Value> {
+        let Estimate { mean, ci_low, ci_high, .. } = estimate;
+        let interval = (ci_low.is_finite() && ci_high.is_finite()).then_some((ci_low, ci_high));
+        let cell = self.summary.cells.iter().position(|it| std::ptr::eq(it, cell))?;
+        mean.is_finite().then_some(Value { cell, mean, interval })
+    }
+
+    /// The look that a mode has in every figure of the run. One without its length has that of the first with any.
+    pub fn look_of(&self, mode: &str) -> Option<usize> {
+        let modes =
+            IndexSet::<&str>::from_iter(self.summary.cells.iter().map(|cell| &*cell.context_mode));
+        modes
+            .get_index_of(mode)
+            .or_else(|| modes.iter().position(|it| it.split(':').next() == Some(mode)))
+    }
+
+    /// Looks from here on are no mode's, if modes have any.
+    pub fn first_free_look(&self) -> usize {
+        self.modes.last().filter(|_| self.modes.len() > 1).map_or(0, |last| last.look + 1)
+    }
+
     pub fn chance(&self) -> Option<Reference> {
         chance(self.dataset.chance)
     }
@@ -153,12 +177,6 @@ impl<'a> Table<'a> {
 
 pub fn chance(rate: Option<f64>) -> Option<Reference> {
     rate.filter(|rate| *rate > 0.0).map(|value| Reference { name: "Chance".to_owned(), value })
-}
-
-pub fn value(estimate: Estimate) -> Option<Value> {
-    let Estimate { mean, ci_low, ci_high, .. } = estimate;
-    let interval = (ci_low.is_finite() && ci_high.is_finite()).then_some((ci_low, ci_high));
-    mean.is_finite().then_some(Value { mean, interval })
 }
 
 fn sort_by_family(models: &mut [Model]) {

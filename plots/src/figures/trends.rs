@@ -6,7 +6,7 @@ use evalsweep_core::{ContextMode, Extent, Label, labelled};
 use evalsweep_results::{CellSummary, axes};
 use indexmap::{IndexMap, IndexSet};
 
-use super::table::{self, Table};
+use super::table::Table;
 use super::{Figure, SCORE_AXIS, left_out_note};
 use crate::charts::lines::{Line, LinePanels, Panel};
 use crate::charts::scale::NumberScale;
@@ -46,7 +46,7 @@ fn along_history(
 ) -> Option<Figure> {
     let point = |cell: &CellSummary| {
         let mode: ContextMode = cell.context_mode.parse().ok()?;
-        let (x, y) = (length(mode.extent?)?.into(), table::value(cell.estimate()?)?);
+        let (x, y) = (length(mode.extent?)?.into(), table.value(cell, cell.estimate()?)?);
         Some(Point { group: table.row_name(cell), mode: mode.name, x, y })
     };
     let points = table.cells().filter_map(point).collect();
@@ -66,7 +66,7 @@ enum Grouping {
 fn along_axis(table: &Table, axis: &str) -> Option<Figure> {
     let points = |grouping| {
         let point = |cell: &CellSummary| {
-            let (x, y) = (cell.sweep.get(axis)?.number()?, table::value(cell.estimate()?)?);
+            let (x, y) = (cell.sweep.get(axis)?.number()?, table.value(cell, cell.estimate()?)?);
             let group = group(table, cell, axis, grouping);
             Some(Point { group, mode: cell.context_mode.clone(), x, y })
         };
@@ -116,18 +116,22 @@ fn draw(
     if lines.values().all(|points| points.len() < 2) {
         return None;
     }
-    let one_panel = lines.len() <= MOST_LINES_IN_A_PANEL;
-    let mut names = IndexSet::new();
-    let mut panels = IndexMap::<String, Vec<Line>>::new();
+    // With several modes, colour is theirs, and each model has a panel.
+    let one_panel = lines.len() <= MOST_LINES_IN_A_PANEL && modes.len() == 1;
+    let (mut looks, mut panels) =
+        (IndexMap::<String, usize>::new(), IndexMap::<String, Vec<Line>>::new());
     for ((group, mode), mut points) in lines {
-        let (title, name) = match one_panel {
-            false => (group, mode),
-            true if group.is_empty() => (group, mode),
-            true if modes.len() == 1 => (String::new(), group),
-            true => (String::new(), format!("{group} · {mode}")),
+        let (printed, own_look) =
+            (table.summary.info.printed(&mode), table.first_free_look() + looks.len());
+        let (title, name, look) = match one_panel && !group.is_empty() {
+            false => (group, printed.to_owned(), table.look_of(&mode)),
+            true => (String::new(), group, None),
         };
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        panels.entry(title).or_default().push(Line { look: names.insert_full(name).0, points });
+        panels
+            .entry(title)
+            .or_default()
+            .push(Line { look: *looks.entry(name).or_insert(look.unwrap_or(own_look)), points });
     }
     let mut frame = table.frame(subject, &[super::INTERVALS]);
     frame.notes.extend(left_out_note(table));
@@ -136,7 +140,7 @@ fn draw(
         x_axis: x.title(x_axis),
         x,
         y_axis: SCORE_AXIS.to_owned(),
-        series: names.into_iter().enumerate().map(|(look, name)| Series { name, look }).collect(),
+        series: looks.into_iter().map(|(name, look)| Series { name, look }).collect(),
         panels: panels.into_iter().map(|(title, lines)| Panel { title, lines }).collect(),
         reference: table.chance(),
     };

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use evalsweep_core::formats;
 use evalsweep_results::{
-    BREAKDOWN_CSV, CellPair, CellSummary, Estimate, Questions, RESULTS_JSONL, RowSkimmer,
-    SUMMARY_JSON, Summary,
+    BREAKDOWN_CSV, CellPair, CellSummary, Estimate, ITEMS_CSV, Questions, RESULTS_JSONL,
+    RowSkimmer, SUMMARY_JSON, Summary,
 };
 use serde::Serialize;
 
@@ -15,12 +15,13 @@ use super::embed::{self, Json, Omissions};
 use super::sample::Sample;
 use crate::PlotError;
 
-const ITEMS_ROOM: usize = 9_000_000;
+const ITEMS_ROOM: usize = 7_000_000;
+const HARDEST_ROOM: usize = 1_000_000;
 const FIGURES_ROOM: usize = 3_500_000;
-const PAIRS_ROOM: usize = 500_000;
+const PAIRS_ROOM: usize = 900_000;
 const CELLS_ROOM: usize = 3_000_000;
 const BREAKDOWNS_ROOM: usize = 2_000_000;
-/// For each of the name, grid, datasets, models, spending and warnings.
+/// For each of the name, grid, datasets, models, spending, warnings, overall scores and LaTeX.
 const SETTINGS_ROOM: usize = 250_000;
 const WARNINGS_IN_A_GROUP: usize = 100;
 
@@ -36,6 +37,12 @@ struct Data {
     spending: Vec<Json>,
     warnings: Vec<Json>,
     cells: Vec<Json>,
+    overall: Vec<Json>,
+    display_names: Option<Json>,
+    /// Each table's name, and its text.
+    latex: Vec<Json>,
+    /// Each dataset's name, and its items.
+    hardest: Vec<Json>,
     breakdowns: Vec<Json>,
     figures: Vec<Json>,
     pairs: Vec<Json>,
@@ -72,6 +79,11 @@ struct Warning<'a> {
     lines: Vec<&'a str>,
 }
 
+/// As many digits as the page shows, and two more.
+pub fn short(share: f64) -> f32 {
+    ((share * 1e5).round() / 1e5) as f32
+}
+
 /// Without `dir` the data has no items.
 pub fn collect(
     dir: Option<&Path>,
@@ -86,9 +98,20 @@ pub fn collect(
         count: lines.len(),
         lines: lines.into_iter().take(WARNINGS_IN_A_GROUP).collect(),
     });
-    let pairs = summary.pairs.iter().map(|CellPair { cells, paired }| {
+    // The datasets take turns, so that none goes without.
+    let turns = summary
+        .pairs
+        .chunk_by(|a, b| summary.cells[a.cells[0]].dataset == summary.cells[b.cells[0]].dataset);
+    let mut pairs = Vec::from_iter(turns.flat_map(|own| own.iter().enumerate()));
+    pairs.sort_by_key(|(turn, _)| *turn);
+    let hardest = summary.hardest.iter().map(|(dataset, items)| {
+        // An item takes about this many bytes.
+        let size = 200 + 4 * items.first().map_or(0, |it| it.scores.len());
+        (dataset, &items[..items.len().min(HARDEST_ROOM / 2 / summary.hardest.len() / size)])
+    });
+    let pairs = pairs.into_iter().map(|(_, pair)| pair).map(|CellPair { cells, paired }| {
         let Estimate { n, mean, ci_low, ci_high, .. } = paired.difference;
-        (cells, n, [mean, ci_low, ci_high, paired.p_value].map(|it| it as f32))
+        (cells, n, [mean, ci_low, ci_high, paired.p_value].map(short))
     });
     let datasets = omissions.fit(&info.datasets, room, "datasets", SUMMARY_JSON)?;
     let caveats =
@@ -112,6 +135,17 @@ pub fn collect(
         figures: omissions.fit(figures, FIGURES_ROOM, "figures", "plots/")?,
         // The page says so where one is missing.
         pairs: Omissions::default().fit(pairs, PAIRS_ROOM, "", "")?,
+        overall: omissions.fit(&summary.overall, room, "overall scores", SUMMARY_JSON)?,
+        display_names: omissions
+            .fit([&info.display_names], room, "names to print", SUMMARY_JSON)?
+            .pop(),
+        latex: Omissions::default().fit(summary.latex_tables(), room, "", "")?,
+        hardest: omissions.fit(
+            hardest.filter(|_| dir.is_some()),
+            HARDEST_ROOM,
+            "lists of hard items",
+            ITEMS_CSV,
+        )?,
         is_ordered: summary.is_ordered,
         items,
         omissions,
@@ -130,8 +164,8 @@ fn items(dir: &Path, summary: &Summary, omissions: &mut Omissions) -> Result<Vec
     let (left_out, shortened) = (sample.units_left_out(), sample.units_shortened());
     if left_out > 0 {
         omissions.note(format!(
-            "The replies of {left_out} units: the items shown are a random sample, the same for \
-             all models. The scores count every unit. All are in {RESULTS_JSONL}."
+            "The replies of {left_out} units: the items shown are the hardest few and a random \
+             sample, the same for all models. The scores count every unit. All are in {RESULTS_JSONL}."
         ));
     }
     if shortened > 0 {

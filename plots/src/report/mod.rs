@@ -16,6 +16,8 @@ use ring::digest::{SHA256, digest};
 use serde::Serialize;
 
 use crate::PlotError;
+use crate::charts::Value;
+use crate::draw::canvas::Rect;
 use crate::figures::{self, Figure};
 pub use sample::item_json;
 
@@ -25,8 +27,12 @@ const SCRIPT: &str = concat!(
     include_str!("../../assets/export.js"),
     include_str!("../../assets/table.js"),
     include_str!("../../assets/source.js"),
+    include_str!("../../assets/filters.js"),
     include_str!("../../assets/items.js"),
+    include_str!("../../assets/hardest.js"),
+    include_str!("../../assets/figures.js"),
     include_str!("../../assets/live.js"),
+    include_str!("../../assets/overall.js"),
     include_str!("../../assets/overview.js"),
     include_str!("../../assets/details.js"),
     include_str!("../../assets/router.js"),
@@ -41,10 +47,25 @@ pub struct Illustration {
     /// The name of its files, without extension.
     stem: String,
     url: String,
+    /// For each value: its cell, its box as shares of the picture, and its mean and interval.
+    spots: Vec<(usize, [f32; 4], [f32; 3])>,
 }
 
 impl Illustration {
     pub fn new(dataset: &str, figure: &Figure, stem: String, svg: &str) -> Self {
+        let (width, height, short) = (figure.canvas.width, figure.canvas.height, data::short);
+        let spot = |(area, value): &(Rect, Value)| {
+            let (left, top, (low, high)) = (
+                area.left / width,
+                area.top / height,
+                value.interval.unwrap_or((value.mean, value.mean)),
+            );
+            (
+                value.cell,
+                [left, top, area.right / width - left, area.bottom / height - top].map(short),
+                [value.mean, low, high].map(short),
+            )
+        };
         let url = format!("data:image/svg+xml;base64,{}", BASE64.encode(svg));
         Self {
             dataset: dataset.to_owned(),
@@ -52,6 +73,7 @@ impl Illustration {
             is_main: figure.kind == figures::MAIN,
             stem,
             url,
+            spots: figure.canvas.spots.iter().map(spot).collect(),
         }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Each item draws a ticket from its row number alone. When a dataset outgrows its room, the item
 //! with the highest ticket goes with all its units, and no ticket that high gets in again. So what
-//! remains is a random sample, complete for every model, whatever the order of the rows.
+//! remains is a random sample, complete for every model, whatever the order of the rows. The hardest
+//! few items have the lowest tickets, since those are the ones that people open.
 
 use std::borrow::Cow;
 use std::collections::btree_map::Entry;
@@ -23,6 +24,7 @@ const SHORTEST_STEP_FIELD: usize = 300;
 
 /// The bytes that an item takes besides its head and its units.
 const ITEM_FRAME: usize = 48;
+const HARDEST_KEPT: usize = 10;
 
 pub struct Sample {
     cells: CellIndex,
@@ -40,6 +42,7 @@ struct Pool {
     room: usize,
     used: usize,
     lowest_refused: Option<u64>,
+    hardest_rows: Vec<u32>,
 }
 
 #[derive(Serialize)]
@@ -96,16 +99,26 @@ impl Sample {
         }
         let units: u64 =
             summary.cells.iter().map(|c| c.scored + c.too_long + c.errors + c.half_done).sum();
-        let pool = |_| Pool {
+        let hardest = |at: usize| {
+            summary.hardest.get(&summary.cells[pools.iter().position(|it| *it == at)?].dataset)
+        };
+        let pool = |at| Pool {
+            hardest_rows: hardest(at)
+                .into_iter()
+                .flatten()
+                .take(HARDEST_KEPT)
+                .map(|it| it.row)
+                .collect(),
             items: BTreeMap::new(),
             room: room / datasets.len(),
             used: 0,
             lowest_refused: None,
         };
+        let datasets = (0..datasets.len()).map(pool).collect();
         Self {
             cells,
             pools,
-            datasets: (0..datasets.len()).map(pool).collect(),
+            datasets,
             text_limit: (room / units.max(1) as usize).clamp(TEXT_LIMITS.0, TEXT_LIMITS.1),
             questions,
             units,
@@ -114,14 +127,14 @@ impl Sample {
 
     /// Whether any dataset could still keep its item of this number.
     pub fn may_take(&self, row: u32) -> bool {
-        let has_room = |pool: &Pool| pool.lowest_refused.is_none_or(|it| ticket(row) < it);
+        let has_room = |pool: &Pool| pool.lowest_refused.is_none_or(|it| pool.ticket(row) < it);
         self.datasets.iter().any(has_room)
     }
 
     pub fn offer(&mut self, row: &Row) -> Result<(), PlotError> {
         let cell = self.cells.id(row.cell());
         let Some(&dataset) = self.pools.get(cell) else { return Ok(()) };
-        let (pool, ticket) = (&mut self.datasets[dataset], ticket(row.row));
+        let (ticket, pool) = (self.datasets[dataset].ticket(row.row), &mut self.datasets[dataset]);
         if pool.lowest_refused.is_some_and(|refused| ticket >= refused) {
             return Ok(());
         }
@@ -149,6 +162,13 @@ impl Sample {
 }
 
 impl Pool {
+    fn ticket(&self, row: u32) -> u64 {
+        self.hardest_rows
+            .iter()
+            .position(|it| *it == row)
+            .map_or_else(|| ticket(row), |place| place as u64)
+    }
+
     fn add(
         &mut self,
         ticket: u64,

@@ -112,8 +112,9 @@ fn the_cost_figure_counts_helpers_and_names_its_frontier() {
         })
     });
     folder.render();
-    let frontier = "The frontier, cheapest first: openai/gpt-4.1-mini-2025-04-14-v7 (none).";
-    assert!(labels(&folder, "chat-cost").contains(&frontier.to_owned()));
+        let labels = labels(&folder, "chat-cost");
+    let named = Vec::from_iter(labels.iter().filter(|label| label.contains("100.0")));
+    assert!(matches!(named[..], [only] if only.contains("v7 (none)")), "{labels:?}");
 }
 
 #[test]

@@ -36,6 +36,7 @@ pub fn run_info(spec: &RunSpec, status: &v1::RunStatus) -> Result<RunInfo> {
     Ok(RunInfo {
         name: status.run.clone(),
         is_under_way: false,
+        display_names: grid.display_names.clone(),
         evalsweep_version: env!("CARGO_PKG_VERSION").to_owned(),
         identities: status.identities.clone(),
         grid: shown,
@@ -131,5 +132,6 @@ fn cache_saving(price: &Price, spent: &v1::Spending) -> Option<f64> {
         Usage { cached: spent.cached_tokens, cache_write: spent.cache_write_tokens, ..plain };
     let (without, with) = (list.cost(&plain, false), list.cost(&cached, false));
     let scale = if with > 0.0 { spent.cost_usd? / with } else { 1.0 };
-    Some((without - with) * scale)
+    // Sums of floats differ in their last digits, which is no saving.
+    Some(((without - with) * scale * 1e9).round() / 1e9 + 0.0)
 }

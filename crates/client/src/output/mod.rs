@@ -2,8 +2,10 @@
 
 mod calls;
 mod info;
+mod known;
 mod questions;
 mod rows;
+mod text;
 
 use std::time::Duration;
 
@@ -12,13 +14,19 @@ pub use calls::{StoredCall, read_calls};
 use evalsweep_core::RunSpec;
 use evalsweep_proto::{
     RunsStub,
-    v1::{ExportPage, RunState, RunStatus},
+    v1::{ExportPage, ExportRequest, RunState, RunStatus},
 };
 use evalsweep_results::{FolderWriter, RunInfo, Summary};
 use tonic::{Status, Streaming};
 
 use crate::{ClientError, Folder, Remote, Result};
+pub use known::KnownResults;
 use rows::Rows;
+pub use text::gather_texts;
+pub(crate) use text::spec_files;
+
+/// Set for someone who is watching the run.
+type Watching<'a> = Option<&'a parking_lot::Mutex<KnownResults>>;
 
 /// How results spell the hash of an item's content.
 pub(crate) fn item_hash(content: u64) -> String {
@@ -62,8 +70,7 @@ pub struct Download {
 
 /// Writes results, summaries and stored calls.
 pub async fn download(remote: &Remote, folder: &Folder) -> Result<Download> {
-    let (results, calls) =
-        (download_results(remote, folder, false), download_calls(remote, folder));
+    let (results, calls) = (download_results(remote, folder, None), download_calls(remote, folder));
     let status = remote.status(Duration::ZERO).await?;
     if status.runs.iter().all(|run| run.state() != RunState::Running) {
         return Ok(tokio::try_join!(results, calls)?.0);
@@ -74,13 +81,21 @@ pub async fn download(remote: &Remote, folder: &Folder) -> Result<Download> {
 }
 
 /// Writes all but the calls, for someone who is watching the run.
-pub async fn preview(remote: &Remote, folder: &Folder) -> Result<Summary> {
-    Ok(download_results(remote, folder, true).await?.summary)
+pub async fn preview(
+    remote: &Remote,
+    folder: &Folder,
+    known: &parking_lot::Mutex<KnownResults>,
+) -> Result<Summary> {
+    Ok(download_results(remote, folder, Some(known)).await?.summary)
 }
 
-async fn download_results(remote: &Remote, folder: &Folder, is_watched: bool) -> Result<Download> {
+async fn download_results(
+    remote: &Remote,
+    folder: &Folder,
+    known: Watching<'_>,
+) -> Result<Download> {
     remote
-        .retrying(|runs| async { retry_if_broken(results(runs, remote, folder, is_watched).await) })
+        .retrying(|runs| async { retry_if_broken(results(runs, remote, folder, known).await) })
         .await?
 }
 
@@ -94,20 +109,29 @@ async fn results(
     mut runs: RunsStub,
     remote: &Remote,
     folder: &Folder,
-    is_watched: bool,
+    known: Watching<'_>,
 ) -> Result<Download, Break> {
-    let mut pages = runs.export(remote.name()).await?.into_inner();
-    let (spec, status) = heading(&mut pages).await?;
+    let run = remote.run().to_owned();
+    let request = match known {
+        Some(known) => known.lock().request(run),
+        None => ExportRequest { run, ..ExportRequest::default() },
+    };
+    let mut pages = runs.export(request).await?.into_inner();
+    let (spec, status, plan) = heading(&mut pages).await?;
+    known.inspect(|known| known.lock().begin(plan));
     remote.check_is_own(&status)?;
-    let is_under_way = is_watched && status.state() == RunState::Running;
+    let is_under_way = known.is_some() && status.state() == RunState::Running;
     let info = RunInfo { is_under_way, ..info::run_info(&spec, &status)? };
     let (mut spending, mut lost) = (info.spending.clone(), crate::Counts::of(&status.models).done);
     let leaving = Summary::read(folder.path()).ok().and_then(|before| before.rows_outside(&info));
     let mut writer = FolderWriter::create(folder.path(), info)?;
     let mut rows = Rows::new(&spec);
     while let Some(page) = pages.message().await? {
-        for result in &page.results {
-            writer.push(rows.row(result)?)?;
+        for mut result in page.results {
+            if let Some(known) = known {
+                known.lock().complete(&mut result).map_err(ClientError::file(folder.path()))?;
+            }
+            writer.push(rows.row(&result)?)?;
             lost = lost.saturating_sub(1);
         }
     }
@@ -129,12 +153,20 @@ async fn results(
     if let Err(error) = questions::write(remote, folder, &spec).await {
         tracing::warn!("the report will not show the questions: {error}");
     }
+    if known.is_none()
+        && status.state() != RunState::Running
+        && let Err(error) = text::download(remote, folder, &spec).await
+    {
+        tracing::warn!(
+            "the folder lacks the datasets' text, so `show` will need the datasets: {error}"
+        );
+    }
     Ok(Download { summary, status, lost })
 }
 
-async fn heading(pages: &mut Streaming<ExportPage>) -> Result<(RunSpec, RunStatus), Break> {
+async fn heading(pages: &mut Streaming<ExportPage>) -> Result<(RunSpec, RunStatus, u64), Break> {
     let page = pages.message().await?.ok_or_else(|| Status::unavailable("the export was empty"))?;
     let spec = RunSpec::from_json(&page.spec_json);
     let spec = spec.map_err(ClientError::damaged("the run's grid"))?;
-    Ok((spec, page.status.unwrap_or_default()))
+    Ok((spec, page.status.unwrap_or_default(), page.plan))
 }

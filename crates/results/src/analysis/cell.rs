@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
     seeds,
-    tally::{CellTally, ScoredRow, Vocabulary},
+    tally::{CellTally, RowStrata, ScoredRow, Vocabulary},
 };
 use crate::{
     CellSummary, Contrast, ContrastScores, Estimate, FailureCause, LengthScore, Rate, RateTest,
@@ -22,19 +22,29 @@ pub(super) fn summarize(
     let counted = totals.scored + totals.too_long + totals.errors;
     let (rows, ruling) = (counted + totals.half_done, tally.ruling);
     let score: Mean = tally.units.iter().map(|unit| (unit.cluster, unit.row, unit.score)).collect();
-    let by_item: Mean = tally.units.iter().map(|unit| (item(unit), unit.row, unit.score)).collect();
-    let (estimate, by_item) = (score.estimate(), by_item.estimate());
-    let seed_scores = seed_scores(tally);
+    let strata = &vocabulary.strata;
+    let estimate =
+        strata.estimate(tally.units.iter().map(|unit| (unit.cluster, unit.row, unit.score)));
+    let by_item =
+        strata.estimate(tally.units.iter().map(|unit| (item(unit), unit.row, unit.score)));
+    let seed_scores = seed_scores(tally, strata);
     let between_seeds: Mean = seed_scores.iter().map(|seed| (seed.seed, seed.score)).collect();
     let unsampled = 1.0 - counted as f64 / totals.planned.max(rows) as f64;
     // A failed unit may yet get any score.
     let interval = |failed_as| tally.mended(failed_as).full_interval(unsampled, ruling.looks);
     let full = ruling.full_ci.or_else(|| match tally.failed.is_empty() {
+        is_whole if strata.are_used() => {
+            estimate.filter(|_| is_whole && unsampled <= 0.0).map(|it| (it.mean, it.mean))
+        }
         true => score.full_interval(unsampled, ruling.looks),
         false => Some((interval(0.0)?.0, interval(1.0)?.1)).filter(|_| score.n() > 0),
     });
     let readable = tally.units.iter().filter(|unit| totals.too_long > 0 && !unit.is_too_long);
-    let readable = Mean::from_iter(readable.map(|unit| (unit.cluster, unit.row, unit.score)));
+    let readable = strata.estimate(readable.map(|unit| (unit.cluster, unit.row, unit.score)));
+    // By nearest rank, so each is a wait that occurred.
+    let percentile = |percent: usize| {
+        tally.waits_ms.get((tally.waits_ms.len() * percent).div_ceil(100).checked_sub(1)?).copied()
+    };
     CellSummary {
         planned: totals.planned.max(rows),
         not_run: totals.planned.saturating_sub(rows.saturating_add(ruling.skipped)),
@@ -43,9 +53,11 @@ pub(super) fn summarize(
         best: ruling.best,
         full_ci_low: full.map(|(low, _)| low),
         full_ci_high: full.map(|(_, high)| high),
-        score: score.mean(),
-        readable: readable.estimate(),
-        stderr: score.stderr(),
+        score: estimate.map(|it| it.mean),
+        readable,
+        stderr: estimate.and_then(|it| it.stderr),
+        median_latency_ms: percentile(50),
+        p95_latency_ms: percentile(95),
         ci_low: estimate.map(|estimate| estimate.ci_low),
         ci_high: estimate.map(|estimate| estimate.ci_high),
         item_ci_low: by_item.map(|estimate| estimate.ci_low),
@@ -53,8 +65,8 @@ pub(super) fn summarize(
         clusters: score.clusters(),
         seed_scores,
         seed_stderr: between_seeds.stderr(),
-        pass_at_k: seeds::pass_at_k(tally),
-        majority_vote: seeds::majority_vote(tally),
+        pass_at_k: seeds::pass_at_k(tally, strata),
+        majority_vote: seeds::majority_vote(tally, strata),
         cost_usd: totals.cost_usd.filter(|&cost| cost > 0.0 || totals.scored > 0),
         full_cost_usd: totals.full_cost_usd.filter(|&cost| cost > 0.0 || totals.scored > 0),
         mean_latency_ms: (totals.scored > 0).then(|| tally.latency_ms / totals.scored as f64),
@@ -72,14 +84,29 @@ fn item(unit: &ScoredRow) -> ClusterId {
     unit.row.into()
 }
 
-fn seed_scores(tally: &CellTally) -> Vec<SeedScore> {
+fn seed_scores(tally: &CellTally, strata: &RowStrata) -> Vec<SeedScore> {
     let mut seeds = BTreeMap::<u64, (u64, f64)>::new();
     for unit in &tally.units {
         let (n, sum) = seeds.entry(unit.seed).or_default();
         *n += 1;
         *sum += unit.score;
     }
-    seeds.into_iter().map(|(seed, (n, sum))| SeedScore { seed, n, score: sum / n as f64 }).collect()
+    let over_strata = |seed| {
+        let units = tally
+            .units
+            .iter()
+            .filter(|unit| unit.seed == seed)
+            .map(|unit| (unit.cluster, unit.row, unit.score));
+        strata.are_used().then(|| strata.estimate(units)).flatten().map(|it| it.mean)
+    };
+    seeds
+        .into_iter()
+        .map(|(seed, (n, sum))| SeedScore {
+            seed,
+            n,
+            score: over_strata(seed).unwrap_or(sum / n as f64),
+        })
+        .collect()
 }
 
 fn metric_means(tally: &CellTally, vocabulary: &Vocabulary) -> BTreeMap<String, Estimate> {
@@ -89,8 +116,18 @@ fn metric_means(tally: &CellTally, vocabulary: &Vocabulary) -> BTreeMap<String, 
             means[metric as usize].add_unit(unit.cluster, unit.row, value);
         }
     }
-    let named =
-        |(id, mean): (u32, Mean)| Some((vocabulary.metrics.name(id).to_owned(), mean.estimate()?));
+    let named = |(id, mean): (u32, Mean)| {
+        let value = |unit: &ScoredRow| {
+            Some((unit.cluster, unit.row, tally.metrics(unit).find(|it| it.0 == id)?.1))
+        };
+        let strata = &vocabulary.strata;
+        let estimate = if strata.are_used() {
+            strata.estimate(tally.units.iter().filter_map(value))
+        } else {
+            mean.estimate()
+        };
+        Some((vocabulary.metrics.name(id).to_owned(), estimate?))
+    };
     (0..).zip(means).filter_map(named).collect()
 }
 

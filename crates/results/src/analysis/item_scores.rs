@@ -1,6 +1,8 @@
 //! A cell's score on each item, and two cells side by side on the items that they share.
 
-use super::tally::CellTally;
+use std::collections::BTreeMap;
+
+use super::tally::{CellTally, RowStrata};
 use crate::stats::{ClusterId, Paired, PairedDifference};
 
 /// An item's units, over its seeds.
@@ -42,6 +44,8 @@ pub(super) struct ItemScores {
     /// Each item's cluster and row, sorted.
     keys: Vec<(ClusterId, u32)>,
     scores: Vec<ItemScore>,
+    /// Empty unless the score is a mean over strata.
+    strata: Vec<u32>,
     /// The mean of the items' bounds.
     pub bounds: [f64; 2],
     looks: u32,
@@ -49,7 +53,7 @@ pub(super) struct ItemScores {
 
 impl ItemScores {
     /// The tally must be sorted by cluster.
-    pub fn new(tally: &CellTally) -> Self {
+    pub fn new(tally: &CellTally, strata: &RowStrata) -> Self {
         let scored =
             tally.units.iter().map(|it| ((it.cluster, it.row), Some(it.score), it.is_too_long));
         let mut units =
@@ -62,10 +66,14 @@ impl ItemScores {
             keys.push(seeds[0].0);
             scores.push(item);
         }
-        let mean = |end: usize| {
-            scores.iter().map(|it| it.bounds()[end]).sum::<f64>() / scores.len() as f64
-        };
-        Self { bounds: [0, 1].map(mean), keys, scores, looks: tally.ruling.looks }
+        let strata = keys.iter().filter_map(|(_, row)| strata.of(*row)).collect();
+        let own = Self { bounds: [f64::NAN; 2], keys, scores, strata, looks: tally.ruling.looks };
+        Self { bounds: own.shared_bounds(&own).map_or(own.bounds, |[bounds, _]| bounds), ..own }
+    }
+
+    /// Each item's row and score.
+    pub fn by_row(&self) -> impl Iterator<Item = (u32, Option<f64>)> {
+        self.keys.iter().zip(&self.scores).map(|((_, row), score)| (*row, score.counted()))
     }
 
     pub fn keys(&self) -> &[(ClusterId, u32)] {
@@ -74,14 +82,19 @@ impl ItemScores {
 
     /// The bounds of both cells' scores on the items that both ran, if there are any.
     pub fn shared_bounds(&self, other: &Self) -> Option<[[f64; 2]; 2]> {
-        let (mut sums, mut items) = ([[0.0; 2]; 2], 0.0);
-        for (_, sides) in self.shared(other) {
+        let mut strata = BTreeMap::<_, ([[f64; 2]; 2], f64)>::new();
+        for (stratum, _, sides) in self.shared(other) {
+            let (sums, items) = strata.entry(stratum).or_default();
             for (sum, [low, high]) in sums.iter_mut().zip(sides.map(ItemScore::bounds)) {
                 *sum = [sum[0] + low, sum[1] + high];
             }
-            items += 1.0;
+            *items += 1.0;
         }
-        (items > 0.0).then(|| sums.map(|side| side.map(|sum| sum / items)))
+        let mean = |side: usize, end: usize| {
+            strata.values().map(|(sums, items)| sums[side][end] / items).sum::<f64>()
+                / strata.len() as f64
+        };
+        (!strata.is_empty()).then(|| [0, 1].map(|side| [0, 1].map(|end| mean(side, end))))
     }
 
     /// This cell minus the other, on the items for which both have a `score`.
@@ -91,20 +104,23 @@ impl ItemScores {
         score: fn(ItemScore) -> Option<f64>,
     ) -> Option<PairedDifference> {
         let mut paired = Paired::default();
-        for (cluster, sides) in self.shared(other) {
+        for (stratum, cluster, sides) in self.shared(other) {
             if let [Some(first), Some(second)] = sides.map(score) {
-                paired.add(cluster, first, second);
+                paired.add_in(stratum, cluster, first, second);
             }
         }
         paired.finish(self.looks.max(other.looks))
     }
 
-    fn shared(&self, other: &Self) -> impl Iterator<Item = (ClusterId, [ItemScore; 2])> {
+    fn shared(
+        &self,
+        other: &Self,
+    ) -> impl Iterator<Item = (Option<u32>, ClusterId, [ItemScore; 2])> {
         let mut others = other.keys.iter().zip(&other.scores).peekable();
-        self.keys.iter().zip(&self.scores).filter_map(move |(key, own)| {
+        self.keys.iter().zip(&self.scores).enumerate().filter_map(move |(at, (key, own))| {
             while others.next_if(|(other, _)| *other < key).is_some() {}
             let (_, theirs) = others.next_if(|(other, _)| *other == key)?;
-            Some((key.0, [*own, *theirs]))
+            Some((self.strata.get(at).copied(), key.0, [*own, *theirs]))
         })
     }
 }

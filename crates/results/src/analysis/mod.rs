@@ -2,7 +2,9 @@
 
 mod breakdown;
 mod cell;
+mod difficulty;
 mod item_scores;
+mod overall;
 mod ranking;
 mod seeds;
 mod tally;
@@ -11,8 +13,12 @@ mod warnings;
 use std::collections::BTreeMap;
 
 pub(crate) use breakdown::BreakdownLine;
+use difficulty::Answers;
+pub use difficulty::ItemDifficulty;
 pub(crate) use item_scores::ItemScore;
 use item_scores::ItemScores;
+pub(crate) use overall::lines;
+pub(crate) use tally::RowStrata;
 use tally::{CellTally, MAX_TAG_VALUES, Vocabulary};
 
 use crate::{
@@ -20,18 +26,32 @@ use crate::{
     Summary, axes, stats::PairedDifference,
 };
 
+/// How many of each dataset's items a [`Summary`] holds.
+const HARDEST_ITEMS: usize = 300;
+
+/// A line of a file that may be too long to hold.
+pub(crate) enum Detail<'a> {
+    Breakdown(&'a CellSummary, &'a BreakdownLine<'a>),
+    /// With all cells, and the name of its dataset.
+    Item(&'a [CellSummary], &'a str, &'a ItemDifficulty),
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Analysis {
     index: CellIndex,
     cells: Vec<CellTally>,
     /// By dataset.
     vocabularies: BTreeMap<String, Vocabulary>,
+    answers: BTreeMap<String, Answers>,
 }
 
 impl Analysis {
     /// Fixes the cells' order as that of the plan.
     pub fn new(info: &RunInfo) -> Self {
         let mut analysis = Self::default();
+        for DatasetInfo { name, view, .. } in &info.datasets {
+            analysis.vocabularies.insert(name.clone(), Vocabulary::new(view.mean_over.as_deref()));
+        }
         for plan in &info.planned {
             let id = analysis.cell_id(plan.name());
             analysis.cells[id].totals.planned += plan.planned;
@@ -44,13 +64,13 @@ impl Analysis {
         let id = self.cell_id(row.cell());
         let vocabulary = self.vocabularies.get_mut(&row.dataset).expect("made with the cell");
         self.cells[id].add(row, vocabulary);
+        self.answers.get_mut(&row.dataset).expect("made with the cell").add(row);
     }
 
-    /// Hands each line of `breakdown.csv` to `emit`, since there may be too many to hold.
     pub fn finish(
         mut self,
         mut info: RunInfo,
-        mut emit: impl FnMut(&CellSummary, &BreakdownLine) -> Result<()>,
+        mut emit: impl FnMut(Detail) -> Result<()>,
     ) -> Result<Summary> {
         let mut cells = Vec::with_capacity(self.cells.len());
         let mut cell_warnings = Vec::new();
@@ -62,7 +82,7 @@ impl Analysis {
             let view = info.dataset(dataset).map(|known| known.view.clone()).unwrap_or_default();
             let mut cell = cell::summarize(tally, vocabulary, &view);
             for line in breakdown::lines(tally, vocabulary) {
-                emit(&cell, &line)?;
+                emit(Detail::Breakdown(&cell, &line))?;
                 cell.breakdowns.extend(line.for_summary());
             }
             let so_far = info.is_under_way.then(|| CellSummary {
@@ -82,23 +102,55 @@ impl Analysis {
         }
         let (mut warnings, mut pairs) =
             (Vec::from_iter(warnings::budget_stop(&info, &cells)), Vec::new());
+        let item_scores = |tally: CellTally| {
+            ItemScores::new(&tally, &self.vocabularies[&tally.totals.dataset].strata)
+        };
+        let (items, mut hardest) =
+            (Vec::from_iter(self.cells.drain(..).map(item_scores)), BTreeMap::<_, Vec<_>>::new());
         for dataset in &info.datasets {
-            pairs.extend(ranking::rank(&dataset.name, &mut cells, &self.cells));
+            let own = Vec::from_iter(
+                items.iter().enumerate().filter(|(at, _)| cells[*at].dataset == dataset.name),
+            );
+            let scored =
+                Vec::from_iter(own.iter().copied().filter(|(at, _)| cells[*at].score.is_some()));
+            let standings =
+                ranking::standings(&Vec::from_iter(scored.iter().map(|(_, items)| vec![*items])));
+            for ((at, _), standing) in scored.iter().zip(standings) {
+                (cells[*at].place, cells[*at].rank, cells[*at].group) =
+                    (Some(standing.place), standing.rank, standing.group);
+            }
+            pairs.extend(ranking::pairs(&scored, &cells));
+            let (answers, kept) = (
+                self.answers.remove(&dataset.name).unwrap_or_default(),
+                hardest.entry(dataset.name.clone()).or_default(),
+            );
+            for item in answers.hardest_first(&Vec::from_iter(own.iter().map(|(_, items)| *items)))
+            {
+                emit(Detail::Item(&cells, &dataset.name, &item))?;
+                kept.extend((kept.len() < HARDEST_ITEMS).then_some(item));
+            }
             warnings.extend(warnings::few_clusters(&dataset.name, &cells));
             warnings.extend(warnings::beaten_by_baseline(&dataset.name, &cells, &info));
         }
         let warning_groups = warnings::groups(&cell_warnings, warnings.len());
         warnings.extend(cell_warnings.into_iter().filter_map(|warning| warning.text));
         warnings.extend(self.overgrown_tags());
+        let overall = overall::leaderboard(&info, &cells, &items);
         Ok(Summary {
             format: FORMAT,
             info,
             cells,
+            overall,
+            hardest,
             warnings,
             warning_groups,
             pairs,
             is_ordered: false,
         })
+    }
+
+    pub fn cell_names(&self) -> impl Iterator<Item = CellName<'_>> {
+        self.index.cells().iter().map(|cell| cell.name())
     }
 
     pub fn axes(&self) -> Vec<&str> {
@@ -110,6 +162,7 @@ impl Analysis {
         if id == self.cells.len() {
             self.cells.push(CellTally::new(name));
             self.vocabularies.entry(name.dataset.to_owned()).or_default();
+            self.answers.entry(name.dataset.to_owned()).or_default();
         }
         id
     }
@@ -126,23 +179,48 @@ impl Analysis {
     }
 }
 
-/// How the rows of one cell differ from those of another, on the items that both scored. For
-/// `looks`, see [`RunInfo::looks`].
+/// How the rows of one cell differ from those of another, on the items that both scored. The
+/// sides are places in the summary.
 pub fn paired<E>(
+    summary: &Summary,
     sides: [usize; 2],
-    looks: u32,
     mut rows_of: impl FnMut(usize, &mut dyn FnMut(Row)) -> Result<(), E>,
 ) -> Result<Option<PairedDifference>, E> {
-    let (mut vocabulary, mut tallies) = (Vocabulary::default(), <[CellTally; 2]>::default());
+    let [Some(first), Some(second)] = sides.map(|at| summary.cells.get(at)) else {
+        return Ok(None);
+    };
+    let (looks, mean_over) =
+        (summary.info.looks([first.name(), second.name()]), summary.info.mean_over(&first.dataset));
+    let (mut vocabulary, mut tallies) = (Vocabulary::new(mean_over), <[CellTally; 2]>::default());
     for (side, tally) in sides.into_iter().zip(&mut tallies) {
         rows_of(side, &mut |row| tally.add(&row, &mut vocabulary))?;
     }
     let [first, second] = tallies.map(|mut tally| {
         tally.sort_by_cluster(&vocabulary);
         tally.ruling.looks = looks;
-        ItemScores::new(&tally)
+        ItemScores::new(&tally, &vocabulary.strata)
     });
     Ok(first.difference(&second, ItemScore::readable))
+}
+
+/// A dataset's entry in [`Summary::hardest`], for a summary that was read from its file.
+pub fn hardest<E>(
+    summary: &Summary,
+    dataset: &str,
+    mut rows_of: impl FnMut(usize, &mut dyn FnMut(Row)) -> Result<(), E>,
+) -> Result<Vec<ItemDifficulty>, E> {
+    let (mut answers, mut vocabulary, mut cells) =
+        (Answers::default(), Vocabulary::default(), Vec::new());
+    for at in (0..summary.cells.len()).filter(|at| summary.cells[*at].dataset == dataset) {
+        let mut tally = CellTally::default();
+        rows_of(at, &mut |row| {
+            tally.add(&row, &mut vocabulary);
+            answers.add(&row);
+        })?;
+        tally.sort_by_cluster(&vocabulary);
+        cells.push(ItemScores::new(&tally, &vocabulary.strata));
+    }
+    Ok(answers.hardest_first(&Vec::from_iter(&cells)).take(HARDEST_ITEMS).collect())
 }
 
 /// Makes sure that readers of the summary find every cell's dataset and model.

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::tally::{CellTally, ScoredRow};
-use crate::{Estimate, PassAtK, stats::Mean};
+use super::tally::{CellTally, RowStrata, ScoredRow};
+use crate::{Estimate, PassAtK};
 
 /// For each power of two below the number of seeds, and for that number.
-pub(super) fn pass_at_k(tally: &CellTally) -> Vec<PassAtK> {
+pub(super) fn pass_at_k(tally: &CellTally, strata: &RowStrata) -> Vec<PassAtK> {
     let most = tally.items().map(<[ScoredRow]>::len).max().unwrap_or(0);
     let powers = (1..usize::BITS).map(|power| 1 << power).take_while(|k| *k < most);
     let estimate = |k: usize| {
         let items = tally.items().filter(|seeds| seeds.len() >= k);
-        let mean = Mean::from_iter(items.map(|seeds| (seeds[0].cluster, passes(seeds, k))));
-        Some(PassAtK { k: k as u64, estimate: mean.estimate()? })
+        let estimate = strata
+            .estimate(items.map(|seeds| (seeds[0].cluster, seeds[0].row, passes(seeds, k))))?;
+        Some(PassAtK { k: k as u64, estimate })
     };
     powers.chain((most > 1).then_some(most)).filter_map(estimate).collect()
 }
@@ -25,7 +26,7 @@ fn passes(seeds: &[ScoredRow], k: usize) -> f64 {
 }
 
 /// `None` with one seed, or where rows do not tell which of their answers are the same.
-pub(super) fn majority_vote(tally: &CellTally) -> Option<Estimate> {
+pub(super) fn majority_vote(tally: &CellTally, strata: &RowStrata) -> Option<Estimate> {
     let is_shuffled = |seeds: &[ScoredRow]| {
         let orders = seeds.iter().filter_map(|unit| unit.order);
         orders.clone().min() != orders.max()
@@ -33,7 +34,7 @@ pub(super) fn majority_vote(tally: &CellTally) -> Option<Estimate> {
     if tally.items().all(|seeds| seeds.len() < 2) || tally.items().any(is_shuffled) {
         return None;
     }
-    Mean::from_iter(tally.items().map(|seeds| (seeds[0].cluster, winner(seeds)))).estimate()
+    strata.estimate(tally.items().map(|seeds| (seeds[0].cluster, seeds[0].row, winner(seeds))))
 }
 
 /// The score of the commonest answer; of several, their mean.

@@ -7,9 +7,9 @@ use std::{
 };
 
 use crate::{
-    CellName, CellSummary, FailureCause, Row, Status,
+    CellName, CellSummary, Estimate, FailureCause, Row, Status,
     names::Names,
-    stats::{ClusterId, Mean},
+    stats::{ClusterId, Mean, Strata},
 };
 
 /// A tag with more values than this is an identifier, and is not broken down by.
@@ -28,6 +28,48 @@ pub(super) struct Vocabulary {
     pub tags: Names,
     /// By tag.
     values: Vec<Names>,
+    pub strata: RowStrata,
+}
+
+/// Each item's value of the tag that its dataset's score is a mean over, if it is.
+#[derive(Debug, Default)]
+pub(crate) struct RowStrata {
+    tag: Option<String>,
+    values: Names,
+    by_row: HashMap<u32, u32>,
+}
+
+impl RowStrata {
+    pub fn over(tag: Option<&str>) -> Self {
+        Self { tag: tag.map(String::from), ..Self::default() }
+    }
+
+    pub fn note(&mut self, row: &Row) {
+        if let Some(value) = self.tag.as_ref().and_then(|tag| row.tags.get(tag)) {
+            self.by_row.insert(row.row, self.values.id(value));
+        }
+    }
+
+    pub fn are_used(&self) -> bool {
+        self.tag.is_some()
+    }
+
+    /// Items without the tag are one stratum.
+    pub fn of(&self, row: u32) -> Option<u32> {
+        self.are_used().then(|| self.by_row.get(&row).copied().unwrap_or(u32::MAX))
+    }
+
+    /// Of each unit's cluster, row and value, in the order of the clusters.
+    pub fn estimate(&self, units: impl Iterator<Item = (ClusterId, u32, f64)>) -> Option<Estimate> {
+        if !self.are_used() {
+            return Mean::from_iter(units).estimate();
+        }
+        let mut strata = Strata::default();
+        units.for_each(|(cluster, row, value)| {
+            strata.add(self.of(row).unwrap_or(0), cluster, row, value)
+        });
+        strata.estimate()
+    }
 }
 
 /// One value of one tag.
@@ -38,6 +80,10 @@ pub(super) struct TagValue {
 }
 
 impl Vocabulary {
+    pub fn new(mean_over: Option<&str>) -> Self {
+        Self { strata: RowStrata::over(mean_over), ..Self::default() }
+    }
+
     pub fn find_label(&self, tag: &str, value: &str) -> Option<TagValue> {
         let tag = self.tags.find(tag)?;
         Some(TagValue { tag, value: self.values(tag)?.find(value)? })
@@ -100,6 +146,8 @@ pub(super) struct CellTally {
     /// The cell's name, counts and use of tokens; no statistics yet.
     pub totals: CellSummary,
     pub latency_ms: f64,
+    /// What a user would wait for each live answer: the model's calls, and a memory system's recall.
+    pub waits_ms: Vec<u32>,
     pub ruling: crate::StopRuling,
     pub units: Vec<ScoredRow>,
     /// The cluster and row of each unit that ended in error.
@@ -131,6 +179,7 @@ impl CellTally {
     pub fn add(&mut self, row: &Row, vocabulary: &mut Vocabulary) {
         self.add_usage(row);
         vocabulary.note_cluster(row);
+        vocabulary.strata.note(row);
         self.has_traces |= !row.trace.is_empty();
         if row.half_done {
             self.totals.half_done += 1;
@@ -157,6 +206,7 @@ impl CellTally {
         self.units.sort_by_key(|unit| (unit.cluster, unit.row));
         self.failed.iter_mut().for_each(|(cluster, row)| *cluster = vocabulary.cluster(*row));
         self.failed.sort_unstable();
+        self.waits_ms.sort_unstable();
     }
 
     /// The scores of all units that ran, as if each failed one had scored `failed_as`.
@@ -226,6 +276,11 @@ impl CellTally {
         if !is_too_long {
             self.totals.scored += 1;
             self.latency_ms += row.latency_ms as f64;
+            let recall =
+                row.context_ms.filter(|_| row.context_mode.starts_with("via:")).unwrap_or(0);
+            let wait =
+                row.latency_ms.saturating_add(recall.saturating_sub(row.build_ms.unwrap_or(0)));
+            self.waits_ms.extend((row.latency_ms > 0).then(|| wait.try_into().unwrap_or(u32::MAX)));
         }
         let vote = if row.vote.is_empty() { &row.predicted } else { &row.vote };
         let vote = BuildHasherDefault::<DefaultHasher>::new().hash_one(vote) as u32;

@@ -71,7 +71,7 @@ pub(super) fn groups(warnings: &[CellWarning], first: usize) -> Vec<WarningGroup
     }
     let group =
         |(Cause { what, remedy, .. }, units, cells, places): (&Cause, u64, u64, Vec<usize>)| {
-            let cells = if cells == 1 { "1 cell".to_owned() } else { format!("{cells} cells") };
+            let cells = evalsweep_core::text::counted(cells, "cell");
             let problem = if units == 0 {
                 format!("in {cells}, {what}")
             } else {

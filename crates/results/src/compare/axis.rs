@@ -25,6 +25,10 @@ pub struct SweptValue {
 }
 
 impl SweptValue {
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn is_among(&self, labels: &Labels) -> bool {
         labels.get(&self.name).is_some_and(|label| label.is_written(&self.value))
     }

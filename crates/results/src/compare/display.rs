@@ -11,7 +11,11 @@ use crate::{
 
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.pairs_table().text())?;
+        if !self.overall.is_empty() {
+            let table = self.pairs_table(&self.overall, "as a mean over all datasets");
+            writeln!(f, "{}", Table { notes: Vec::new(), ..table }.text())?;
+        }
+        f.write_str(&self.pairs_table(&self.pairs, "on the items that both scored").text())?;
         if !self.across_models.is_empty() {
             write!(f, "\n{}", self.across_table().text())?;
         }
@@ -20,9 +24,9 @@ impl fmt::Display for Comparison {
 }
 
 impl Comparison {
-    fn pairs_table(&self) -> Table {
-        let Self { first, second, pairs, .. } = self;
-        let title = format!("{first} minus {second}, on the items that both scored");
+    fn pairs_table(&self, pairs: &[Pair], scope: &str) -> Table {
+        let Self { first, second, .. } = self;
+        let title = format!("{first} minus {second}, {scope}");
         let names = |pair: &Pair| {
             [
                 pair.dataset.clone(),

@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    CellSummary, HISTORY_CLUSTER, Result, Row, Status,
-    analysis::ItemScore,
+    CellSummary, HISTORY_CLUSTER, Result, Row, RunInfo, Status,
+    analysis::{ItemScore, RowStrata},
     names::{CellIndex, Names},
     read_rows,
     stats::{ClusterId, Paired, PairedDifference},
@@ -32,15 +32,20 @@ pub(super) struct ItemScores {
     /// By dataset, then by row: the clusters of items that only share a history. Two versions of
     /// an item may have different ones, so they are no part of its key.
     histories: HashMap<String, HashMap<u32, u32>>,
+    /// By dataset.
+    strata: HashMap<String, RowStrata>,
     names: Names,
 }
 
 impl ItemScores {
-    pub fn read(dir: &Path, pairs: &[[&CellSummary; 2]]) -> Result<Self> {
+    pub fn read(dir: &Path, info: &RunInfo, pairs: &[[&CellSummary; 2]]) -> Result<Self> {
         let mut items = Self::default();
         for cell in pairs.iter().flatten() {
             items.cells.id(cell.name());
             items.keys.entry(cell.dataset.clone()).or_default();
+            items
+                .strata
+                .insert(cell.dataset.clone(), RowStrata::over(info.mean_over(&cell.dataset)));
         }
         items.scores.resize_with(items.cells.cells().len(), HashMap::new);
         for row in read_rows(dir)? {
@@ -61,6 +66,11 @@ impl ItemScores {
         looks: u32,
     ) -> (Option<PairedDifference>, u64, u64) {
         let mut items = BTreeMap::<ItemKey, (Option<u32>, [Option<Option<f64>>; 2])>::new();
+        // Those of the first side, if the two datasets differ in that.
+        let (by_row, keys) = (&self.strata[&sides[0].dataset], &self.keys[&sides[0].dataset]);
+        let strata = HashMap::<_, _>::from_iter(
+            keys.iter().filter_map(|(row, key)| Some((*key, by_row.of(*row)?))),
+        );
         for (side, cell) in sides.iter().enumerate() {
             let Some(id) = self.cells.find(cell.name()) else { continue };
             let (keys, histories) = (&self.keys[&cell.dataset], self.histories.get(&cell.dataset));
@@ -71,17 +81,26 @@ impl ItemScores {
             }
         }
         let unrun = items.values().filter(|(_, sides)| sides.contains(&None)).count() as u64;
-        let both = items.values().zip(1 << 32..).filter_map(|((cluster, [first, second]), own)| {
-            Some((cluster.map_or(own, ClusterId::from), (*first)??, (*second)??))
-        });
+        let both =
+            items.iter().zip(1 << 32..).filter_map(|((key, (cluster, [first, second])), own)| {
+                Some((
+                    cluster.map_or(own, ClusterId::from),
+                    strata.get(key).copied(),
+                    (*first)??,
+                    (*second)??,
+                ))
+            });
         let (mut both, mut paired) = (Vec::from_iter(both), Paired::default());
         both.sort_by_key(|(cluster, ..)| *cluster);
-        both.iter().for_each(|(cluster, first, second)| paired.add(*cluster, *first, *second));
+        both.iter().for_each(|(cluster, stratum, first, second)| {
+            paired.add_in(*stratum, *cluster, *first, *second)
+        });
         (paired.finish(looks), (items.len() - both.len()) as u64, unrun)
     }
 
     fn add(&mut self, row: &Row) {
         let Some(keys) = self.keys.get_mut(&row.dataset) else { return };
+        self.strata.get_mut(&row.dataset).into_iter().for_each(|strata| strata.note(row));
         let key = keys.entry(row.row).or_insert_with(|| ItemKey {
             cluster: None,
             id: match row.item_id.as_str() {

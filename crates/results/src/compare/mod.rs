@@ -14,8 +14,8 @@ use items::ItemScores;
 use serde::Serialize;
 
 use crate::{
-    Alternative, CellSummary, Error, Labels, Result, RunInfo, Summary,
-    analysis::ItemScore,
+    Alternative, CellName, CellSummary, Error, Labels, Result, RunInfo, Summary,
+    analysis::{ItemScore, lines},
     stats::{PairedDifference, adjusted_p_values},
 };
 
@@ -42,6 +42,9 @@ pub struct Comparison {
     pub first: String,
     pub second: String,
     pub pairs: Vec<Pair>,
+    /// The means of those over all datasets, where there are several and none is singled out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overall: Vec<Pair>,
     pub alternative: Alternative,
     /// Empty when models are compared, or fewer than three are on both sides.
     pub across_models: Vec<AcrossModels>,
@@ -79,15 +82,13 @@ pub fn compare(dir: &Path, options: &CompareOptions) -> Result<Comparison> {
     let summary = Summary::read(dir)?;
     let (by, first, second) = axis::resolve(&summary, options)?;
     let cells = matching_cells(&summary, &by, &first, &second, options)?;
-    let scores = ItemScores::read(dir, &cells)?;
+    let scores = ItemScores::read(dir, &summary.info, &cells)?;
     let mut pairs: Vec<_> =
         cells.iter().map(|sides| pair(&by, &summary.info, sides, &scores)).collect();
 
-    let tests = Vec::from_iter(pairs.iter().filter_map(|pair| pair.paired));
-    let tested = pairs.iter_mut().filter(|pair| pair.paired.is_some());
-    for (pair, adjusted) in tested.zip(adjusted_p_values(&tests)) {
-        pair.p_holm = Some(adjusted);
-    }
+    correct(&mut pairs);
+    let mut overall = overall(&summary.info, &pairs);
+    correct(&mut overall);
     let alternative = options.alternative;
     let across_models = across::tests(&summary.info, &by, &cells, &pairs, alternative);
     Ok(Comparison {
@@ -96,9 +97,45 @@ pub fn compare(dir: &Path, options: &CompareOptions) -> Result<Comparison> {
         first,
         second,
         pairs,
+        overall,
         alternative,
         across_models,
     })
+}
+
+fn correct(pairs: &mut [Pair]) {
+    let tests = Vec::from_iter(pairs.iter().filter_map(|pair| pair.paired));
+    let tested = pairs.iter_mut().filter(|pair| pair.paired.is_some());
+    tested.zip(adjusted_p_values(&tests)).for_each(|(pair, adjusted)| pair.p_holm = Some(adjusted));
+}
+
+/// A prompt that was too long counts as 0, as in the overall leaderboard.
+fn overall(info: &RunInfo, pairs: &[Pair]) -> Vec<Pair> {
+    let models =
+        Vec::from_iter(pairs.iter().map(|pair| format!("{:?}", (&pair.model, &pair.models))));
+    let names = pairs.iter().zip(&models).map(|(pair, model)| CellName {
+        dataset: pair.dataset.as_deref().unwrap_or_default(),
+        model,
+        context_mode: pair.context_mode.as_deref().unwrap_or_default(),
+        sweep: &pair.sweep,
+    });
+    let lines = lines(&Vec::from_iter(names), info).into_iter().filter(|_| info.datasets.len() > 1);
+    let mean = lines.filter_map(|line| {
+        let parts: Vec<&Pair> =
+            line.entries.iter().map(|at| Some(&pairs[(*at)?])).collect::<Option<_>>()?;
+        let differences: Vec<_> =
+            parts.iter().map(|it| it.too_long_as_zero.or(it.paired)).collect::<Option<_>>()?;
+        Some(Pair {
+            dataset: None,
+            left_out: parts.iter().map(|it| it.left_out).sum(),
+            skipped: parts.iter().map(|it| it.skipped).sum(),
+            stopped: [None, None],
+            paired: PairedDifference::average(&differences),
+            too_long_as_zero: None,
+            ..pairs[line.named].clone()
+        })
+    });
+    mean.collect()
 }
 
 fn matching_cells<'a>(

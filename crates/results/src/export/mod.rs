@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     AtomicFile, Result, Summary,
-    tables::{Table, escape_markdown},
+    tables::{Table, escape_markdown, latex},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     /// The tables, as `summary.md`.
     Markdown,
-    /// The tables, as `summary.tex`, and those of models by modes alone as `matrix.tex`.
+    /// The tables, as `summary.tex`, and the main ones alone as `overall.tex`, `matrix.tex` and `methods.tex`.
     Latex,
     /// The rows, as `results.parquet`.
     Parquet,
@@ -21,13 +21,21 @@ pub enum Format {
 
 /// Writes into the output folder `dir`, and returns the files written.
 pub fn export(dir: &Path, summary: &Summary, format: Format) -> Result<Vec<PathBuf>> {
-    let write = |name, text: String| AtomicFile::write(dir, name, text.as_bytes());
+    let write = |name: &str, text: String| AtomicFile::write(dir, name, text.as_bytes());
     Ok(match format {
         Format::Markdown => vec![write("summary.md", markdown(summary))?],
-        Format::Latex => vec![
-            write("summary.tex", latex(&summary.tables()))?,
-            write("matrix.tex", latex(&summary.matrix_tables()))?,
-        ],
+        Format::Latex => {
+            let files = [
+                ("summary", summary.tables()),
+                ("overall", Vec::from_iter(summary.overall_table())),
+                ("matrix", summary.matrix_tables()),
+                ("methods", vec![summary.methods_table()]),
+            ];
+            let files = files.into_iter().filter(|(_, tables)| !tables.is_empty());
+            files
+                .map(|(name, tables)| write(&format!("{name}.tex"), latex(name, &tables)))
+                .collect::<Result<_>>()?
+        }
         Format::Parquet => vec![parquet::write(dir)?],
     })
 }
@@ -42,9 +50,4 @@ fn markdown(summary: &Summary) -> String {
         sections.push(format!("## Warnings\n\n{}", String::from_iter(lines)));
     }
     sections.join("\n")
-}
-
-fn latex(tables: &[Table]) -> String {
-    let tables: Vec<_> = tables.iter().map(Table::latex).collect();
-    format!("% Needs \\usepackage{{booktabs}}.\n\n{}", tables.join("\n"))
 }

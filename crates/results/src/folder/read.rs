@@ -35,10 +35,13 @@ impl Summary {
 
 /// Nothing for a folder that no run wrote.
 pub fn read_spec(dir: &Path) -> Result<Option<RunSpec>> {
-    let path = dir.join(SPEC_JSON);
-    let json = match fs::read(&path) {
+    read_spec_file(&dir.join(SPEC_JSON))
+}
+
+pub fn read_spec_file(path: &Path) -> Result<Option<RunSpec>> {
+    let json = match fs::read(path) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(Error::reading(&path))?,
+        read => read.map_err(Error::reading(path))?,
     };
     let spec = RunSpec::from_json(json.strip_prefix(BOM).unwrap_or(&json));
     spec.map(Some).map_err(|error| Error::Unfit(format!("{}: {error}", path.display())))

@@ -41,9 +41,13 @@ impl RowIndex {
             .try_for_each(|entry| self.lines.value_at(entry.place).map(&mut *take))
     }
 
-    pub fn find(&mut self, cell: usize, row: u32, seed: u64) -> Result<Option<Row>> {
-        let entry =
-            self.cells.get(cell).into_iter().flatten().find(|it| (it.row, it.seed) == (row, seed));
+    pub fn find(&mut self, cell: usize, row: u32, seed: Option<u64>) -> Result<Option<Row>> {
+        let entry = self
+            .cells
+            .get(cell)
+            .into_iter()
+            .flatten()
+            .find(|it| it.row == row && seed.is_none_or(|seed| seed == it.seed));
         entry.map(|entry| self.lines.value_at(entry.place)).transpose()
     }
 }

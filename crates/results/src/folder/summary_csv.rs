@@ -50,6 +50,8 @@ const SUMMARY_COLUMNS: &[Column] = &[
     ("context_tokens", |cell, to| to.optional(cell.context_tokens)),
     ("build_cost_usd", |cell, to| to.optional(cell.build_cost_usd)),
     ("build_seconds", |cell, to| to.optional(cell.build_seconds)),
+    ("median_latency_ms", |cell, to| to.optional(cell.median_latency_ms)),
+    ("p95_latency_ms", |cell, to| to.optional(cell.p95_latency_ms)),
 ];
 
 const BREAKDOWN_COLUMNS: [&str; 7] = ["tag", "value", "metric", "n", "mean", "ci_low", "ci_high"];

@@ -3,11 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::{
+    across_csv::{self, ItemsCsv},
     atomic::AtomicFile,
     row_files::RowFiles,
     summary_csv::{BreakdownCsv, write_summary},
 };
-use crate::{Result, Row, RunInfo, SUMMARY_JSON, Spending, Status, Summary, analysis::Analysis};
+use crate::{
+    Result, Row, RunInfo, SUMMARY_JSON, Spending, Status, Summary,
+    analysis::{Analysis, Detail},
+};
 
 /// Streams rows into the result files and summarizes them. Nothing in the folder changes until
 /// [`finish`](Self::finish) has every file on disk.
@@ -46,12 +50,23 @@ impl FolderWriter {
         rows.close()?;
         let axes = Vec::from_iter(analysis.axes().into_iter().map(String::from));
         let mut breakdown = BreakdownCsv::create(&dir, &axes)?;
-        let summary = analysis.finish(info, |cell, line| breakdown.push(cell, line))?;
+        let mut items = ItemsCsv::create(&dir, analysis.cell_names())?;
+        let mut summary = analysis.finish(info, |detail| match detail {
+            Detail::Breakdown(cell, line) => breakdown.push(cell, line),
+            Detail::Item(cells, dataset, item) => {
+                items.iter_mut().try_for_each(|file| file.push(cells, dataset, item))
+            }
+        })?;
+        summary.warnings.extend(Vec::from_iter(across_csv::not_written(&dir, &summary)));
         let mut json = AtomicFile::create(&dir, SUMMARY_JSON)?;
         json.pretty_json(&summary)?;
         let cells = write_summary(&dir, &summary.cells, &axes)?;
         let summaries = [breakdown.seal()?, cells, json.seal()?];
-        for file in rows.join()?.into_iter().chain(summaries) {
+        let across = [
+            items.map(ItemsCsv::seal).transpose()?,
+            across_csv::write_overall(&dir, &summary, &axes)?,
+        ];
+        for file in rows.join()?.into_iter().chain(across.into_iter().flatten()).chain(summaries) {
             file.publish()?;
         }
         Ok(summary)

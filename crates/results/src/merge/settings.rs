@@ -31,6 +31,11 @@ pub(super) fn merge(sources: &[Source]) -> Result<RunInfo> {
         )
         .join(" + "),
         identities: identities(sources)?,
+        display_names: Vec::from_iter(infos())
+            .into_iter()
+            .rev()
+            .flat_map(|info| info.display_names.clone())
+            .collect(),
         grid: match distinct(grids).as_slice() {
             [] => Value::Null,
             &[grid] => grid.clone(),

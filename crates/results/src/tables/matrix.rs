@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{NONE, Table, dollars, labels, scores};
+use super::{NONE, Table, dollars, labels, plus_minus, scores};
 use crate::{CellSummary, DatasetInfo, Names, Stop, Summary, axes};
 
 pub(super) const MARKS: [char; 4] = ['*', '†', '‡', '§'];
@@ -31,7 +31,7 @@ pub(super) fn always(summary: &Summary, dataset: &DatasetInfo) -> Table {
     let room = cells.iter().map(|cell| marks(cell).chars().count()).max().unwrap_or(0);
 
     let reach_width =
-        cells.iter().filter_map(|cell| reach(cell)).map(|it| it.chars().count()).max().unwrap_or(0);
+        cells.iter().filter_map(|cell| reach(cell)).filter(|it| it.starts_with('±')).map(|it| it.chars().count()).max().unwrap_or(0);
     let score = |cell: &CellSummary| {
         cell.score.zip(reach(cell)).map_or(NONE.to_owned(), |(score, reach)| {
             format!("{:.1} {reach:>reach_width$}", 100.0 * score)
@@ -66,7 +66,7 @@ pub(super) fn always(summary: &Summary, dataset: &DatasetInfo) -> Table {
     ];
     let used = (0..MARKS.len()).filter(|mark| cells.iter().any(|cell| marked(cell)[*mark]));
     let key = Vec::from_iter(used.map(|mark| format!("{} {}", MARKS[mark], legends[mark])));
-    table.notes.push("Scores in %, ± the longer side of the 95% interval.".to_owned());
+    table.notes.push("Scores in %, with the 95% interval or ± its longer side.".to_owned());
     table.notes.extend((!key.is_empty()).then(|| key.join("; ") + "."));
     table.notes.extend(summary.caveats(&dataset.name));
     table
@@ -78,8 +78,7 @@ pub(super) fn always(summary: &Summary, dataset: &DatasetInfo) -> Table {
 }
 
 fn reach(cell: &CellSummary) -> Option<String> {
-    cell.estimate()
-        .map(|it| format!("±{:.1}", 100.0 * (it.mean - it.ci_low).max(it.ci_high - it.mean)))
+    Some(plus_minus(&cell.estimate()?).split_once(' ')?.1.to_owned())
 }
 
 /// A mode's helpers work once for all models, so the fullest cell has their whole bill.

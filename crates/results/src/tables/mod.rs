@@ -2,11 +2,15 @@
 
 mod latex;
 mod matrix;
+mod overall;
 mod render;
 mod scores;
 mod spending;
 
+pub(crate) use latex::latex;
 pub(crate) use render::escape_markdown;
+
+use std::{borrow::Cow, collections::BTreeMap};
 
 use crate::{Estimate, Labels, Summary};
 
@@ -49,12 +53,14 @@ impl Summary {
 
     /// One table for each dataset, and a few lines on the spending.
     pub fn brief(&self) -> String {
+        let own = &self.printed();
         let main = |dataset| {
-            matrix::table(self, dataset).unwrap_or_else(|| scores::leaderboard(self, dataset))
+            matrix::table(own, dataset).unwrap_or_else(|| scores::leaderboard(own, dataset))
         };
         let tables =
-            self.info.datasets.iter().map(main).chain(spending::brief(&self.info.spending));
-        Vec::from_iter(tables.map(|table| table.text())).join("\n")
+            overall::leaderboard(own).into_iter().chain(own.info.datasets.iter().map(main));
+        Vec::from_iter(tables.chain(spending::brief(&own.info.spending)).map(|table| table.text()))
+            .join("\n")
     }
 
     /// Models by modes, for each dataset.
@@ -62,19 +68,77 @@ impl Summary {
         Vec::from_iter(self.matrix_tables().iter().map(Table::text)).join("\n")
     }
 
+    /// The LaTeX of the tables that the page has too, by the names that they have there.
+    pub fn latex_tables(&self) -> BTreeMap<String, String> {
+        let matrices = self
+            .info
+            .datasets
+            .iter()
+            .map(|it| format!("{}-matrix", it.name))
+            .zip(self.matrix_tables());
+        let others = [("overall", self.overall_table()), ("methods", Some(self.methods_table()))];
+        let others = others.into_iter().filter_map(|(name, table)| Some((name.to_owned(), table?)));
+        matrices
+            .chain(others)
+            .map(|(name, table)| {
+                (name.clone(), latex(name.rsplit('-').next().unwrap_or_default(), &[table]))
+            })
+            .collect()
+    }
+
+    pub(crate) fn overall_table(&self) -> Option<Table> {
+        overall::leaderboard(&self.printed())
+    }
+
+    pub(crate) fn methods_table(&self) -> Table {
+        overall::methods(&self.printed())
+    }
+
     pub(crate) fn matrix_tables(&self) -> Vec<Table> {
-        self.info.datasets.iter().map(|dataset| matrix::always(self, dataset)).collect()
+        let own = &self.printed();
+        own.info.datasets.iter().map(|dataset| matrix::always(own, dataset)).collect()
     }
 
     pub(crate) fn tables(&self) -> Vec<Table> {
+        let own = &self.printed();
         let of_dataset =
-            |dataset| matrix::table(self, dataset).into_iter().chain(scores::tables(self, dataset));
-        self.info
-            .datasets
-            .iter()
-            .flat_map(of_dataset)
-            .chain(spending::table(&self.info.spending))
+            |dataset| matrix::table(own, dataset).into_iter().chain(scores::tables(own, dataset));
+        let has_modes =
+            own.cells.windows(2).any(|pair| pair[0].context_mode != pair[1].context_mode);
+        let tables = overall::leaderboard(own)
+            .into_iter()
+            .chain(own.info.datasets.iter().flat_map(of_dataset));
+        tables
+            .chain(has_modes.then(|| overall::methods(own)))
+            .chain(spending::table(&own.info.spending))
             .collect()
+    }
+
+    /// With its modes and datasets under the names to print.
+    fn printed(&self) -> Cow<'_, Self> {
+        let mut own = Cow::Borrowed(self);
+        if !self.info.display_names.is_empty() {
+            let Self { info, cells, overall, .. } = own.to_mut();
+            let of_cells =
+                cells.iter_mut().flat_map(|cell| [&mut cell.dataset, &mut cell.context_mode]);
+            let others = info
+                .datasets
+                .iter_mut()
+                .map(|it| &mut it.name)
+                .chain(overall.iter_mut().map(|it| &mut it.context_mode));
+            of_cells.chain(others).for_each(|name| *name = self.info.printed(name).to_owned());
+        }
+        own
+    }
+}
+
+/// A score with the longer side of its interval, or with both ends where that would pass 0% or 100% by far.
+pub(crate) fn plus_minus(estimate: &Estimate) -> String {
+    let (mean, reach) =
+        (estimate.mean, (estimate.mean - estimate.ci_low).max(estimate.ci_high - estimate.mean));
+    match mean - reach < -0.05 || mean + reach > 1.05 {
+        true => format!("{:.1} {}", 100.0 * mean, interval(estimate)),
+        false => format!("{:.1} ±{:.1}", 100.0 * mean, 100.0 * reach),
     }
 }
 

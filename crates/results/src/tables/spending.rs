@@ -38,7 +38,11 @@ pub(super) fn brief(spending: &[Spending]) -> Option<Table> {
         let lines = lines.iter().filter(|line| line.role == *role);
         let calls = lines.clone().map(|line| line.calls).fold(0, u64::saturating_add);
         let cost = lines.map(|line| line.cost_usd).sum::<Option<f64>>();
-        format!("{role} {calls} calls, {}", cost.map_or("price unknown".to_owned(), dollars))
+        format!(
+            "{role} {}, {}",
+            evalsweep_core::text::counted(calls, "call"),
+            cost.map_or("price unknown".to_owned(), dollars)
+        )
     };
     let title = format!("Spending: {}", Vec::from_iter(roles.into_iter().map(role)).join("; "));
     let notes = total(&lines).into_iter().chain(caching(&lines)).collect();

@@ -22,7 +22,7 @@ fn rows_and_summary_read_back_exactly() {
     assert_eq!(folder.rows(), written);
     assert_eq!(
         Summary::read(folder.path()).unwrap(),
-        Summary { pairs: Vec::new(), ..folder.summary.clone() }
+        Summary { pairs: Vec::new(), hardest: Default::default(), ..folder.summary.clone() }
     );
 
     let last: Value =

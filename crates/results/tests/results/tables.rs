@@ -78,7 +78,7 @@ fn a_selection_is_ranked_and_ordered_by_itself() {
     let folder = sweep(3);
     let pick = |models: &[&str], modes: &[&str]| {
         let owned = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
-        CellFilter { models: owned(models), context_modes: owned(modes), datasets: Vec::new() }
+        CellFilter { models: owned(models), context_modes: owned(modes), ..CellFilter::default() }
             .apply(folder.path(), folder.summary.clone())
     };
     let picked = pick(&["model-0", "model-1"], &["summary", "none"]).unwrap();

@@ -67,14 +67,12 @@ impl Page {
             let row = latest.snapshot.row(
                 *cells.first().ok_or(Error::Gone)?,
                 query.row,
-                query.seed()?,
+                query.seed()?.ok_or(Error::Gone)?,
             )?;
             match (&latest.live, &subject) {
                 (None, Subject::Fleet(_)) => Err(Error::Gone),
                 (Some((remote, _)), _) => transcript::of_run(remote, &latest.snapshot.spec, row),
-                (None, Subject::Folder(dir)) => {
-                    transcript::of_folder(dir, &latest.snapshot.spec, row)
-                }
+                (None, Subject::Folder(dir)) => transcript::of_folder(dir, row),
             }
         };
         let guarded = Router::new()
@@ -83,6 +81,8 @@ impl Page {
             .route("/units", post(|state, query| answer(state, query, units)))
             .route("/item", post(|state, query| answer(state, query, item)))
             .route("/pair", post(|state, query| answer(state, query, pair)))
+            .route("/hardest", post(|state, query| answer(state, query, hardest)))
+            .route("/pause", post(pause))
             .route("/prompts", post(move |state, query| answer(state, query, prompts)))
             .with_state(self.watcher.shared.clone());
         let public = Router::new().route("/", get(Html(evalsweep_plots::live_page())));
@@ -94,8 +94,9 @@ impl Page {
 }
 
 impl Query {
-    fn seed(&self) -> Result<u64> {
-        self.seed.parse().map_err(|_| Error::Gone)
+    /// Nothing if any will do.
+    fn seed(&self) -> Result<Option<u64>> {
+        (!self.seed.is_empty()).then(|| self.seed.parse().map_err(|_| Error::Gone)).transpose()
     }
 }
 
@@ -120,8 +121,8 @@ async fn answer(
     let latest = shared.lock().clone();
     let answered = spawn_blocking(move || {
         let place = |NamedCell { dataset, model, context_mode, sweep }: &NamedCell| {
-            let name = CellName { dataset, model, context_mode, sweep }.to_string();
-            latest.snapshot.summary.cells.iter().position(|cell| cell.name().to_string() == name)
+            let name = CellName { dataset, model, context_mode, sweep };
+            latest.snapshot.summary.cells.iter().position(|cell| cell.name() == name)
         };
         let cells: Vec<usize> =
             query.cells.iter().map(place).collect::<Option<_>>().ok_or(Error::Gone)?;
@@ -144,4 +145,29 @@ fn item(latest: &Latest, cells: &[usize], query: &Query) -> Result<Value> {
 
 fn pair(latest: &Latest, cells: &[usize], _: &Query) -> Result<Value> {
     Ok(json!(latest.snapshot.pair(cells.try_into().map_err(|_| Error::Gone)?)?))
+}
+
+/// Of the first cell's dataset.
+fn hardest(latest: &Latest, cells: &[usize], _: &Query) -> Result<Value> {
+    Ok(json!(latest.snapshot.hardest(*cells.first().ok_or(Error::Gone)?)?))
+}
+
+#[derive(Deserialize)]
+struct Pause {
+    /// Empty means the whole run.
+    models: Vec<String>,
+    resume: bool,
+}
+
+async fn pause(
+    State(shared): State<Shared>,
+    Json(Pause { models, resume }): Json<Pause>,
+) -> Response {
+    let Some((remote, _)) = shared.lock().live.clone() else {
+        return (StatusCode::NOT_FOUND, "the run has ended").into_response();
+    };
+    match remote.pause(models, resume).await {
+        Ok(_) => Json(Value::Null).into_response(),
+        Err(error) => (StatusCode::CONFLICT, error.to_string()).into_response(),
+    }
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use evalsweep_core::RunSpec;
 use evalsweep_results::{
-    JsonLines, Questions, Row, RowIndex, Summary, paired, read_spec, stats::PairedDifference,
+    ItemDifficulty, JsonLines, Questions, Row, RowIndex, Summary, hardest, paired, read_spec,
+    stats::PairedDifference,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -82,25 +83,38 @@ impl Snapshot {
     }
 
     pub fn row(&self, cell: usize, row: u32, seed: u64) -> Result<Row> {
-        self.with_rows(|rows, _| Ok(rows.find(cell, row, seed)?))?.ok_or(Error::Gone)
+        self.with_rows(|rows, _| Ok(rows.find(cell, row, Some(seed))?))?.ok_or(Error::Gone)
     }
 
-    pub fn item(&self, cells: &[usize], row: u32, seed: u64) -> Result<Value> {
+    /// Without a seed, it is the first that the item has.
+    pub fn item(&self, cells: &[usize], row: u32, mut seed: Option<u64>) -> Result<Value> {
         self.with_rows(|rows, questions| {
             let mut found = Vec::new();
             for &cell in cells {
                 found.extend(rows.find(cell, row, seed)?.map(|row| (cell, row)));
+                seed = found.first().map(|(_, row): &(_, Row)| row.seed).or(seed);
             }
             let (_, first) = found.first().ok_or(Error::Gone)?;
-            Ok(evalsweep_plots::item_json(&found, questions.of(first)?))
+            let mut item = evalsweep_plots::item_json(&found, questions.of(first)?);
+            item["seed"] = first.seed.to_string().into();
+            Ok(item)
         })
     }
 
     pub fn pair(&self, cells: [usize; 2]) -> Result<Option<PairedDifference>> {
-        let names = cells.map(|cell| self.summary.cells.get(cell).map(|it| it.name()));
-        let [Some(first), Some(second)] = names else { return Ok(None) };
-        let looks = self.summary.info.looks([first, second]);
-        self.with_rows(|rows, _| Ok(paired(cells, looks, |cell, take| rows.each(cell, take))?))
+        self.with_rows(|rows, _| {
+            Ok(paired(&self.summary, cells, |cell, take| rows.each(cell, take))?)
+        })
+    }
+
+    pub fn hardest(&self, cell: usize) -> Result<Vec<ItemDifficulty>> {
+        let dataset = &self.summary.cells.get(cell).ok_or(Error::Gone)?.dataset;
+        match self.summary.hardest.get(dataset) {
+            Some(known) => Ok(known.clone()),
+            None => self.with_rows(|rows, _| {
+                Ok(hardest(&self.summary, dataset, |cell, take| rows.each(cell, take))?)
+            }),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use evalsweep_client::{Counts, Folder, LiveAddress, Remote, preview, status};
+use evalsweep_client::{Counts, Folder, KnownResults, LiveAddress, Remote, preview, status};
 use evalsweep_proto::v1::{RunStatus, StatusResponse};
 use evalsweep_results::{SUMMARY_JSON, Summary};
 use parking_lot::{Mutex, MutexGuard};
@@ -68,6 +68,7 @@ pub struct Watcher {
     /// When the folder's summary was written, as of the snapshot.
     written_at: Option<SystemTime>,
     scratch: Arc<TempDir>,
+    known: Arc<Mutex<KnownResults>>,
     /// Gives the time that it took.
     download: Option<JoinHandle<Result<Duration>>>,
     download_problem: Option<String>,
@@ -99,6 +100,7 @@ impl Watcher {
                     .tempdir()
                     .map_err(Error::Scratch)?,
             ),
+            known: Arc::new(KnownResults::new().map_err(Error::Scratch)?.into()),
             download: None,
             download_problem: None,
             next_download: Instant::now(),
@@ -178,11 +180,15 @@ impl Watcher {
         }
         let (remote, scratch, shared) =
             (remote.clone(), Arc::clone(&self.scratch), self.shared.clone());
+        let known = Arc::clone(&self.known);
         self.downloaded = standing;
         self.download = Some(spawn_blocking(move || {
             let started = Instant::now();
-            let summary =
-                Handle::current().block_on(preview(&remote, &Folder::lock(scratch.path())?))?;
+            let summary = Handle::current().block_on(preview(
+                &remote,
+                &Folder::lock(scratch.path())?,
+                &known,
+            ))?;
             shared.publish(Snapshot::of_folder(scratch.path(), summary)?);
             Ok(started.elapsed())
         }));

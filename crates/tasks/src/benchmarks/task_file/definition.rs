@@ -13,7 +13,7 @@ use super::{Settings, key::Reading};
 use crate::benchmarks::bundled;
 use evalsweep_datasets::{DataFile, DatasetError, Layout, Row, locate};
 
-const KEYS: [&str; 34] = [
+const KEYS: [&str; 35] = [
     "base",
     "title",
     "columns",
@@ -35,6 +35,7 @@ const KEYS: [&str; 34] = [
     "id",
     "cluster",
     "tags",
+    "mean_over",
     "scorer",
     "extract",
     "rubric",
@@ -177,7 +178,14 @@ impl Definition {
             instruction: key(&keys, "instruction")?,
             shuffle: key(&keys, "shuffle")?.unwrap_or_default(),
             tags: Vec::new(),
+            mean_over: key(&keys, "mean_over")?,
         };
+        let tags: BTreeMap<String, String> = key(&keys, "tags")?.unwrap_or_default();
+        if let Some(tag) = settings.mean_over.as_ref().filter(|tag| !tags.contains_key(*tag)) {
+            return Err(format!(
+                "`mean_over` names `{tag}`, which is none of the `tags`; add it there"
+            ));
+        }
         let shots = key(&keys, "shots")?;
         let columns: Vec<String> = key(&keys, "columns")?.unwrap_or_default();
         let are_chosen = ["where", "examples_by"].iter().any(|name| keys.contains_key(*name));
@@ -223,7 +231,7 @@ impl Definition {
             history: key(&keys, "history")?,
             id: key(&keys, "id")?,
             cluster: key(&keys, "cluster")?,
-            tags: key(&keys, "tags")?.unwrap_or_default(),
+            tags,
             shots,
             examples,
             examples_are_inline: keys.get("examples").is_some_and(serde_json::Value::is_array),

@@ -56,6 +56,8 @@ struct Settings {
     shuffle: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tags: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mean_over: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -134,7 +136,10 @@ impl TaskFile {
 #[async_trait]
 impl Benchmark for TaskFile {
     fn info(&self) -> TaskInfo {
-        let view = json!({"tags": self.settings.tags, "choices": self.scorer.is_choice()});
+        let mut view = json!({"tags": self.settings.tags, "choices": self.scorer.is_choice()});
+        if let Some(tag) = &self.settings.mean_over {
+            view["mean_over"] = json!(tag);
+        }
         let title = self
             .settings
             .title
