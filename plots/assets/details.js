@@ -3,19 +3,23 @@
 
 const hash = (text) => el("code", { className: "hash" }, text);
 
-/** A column for each swept setting and label. They are text, so that rows can be filtered by them. */
-function sweepColumns(cellOf = (row) => row) {
-  const axes = distinct(data.cells.flatMap((cell) => Object.keys(cell.sweep ?? {}))).sort();
-  return axes.map((axis) => textColumn(axis, (row) => cellOf(row).sweep?.[axis], orMissing(String)));
+/** The columns that name a row. On a narrow screen the others go under the model, to leave room for the score. */
+function nameColumns(cellOf, { withMode = true, show = (model) => model } = {}) {
+  const others = [
+    ...(withMode ? [textColumn("Context", (row) => printed(cellOf(row).context_mode))] : []),
+    // They are text, so that rows can be searched by them.
+    ...sweptAxes().map((axis) => textColumn(axis, (row) => cellOf(row).sweep?.[axis], orMissing(String))),
+  ];
+  const under = (cell) => [...(withMode ? [printed(cell.context_mode)] : []), ...sweptValues(cell)].map((part) => el("span", { className: "aside narrow" }, part));
+  return [
+    textColumn("Model", (row) => printed(cellOf(row).model), (model, row) => [show(model, row), under(cellOf(row))]),
+    ...others.map((column) => ({ ...column, className: "wide" })),
+  ];
 }
 
-/** The columns that name a row's cell. The model's name leads to the cell's items. */
+/** The model's name leads to the cell's items. */
 function cellColumns(cellOf = (row) => row, filterOf = () => "") {
-  return [
-    textColumn("Model", (row) => cellOf(row).model, (model, row) => link(model, itemsOf(cellOf(row), { only: filterOf(row) }))),
-    textColumn("Context", (row) => cellOf(row).context_mode),
-    ...sweepColumns(cellOf),
-  ];
+  return nameColumns(cellOf, { show: (model, row) => link(model, itemsOf(cellOf(row), { only: filterOf(row) })) });
 }
 
 const leftOutColumn = (cellOf = (row) => row) => numberColumn("Left out of cell", (row) => cellOf(row).left_out);
@@ -56,7 +60,7 @@ function leaderboard(dataset, cells) {
   const fullRun = (cell) => (cell.stopped ? `${percent(cell.full_ci_low)} to ${percent(cell.full_ci_high)}` : null);
   const columns = [
     numberColumn("Rank", (cell) => cell.rank),
-    numberColumn("Group", (cell) => cell.group),
+    { ...numberColumn("Group", (cell) => cell.group), className: "wide" },
     ...cellColumns(),
     estimateColumn("Score", scoreOf),
     numberColumn("Scored", (cell) => cell.scored),
@@ -84,22 +88,6 @@ function measures(dataset, cells) {
   const columns = withValues([...viewColumns(dataset.view), ...seedColumns(cells)], cells);
   return columns.length > 0 && section("measures", "Other measures",
     table(`${dataset.name}-measures`, [...cellColumns(), ...columns, leftOutColumn()], cells));
-}
-
-// Each is kept, so that a view that is drawn anew does not flicker.
-const images = new WeakMap();
-
-function figure(shown) {
-  const { url, dataset, subject, stem } = shown;
-  if (!images.has(shown)) images.set(shown, el("img", { src: url, alt: `${dataset}: ${subject}` }));
-  const pdf = !isLive && el("a", { href: `plots/${encodeURIComponent(stem)}.pdf`, target: "_blank" }, "PDF");
-  return el("figure", {}, images.get(shown), el("figcaption", { className: "tools" }, stem,
-    button("SVG", () => save(`${stem}.svg`, url)), button("PNG", () => savePng(`${stem}.png`, images.get(shown))), pdf));
-}
-
-function figures(dataset) {
-  const shown = data.figures.filter((figure) => figure.dataset === dataset.name);
-  return shown.length > 0 && section("figures", "Figures", el("div", { className: "gallery" }, shown.map(figure)));
 }
 
 /** A tag's values are columns while they fit across the page, and rows after that. */
@@ -167,17 +155,20 @@ function caveats({ name, chance, view }) {
 }
 
 /** The best first, unless an order was chosen. */
-function cellsOf(dataset) {
-  const cells = data.cells.filter((cell) => cell.dataset === dataset.name);
+function rankedCells(dataset) {
+  const cells = inGridOrder(dataset);
   return data.is_ordered ? cells : cells.sort(byColumn(numberColumn("Place", (cell) => cell.place), 1));
 }
+
+const cellsOf = (dataset) => rankedCells(dataset).filter(isShown);
 
 function datasetView(view) {
   const dataset = datasetOf(view);
   const cells = cellsOf(dataset);
   return [
-    el("h1", {}, dataset.name, " ", dataset.title !== dataset.name && aside(dataset.title)),
+    el("h1", {}, printed(dataset.name), " ", dataset.title !== dataset.name && aside(dataset.title)),
     note(caveats(dataset)),
+    filterBar(view),
     leaderboard(dataset, cells),
     measures(dataset, cells),
     figures(dataset),
@@ -194,7 +185,7 @@ const tokenColumns = [
   numberColumn("Cost", (row) => row.cost_usd, dollars),
 ];
 
-function costView() {
+function costView(view) {
   const byModel = [
     textColumn("Role", (row) => row.role),
     textColumn("Model", (row) => row.model),
@@ -203,23 +194,27 @@ function costView() {
     numberColumn("Saved by caching", (row) => row.saved_usd, dollars),
   ];
   const byCell = [
-    textColumn("Dataset", (cell) => cell.dataset),
+    textColumn("Dataset", (cell) => printed(cell.dataset)),
     ...cellColumns(),
     ...tokenColumns,
     ...withValues([
       numberColumn("Cost alone", (cell) => cell.full_cost_usd, orMissing(dollars)),
       numberColumn("Context cost", (cell) => cell.context_cost_usd, orMissing(dollars)),
+      numberColumn("Of it, building", (cell) => cell.build_cost_usd, orMissing(dollars)),
       numberColumn("Context time (s)", (cell) => cell.context_seconds, decimal),
     ], data.cells),
     numberColumn("Mean latency (ms)", (cell) => cell.mean_latency_ms),
   ];
   return [
     el("h1", {}, "Cost"),
+    savings(),
+    filterBar(view),
+    methods(),
     data.spending.length > 0 && section("spending", "By model and role", table("spending", byModel, data.spending)),
     section("usage", "By cell",
       note("Cost is that of the tested model, and a call that cells share is borne by one of them. ",
         "Cost alone is what the cell would have cost by itself, with its helpers."),
-      table("cost", byCell, data.cells)),
+      table("cost", byCell, data.cells.filter(isShown))),
   ];
 }
 

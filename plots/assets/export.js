@@ -33,16 +33,24 @@ function asMarkdown(columns, rows) {
   return lines.map((line) => `| ${line.join(" | ")} |\n`).join("");
 }
 
-function asLatex(columns, rows) {
+/** Floats that span a paper's columns, and are scaled down to its width. */
+function asLatex(columns, rows, name) {
+  // These are also files of the output folder.
+  const ready = !isFiltered() && data.latex.find(([own]) => own === name);
+  if (ready) return ready[1];
   // The braces keep a leading `[` or `*` from being read as part of the line break before.
   const [header, ...lines] = asTexts(columns, rows, latexField).map((line) => `{}${line.join(" & ")} \\\\`);
-  const isLong = rows.length > MOST_ROWS_ON_A_PAGE;
-  const kind = isLong ? "longtable" : "tabular";
-  return [
-    `% Needs \\usepackage{booktabs${isLong ? ",longtable" : ""}}.`,
-    `\\begin{${kind}}{${columns.map(({ numeric }) => (numeric ? "r" : "l")).join("")}}`,
-    "\\toprule", header, isLong ? "\\midrule\\endhead" : "\\midrule", ...lines, "\\bottomrule", `\\end{${kind}}\n`,
+  const float = (_, part) => [
+    "\\begin{table*}[tp]", "\\centering\\footnotesize",
+    part > 0 ? `\\caption{${latexField(name)}, continued.}` : `\\caption{${latexField(name)}.}\\label{tab:${name.replace(/[^A-Za-z0-9]/g, "-")}}`,
+    "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%",
+    `\\begin{tabular}{${columns.map(({ numeric }) => (numeric ? "r" : "l")).join("")}}`,
+    "\\toprule", header, "\\midrule", ...lines.slice(part * MOST_ROWS_ON_A_PAGE, (part + 1) * MOST_ROWS_ON_A_PAGE), "\\bottomrule",
+    "\\end{tabular}}", "\\end{table*}",
+    // LaTeX holds back only so many floats, and then fails.
+    part % 8 === 7 ? "\\clearpage\n" : "",
   ].join("\n");
+  return ["% Needs \\usepackage{booktabs,graphicx}.", ...Array.from({ length: Math.ceil(lines.length / MOST_ROWS_ON_A_PAGE) }, float)].join("\n");
 }
 
 const FORMATS = { csv: ["CSV", asCsv], md: ["Markdown", asMarkdown], tex: ["LaTeX", asLatex] };
@@ -65,7 +73,7 @@ function savePng(name, image) {
 
 /** The buttons that give up a whole table, whatever part of it is shown. */
 function exportTools(name, columns, allRows) {
-  const text = () => FORMATS[tableFormat][1](columns, allRows());
+  const text = () => FORMATS[tableFormat][1](columns, allRows(), name);
   const choose = ({ target }) => {
     tableFormat = target.value;
     for (const other of document.querySelectorAll("select[name=format]")) other.value = tableFormat;

@@ -50,11 +50,11 @@ function traceView(trace) {
     el("summary", {}, `Agent's steps (${trace.length})`), el("ol", {}, trace.map(step)));
 }
 
-function callView({ title, messages, reply }) {
-  const message = ([speaker, text]) => el("details", { open: text.length <= LONGEST_OPEN_PROMPT },
-    el("summary", {}, speaker, " ", text.length > LONGEST_OPEN_PROMPT && aside(`${count(text.length)} characters`)), el("pre", { tabIndex: 0 }, text));
-  const replies = (reply ?? []).filter(([, text]) => text);
-  return el("li", {}, el("b", {}, title), [...messages, ...replies].map(message), !reply && note("No reply is stored."));
+function callView({ role = "a program's call", model, messages, reply }) {
+  const message = ({ role: speaker, content }) => el("details", { open: content.length <= LONGEST_OPEN_PROMPT },
+    el("summary", {}, speaker, " ", content.length > LONGEST_OPEN_PROMPT && aside(`${count(content.length)} characters`)), el("pre", { tabIndex: 0 }, content));
+  const replies = (reply ?? []).filter(({ content }) => content);
+  return el("li", {}, el("b", {}, role, model && `: ${model}`), [...messages, ...replies].map(message), !reply && note("No reply is stored."));
 }
 
 function promptsView(cell, entry) {
@@ -71,7 +71,7 @@ function promptsView(cell, entry) {
 }
 
 function unitView(unit, cell, entry) {
-  const name = el("b", {}, cellName(cell));
+  const name = el("b", {}, printedName(cell));
   if (!unit) return el("div", { className: "unit" }, name, note("Not run."));
   const field = (label, text) => text && [el("dt", {}, label), el("dd", {}, text)];
   const metrics = Object.entries(unit.metrics ?? {}).map(([metric, value]) => `${metric} ${decimal(value)}`);
@@ -99,15 +99,19 @@ function questionView({ question, options }, units) {
   return el("div", { className: "question" }, el("p", {}, question), options.length > 0 && el("ol", { type: "A" }, options.map(option)));
 }
 
+function itemFacts({ cluster, tags }, seed) {
+  const facts = [["seed", seed], ["cluster", cluster], ...Object.entries(tags)];
+  return facts.filter(([, value]) => value !== "").map((fact) => fact.join(": ")).join(" · ");
+}
+
 async function itemView(entry, cells, view) {
   const { head, question, units: held } = await source.item(cells, entry);
   const units = cells.map((cell) => held.find((unit) => unit.cell === cell.id));
-  const facts = [["seed", entry.seed], ["cluster", head.cluster], ...Object.entries(head.tags)];
-  const known = facts.filter(([, value]) => value !== "").map((fact) => fact.join(": "));
   const { dataset, first, second } = view;
   return el("article", { className: "item" },
     el("header", {}, el("b", {}, link(`Row ${head.row}`, { view: "items", dataset, first, second, row: `${head.row}` })),
-      " ", el("code", {}, head.id), aside(known.join(" · "))),
+      " ", el("code", {}, head.id), aside(itemFacts(head, entry.seed)),
+      aside(link("All models", { view: "item", dataset, row: `${head.row}`, seed: entry.seed }))),
     question && questionView(question, units),
     el("div", { className: "units" }, units.map((unit, side) => unitView(unit, cells[side], entry))));
 }
@@ -144,15 +148,15 @@ function sampleNotice(cells) {
 
 async function itemsView(asked) {
   const dataset = datasetOf(asked);
-  const cells = cellsOf(dataset);
+  const cells = rankedCells(dataset);
   const named = (name) => cells.find((cell) => cellName(cell) === name);
   const heading = el("h1", {}, "Items");
   if (cells.length === 0) return heading;
-  const chosen = [named(asked.first) ?? cells[0], named(asked.second)].filter(Boolean);
+  const chosen = [named(asked.first) ?? cells.find(isShown) ?? cells[0], named(asked.second)].filter(Boolean);
   const view = { ...asked, dataset: dataset.name, first: cellName(chosen[0]) };
   const isPair = chosen.length === 2;
-  const filters = itemFilters(dataset.view).filter(({ pair }) => isPair || !pair);
-  const filter = filters.find(({ id }) => id === view.only) ?? filters[0];
+  const kinds = itemFilters(dataset.view).filter(({ pair }) => isPair || !pair);
+  const filter = kinds.find(({ id }) => id === view.only) ?? kinds[0];
   const [lists, pair] = await Promise.all([source.units(chosen, wordsOf(view.search ?? "")), isPair && source.pair(chosen)]);
   const all = alignUnits(lists);
   const shown = all.filter(({ row, units }) =>
@@ -164,20 +168,26 @@ async function itemsView(asked) {
   const change = (more) => go({ ...view, page: "", ...more });
   const field = (label, name, type) =>
     el("label", {}, label, el("input", { name, type, value: view[name] ?? "", onchange: ({ target }) => change({ [name]: target.value }) }));
-  const names = cells.map((cell) => [cellName(cell), cellName(cell)]);
+  const ofSide = (cell, side) => [
+    textColumn(`${cellName(cell)} status`, ({ units }) => units[side]?.status),
+    numberColumn(`${cellName(cell)} score`, ({ units }) => units[side]?.score, decimal),
+  ];
+  const exported = [numberColumn("Row", (entry) => entry.row, String), textColumn("Seed", (entry) => entry.seed), ...chosen.flatMap(ofSide)];
   const turn = (text, to) => to >= 1 && to <= pages && link(text, { ...view, page: `${to}` });
   const absent = [asked.first, asked.second].filter((name) => name && !named(name));
   return el("section", { className: "items" }, heading,
     !isLive && sampleNotice(cells),
     absent.map((name) => el("p", { className: "notice warnings" }, `These results have no cell ${name}.`)),
     el("div", { className: "controls" },
-      data.datasets.length > 1 && picker("Dataset", "dataset", data.datasets.map(({ name }) => [name, name]), dataset.name, (name) => go({ view: "items", dataset: name })),
-      picker("Cell", "first", names, view.first, (first) => change({ first })),
-      picker("Beside", "second", [["", "Nothing"], ...names], view.second, (second) => change({ second, only: view.only ?? (second && !view.row ? "differ" : "") })),
-      picker("Show", "only", filters.map(({ id, text }) => [id, text]), filter.id, (only) => change({ only })),
-      field("Search", "search", "search"), field("Row", "row", "number")),
+            datasetPicker("items", dataset),
+      cellPicker("Model", "first", cells, chosen[0], (first) => change({ first })),
+      cellPicker("Beside", "second", cells, chosen[1], (second) => change({ second, only: view.only ?? (second && !view.row ? "differ" : "") }), chosen[0])),
+    el("div", { className: "controls" },
+      picker("Show", "only", kinds.map(({ id, text }) => [id, text]), filter.id, (only) => change({ only })),
+field("Search", "search", "search"), field("Row", "row", "number")),
     isPair && pairView(pair),
     el("p", { className: "note", role: "status" }, tally(shown, all, isPair)),
+    el("div", { className: "tools" }, exportTools(`${dataset.name}-items`, exported, () => shown)),
     await Promise.all(entries.map((entry) => itemView(entry, chosen, view))),
     pages > 1 && el("p", { className: "pages" }, turn("Previous", page - 1), `Page ${count(page)} of ${count(pages)}`, turn("Next", page + 1)));
 }

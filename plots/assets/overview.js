@@ -1,7 +1,7 @@
 
-// The first view: each dataset as models by context modes, its main figure, and what went wrong.
+// The first view: the overall leaderboard, each dataset as models by context modes, its main figure, and what went wrong.
 
-const MOST_MATRIX_ROWS = 100;
+const MOST_MATRIX_ROWS = 30;
 
 function matrixEntry(cell, shown, { low, high, isRace, hasRivals }) {
   const due = cell.planned - cell.skipped;
@@ -19,22 +19,22 @@ function matrixEntry(cell, shown, { low, high, isRace, hasRivals }) {
 }
 
 function matrix(dataset) {
-  const inGridOrder = data.cells.filter((cell) => cell.dataset === dataset.name).map(withLatestScores);
+  const all = inGridOrder(dataset).map(withLatestScores);
   // Rows stay in place while the run goes on.
-  const cells = isRunning() ? inGridOrder : cellsOf(dataset);
+  const cells = isRunning() ? all.filter(isShown) : cellsOf(dataset);
   const rows = new Map();
   for (const cell of cells) {
     const key = JSON.stringify([cell.model, cell.sweep]);
     rows.set(key, { ...cell, modes: (rows.get(key)?.modes ?? new Map()).set(cell.context_mode, cell) });
   }
   const scores = cells.map((cell) => cell.score).filter((score) => score != null);
-  const scale = { low: Math.min(...scores), high: Math.max(...scores), isRace: cells.some((cell) => cell.best), hasRivals: cells.filter((cell) => cell.group != null).length > 1 };
-  const modes = distinct(inGridOrder.map((cell) => cell.context_mode));
+  const scale = { low: Math.min(...scores), high: Math.max(...scores), isRace: all.some((cell) => cell.best), hasRivals: all.filter((cell) => cell.group != null).length > 1 };
+  const modes = distinct(all.filter(isShown).map((cell) => cell.context_mode));
   const modeColumn = (mode) => {
-    const column = estimateColumn(mode, (row) => scoreOf(row.modes.get(mode)));
+    const column = estimateColumn(printed(mode), (row) => scoreOf(row.modes.get(mode)));
     return { ...column, show: (mean, row) => row.modes.has(mode) && matrixEntry(row.modes.get(mode), column.show(mean, row), scale) };
   };
-  const columns = [textColumn("Model", (row) => row.model), ...sweepColumns(), ...modes.map(modeColumn)];
+  const columns = [...nameColumns((row) => row, { withMode: false }), ...modes.map(modeColumn)];
   // No score leaves the page without word of the units that it lacks.
   const lacking = (mode) => numberColumn(`${mode} left out`, (row) => {
     const cell = row.modes.get(mode);
@@ -99,17 +99,21 @@ function notices() {
   ];
 }
 
-function overview() {
+function overview(view) {
   const facts = (live ? liveFacts() : finalFacts()).filter(Boolean);
-  const ofDataset = (dataset) => section("grid", link(dataset.name, { view: "dataset", dataset: dataset.name }),
+  const ofDataset = (dataset) => section("grid", link(printed(dataset.name), { view: "dataset", dataset: dataset.name }),
     el("div", { className: "beside" }, matrix(dataset), data.figures.filter((it) => it.dataset === dataset.name && it.is_main).map(figure)));
   return [
     el("h1", {}, data.name || "evalsweep report"),
+    heldUp(),
     data.cells.length === 0 ? note("There are no results yet.") :
       el("dl", { className: "facts" }, facts.map(([label, value]) => el("div", {}, el("dt", {}, label), el("dd", {}, value)))),
     notices(),
-    data.datasets.map(ofDataset),
+    savings(),
     liveSections(),
+    filterBar(view),
+    overall(),
+    data.datasets.map(ofDataset),
     data.cells.some((cell) => cell.failures.length > 0) && section("failures", "Failures by cause", causes("causes", data.cells)),
   ];
 }

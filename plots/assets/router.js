@@ -2,7 +2,7 @@
 // Draws the view that the address names, and follows a live source.
 
 const POLL_MS = 1000;
-const VIEWS = new Map([["dataset", datasetView], ["items", itemsView], ["cost", costView], ["settings", settingsView]]);
+const VIEWS = new Map([["dataset", datasetView], ["items", itemsView], ["hardest", hardestView], ["item", acrossModelsView], ["cost", costView], ["settings", settingsView]]);
 
 const [nav, main] = [el("nav"), el("main")];
 const problem = el("p", { className: "notice warnings problem", role: "alert", hidden: true });
@@ -25,22 +25,24 @@ function drawNav(view) {
   const shown = view.view === "dataset" ? datasetOf(view)?.name : undefined;
   const entries = [
     ["Overview", {}],
-    ...data.datasets.map(({ name }) => [name, { view: "dataset", dataset: name }]),
-    ["Items", { view: "items" }], ["Cost", { view: "cost" }], ["Settings", { view: "settings" }],
+    ...data.datasets.map(({ name }) => [printed(name), { view: "dataset", dataset: name }]),
+    ["Items", { view: "items" }], ["Hardest", { view: "hardest" }], ["Cost", { view: "cost" }], ["Settings", { view: "settings" }],
   ];
   if (nav.textContent !== entries.map(([title]) => title).join("")) nav.replaceChildren(...entries.map(([title, to]) => link(title, to)));
-  entries.forEach(([, to], index) => (nav.children[index].ariaCurrent = to.view === view.view && to.dataset === shown ? "page" : null));
+  entries.forEach(([, to], index) =>
+    Object.assign(nav.children[index], { href: address(to), ariaCurrent: to.view === view.view && to.dataset === shown ? "page" : null }));
 }
 
 async function draw() {
   const [view, own] = [currentView(), ++turn];
   [data, pending, newer.hidden, main.ariaBusy] = [pending ?? data, null, true, "true"];
+  filters = filtersOf(view);
   const drawView = (data.datasets.length > 0 && VIEWS.get(view.view)) || overview;
   const content = await Promise.resolve(drawView(view)).catch((error) => [el("h1", {}, "That failed"), note(error.message)]);
   if (own !== turn) return;
   const [focused, top] = [controls().indexOf(document.activeElement), scrollY];
   const across = [...main.querySelectorAll(".scroll")].map((it) => it.scrollLeft);
-  const [before, after] = [place, address({ view: view.view, dataset: view.dataset ?? data.datasets[0]?.name, page: view.page })];
+  const [before, after] = [place, address({ view: view.view, dataset: view.dataset ?? data.datasets[0]?.name, page: view.page, row: view.view === "item" && view.row })];
   const wasInField = document.activeElement.matches("input, select");
   main.replaceChildren(...el("div", {}, content).childNodes);
   drawNav(view);

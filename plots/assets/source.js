@@ -1,6 +1,6 @@
 
 // Where the data comes from: the page itself, or `evalsweep view`. Both give a cell's `units` in
-// brief, one `item` in full, and the difference of a `pair` of cells.
+// brief, one `item` in full, the `hardest` items, and the difference of a `pair` of cells.
 
 let data = JSON.parse(document.getElementById("data").textContent);
 const isLive = data === null;
@@ -18,11 +18,14 @@ function embeddedSource() {
       ({ ...unit, row: item.head.row, found: words.every((word) => searchableText(item, unit).includes(word)) })));
   return {
     units: (cells, words) => cells.map((cell) => unitsOf(cell, words)),
-    item([cell], { row, seed }) {
-      const item = itemsOfDataset(cell).find(({ head }) => head.row === row);
-      return { head: item.head, question: questionOf(item, seed), units: item.units.filter((unit) => unit.seed === seed) };
+        item([cell], { row, seed: asked }) {
+      const item = cell && itemsOfDataset(cell).find(({ head }) => head.row === row);
+      if (!item) return null;
+      const seed = asked || item.units[0].seed;
+      return { head: item.head, seed, question: questionOf(item, seed), units: item.units.filter((unit) => unit.seed === seed) };
     },
-    pair([first, second]) {
+    hardest: (cell) => data.hardest.find(([dataset]) => dataset === cell.dataset)?.[1] ?? [],
+pair([first, second]) {
       const find = (a, b) => data.pairs.find(([cells]) => cells[0] === a.id && cells[1] === b.id);
       const [forward, backward] = [find(first, second), find(second, first)];
       if (!forward && !backward) return null;
@@ -60,6 +63,7 @@ function servedSource() {
       const pair = await ask("pair", { cells: names(cells) });
       return pair && { ...pair.difference, p: pair.p_value };
     },
+    hardest: (cell) => ask("hardest", { cells: names([cell]) }),
     prompts: (cell, { row, seed }) => ask("prompts", { cells: names([cell]), row, seed }),
   };
 }

@@ -47,7 +47,7 @@ function table(name, columns, rows, { filter = rows.length > 8, rowClass = () =>
   if (!tableStates.has(name)) tableStates.set(name, { search: "", shown: pageSize });
   const state = tableStates.get(name);
   const [body, footer] = [el("tbody"), el("div", { className: "more" })];
-  const align = (column) => (column.numeric ? "number" : "");
+  const align = (column) => `${column.numeric ? "number" : ""} ${column.className ?? ""}`;
   const words = (row) => columns.filter((c) => !c.numeric).map((c) => c.value(row)).join(" ").toLowerCase();
   const drawRow = (row) =>
     el("tr", { className: rowClass(row) }, columns.map((c) => el("td", { className: align(c) }, c.show(c.value(row), row))));

@@ -17,7 +17,9 @@ const pValue = orMissing((value) => (value < 0.001 ? "< 0.001" : value.toFixed(3
 
 function dollars(value) {
   if (value == null) return "unknown";
-  const small = value !== 0 && Math.abs(value) < 0.1;
+  // What is left of two sums that cancel.
+  if (Math.abs(value) < 1e-9) return "$0.00";
+  const small = Math.abs(value) < 0.1;
   const digits = small ? { maximumSignificantDigits: 2 } : {};
   return value.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
 }
@@ -28,6 +30,8 @@ const aside = (...children) => el("span", { className: "aside" }, children);
 const note = (...children) => el("p", { className: "note" }, children);
 const sweptValues = (cell) => Object.entries(cell.sweep ?? {}).map(([axis, value]) => `${axis}=${value}`);
 const cellName = (cell) => [cell.model, cell.context_mode, ...sweptValues(cell)].join(" · ");
+const printed = (name) => (Object.hasOwn(data.display_names ?? {}, name) ? data.display_names[name] : name);
+const printedName = (cell) => [printed(cell.model), printed(cell.context_mode), ...sweptValues(cell)].join(" · ");
 
 /** A labelled drop-down list of [value, text] pairs. */
 function picker(label, name, options, chosen, choose) {
@@ -40,7 +44,7 @@ const section = (className, title, ...children) => el("section", { className }, 
 const button = (text, onclick) => el("button", { type: "button", onclick }, text);
 
 /** A link to a view, which is a plain object of texts. */
-const address = (view) => `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value))}`;
+const address = (view) => `#${new URLSearchParams(Object.entries({ ...filters, ...view }).filter(([, value]) => value))}`;
 const link = (text, view) => el("a", { href: address(view) }, text);
 const itemsOf = (cell, more = {}) => ({ view: "items", dataset: cell.dataset, first: cellName(cell), ...more });
 

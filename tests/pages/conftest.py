@@ -93,6 +93,14 @@ class Lab:
             "quiz.jsonl", ({**row, "choices": [MARKUP, "b"], "answer": "B"} for row in rows)
         )
 
+    def unshuffled(self, name):
+        """A grid's entry for a dataset whose right option is to stay where it is."""
+        parts = {"id": "id", "history": "documents", "question": "question", "options": "choices"}
+        lines = [f'{part} = "{{{{ {column} }}}}"' for part, column in parts.items()]
+        lines += ['expected = "{{ answer }}"', "shuffle = false"]
+        (self.path / "task.toml").write_text("\n".join(lines))
+        return {"path": f"{name}.jsonl", "task": "task.toml"}
+
     @staticmethod
     def item_of(prompt):
         return int(re.search(r"Item (\d+)", prompt)[1])

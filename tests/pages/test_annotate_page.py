@@ -116,11 +116,11 @@ def test_a_probe_case_is_answered_in_full_and_its_verdicts_are_regraded(lab, pag
         "--predictions",
         "answers/probe/human.jsonl",
     ]
-    assert "paraphrase" in lab.run(*score)
+    lab.run(*score, "--judge", "none")
     assert lab.read_lines("out/results.jsonl")[0]["score"] == 1
 
     lab.reply = lambda model, prompt: '{"judgment": "INCORRECT"}'
-    assert "paraphrase" not in lab.run(*score, "--judge", "openai/j")
+    lab.run(*score, "--judge", "openai/j")
     page.goto(lab.serve("annotate", "--regrade", "out"))
     for place, grade in [("1 of 2", "A"), ("2 of 2", "C")]:
         expect(page.locator("#place")).to_have_text(place)

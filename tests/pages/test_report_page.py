@@ -24,7 +24,9 @@ def sweep(lab):
     lab.write_quiz(60)
     lab.reply = reply
     models = [{"id": "openai/odd", "name": "=" + lab.markup}, {"id": "openai/good", "name": "good"}]
-    (lab.path / "grid.json").write_text(json.dumps({"models": models, "datasets": ["quiz.jsonl"]}))
+    (lab.path / "grid.json").write_text(
+        json.dumps({"models": models, "datasets": [lab.unshuffled("quiz")]})
+    )
     lab.run("run", "grid.json", *MODES, status=3)
 
 
@@ -55,7 +57,7 @@ def test_a_reader_goes_from_the_matrix_to_a_wrong_answer_and_back(lab, report):
     expect(report.locator(".reply").first).to_contain_text(lab.markup)
     expect(report.locator("main img, main script")).to_have_count(0)
 
-    report.select_option("[name=second]", "good · raw")
+    report.select_option("[name=second]", "good")
     status = report.get_by_role("status")
     expect(status).to_contain_text("Showing 40 of 60. Of the 59 here that both scored")
     compared = lab.run("compare", "out", "=" + lab.markup, "good", "--context-mode", "raw")
@@ -145,7 +147,12 @@ def test_view_follows_a_local_run_to_its_end_and_shows_exact_prompts(lab, page):
     lab.reply = lambda model, prompt: slots.acquire(timeout=60) and "B"
     model = {"id": "openai/m", "price": {"input": 1000, "output": 0}}
     limits = [{"scope": "openai", "requests_per_minute": 6000}]
-    grid = {"models": [model], "datasets": ["quiz.jsonl"], "budget_usd": 50, "limits": limits}
+    grid = {
+        "models": [model],
+        "datasets": [lab.unshuffled("quiz")],
+        "budget_usd": 50,
+        "limits": limits,
+    }
     (lab.path / "grid.json").write_text(json.dumps(grid))
     run = lab.start("run", "grid.json", "--concurrency", 2)
     while not (lab.path / "out/run.json").exists():
@@ -156,9 +163,11 @@ def test_view_follows_a_local_run_to_its_end_and_shows_exact_prompts(lab, page):
     expect(page.locator(".facts")).to_contain_text("$2.00 of $50.00")
     expect(page.locator(".entry")).to_contain_text("20 of 40")
     expect(page.locator(".limits")).to_contain_text("of 6,000")
-    lab.run("pause")
-    expect(page.locator(".progress")).to_contain_text("paused")
-    lab.run("resume")
+    page.locator(".facts").get_by_role("button", name="Pause").click()
+    expect(page.locator("h1 + .stuck")).to_contain_text("paused")
+    assert "paused" in lab.run("status")
+    page.locator(".facts").get_by_role("button", name="Resume").click()
+    expect(page.locator(".stuck")).to_have_count(0)
 
     def read_a_prompt():
         page.locator(".entry").click()
@@ -196,7 +205,7 @@ def test_view_follows_a_fleets_run_and_says_what_it_waits_for(lab, page):
         *fleet,
     )
     page.goto(lab.serve("view", "sweep", "--no-open", *fleet))
-    expect(page.locator(".progress")).to_contain_text("no worker serves openai/m")
+    expect(page.locator(".stuck")).to_contain_text("no worker serves openai/m")
     lab.start("worker", *fleet)
     expect(page.locator(".facts")).to_contain_text("finished")
     expect(page.locator("figure")).to_be_visible()
