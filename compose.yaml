@@ -69,8 +69,8 @@ services:
       replicas: 2
     # So that workers are stopped first, while their last replies can still be stored.
     depends_on: [coordinator]
-    # A call may take `timeout_seconds` (600), and storing its reply 60 more.
-    stop_grace_period: 690s
+    # A call may take `timeout_seconds` (1,800 on the flex tier), and storing its reply 60 more.
+    stop_grace_period: 1890s
     tmpfs: [/tmp]
     read_only: true
     cap_drop: [ALL]

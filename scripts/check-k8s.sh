@@ -84,7 +84,7 @@ refuses() {
 }
 
 install
-hadolint --failure-threshold style "$root/Dockerfile"
+hadolint --failure-threshold style "$root/Dockerfile" "$root/k8s/components/harnesses/Dockerfile"
 EVALSWEEP_TOKEN=check REDIS_PASSWORD=check \
   docker-compose --file "$root/compose.yaml" --env-file /dev/null config --quiet
 say "Dockerfile and compose.yaml: ok"

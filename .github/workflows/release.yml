@@ -65,7 +65,10 @@ jobs:
         with:
           merge-multiple: true
       - name: Check that the tag is the wheels' version
-        run: ls evalsweep-"${VERSION_TAG#v}"-*.whl
+        run: |
+          # A wheel writes 0.2.0-rc.1 as 0.2.0rc1.
+          version=$(sed -E 's/^v//; s/-alpha\.?/a/; s/-beta\.?/b/; s/-rc\.?/rc/' <<<"$VERSION_TAG")
+          ls evalsweep-"$version"-*.whl
       - name: Push the image
         if: vars.IMAGE != ''
         env:

@@ -22,7 +22,7 @@ metadata:
     app.kubernetes.io/name: evalsweep
     app.kubernetes.io/component: coordinator
 spec:
-  # Never more: each coordinator that starts fences off the one before it.
+  # Never more without the failover component: each coordinator that starts fences off the one before it.
   replicas: 1
   serviceName: coordinator
   # Lets an update replace a pod that never became ready.

@@ -27,8 +27,8 @@ spec:
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
-      # A call may take `timeout_seconds` (600), and storing its reply 60 more.
-      terminationGracePeriodSeconds: 690
+      # A call may take `timeout_seconds` (1,800 on the flex tier), and storing its reply 60 more.
+      terminationGracePeriodSeconds: 1890
       containers:
         - name: worker
           image: evalsweep

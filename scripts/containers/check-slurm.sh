@@ -50,6 +50,6 @@ await coordinator evalsweep status
 
 start client evalsweep run --models vllm/{a,b,c} --datasets "$root/examples/data/horizon.jsonl" --wait-seconds 60
 client=$!
-IDLE_SECONDS=5 sbatch --quiet --wait --output job.log "$root/examples/slurm/worker.sbatch" serve.toml || die "the job failed: $(cat job.log)"
+IDLE_SECONDS=5 sbatch --cpus-per-task 1 --mem 0 --quiet --wait --output job.log "$root/examples/slurm/worker.sbatch" serve.toml || die "the job failed: $(cat job.log)"
 wait "$client" || die "the run failed: $(cat client.log)"
 say "$(wc -l <out/results.jsonl) rows; $(grep -c '^loading' job.log) loads for 3 models; the idle job ended by itself"

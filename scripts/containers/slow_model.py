@@ -14,7 +14,8 @@ class Handler(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["Content-Length"]))
         print("call\n", end="", flush=True)  # One write, so that threads do not share a line.
         time.sleep(1)
-        self.reply({"choices": [{"message": {"content": "A"}, "finish_reason": "stop"}]})
+        choices = [{"message": {"content": "A"}, "finish_reason": "stop"}]
+        self.reply({"choices": choices, "usage": {"prompt_tokens": 100, "completion_tokens": 1}})
 
     def reply(self, content: dict[str, object]) -> None:
         self.send_response(200)

@@ -31,8 +31,8 @@ spec:
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
-      # A call may take `timeout_seconds` (600), and storing its reply 60 more.
-      terminationGracePeriodSeconds: 690
+      # A call may take `timeout_seconds` (1,800 on the flex tier), and storing its reply 60 more.
+      terminationGracePeriodSeconds: 1890
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       initContainers:

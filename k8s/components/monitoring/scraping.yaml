@@ -15,6 +15,9 @@ spec:
     - port: metrics
       path: /metrics/servers
       interval: 15s
+      # Without a label of its own, its `up` series would collide with the first one's.
+      relabelings:
+        - {targetLabel: endpoint, replacement: servers}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
