@@ -50,7 +50,7 @@ Examples:
   evalsweep generate horizon --model gpt-5.4 --users 10 --validators gpt-5.4-mini claude-haiku-4-5 --out horizon
   evalsweep generate horizon --model gpt-5.4 --config examples/generate/tutoring.toml --dry-run")]
     Horizon {
-        /// [default: 1]
+        /// How many users to simulate [default: 1]
         #[arg(long, value_name = "N")]
         users: Option<u64>,
         /// The length of each user's timeline [default: 180]
@@ -87,7 +87,7 @@ Example:
         /// Personas, each of whom gives one to six samples [default: 30]
         #[arg(long, value_name = "N")]
         count: Option<u64>,
-        /// [default: medium]
+        /// How well the problem is hidden [default: medium]
         #[arg(long, value_parser = ["easy", "medium", "hard"])]
         difficulty: Option<String>,
         /// Items beside the evidence in each sample [default: 20]
@@ -128,7 +128,7 @@ pub struct CommonArgs {
     /// The run's name [default: a random one, kept in the output folder]
     #[arg(long)]
     name: Option<String>,
-    /// The writer's [default: 0.7]
+    /// The writer's temperature [default: 0.7]
     #[arg(long, value_name = "T")]
     temperature: Option<f64>,
     /// The writer's output cap [default: 4096, or more for a model that reasons]

@@ -80,7 +80,7 @@ Examples:
   evalsweep run grid.toml --out out
   evalsweep run --models gpt-5.4 baseline/random --context-modes none raw --datasets chat.json
   evalsweep run grid.toml --endpoint vllm=http://127.0.0.1:8000/v1
-  evalsweep run grid.toml --coordinator http://coordinator:7700 --detach")]
+  evalsweep run grid.toml --coordinator https://coordinator:7700 --detach")]
     Run(Box<RunArgs>),
     /// Foresee a grid's units, tokens, cost and time, with no key and no call
     #[command(after_help = "\
@@ -103,7 +103,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   evalsweep view out
-  evalsweep view my-run --coordinator http://coordinator:7700")]
+  evalsweep view my-run --coordinator https://coordinator:7700")]
     View(ViewArgs),
     /// Merge runs, and write summaries, figures and the report again
     #[command(after_help = "\
@@ -136,45 +136,46 @@ Examples:
     #[command(after_help = "\
 Examples:
   evalsweep coordinator --data-dir data
-  EVALSWEEP_TOKEN=... evalsweep coordinator --listen 0.0.0.0:7700 --data-dir data --redis redis://redis")]
+  EVALSWEEP_TOKEN=... evalsweep coordinator --listen 0.0.0.0:7700 --data-dir data \\
+    --tls-cert tls.crt --tls-key tls.key --redis rediss://redis")]
     Coordinator(CoordinatorArgs),
     /// Run units for a coordinator
     #[command(after_help = "\
 Examples:
-  OPENAI_API_KEY=... evalsweep worker --coordinator http://coordinator:7700
-  evalsweep worker --coordinator http://coordinator:7700 --endpoint vllm=http://127.0.0.1:8000/v1")]
+  OPENAI_API_KEY=... evalsweep worker --coordinator https://coordinator:7700
+  evalsweep worker --coordinator https://coordinator:7700 --endpoint vllm=http://127.0.0.1:8000/v1")]
     Worker(WorkerArgs),
     /// Show how far runs are, what they wait for, and their scores so far
     #[command(after_help = "\
 Examples:
   evalsweep status --out out
-  evalsweep status my-run --coordinator http://coordinator:7700 --json")]
+  evalsweep status my-run --coordinator https://coordinator:7700 --json")]
     Status(StatusArgs),
     /// Start no more calls until `resume`. Those in flight are kept
     #[command(after_help = "\
 Examples:
   evalsweep pause --out out
-  evalsweep pause my-run --model gpt-5.4 --coordinator http://coordinator:7700")]
+  evalsweep pause my-run --model gpt-5.4 --coordinator https://coordinator:7700")]
     Pause(PauseArgs),
     /// Release what `pause` holds
     #[command(after_help = "\
 Example:
-  evalsweep resume my-run --coordinator http://coordinator:7700")]
+  evalsweep resume my-run --coordinator https://coordinator:7700")]
     Resume(PauseArgs),
     /// Download a run's results so far
     #[command(after_help = "\
 Example:
-  evalsweep fetch my-run --coordinator http://coordinator:7700 --out out")]
+  evalsweep fetch my-run --coordinator https://coordinator:7700 --out out")]
     Fetch(FetchArgs),
     /// Stop a run. What was paid for is kept, and `run` resumes it
     #[command(after_help = "\
 Example:
-  evalsweep cancel my-run --coordinator http://coordinator:7700")]
+  evalsweep cancel my-run --coordinator https://coordinator:7700")]
     Cancel(NamedRunArgs),
     /// Destroy a run that is not running, with its paid calls
     #[command(after_help = "\
 Example:
-  evalsweep delete my-run --coordinator http://coordinator:7700")]
+  evalsweep delete my-run --coordinator https://coordinator:7700")]
     Delete(NamedRunArgs),
     /// Print a shell's completion script
     #[command(after_help = "\

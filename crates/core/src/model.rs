@@ -105,7 +105,7 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(length(min = 1)))]
     pub stop: Vec<String>,
-    /// Merged into the request's body
+    /// A table of further fields, which is merged into the request's body as it is
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub extra: Map<String, Value>,
 }

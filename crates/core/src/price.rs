@@ -50,31 +50,36 @@ impl Tier {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// The price of input tokens
     #[schemars(range(min = 0))]
     pub input: f64,
+    /// The price of output tokens, thinking included
     #[schemars(range(min = 0))]
     pub output: f64,
+    /// The price of input that is read from the prompt cache
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub cached_input: Option<f64>,
+    /// The price of input that is written to the prompt cache
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub cache_write: Option<f64>,
+    /// Higher prices for a long prompt, as `{ above_tokens, input_factor, output_factor }`
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub long: Option<PriceTier>,
     /// What the flex tier costs, as a multiple of these prices [default: 0.5]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub flex_factor: Option<f64>,
-    /// The same for the priority tier [default: 2]
+    /// What the priority tier costs, as a multiple of these prices [default: 2]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub priority_factor: Option<f64>,
-    /// The same for a faster service: Anthropic's `speed = "fast"`, or OpenAI's `ultrafast`
+    /// The multiple for a faster service: Anthropic's `speed = "fast"`, or OpenAI's `ultrafast`
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub fast_factor: Option<f64>,
-    /// The same for a tier whose name evalsweep does not know
+    /// The multiple for a tier whose name evalsweep does not know
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub unknown_tier_factor: Option<f64>,
@@ -86,11 +91,11 @@ pub struct Price {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub flex_cached_factor: Option<f64>,
-    /// The same on the priority tier [default: `priority_factor`]
+    /// What cache reads cost on the priority tier, as a multiple of `cached_input` [default: `priority_factor`]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub priority_cached_factor: Option<f64>,
-    /// The same in a batch [default: 0.5]
+    /// What cache reads cost in a batch, as a multiple of `cached_input` [default: 0.5]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub batch_cached_factor: Option<f64>,

@@ -101,13 +101,13 @@ impl Grid {
 pub struct Limit {
     /// An endpoint's name, or one model's id
     pub scope: String,
-    /// Spread evenly
+    /// The most requests in a minute. They are spread evenly over it
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub requests_per_minute: Option<f64>,
-    /// Spread evenly
+    /// The most tokens in a minute. They are spread evenly over it
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub tokens_per_minute: Option<f64>,
-    /// Calls in flight
+    /// The most calls in flight at once
     #[schemars(range(min = 1))]
     pub concurrency: Option<u32>,
 }

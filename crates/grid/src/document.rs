@@ -48,7 +48,7 @@ pub struct Document {
     #[serde(flatten)]
     #[schemars(skip)]
     pub settings: Settings,
-    /// Ask once more, under this cap, for a reply that max_tokens cut off; 0 is never [default: 32768 on your own servers, where max_tokens is unset]
+    /// Ask once more, under this cap, for a reply that max_tokens cut off; 0 is never [default: 32768 or more, where max_tokens is unset]
     pub retry_truncated: Option<u32>,
     /// Use providers' half-price batch APIs
     pub batch: Option<bool>,
@@ -100,7 +100,7 @@ pub struct ModelEntry {
     pub price: Option<Price>,
     /// Use the provider's half-price batch API
     pub batch: Option<bool>,
-    /// Accept servers that say they loaded other weights, as copies at different paths do
+    /// Accept replies from other weights or another snapshot than those that first answered
     pub any_weights: Option<bool>,
     /// The provider's tier for its live calls
     pub tier: Option<Tier>,
@@ -136,17 +136,17 @@ pub struct QuirksEntry {
     /// Fields to leave out of requests
     #[schemars(extend("items" = {"type": "string", "enum": ["temperature", "top_p", "stop", "seed", "schema"]}))]
     pub refuses: Option<Vec<String>>,
-    /// It needs OpenAI's Responses API
+    /// The model needs OpenAI's Responses API
     pub responses_api: Option<bool>,
-    /// It takes no thinking budget
+    /// The model takes no thinking budget
     pub adaptive_thinking: Option<bool>,
-    /// It caches only what is marked
+    /// The model caches only what is marked
     pub explicit_cache: Option<bool>,
-    /// It takes a thinking budget, though its provider's newer models do not
+    /// The model takes a thinking budget, though its provider's newer models do not
     pub thinking_budget: Option<bool>,
-    /// It takes temperature or top_p, but not both
+    /// The model takes temperature or top_p, but not both
     pub one_sampler: Option<bool>,
-    /// The values of reasoning_effort that it does not take
+    /// The values of reasoning_effort that the model does not take
     pub refused_efforts: Option<Vec<String>>,
     /// The provider's name for the model that this deployment or profile stands for
     #[schemars(length(min = 1))]
