@@ -35,6 +35,7 @@ use crate::{
 };
 
 const STORE_PATIENCE: Duration = Duration::from_secs(15);
+const BUCKET_PAUSE: Duration = Duration::from_secs(2);
 const BACKLOG: u32 = 1024;
 
 pub struct Config {
@@ -102,7 +103,7 @@ impl Coordinator {
     pub async fn start(config: Config) -> Result<Self, StartError> {
         let server = server(config.tls.as_ref())?;
         let chunk_store = Arc::new(open_chunks(&config).await?);
-        let store = open_patiently(&config).await?;
+        let store = patiently(&config, || store::open(&config.store)).await?;
         let unusable = |cause| StartError::Listen { address: config.listen, cause };
         let socket = bind(config.listen).map_err(unusable)?;
         let address = socket.local_addr().map_err(unusable)?;
@@ -221,7 +222,11 @@ async fn open_chunks(config: &Config) -> Result<ChunkStore, StartError> {
     let (mut dir, mut bucket) = (config.data_dir.clone(), None);
     if let Some(url) = config.data_dir.to_str().filter(|it| Bucket::is_url(it)) {
         let plaintext = matches!(config.store, StoreLocation::Redis { plaintext: true, .. });
-        bucket = Some(Bucket::open(url, plaintext).await?);
+        let open = (|| Bucket::open(url, plaintext))
+            .retry(backoff().with_min_delay(BUCKET_PAUSE).with_max_delay(BUCKET_PAUSE));
+        let open =
+            open.when(|error| config.standby && matches!(error, ChunkStoreError::Unlisted(_)));
+        bucket = Some(open.notify(|error, _| tracing::warn!("{error}; trying again")).await?);
         let homeless =
             || ChunkStoreError::Bucket("its text is cached on disk; set XDG_CACHE_HOME".into());
         dir = Bucket::cache_folder(url).ok_or_else(homeless)?;
@@ -231,17 +236,21 @@ async fn open_chunks(config: &Config) -> Result<ChunkStore, StartError> {
         .backed_by(bucket))
 }
 
-/// A fleet's Redis may be starting at the same moment, or still loading its data.
-async fn open_patiently(config: &Config) -> Result<Arc<dyn Store>, StoreError> {
+/// A fleet's Redis may be starting at the same moment, or still loading its data. A standby may be the
+/// only coordinator left, so it never gives up.
+async fn patiently<T, F: Future<Output = Result<T, StoreError>>>(
+    config: &Config,
+    attempt: impl FnMut() -> F,
+) -> Result<T, StoreError> {
     let patience = if config.embedded { Duration::ZERO } else { STORE_PATIENCE };
     let mut has_complained = false;
-    let open = (|| store::open(&config.store)).retry(backoff().with_total_delay(Some(patience)));
     let complain = |error: &StoreError, _| {
         if !std::mem::replace(&mut has_complained, true) {
-            tracing::warn!("{error}; trying for {} s", patience.as_secs());
+            tracing::warn!("{error}; trying again");
         }
     };
-    open.when(|error| matches!(error, StoreError::Unavailable { .. })).notify(complain).await
+    let tries = attempt.retry(backoff().with_total_delay((!config.standby).then_some(patience)));
+    tries.when(|error| matches!(error, StoreError::Unavailable { .. })).notify(complain).await
 }
 
 fn server(tls: Option<&TlsFiles>) -> Result<Server, StartError> {
@@ -264,7 +273,7 @@ async fn recover(
     now: impl Fn() -> Time,
 ) -> Result<Engine, StoreError> {
     let mut engine = Engine::new(epoch, config.lease.as_secs_f64());
-    let mut snapshot = store.load().await?;
+    let mut snapshot = patiently(config, || store.load()).await?;
     let fleet = snapshot.remove(&FLEET).filter(|_| !config.embedded);
     for (id, stored) in snapshot {
         let record = stored_record(&stored)?;

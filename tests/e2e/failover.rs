@@ -1,6 +1,9 @@
 //! A fleet that loses its coordinator, its Redis or its object store.
 
-use std::{net::SocketAddr, process::Command};
+use std::{
+    net::{SocketAddr, TcpListener},
+    process::Command,
+};
 
 use evalsweep_testkit::{Process, RedisServer, free_address, provider::Provider, wait_until};
 
@@ -59,6 +62,8 @@ fn a_standby_takes_over_from_a_frozen_leader_which_stands_by_when_it_wakes() {
     let (mut first, mut second) = (Standby::leading(&lab, &flags), Standby::start(&lab, &flags));
     survives(&lab, &[second.address, first.address], || {
         assert!(!second.is_ready());
+        // As after a failover of Redis, the standby's idle connection is broken.
+        redis.command(&["CLIENT", "KILL", "TYPE", "normal"]);
         first.process.signal("STOP");
         wait_until("the takeover", || second.is_ready());
         first.process.signal("CONT").says("standing by again");
@@ -115,7 +120,10 @@ fn ask_bucket(s3: SocketAddr, method: &str) -> Option<String> {
 
 /// SeaweedFS, which `scripts/test.sh` installs, with the bucket `text`.
 fn object_store(lab: &Lab) -> (Process, SocketAddr) {
-    let (mut command, s3) = (Command::new("weed"), free_address());
+    // It opens its ports seconds apart. These lie below those that the system hands out meanwhile.
+    let mut ports = (20_000..30_000)
+        .filter_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()?.local_addr().ok());
+    let (mut command, s3) = (Command::new("weed"), ports.next().unwrap());
     std::fs::create_dir(lab.path("objects")).unwrap();
     command.args([
         "server",
@@ -141,11 +149,15 @@ fn object_store(lab: &Lab) -> (Process, SocketAddr) {
         "filer.port.grpc",
         "s3.port.grpc",
     ] {
-        command.arg(format!("-{port}={}", free_address().port()));
+        command.arg(format!("-{port}={}", ports.next().unwrap().port()));
     }
     command.envs(OBJECT_STORE_KEYS);
-    let server = Process::start(command);
-    wait_until("the bucket", || ask_bucket(s3, "PUT").is_some());
+    let mut server = Process::start(command);
+    wait_until("the bucket", || {
+        assert!(!server.has_ended(), "{}", server.stderr());
+        ask_bucket(s3, "PUT");
+        ask_bucket(s3, "GET").is_some()
+    });
     (server, s3)
 }
 

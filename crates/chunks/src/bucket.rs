@@ -117,7 +117,8 @@ impl Bucket {
             }
         };
         let root = Path::from(format!("{}/v1", rest.split_once('/').unwrap_or_default().1));
-        store.list_with_delimiter(Some(&root)).await.map_err(failed)?;
+        let listed = store.list_with_delimiter(Some(&root)).await;
+        listed.map_err(|error| ChunkStoreError::Unlisted(error.to_string()))?;
         Ok(Self {
             store,
             root,

@@ -46,6 +46,8 @@ pub enum ChunkStoreError {
     Disk { path: PathBuf, cause: String },
     #[error("cannot use the object store of dataset text: {0}")]
     Bucket(String),
+    #[error("cannot list the object store of dataset text: {0}")]
+    Unlisted(String),
     #[error(
         "the coordinator's data folder lacks dataset text of run `{0}`; give the `run` command \
          again, which uploads it and pays for nothing twice"

@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use backon::Retryable;
 use bytes::Bytes;
 use evalsweep_core::Digest;
 
@@ -230,7 +231,9 @@ impl Store for Redis {
     }
 
     async fn succeed(&self) -> Result<u64, StoreError> {
-        self.begin_epoch(self.leadership.succeed().await).await
+        let epoch = self.leadership.succeed().await;
+        // This connection was idle while it waited, and may have broken unnoticed.
+        (|| self.begin_epoch(epoch)).retry(evalsweep_proto::backoff()).await
     }
 
     async fn lead(&self, epoch: u64) -> StoreError {
