@@ -43,6 +43,7 @@ class Harness:
     def __init__(self, name: str, args: Json) -> None:
         import numpy
         from lm_eval.tasks import TaskManager
+        from lm_eval.tasks._yaml_loader import load_yaml
 
         if unknown := sorted(args.keys() - OPTIONS):
             raise UnfitError(f"`{unknown[0]}` is not among the args {', '.join(sorted(OPTIONS))}")
@@ -52,7 +53,9 @@ class Harness:
         random.seed(SEED)
         numpy.random.seed(NUMPY_SEED)
         manager = TaskManager(include_path=folder and str(folder), metadata=args.get("metadata"))
-        loaded = manager.load([str(file or name)])
+        # lm-eval loads a group only by its name, which it has found in the file's folder.
+        group = file and load_yaml(file, resolve_func=False, recursive=False).get("group")
+        loaded = manager.load([group if isinstance(group, str) else str(file or name)])
         self._requests: dict[object, tuple[Any, list[Any]]] = {}
         tasks = loaded["tasks"]
         items = [it for task in tasks.values() for it in self._build(task, len(tasks) > 1)]
