@@ -19,6 +19,7 @@ mod limits;
 mod local;
 mod methods;
 mod moving;
+mod overview;
 mod published;
 mod readme;
 mod replies;
