@@ -1,6 +1,7 @@
 //! One coordinator with real Redis, 1,000 simulated workers and a grid of 1,000,000 units.
 //!
-//! `cargo bench --bench scale`. It needs Linux, `redis-server` and about 3 GB of memory.
+//! `cargo bench --bench scale`. It needs Linux, `redis-server` and about 3 GB of memory. With
+//! `STANDBY_BUCKET=s3://BUCKET/PREFIX` and that store's variables, a standby waits and takes over.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod view;
@@ -8,6 +9,7 @@ mod workers;
 
 use std::{
     fs,
+    net::TcpStream,
     path::Path,
     process::Command,
     thread::sleep,
@@ -28,14 +30,21 @@ fn main() {
     let (dir, redis, address) = (scratch.path(), RedisServer::start(&[]), free_address());
     Horizon::short(ITEMS).write(&dir.join("items.jsonl"));
     let runtime = Runtime::new().unwrap();
-    let options = LinkOptions { url: address.to_string(), ..LinkOptions::default() };
+    let bucket = std::env::var("STANDBY_BUCKET").ok();
+    let flags =
+        format!("--data-dir {} --redis {}", bucket.as_deref().unwrap_or("data"), redis.url());
+    let mut coordinator = start(dir, &format!("coordinator --listen {address} {flags}"));
+    wait_for(|| TcpStream::connect(address).ok());
+    let standby = bucket.map(|_| {
+        let address = free_address();
+        (address, start(dir, &format!("coordinator --standby --listen {address} {flags}")))
+    });
+    let address =
+        standby.iter().fold(address.to_string(), |first, (second, _)| format!("{first},{second}"));
+    let options = LinkOptions { url: address.clone(), ..LinkOptions::default() };
     let link = runtime.block_on(async { Link::new(&options).unwrap() });
     let stored = || wait_for(|| runtime.block_on(results_stored(&link)));
 
-    let mut coordinator = start(
-        dir,
-        &format!("coordinator --listen {address} --data-dir data --redis {}", redis.url()),
-    );
     let models: String = (0..MODELS).map(|n| format!(" openai/m{n}")).collect();
     let submit = format!(
         "run --datasets items.jsonl --models{models} --name big --out out --coordinator {address}"
@@ -56,7 +65,10 @@ fn main() {
     );
 
     let killed = Instant::now();
-    coordinator.restart();
+    match standby {
+        Some((_, standby)) => std::mem::replace(&mut coordinator, standby).kill(),
+        None => _ = coordinator.restart(),
+    }
     // Each slot can resend one result, so any beyond those were leased by the new coordinator.
     let resumed = reach(stored() + WORKERS * u64::from(workers::SLOTS) + 1).0;
     println!(
