@@ -7,7 +7,6 @@ import importlib
 import json
 import os
 import queue
-import sys
 import threading
 import traceback
 import urllib.error
@@ -140,6 +139,9 @@ def serve(load: Callable[[str, Json], Task]) -> None:
     # Harnesses print as they like, so the answers get the real output to themselves.
     output = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    # Likewise the input: a forked child would wait for ever to close one that is being read.
+    lines = os.fdopen(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     writing, tasks = threading.Lock(), _Tasks(load)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -155,7 +157,7 @@ def serve(load: Callable[[str, Json], Task]) -> None:
             print(text, file=output, flush=True)
 
     def read() -> None:
-        for text in sys.stdin:
+        for text in lines:
             threading.Thread(target=answer, args=[json.loads(text)], daemon=True).start()
         os._exit(0)
 

@@ -7,6 +7,7 @@ import pytest
 
 ITEMS = 12
 INSPECT_TASK = """
+import multiprocessing
 from inspect_ai import Task, task
 from inspect_ai.dataset import FieldSpec, json_dataset
 from inspect_ai.scorer import model_graded_qa
@@ -28,6 +29,11 @@ def double():
 def trip():
     async def solve(state, _):
         assert state.sample_id != 4, "tripped"
+        # Scorers of mathematics fork, to keep a deadline.
+        child = multiprocessing.get_context("fork").Process(target=int, daemon=True)
+        child.start()
+        child.join(30)
+        assert child.exitcode == 0
         return state
     return solve
 
