@@ -9,6 +9,7 @@ import copy
 import functools
 import importlib.util
 import os
+import random
 import sys
 import tempfile
 import threading
@@ -40,12 +41,16 @@ LINE = "evalsweep_line"
 
 class Harness:
     def __init__(self, name: str, args: Json) -> None:
+        import numpy
         from inspect_ai._eval.loader import load_tasks
 
         file = name.split("@")[0]
         if file.endswith(".py") or os.path.exists(file):
             allowed(file)
         epochs, self._roles = args.pop("epochs", None), args.pop("model_roles", {})
+        # Many tasks shuffle their samples with no seed, and a resumed run must choose the same ones.
+        random.seed(0)
+        numpy.random.seed(0)
         tasks = load_tasks([name], args)
         if len(tasks) != 1:
             raise UnfitError(f"{name} names {len(tasks)} tasks; write PACKAGE/TASK or FILE.py@TASK")

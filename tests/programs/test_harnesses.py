@@ -141,3 +141,12 @@ def test_an_evalscope_benchmark_takes_its_own_arguments(lab):
     dataset = {"path": "evalscope://general_mcq", "args": args}
     lab.run({"datasets": [dataset]}, *harness(lab, "evalscope"))
     assert lab.scores() == {str(n): 1 - n % 2 for n in range(ITEMS)}
+
+
+def test_an_inspect_task_that_shuffles_resumes_on_the_same_items(lab):
+    task = (lab.examples / "inspect/sums.py").read_text()
+    shuffled = "import random; random.shuffle(samples)\n    return Task("
+    lab.write("sums.py", task.replace("return Task(", shuffled))
+    for _ in range(2):
+        lab.run({"datasets": ["inspect://sums.py"], "max_items": 3}, *harness(lab, "inspect"))
+    assert len(lab.requests) == 3
