@@ -62,3 +62,18 @@ def test_the_manuals_examples_run():
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
     output = subprocess.check_output([sys.executable, "-c", "\n".join(examples)], text=True)
     assert "baseline/shortest" in output and "Overall" in output
+
+
+def test_the_generated_reference_is_current():
+    subprocess.run([sys.executable, ROOT / "scripts/reference.py", "--check"], check=True)
+
+
+def test_every_link_of_the_docs_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            slugs = [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in titles]
+            assert anchor in slugs, f"{page.name}: {path}#{anchor}"

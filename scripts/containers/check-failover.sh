@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Runs two coordinators, three Redis hosts with Sentinel, an object store and three workers as containers,
 # on a network that leads nowhere else. During one run each is killed in turn, and then each is cut off.
-# It takes ten minutes. Run build.sh first.
+# It takes twelve minutes. Run build.sh first.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 provide weed seaweedfs
 project=evalsweep-failover subnet=10.245.0 password=check$RANDOM$RANDOM
 machines=(coordinator-{0,1} redis-{0,1,2} objects worker-{0,1,2})
-units=6000 slots=4 outage_seconds=16 most_seconds_idle=15
+units=6600 slots=4 outage_seconds=16 most_seconds_idle=15
 # Each worker is lost twice, with its calls in flight. A call costs a cent.
 most_calls=$((units + 6 * slots))
 export EVALSWEEP_TOKEN=check-$RANDOM$RANDOM
@@ -100,8 +100,8 @@ for fault in kill_machine cut_off; do
     since=$(date +%s.%N)
     "$fault" "$name"
     sleep 6
-    # Sentinel needs this long to make a former primary a replica.
-    [[ $name != redis-* ]] || sleep 14
+    # One loss at a time: a former primary must become a replica, and a killed worker's lease must end.
+    [[ $name != redis-* && $name != worker-2 ]] || sleep 14
     is_running client || give_up "the run ended before $fault $name"
     pause=$(longest_pause "$since")
     say "$fault $name: no call for $pause s"

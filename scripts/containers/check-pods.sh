@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs k8s/base and the Job as real pods on one kubelet, in a network namespace that leads nowhere
-# else, and deletes the coordinator's pod midway. Needs root, containerd and micromamba; run build.sh first.
+# else, and deletes the coordinator's pod midway. FAILOVER=1 adds that component, and deletes Redis's
+# primary too. Needs root, containerd and micromamba; run build.sh first.
 set -euo pipefail
 if [[ -z ${IN_OWN_NAMESPACES:-} ]]; then
   # shellcheck source=scripts/common.sh
@@ -9,6 +10,7 @@ if [[ -z ${IN_OWN_NAMESPACES:-} ]]; then
     command -v "${program%:*}" >/dev/null || "$root/scripts/install-system.sh" "${program#*:}"
   done
   conda_install kubernetes-node "kubernetes-node=1.34 kubernetes-server=1.34 kubernetes-client=1.34 etcd" kubelet
+  [[ -z ${FAILOVER:-} ]] || provide weed seaweedfs
   IN_OWN_NAMESPACES=1 unshare --net --mount --propagation slave "$0"
   exit
 fi
@@ -93,34 +95,50 @@ END
   await kubelet kube wait --for condition=Ready --timeout 1s node/node
 }
 
-# There is no DNS and no storage class here, so services get fixed addresses and claims get folders.
+# There is no DNS, no storage class and only one small node here. So services get fixed addresses, claims
+# get folders, and pods lose their anti-affinity and their requests.
 deploy() {
   cp -r "$root/k8s" "$scratch/k8s" && mkdir "$scratch/k8s/overlays/check"
   printf 'name = "sweep"\nmodels = ["openai/m"]\ncontext_modes = ["none"]\nseeds = [%s]\ndatasets = ["%s"]\n' \
     "$(seq -s, 20)" /usr/share/evalsweep/examples/data/horizon.jsonl >"$scratch/k8s/components/job/grid.toml"
+  local services=(redis coordinator) number=2 aliases=""
+  [[ -z ${FAILOVER:-} ]] || services=(redis-{0,1,2} coordinator-{0,1})
   cat >"$scratch/k8s/overlays/check/kustomization.yaml" <<END
 namespace: evalsweep
 resources: [../../base]
-components: [../../components/job]
+components: [../../components/job${FAILOVER:+, ../../components/failover}]
 images: [{name: evalsweep, newTag: check}, {name: redis, newName: evalsweep-base, newTag: check}]
 patches:
-  - {target: {kind: Service, name: redis}, patch: '- {op: add, path: /spec/clusterIP, value: 10.96.0.2}'}
-  - {target: {kind: Service, name: coordinator}, patch: '- {op: add, path: /spec/clusterIP, value: 10.96.0.3}'}
-  - target: {kind: StatefulSet|Deployment|Job}
-    patch: '- {op: add, path: /spec/template/spec/hostAliases, value: [{ip: 10.96.0.2, hostnames: [redis]}, {ip: 10.96.0.3, hostnames: [coordinator]}]}'
+  - {target: {kind: StatefulSet}, patch: '{kind: any, metadata: {name: any}, spec: {template: {spec: {affinity: null}}}}'}
+  - {target: {kind: StatefulSet|Deployment|Job}, patch: '- {op: remove, path: /spec/template/spec/containers/0/resources}'}
 END
+  for service in "${services[@]}"; do
+    echo "  - {target: {kind: Service, name: $service}, patch: '- {op: add, path: /spec/clusterIP, value: 10.96.0.$number}'}"
+    aliases+="{ip: 10.96.0.$((number++)), hostnames: [$service]},"
+  done >>"$scratch/k8s/overlays/check/kustomization.yaml"
+  echo "  - {target: {kind: StatefulSet|Deployment|Job}, patch: '- {op: add, path: /spec/template/spec/hostAliases, value: [$aliases]}'}" \
+    >>"$scratch/k8s/overlays/check/kustomization.yaml"
   kube apply --filename "$root/k8s/base/namespace.yaml" >/dev/null
-  for volume in 1 2 3; do
+  for volume in 1 2 3 4; do
     install --directory --mode 777 "$scratch/volume-$volume"
     printf -- "---\n%s\n" "{apiVersion: v1, kind: PersistentVolume, metadata: {name: v$volume}, spec: {capacity: {storage: 20Gi},
       accessModes: [ReadWriteOnce], hostPath: {path: $scratch/volume-$volume}}}" | kube apply --filename - >/dev/null
   done
   kube create secret generic evalsweep --from-literal=token=check-token --from-literal=redis-password=check >/dev/null
-  "$root/scripts/certificates.sh" "$scratch/tls" coordinator redis
+  "$root/scripts/certificates.sh" "$scratch/tls" "${services[@]}"
   kube create secret generic evalsweep-tls --from-file="$scratch/tls" >/dev/null
   kube create secret generic provider-keys --from-literal=OPENAI_API_KEY=none \
     --from-literal=OPENAI_BASE_URL="http://$node:8000/v1" --from-literal=EVALSWEEP_CONCURRENCY=4 >/dev/null
   kube apply --kustomize "$scratch/k8s/overlays/check" >/dev/null
+}
+
+start_object_store() {
+  mkdir "$scratch/objects"
+  start objects env AWS_ACCESS_KEY_ID=check AWS_SECRET_ACCESS_KEY=check weed server -s3 -ip="$node" -dir="$scratch/objects" \
+    -master.telemetry=false -master.raftHashicorp -master.volumeSizeLimitMB=16
+  await objects curl --fail --aws-sigv4 aws:amz:us-east-1:s3 --user check:check --request PUT "http://$node:8333/text"
+  kube create secret generic object-store --from-literal=EVALSWEEP_DATA_DIR=s3://text/fleet --from-literal=EVALSWEEP_PLAINTEXT=1 \
+    --from-literal=AWS_ENDPOINT_URL="http://$node:8333" --from-literal={AWS_ACCESS_KEY_ID,AWS_SECRET_ACCESS_KEY}=check >/dev/null
 }
 
 give_up() { kube get pods,events >&2; tail -n 5 "$scratch"/{kubelet,proxy}.log >&2; die "$1"; }
@@ -130,10 +148,13 @@ start_runtime
 start_cluster
 start model python3 "$root/scripts/containers/slow_model.py" "$node" 8000 m
 deploy
+[[ -z ${FAILOVER:-} ]] || start_object_store
 deadline=$((SECONDS + 150))
 until (($(calls) >= 60)); do ((SECONDS < deadline)) || give_up "the run did not start"; sleep 1; done
-say "deleting the coordinator's pod after $(calls) calls"
-kube delete pod coordinator-0 >/dev/null
+for pod in coordinator-0 ${FAILOVER:+coordinator-1 redis-0}; do
+  say "deleting $pod after $(calls) calls"
+  kube delete pod "$pod" >/dev/null
+done
 kube wait --for condition=Complete --timeout 200s job/sweep >/dev/null || give_up "the Job did not complete"
 rows=$(cat "$scratch"/volume-*/sweep/results.jsonl | wc -l)
 ((rows == units && $(calls) == units)) || die "$rows rows and $(calls) calls for $units units"

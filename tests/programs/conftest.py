@@ -104,7 +104,8 @@ class _Provider(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200 if self.path == "/v1/models" else 404)
         self.end_headers()
-        self.wfile.write(json.dumps({"data": [{"id": it} for it in ("m", "n", "judge")]}).encode())
+        served = ("m", "n", "judge", "Qwen/Qwen3-32B")
+        self.wfile.write(json.dumps({"data": [{"id": it} for it in served]}).encode())
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -113,6 +114,15 @@ class _Provider(BaseHTTPRequestHandler):
             texts = [request["input"]] if isinstance(request["input"], str) else request["input"]
             data = [{"index": at, "embedding": _vector(text)} for at, text in enumerate(texts)]
             answer = {"data": data, "usage": {"prompt_tokens": 100}}
+        elif self.path.endswith("responses"):
+            text = {
+                "type": "output_text",
+                "text": self.server.lab.reply(request),
+                "annotations": [],
+            }
+            message = {"type": "message", "id": "0", "role": "assistant", "content": [text]}
+            answer = {"id": "0", "status": "completed", "output": [message]}
+            answer["usage"] = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
         else:
             said = self.server.lab.reply(request)
             message = {

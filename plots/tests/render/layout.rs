@@ -112,7 +112,7 @@ fn the_cost_figure_counts_helpers_and_names_its_frontier() {
         })
     });
     folder.render();
-        let labels = labels(&folder, "chat-cost");
+    let labels = labels(&folder, "chat-cost");
     let named = Vec::from_iter(labels.iter().filter(|label| label.contains("100.0")));
     assert!(matches!(named[..], [only] if only.contains("v7 (none)")), "{labels:?}");
 }

@@ -30,8 +30,13 @@ pub(super) fn always(summary: &Summary, dataset: &DatasetInfo) -> Table {
     };
     let room = cells.iter().map(|cell| marks(cell).chars().count()).max().unwrap_or(0);
 
-    let reach_width =
-        cells.iter().filter_map(|cell| reach(cell)).filter(|it| it.starts_with('±')).map(|it| it.chars().count()).max().unwrap_or(0);
+    let reach_width = cells
+        .iter()
+        .filter_map(|cell| reach(cell))
+        .filter(|it| it.starts_with('±'))
+        .map(|it| it.chars().count())
+        .max()
+        .unwrap_or(0);
     let score = |cell: &CellSummary| {
         cell.score.zip(reach(cell)).map_or(NONE.to_owned(), |(score, reach)| {
             format!("{:.1} {reach:>reach_width$}", 100.0 * score)
