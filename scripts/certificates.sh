@@ -19,3 +19,4 @@ new=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 
   -addext "subjectAltName=$names" -addext basicConstraints=CA:FALSE 2>/dev/null
 # Without its key, the authority can vouch for nothing else.
 rm ca.key
+chmod a+r ca.crt

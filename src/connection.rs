@@ -188,7 +188,7 @@ impl Connection {
             let saving = (other.cost_usd > 0.0)
                 .then(|| format!(", and about {}", money(Some(other.cost_usd))));
             tracing::warn!(
-                "the run `{}` has already paid for {} of these units; running this again with `--reuse {0}` saves their calls{}",
+                "the run `{}` has already paid for {} of these units; they are now being bought again. Stop this run and repeat it with `--reuse {0}` to save their calls{}",
                 other.run,
                 other.units,
                 saving.unwrap_or_default()

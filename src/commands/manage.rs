@@ -69,7 +69,7 @@ pub async fn pause(args: PauseArgs, resume: bool) -> Result<()> {
     let (name, all) = (&run.run, run.models.len());
     note(
         match run.models.iter().filter(|model| model.wait_reason() == WaitReason::Paused).count() {
-            0 => format!("No model of `{name}` is paused."),
+            0 => format!("All models of `{name}` may make calls."),
             paused => format!(
                 "{paused} of the {all} models of `{name}` are paused. Calls in flight are kept."
             ),

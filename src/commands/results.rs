@@ -47,7 +47,10 @@ pub async fn present(
         );
     }
     if !terminal::wants_details() {
-        note("`evalsweep report --details` prints all tables and warnings.");
+        note(format_args!(
+            "`evalsweep report {} --details` prints all tables and warnings.",
+            dir.display()
+        ));
     }
     note(format_args!("Results: {}", dir.join(evalsweep_results::RESULTS_CSV).display()));
     note(format_args!("Report: {}", rendered.report.display()));

@@ -101,8 +101,8 @@ async fn submit(
 
 fn goes_on(remote: &Remote) -> String {
     format!(
-        "Detached: the run `{}` goes on at {}. Follow it with `evalsweep run`, or use `status`, \
-         `fetch` or `cancel`.",
+        "Detached: the run `{}` goes on at {}. `evalsweep status {0}` shows how far it is, and the same \
+         `run` command without `--detach` waits for its results.",
         remote.run(),
         remote.url()
     )

@@ -50,6 +50,8 @@ pub struct Sessions {
     id: u64,
     heartbeat_ms: Arc<AtomicU64>,
     connected: Cell<bool>,
+    /// It has warned that the coordinator is away.
+    has_complained: Cell<bool>,
     patience: Cell<Duration>,
     running_units: Cell<usize>,
     /// When it was last given a unit or a batch job.
@@ -75,6 +77,7 @@ impl Sessions {
             id: rand::random(),
             heartbeat_ms: Arc::new(FIRST_HEARTBEAT_MS.into()),
             connected: Cell::default(),
+            has_complained: Cell::default(),
             patience: USUAL_PATIENCE.into(),
             running_units: Cell::default(),
             ordered_at: Instant::now().into(),
@@ -91,7 +94,7 @@ impl Sessions {
     }
 
     async fn stay_connected(&self) -> WorkerError {
-        let (url, mut has_complained) = (self.shared.link.url(), false);
+        let url = self.shared.link.url();
         loop {
             let patience = self.patience.get();
             let status = self.session().await;
@@ -103,9 +106,9 @@ impl Sessions {
             if !is_transient(&status) {
                 return WorkerError::Refused { url: url.to_owned(), reason: describe(&status) };
             }
-            if self.connected.replace(false) || !has_complained {
+            if self.connected.replace(false) || !self.has_complained.get() {
                 tracing::warn!("waiting for the coordinator at {url}: {}", describe(&status));
-                has_complained = true;
+                self.has_complained.set(true);
             }
             sleep(RECONNECT.mul_f64(0.5 + rand::random::<f64>())).await;
         }
@@ -159,7 +162,9 @@ impl Sessions {
             Ok(response) => response.into_inner(),
             Err(status) => return status,
         };
-        tracing::debug!("connected to the coordinator at {}", self.shared.link.url());
+        if self.has_complained.take() {
+            tracing::info!("connected to the coordinator at {}", self.shared.link.url());
+        }
         self.connected.set(true);
         self.config.ready.store(!self.shared.drain.is_cancelled(), Ordering::Relaxed);
         let mut session = Session::default();
