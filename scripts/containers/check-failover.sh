@@ -14,10 +14,12 @@ most_calls=$((units + 6 * slots))
 export EVALSWEEP_TOKEN=check-$RANDOM$RANDOM
 
 declare -A address
-hosts=() number=10
+# Docker drops names from its own hosts file when a container leaves the network.
+echo "127.0.0.1 localhost" >"$scratch/hosts"
+number=10
 for name in "${machines[@]}" model client; do
   address[$name]=$subnet.$((number++))
-  hosts+=(--add-host "$name:${address[$name]}")
+  echo "${address[$name]} $name" >>"$scratch/hosts"
 done
 remove() {
   docker ps --all --quiet --filter "name=^$project-" | xargs --no-run-if-empty docker rm --force >/dev/null
@@ -27,13 +29,13 @@ trap 'remove; clean_up' EXIT
 
 # machine NAME DOCKER_ARGUMENT…
 machine() {
-  docker run --detach --name "$project-$1" --hostname "$1" --network "$project" --ip "${address[$1]}" "${hosts[@]}" \
+  docker run --detach --name "$project-$1" --hostname "$1" --network "$project" --ip "${address[$1]}" --volume "$scratch/hosts:/etc/hosts:ro" \
     --volume "$scratch/tls:/tls:ro" --env EVALSWEEP_TOKEN --env SSL_CERT_FILE=/tls/ca.crt "${@:2}" >/dev/null
 }
 calls() { docker logs "$project-model" 2>/dev/null | grep -c call || true; }
 is_running() { [[ $(docker inspect --format '{{.State.Running}}' "$project-$1") == true ]]; }
 give_up() {
-  for name in coordinator-{0,1} client; do docker logs --tail 15 "$project-$name" >&2; done
+  for name in redis-{0,1,2} coordinator-{0,1} client; do docker logs --timestamps --since 60s "$project-$name" >&2; done
   die "$1"
 }
 

@@ -16,6 +16,9 @@ spec:
                 matchLabels:
                   app.kubernetes.io/name: evalsweep
                   app.kubernetes.io/component: redis
+      # Sentinel stands still while it looks a name up, and after 2 s of that fails over nothing for 30 s.
+      dnsConfig:
+        options: [{name: timeout, value: "1"}, {name: attempts, value: "1"}]
       containers:
         - name: redis
           command: [sh, /start/redis.sh]
