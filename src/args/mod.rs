@@ -136,8 +136,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   evalsweep coordinator --data-dir data
-  EVALSWEEP_TOKEN=... evalsweep coordinator --listen 0.0.0.0:7700 --data-dir data \\
-    --tls-cert tls.crt --tls-key tls.key --redis rediss://redis")]
+  evalsweep coordinator --listen 0.0.0.0:7700 --data-dir data --tls-cert tls.crt --tls-key tls.key")]
     Coordinator(CoordinatorArgs),
     /// Run units for a coordinator
     #[command(after_help = "\
