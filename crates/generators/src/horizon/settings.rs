@@ -1,4 +1,4 @@
-//! The HorizonBench generator's settings. `docs/horizon.md` explains each.
+//! The HorizonBench generator's settings. `docs/horizonbench.md` explains each.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
