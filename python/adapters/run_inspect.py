@@ -48,7 +48,7 @@ class Harness:
         if file.endswith(".py") or os.path.exists(file):
             allowed(file)
         epochs, self._roles = args.pop("epochs", None), args.pop("model_roles", {})
-        # Many tasks shuffle their samples with no seed, and a resumed run must choose the same ones.
+        # Many tasks shuffle with no seed, and a resumed run must choose the same samples.
         random.seed(0)
         numpy.random.seed(0)
         tasks = load_tasks([name], args)
