@@ -44,7 +44,8 @@ def test_functions_are_modes_and_scorers_of_rows_in_memory(data):
 
 
 def test_a_list_of_rows_is_a_dataset():
-    rows = evalsweep.run({"models": [lambda call: "boat-1"], "datasets": ROWS}).rows
+    plain = [{key: row[key] for key in ("question", "answer")} for row in ROWS]
+    rows = evalsweep.run({"models": [lambda call: "boat-1"], "datasets": plain}).rows
     assert [(row["dataset"], row["score"]) for row in rows] == [
         ("data", 0),
         ("data", 1),
