@@ -47,7 +47,8 @@ class Provider:
                 await reader.readexactly(int(request.split(b"content-length:")[1].split()[0]))
                 self.calls += 1
                 writer.write(answer)
-        except (asyncio.IncompleteReadError, ConnectionError):
+        # LiteLLM also sends a request with no body, which needs no answer.
+        except (asyncio.IncompleteReadError, ConnectionError, IndexError):
             writer.close()
 
 
