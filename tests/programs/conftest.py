@@ -151,7 +151,8 @@ class _Provider(BaseHTTPRequestHandler):
 
 
 def _vector(text):
-    return [zlib.crc32(f"{n}{text}".encode()) % 1024 / 1024 - 0.5 for n in range(1536)]
+    """All are positive, so that any two are alike enough for mem0 to recall."""
+    return [zlib.crc32(f"{n}{text}".encode()) % 1024 / 1024 for n in range(1536)]
 
 
 @pytest.fixture
