@@ -153,7 +153,7 @@ fn yaml_reads_as_in_python_and_an_edited_template_is_read_again() {
         let keys = "expected: '{{ a }}'\noptions: ['{{ x }}', '{{ y }}']\nshuffle: yes";
         lab.write("task.yaml", &format!("question: '{{{{ {column} }}}}'\n{keys}"));
         let said = format!(
-            "question `{column}`, answer `a` (letter), options `x` + `y`, history none, scorer choice"
+            "question from `{column}`, answer from `a` (letter), options from `x` + `y`, no history, scorer `choice`"
         );
         lab.start_with(&provider, "run grid.yaml").exits(0).says(&said);
     }

@@ -79,7 +79,7 @@ pub fn open(
     let names_clusters = task.cluster.is_some();
     let description = bundled.map_or_else(
         || describe(&task, &columns, reading),
-        |name| format!("the built-in task `{name}`, scorer {}", task.settings.scorer),
+        |name| format!("the built-in task `{name}`, scorer `{}`", task.settings.scorer),
     );
 
     task.settings.introduction = examples.introduction();
@@ -131,22 +131,22 @@ fn obvious(columns: &Columns) -> Result<Definition, String> {
 }
 
 fn describe(task: &Definition, columns: &Columns, reading: Reading) -> String {
-    let from = |templates: &[&str]| {
+    let part = |what: &str, templates: &[&str]| {
         let names = Vec::from_iter(columns.named_in(templates).map(|name| format!("`{name}`")));
         match (templates, names.as_slice()) {
-            ([], _) => "none".to_owned(),
-            (_, []) => "the task's own".to_owned(),
-            _ => names.join(" + "),
+            ([], _) => format!("no {what}"),
+            (_, []) => format!("{what} as written in the task file"),
+            _ => format!("{what} from {}", names.join(" + ")),
         }
     };
     let is_plain = reading == Reading::Text && task.settings.scorer != "choice";
     let read_as = if is_plain { String::new() } else { format!(" ({})", reading.describe()) };
     format!(
-        "question {}, answer {}{read_as}, options {}, history {}, scorer {}",
-        from(&[&task.question]),
-        from(&[&task.expected]),
-        from(&task.option_templates()),
-        from(task.history.as_deref().as_slice()),
+        "{}, {}{read_as}, {}, {}, scorer `{}`",
+        part("question", &[&task.question]),
+        part("answer", &[&task.expected]),
+        part("options", &task.option_templates()),
+        part("history", task.history.as_deref().as_slice()),
         task.settings.scorer
     )
 }
