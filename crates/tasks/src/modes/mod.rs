@@ -115,7 +115,10 @@ pub fn find(mode: &ContextMode) -> Result<&'static dyn Mode, ModeError> {
         (Some((.., found)), _) => Ok(*found),
         (None, _) => Err(ModeError::Unknown {
             name: name(),
-            suggestion: suggestion(&mode.name, MODES.iter().map(|(known, ..)| *known)),
+            suggestion: suggestion(
+                &mode.name,
+                mode_names().chain(["via:ENDPOINT/NAME", "agent:ENDPOINT/NAME"]),
+            ),
         }),
     }
 }
