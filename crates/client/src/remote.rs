@@ -126,7 +126,7 @@ impl Remote {
             )),
             _ if is_transient(status) => ClientError::Unreachable { url, cause },
             Code::Unauthenticated | Code::PermissionDenied => ClientError::BadInput(format!(
-                "the coordinator at {url} refused the token; set EVALSWEEP_TOKEN to the one it has"
+                "the coordinator at {url} needs its token, and got none or another; set EVALSWEEP_TOKEN to the one that it was started with"
             )),
             Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition => {
                 ClientError::BadInput(cause)
