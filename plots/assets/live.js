@@ -38,7 +38,7 @@ function withLatestScores(cell) {
 }
 
 function pauseButton(models, isPaused) {
-  const act = () => ask("pause", { models, resume: isPaused }).catch((error) => complain(`That failed: ${error.message}.`));
+  const act = () => ask("pause", { models, resume: isPaused }).catch((error) => alert(`${isPaused ? "Resuming" : "Pausing"} failed: ${error.message}.`));
   return el("span", { className: "tools" }, button(isPaused ? "Resume" : "Pause", act));
 }
 
