@@ -9,6 +9,7 @@ use evalsweep_client::{
     Counts,
     status::{spent, waiting_for},
 };
+use evalsweep_core::Role;
 use evalsweep_proto::v1::{RunState, RunStatus, WaitReason};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -82,7 +83,9 @@ fn line(status: &RunStatus) -> String {
     let Counts { planned, done, errors } = Counts::of(&status.models);
     let mut parts = vec![format!("{done}/{planned} units")];
     // A generator's unit is hundreds of calls, so units alone would seem to stand still.
-    let calls: u64 = status.spending.iter().map(|spending| spending.calls).sum();
+    let of_models =
+        status.spending.iter().filter(|it| !Role::from(it.role.clone()).is_of_program(&it.model));
+    let calls: u64 = of_models.map(|spending| spending.calls).sum();
     parts.extend((calls > planned).then(|| format!("{calls} calls")));
     let skipped: u64 = status.cells.iter().map(|cell| cell.skipped).sum();
     parts.extend((skipped > 0).then(|| format!("{skipped} skipped by the rule")));

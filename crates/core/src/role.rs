@@ -30,6 +30,11 @@ impl Role {
         let (endpoint, name) = id.split_once('/')?;
         (!endpoint.is_empty() && !name.is_empty()).then(|| Self::Program(id.to_owned()))
     }
+
+    /// Whether `model` is this role's program itself, and not a model that the program calls.
+    pub fn is_of_program(&self, model: &str) -> bool {
+        matches!(self, Self::Program(id) if id == model)
+    }
 }
 
 impl fmt::Display for Role {

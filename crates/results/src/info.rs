@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evalsweep_core::{Cell, Hasher, Label, Labels, RunSpec};
+use evalsweep_core::{Cell, Hasher, Label, Labels, Role, RunSpec};
 use serde::{Deserialize, Serialize};
 
 use crate::CellName;
@@ -193,6 +193,15 @@ impl Spending {
     pub const REUSED: &str = "reused";
     /// The role of the models being measured, whose use the rows hold too.
     pub const TESTED: &str = "model";
+
+    /// Whether it counts calls to a model, or anything else that may cost money. The ledger also
+    /// counts the lines that a user's program is sent.
+    pub fn is_worth_listing(&self) -> bool {
+        let is_free_program = Role::from(self.role.clone()).is_of_program(&self.model)
+            && self.cost_usd == Some(0.0)
+            && self.input_tokens == 0;
+        self.calls > 0 && !is_free_program
+    }
 }
 
 /// What a task wants shown besides the score.

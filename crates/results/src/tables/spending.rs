@@ -6,7 +6,7 @@ use super::{NONE, Table, dollars, percent};
 use crate::Spending;
 
 pub(super) fn table(spending: &[Spending]) -> Option<Table> {
-    let mut lines: Vec<_> = spending.iter().filter(|line| line.calls > 0).collect();
+    let mut lines: Vec<_> = spending.iter().filter(|line| line.is_worth_listing()).collect();
     if lines.is_empty() {
         return None;
     }
@@ -31,15 +31,21 @@ pub(super) fn table(spending: &[Spending]) -> Option<Table> {
 
 /// The total, and what each role took of it.
 pub(super) fn brief(spending: &[Spending]) -> Option<Table> {
-    let lines = Vec::from_iter(spending.iter().filter(|line| line.calls > 0));
+    let lines = Vec::from_iter(spending.iter().filter(|line| line.is_worth_listing()));
     let roles =
         BTreeSet::from_iter(lines.iter().map(|line| (line.role != Spending::TESTED, &line.role)));
     let role = |(_, role): (bool, &String)| {
         let lines = lines.iter().filter(|line| line.role == *role);
         let calls = lines.clone().map(|line| line.calls).fold(0, u64::saturating_add);
         let cost = lines.map(|line| line.cost_usd).sum::<Option<f64>>();
+        let whose = match role.as_str() {
+            Spending::TESTED => "to the tested models".to_owned(),
+            Spending::REUSED => "reused from other runs".to_owned(),
+            program if program.contains(':') => format!("by {program}"),
+            helper => format!("to the {helper}"),
+        };
         format!(
-            "{role} {}, {}",
+            "{} {whose}, {}",
             evalsweep_core::text::counted(calls, "call"),
             cost.map_or("price unknown".to_owned(), dollars)
         )

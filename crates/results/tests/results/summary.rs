@@ -153,6 +153,20 @@ fn spending_is_shown_by_role_with_what_the_cache_saved() {
 }
 
 #[test]
+fn the_lines_sent_to_a_free_program_are_not_listed_as_calls() {
+    let line = |model: &str, cost_usd| Spending {
+        role: "via:mine/memory".into(),
+        model: model.into(),
+        calls: 7,
+        cost_usd,
+        ..Spending::default()
+    };
+    assert!(!line("mine/memory", Some(0.0)).is_worth_listing());
+    assert!(line("mine/memory", None).is_worth_listing());
+    assert!(line("vllm/free", Some(0.0)).is_worth_listing());
+}
+
+#[test]
 fn groups_follow_rank_and_ten_users_can_part_thirty_models() {
     let models = Vec::from_iter((0..30).map(|index| format!("m{index}")));
     let of_model = |(index, model): (u32, &String)| {
