@@ -56,6 +56,10 @@ fn swept_values_reach_the_calls_and_every_output() {
 
     lab.start("report out out --out merged").exits(0);
     assert_eq!(lab.rows_of("merged"), lab.rows());
+
+    lab.start("report merged --models openai/m --where temperature=0.7").exits(0);
+    let figure = lab.read("merged/plots/items-score.svg");
+    assert!(figure.contains("items (temperature=0.7)") && figure.contains("m (system=expert)"));
 }
 
 #[test]
@@ -67,7 +71,7 @@ fn a_sweep_that_grows_buys_only_the_new_value_and_a_narrower_run_says_what_it_le
     lab.run(&provider, "").exits(0);
     assert_eq!((lab.rows().len(), provider.count()), (8, 8));
 
-    lab.run(&provider, "--temperature 1").exits(0).says("4 rows are outside");
+    lab.run(&provider, "--temperature 1").exits(0).says("leaves out 4 rows");
     assert_eq!(lab.rows().len(), 4);
     lab.run(&provider, "").exits(0);
     assert_eq!((lab.rows().len(), provider.count()), (8, 8));

@@ -138,14 +138,19 @@ impl Summary {
             .chain((cells.len() > 3).then(|| format!("{} more", cells.len() - 3)));
         let way_back = match self.info.name == next.name {
             true => {
-                "Their replies are kept: a grid that names them too brings them back, with no call and no key"
+                "Their replies are kept, so a grid that includes them gets them back without a call or a key"
             }
             false => {
                 "Those that came from another run are still in that run's folder or checkpoint"
             }
         };
         let cells = Vec::from_iter(shown).join("; ");
-        (rows > 0).then(|| printable(&format!("{rows} rows are outside this grid, and have left the folder's files ({cells}). {way_back}")))
+        let (is_any, rows) = (rows > 0, evalsweep_core::text::counted(rows, "row"));
+        is_any.then(|| {
+            printable(&format!(
+                "This grid leaves out {rows} that the folder's results had ({cells}). {way_back}"
+            ))
+        })
     }
 
     /// What a reader must know of a dataset's scores and their order, as sentences.

@@ -70,7 +70,14 @@ impl<'a> Table<'a> {
     }
 
     pub fn row_name(&self, cell: &CellSummary) -> String {
-        labelled(&cell.model, cell.sweep.iter().filter(|(axis, _)| !self.is_label(cell, axis)))
+        let own = |(axis, _): &(&String, _)| !self.is_label(cell, axis) && !self.is_shared(axis);
+        labelled(&cell.model, cell.sweep.iter().filter(own))
+    }
+
+    /// Whether all cells have one value of it, as after `--where`. The title then gives it, once.
+    fn is_shared(&self, axis: &str) -> bool {
+        let mut values = self.cells().map(|cell| cell.sweep.get(axis));
+        values.next().is_some_and(|first| values.all(|value| value == first))
     }
 
     /// A row for each model, whose entries are the `count` `estimates` of each cell in turn.
@@ -115,7 +122,10 @@ impl<'a> Table<'a> {
 
     /// A title for a figure of `subject`, which names the mode where no legend will.
     pub fn frame(&self, subject: &str, notes: &[&str]) -> Frame {
-        let dataset = self.summary.info.printed(&self.dataset.name);
+        let shared = self.cells().take(1).flat_map(|cell| {
+            cell.sweep.iter().filter(|(axis, _)| !self.is_label(cell, axis) && self.is_shared(axis))
+        });
+        let dataset = labelled(self.summary.info.printed(&self.dataset.name), shared);
         let title = match self.modes.as_slice() {
             [only] => format!("{dataset}: {subject} (context: {})", only.name),
             _ => format!("{dataset}: {subject}"),
