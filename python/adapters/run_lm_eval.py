@@ -11,6 +11,7 @@ import os
 import random
 from collections import defaultdict
 from importlib.metadata import version
+from itertools import pairwise, starmap, takewhile
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ OPTIONS = {
 }
 # lm-eval's own defaults.
 SEED, NUMPY_SEED, FEWSHOT_SEED, MAX_GEN_TOKS, MOST_STOPS = 0, 1234, 1234, 256, 4
+PIECE_CHARACTERS = 512
 
 
 class Chat(NamedTuple):
@@ -63,6 +65,7 @@ class Harness:
         versions = {name: str(task.VERSION) for name, task in tasks.items()}
         self.listing: Json = {
             "items": items,
+            "pieces": _note_prefixes(items),
             "version": {
                 "lm-eval": version("lm_eval"),
                 "task": next(iter(versions.values())) if len(tasks) == 1 else digest(versions),
@@ -103,7 +106,7 @@ class Harness:
         for number, requests in by_document.items():
             item, document = f"{name}/{number}" if is_in_group else number, requests[0].doc
             self._requests[item] = task, sorted(requests, key=lambda it: it.idx)
-            prompt = requests[0].args[0]
+            text = json.dumps(requests[0].args[0])
             items.append(
                 {
                     "id": item,
@@ -111,7 +114,9 @@ class Harness:
                     "tags": {"task": name} if is_in_group else {},
                     "question": str(task.doc_to_text(document)),
                     "expected": str(task.doc_to_target(document)),
-                    "prompt_bytes": [len(json.dumps(prompt))] * sum(it.repeats for it in requests),
+                    "prompt_bytes": [len(text)] * sum(it.repeats for it in requests),
+                    # A server works a prompt through anew to give its probabilities.
+                    "prefix": text if is_generative else "",
                 }
             )
         return items
@@ -150,6 +155,20 @@ class Harness:
             text = post(line, "completions", body)["choices"][0]["text"]
         end = self._args.get("think_end_token")
         return str((text or "").split(end)[-1].lstrip() if end else text or "")
+
+
+def _note_prefixes(items: list[Json]) -> list[str]:
+    """Of each item's whole prompt, keeps the start that another's has too, as numbered pieces."""
+    for item in items:
+        starts = range(0, len(item["prefix"]), PIECE_CHARACTERS)
+        item["prefix"] = [item["prefix"][at : at + PIECE_CHARACTERS] for at in starts]
+    ordered, pieces = sorted(items, key=lambda it: it["prefix"]), dict[str, int]()
+    pairs = (zip(a["prefix"], b["prefix"], strict=False) for a, b in pairwise(ordered))
+    shared = [0, *(sum(takewhile(bool, starmap(str.__eq__, pair))) for pair in pairs), 0]
+    for item, with_neighbours in zip(ordered, pairwise(shared), strict=False):
+        kept = item["prefix"][: max(with_neighbours)]
+        item["prefix"] = [pieces.setdefault(text, len(pieces)) for text in kept]
+    return list(pieces)
 
 
 def _likelihoods(line: Json, pairs: list[tuple[str | Chat, str]]) -> list[tuple[float, bool]]:

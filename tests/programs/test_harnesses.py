@@ -1,5 +1,6 @@
 """Each harness gives the prompts and scores that it gives alone. evalscope needs `-m evalscope`."""
 
+import itertools
 import json
 import re
 
@@ -82,6 +83,16 @@ def test_a_sample_of_an_lm_eval_task_has_the_whole_tasks_prompts_and_scores(lab)
     assert len(lab.scores()) == 7
     assert lab.scores().items() <= right.items()
     assert [it["messages"] in prompts for it in lab.requests] == [True] * 7
+
+
+def test_items_that_start_alike_are_asked_together_and_keep_their_scores(lab):
+    passage = "{{ (((a | int) // 2 % 3) | string) * 3000 }} {{q}}"
+    write_lm_eval_task(lab, "passages", range(ITEMS), num_fewshot=0, doc_to_text=passage)
+    grid = {"datasets": ["lm-eval://tasks/passages.yaml"]}
+    lab.run(grid, *harness(lab, "lm-eval"), "--concurrency", "1")
+    passages = [number_in(request) % 3 for request in lab.requests]
+    assert len(list(itertools.groupby(passages))) == 3
+    assert lab.scores() == {str(n): n % 3 != 0 for n in range(ITEMS)}
 
 
 def test_a_group_that_is_not_weighed_by_size_is_the_mean_of_its_tasks(lab):

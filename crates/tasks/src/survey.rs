@@ -90,6 +90,10 @@ impl<'a> Survey<'a> {
             self.with_options += 1;
             self.chances += 1.0 / question.options.len() as f64;
         }
+        // A program's items have one only to say how their prompts start.
+        if !item.history.is_empty() && self.task.benchmark.is_program() {
+            self.whole_history = Some(HistoryUse::Prefix).filter(|_| !self.grid.no_prefix_order);
+        }
         if has_history && self.whole_history.is_none() {
             self.whole_history = Some(self.task.history_use(item)?);
         }
@@ -149,7 +153,11 @@ impl<'a> Survey<'a> {
         }
         for mode in &self.grid.context_modes {
             let mut fit = match is_program {
-                true => ModeFit { is_absent: *mode != raw, ..ModeFit::default() },
+                true => ModeFit {
+                    is_absent: *mode != raw,
+                    history: self.whole_history.unwrap_or_default(),
+                    ..ModeFit::default()
+                },
                 false => self.check(mode, &mut findings.warnings)?,
             };
             fit.helpers

@@ -330,11 +330,11 @@ impl<'a> Tallies<'a> {
     }
 }
 
-/// Only a history that opens the prompt is marked for a cache that needs marks.
+/// Only a history that opens a prompt of ours is marked for a cache that needs marks.
 fn is_cached(cell: &Cell) -> bool {
     match cell.model.cache() {
         PromptCache::Automatic => cell.history.is_cacheable(),
-        PromptCache::Marked => cell.history == HistoryUse::Prefix,
+        PromptCache::Marked => cell.history == HistoryUse::Prefix && !cell.is_driven_by_program(),
         PromptCache::Unknown => false,
     }
 }

@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fs,
+    sync::Arc,
 };
 
 use async_trait::async_trait;
 use evalsweep_core::{
-    DatasetSource, Failure, Hasher, Item, PROGRAM_TASK, ProgramLine, Reply, Request, Role, Score,
-    Status, TaskSpec, Verdict,
+    Block, DatasetSource, Failure, Hasher, Item, PROGRAM_TASK, ProgramLine, Reply, Request, Role,
+    Score, Status, TaskSpec, Verdict,
 };
 use evalsweep_datasets::DatasetError;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ use crate::{OpenDataset, TaskError, TaskInfo, asker::Asker, question::Question};
 #[derive(Deserialize)]
 struct Listing {
     items: Vec<Value>,
+    /// Texts with which the prompts of several items start.
+    #[serde(default)]
+    pieces: Vec<String>,
     #[serde(flatten)]
     terms: Terms,
 }
@@ -43,6 +47,9 @@ struct Listed {
     cluster: Value,
     #[serde(default)]
     tags: BTreeMap<String, Value>,
+    /// The places in `pieces` of how its prompt starts. As its history, they order it for the cache.
+    #[serde(default)]
+    prefix: Vec<usize>,
     #[serde(flatten)]
     body: Body,
 }
@@ -95,11 +102,13 @@ pub(super) fn open(source: &DatasetSource, program: Role) -> Result<OpenDataset,
         .as_ref()
         .ok_or_else(|| blame("only `run` and `plan` take a program as a dataset".into()))?;
     let listed = fs::read(file).map_err(|cause| DatasetError::unreadable(file.display(), cause))?;
-    let Listing { items, terms } =
+    let Listing { items, pieces, terms } =
         serde_json::from_slice(&listed).map_err(|it| blame(format!("its list of items: {it}")))?;
+    let block = |text: String| Arc::new(Block { text: text.into(), ..Block::default() });
+    let pieces = Vec::from_iter(pieces.into_iter().map(block));
     let mut seen = HashSet::new();
     let item = |(number, listed): (usize, Value)| {
-        let Listed { id, cluster, tags, body } =
+        let Listed { id, cluster, tags, prefix, body } =
             Listed::deserialize(listed).map_err(|it| blame(format!("`items[{number}]`: {it}")))?;
         let name = text(id.clone());
         if name.is_empty() || !seen.insert(name.clone()) {
@@ -108,11 +117,15 @@ pub(super) fn open(source: &DatasetSource, program: Role) -> Result<OpenDataset,
             )));
         }
         let tags = tags.into_iter().map(|(tag, value)| (tag, text(value))).collect();
+        let history = prefix.iter().map(|at| pieces.get(*at).cloned()).collect::<Option<_>>();
+        let history = history.ok_or_else(|| {
+            blame(format!("`items[{number}].prefix` has a number that is no place in `pieces`"))
+        })?;
         Ok(Item {
             id: name,
             cluster: text(cluster),
             tags,
-            history: Vec::new(),
+            history,
             body: json!(Body { item: id, ..body }),
         })
     };
@@ -141,7 +154,7 @@ impl Benchmark for Program {
     fn info(&self) -> TaskInfo {
         TaskInfo {
             title: String::new(),
-            shares_prefix: false,
+            shares_prefix: true,
             view: json!({"mean_over": self.terms.mean_over}),
         }
     }
