@@ -92,6 +92,7 @@ class ModelServer(ThreadingHTTPServer):
 
     request_queue_size = 4 * CONCURRENCY
     pause_seconds = 0.05
+    models: Sequence[str] = MODELS
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -108,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self.path == "/v1/models":
-            self._send(200, {"data": [{"id": model} for model in MODELS]})
+            self._send(200, {"data": [{"id": model} for model in self.server.models]})
         else:
             self._send(404, {})
 

@@ -85,9 +85,12 @@ def main(name: str, models: int) -> None:
         alone = cpu_seconds([str(HOME / name / "bin" / program), *arguments], environment)
         expect("calls", len(server.request_sizes), ITEMS)
         print_row(f"{name} in a loop", f"{models * ITEMS:,}", f"{models * alone:.0f} s")
-        grid = {"models": [f"openai/m{n}" for n in range(models)], "datasets": [dataset]}
+        server.models = [f"m{n}" for n in range(models)]
+        # Not `openai/`, which Inspect would ask through an API that this server lacks.
+        grid = {"models": [f"bench/{it}" for it in server.models], "datasets": [dataset]}
         Path("grid.json").write_text(json.dumps(grid))
         run = [str(binary()), "run", "grid.json", f"--harness={name}={HOME / name}/bin/python"]
+        run.append(f"--endpoint=bench={server.url}")
         for title, flags in [("evalsweep", []), ("to ±3", ["--precision=3", "--out=stopped"])]:
             server.request_sizes.clear()
             used = cpu_seconds([*run, *flags], environment)
