@@ -117,6 +117,8 @@ pub(super) struct Line {
     cost_usd: Option<f64>,
     items: Option<Vec<Value>>,
     #[serde(default)]
+    pieces: Vec<String>,
+    #[serde(default)]
     version: Value,
     #[serde(default)]
     needs_likelihood: bool,
@@ -155,7 +157,13 @@ impl Line {
         match (asked, self.reply) {
             (Payload::Program(ProgramLine::Items { .. }), _) => {
                 let items = self.items.ok_or_else(|| rejected("its line has no `items`".into()))?;
-                reply.native = json!({"items": items, "version": self.version, "needs_likelihood": self.needs_likelihood, "mean_over": self.mean_over});
+                reply.native = json!({
+                    "items": items,
+                    "pieces": self.pieces,
+                    "version": self.version,
+                    "needs_likelihood": self.needs_likelihood,
+                    "mean_over": self.mean_over,
+                });
             }
             (
                 Payload::Program(line @ (ProgramLine::Score { .. } | ProgramLine::Run { .. })),
