@@ -1,4 +1,5 @@
 import sys
+import time
 
 import pytest
 
@@ -65,6 +66,25 @@ def test_an_answer_after_a_refused_call_is_not_scored_and_its_row_says_why(lab, 
     [row] = lab.rows()
     assert row["score"] is None
     assert reason in row["detail"]
+
+
+def test_stopping_between_a_lines_calls_makes_no_error_and_buys_nothing_twice(lab):
+    def reply(request):
+        if len(lab.requests) == 2:
+            lab.processes[-1].terminate()
+            time.sleep(1)
+        return "A"
+
+    lab.reply = reply
+    source = """
+def play(call):
+    return str([post(call, '/chat/completions', model='chosen', messages=HI) for _ in range(4)])
+"""
+    assert "in error" not in play(lab, source, status=130, max_items=1)
+    assert lab.rows() == []
+    # No price is known, and the program's own lines must not make that look like $0.
+    assert "$" not in play(lab, source, max_items=1)
+    assert (len(lab.requests), [row["score"] for row in lab.rows()]) == (4, [1])
 
 
 def test_a_program_never_holds_the_real_key(lab):

@@ -12,7 +12,7 @@ use super::{
     Engine,
     admission::{self, Decision},
     batches::{News, Stage},
-    fleet::{Ban, CallInFlight, CallKind, Reach, WorkerId},
+    fleet::{Ban, CallInFlight, CallKind, Reach, Worker, WorkerId},
     leases::{Holder, LeaseId, Phase},
     purchases::{Ask, Parked},
     queue::UnitState,
@@ -60,7 +60,9 @@ impl Engine {
         };
         if let Some(program) = program {
             let (model, is_chosen) = (run.plan.model(target), run.plan.is_chosen(target));
+            // A worker that is stopping serves nothing. Its unit is taken back, and has not failed.
             if is_chosen
+                && self.fleet.get(worker).is_some_and(Worker::is_up)
                 && !run.purchases.stored().contains(&key)
                 && self.fleet.reach(model.into(), now) == Reach::Nobody(None)
             {
