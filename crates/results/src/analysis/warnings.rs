@@ -1,5 +1,7 @@
 //! Reasons to doubt a score.
 
+use evalsweep_core::text::counted;
+
 use super::tally::Letters;
 use crate::{
     CellSummary, RunInfo, Status, WarningGroup,
@@ -71,11 +73,11 @@ pub(super) fn groups(warnings: &[CellWarning], first: usize) -> Vec<WarningGroup
     }
     let group =
         |(Cause { what, remedy, .. }, units, cells, places): (&Cause, u64, u64, Vec<usize>)| {
-            let cells = evalsweep_core::text::counted(cells, "cell");
+            let cells = counted(cells, "cell");
             let problem = if units == 0 {
                 format!("in {cells}, {what}")
             } else {
-                format!("in {cells}, {units} units {what}")
+                format!("in {cells}, {} {}", counted(units, "unit"), agreeing(units, what))
             };
             WarningGroup {
                 text: if remedy.is_empty() { problem } else { format!("{problem}; {remedy}") },
@@ -83,6 +85,15 @@ pub(super) fn groups(warnings: &[CellWarning], first: usize) -> Vec<WarningGroup
             }
         };
     groups.into_iter().filter(|(.., places)| !places.is_empty()).map(group).collect()
+}
+
+/// `what` is written for several units.
+fn agreeing(units: u64, what: &str) -> String {
+    match (units, what.split_once(' ')) {
+        (1, Some(("were", rest))) => format!("was {rest}"),
+        (1, Some(("are", rest))) => format!("is {rest}"),
+        _ => what.to_owned(),
+    }
 }
 
 pub(super) fn budget_stop(info: &RunInfo, cells: &[CellSummary]) -> Option<String> {
@@ -133,8 +144,10 @@ pub(super) fn unanswered(cell: &CellSummary, is_agent: bool) -> CellWarning {
         what,
         remedy,
     }));
-    let listed =
-        Vec::from_iter(causes.iter().map(|it| format!("{} {}", it.units, it.what))).join(", ");
+    let listed = Vec::from_iter(
+        causes.iter().map(|it| format!("{} {}", it.units, agreeing(it.units, &it.what))),
+    )
+    .join(", ");
     let problem =
         format!("{}: {} of {due} units have no answer: {listed}", place(cell), percent(unanswered));
     let remedies = causes.iter().map(|it| it.remedy).filter(|remedy| !remedy.is_empty());
