@@ -185,6 +185,9 @@ const tokenColumns = [
   numberColumn("Cost", (row) => row.cost_usd, dollars),
 ];
 
+/** Such a line counts what was sent to a user's program, and no call to a model. */
+const isFreeProgram = (line) => line.role === `via:${line.model}` && line.cost_usd === 0 && line.input_tokens === 0;
+
 function costView(view) {
   const byModel = [
     textColumn("Role", (row) => row.role),
@@ -210,7 +213,7 @@ function costView(view) {
     savings(),
     filterBar(view),
     methods(),
-    data.spending.length > 0 && section("spending", "By model and role", table("spending", byModel, data.spending)),
+    data.spending.length > 0 && section("spending", "By model and role", table("spending", byModel, data.spending.filter((line) => !isFreeProgram(line)))),
     section("usage", "By cell",
       note("Cost is that of the tested model, and a call that cells share is borne by one of them. ",
         "Cost alone is what the cell would have cost by itself, with its helpers."),

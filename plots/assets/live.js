@@ -83,7 +83,7 @@ function liveSections() {
     numberColumn("Units a minute", (model) => 60 * model.units_per_second),
     numberColumn("Spent", (model) => model.cost_usd, orMissing(dollars)),
     numberColumn("Time left", (model) => model.seconds_left, duration),
-    textColumn("Waiting for", (model) => model.reason?.replace(`${model.name} is `, "")),
+    textColumn("State", (model) => model.reason?.replace(`${model.name} is `, "")),
   ];
   const pause = textColumn("Pause", () => "", (_, model) => model.done < model.planned && pauseButton([model.name], model.waiting_for === "resume"));
   const stuckFirst = () => [...live.runs[0].models].sort((a, b) => Boolean(isStuck(b)) - Boolean(isStuck(a)));
