@@ -11,7 +11,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,37 +61,62 @@ class Reading:
     memory_mb: float
 
 
-def report(name: str, pid: int, calls: int, calls_so_far: Callable[[], int]) -> None:
-    """Of that process alone, between a tenth and nine tenths of the calls."""
+def read(pid: int, calls: int) -> Reading:
+    stat = Path(f"/proc/{pid}/stat").read_text().split()
+    cpu = (int(stat[13]) + int(stat[14])) / os.sysconf("SC_CLK_TCK")
+    return Reading(calls, time.monotonic(), cpu, int(stat[23]) * os.sysconf("SC_PAGE_SIZE") / 1e6)
+
+
+def report(processes: dict[str, subprocess.Popen[bytes]], calls: int, provider: Provider) -> None:
+    """Of each process alone, between a tenth and nine tenths of the calls."""
     readings = []
     for due in (calls // 10, calls * 9 // 10):
-        while calls_so_far() < due:
-            if Path(f"/proc/{pid}/stat").read_text().split()[2] == "Z":
-                sys.exit(f"{name} ended early")
+        while provider.calls < due:
+            if ended := [name for name, it in processes.items() if it.poll() is not None]:
+                sys.exit(f"{ended[0]} ended early")
             time.sleep(0.01)
-        stat = Path(f"/proc/{pid}/stat").read_text().split()
-        cpu = (int(stat[13]) + int(stat[14])) / os.sysconf("SC_CLK_TCK")
-        memory = int(stat[23]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-        readings.append(Reading(calls_so_far(), time.monotonic(), cpu, memory))
-    first, last = readings
-    made = last.calls - first.calls
-    cpu_ms = 1000 * (last.cpu_seconds - first.cpu_seconds) / made
-    memories = f"{first.memory_mb:.0f} MB, {last.memory_mb:.0f} MB"
-    print_row(
-        name, f"{calls:,}", f"{cpu_ms:.2f} ms", f"{made / (last.at - first.at):,.0f}", memories
-    )
+        readings.append([read(it.pid, provider.calls) for it in processes.values()])
+    for name, first, last in zip(processes, *readings, strict=True):
+        made = last.calls - first.calls
+        cpu_ms = 1000 * (last.cpu_seconds - first.cpu_seconds) / made
+        pace = made / (last.at - first.at)
+        memories = f"{first.memory_mb:.0f} MB, {last.memory_mb:.0f} MB"
+        print_row(name, f"{calls:,}", f"{cpu_ms:.2f} ms", f"{pace:,.0f}", memories)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def running(
+    command: list[str], folder: Path, environment: dict[str, str]
+) -> Iterator[subprocess.Popen[bytes]]:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=quiet, stderr=quiet) as it:
+        try:
+            yield it
+        finally:
+            it.kill()
 
 
 def through_evalsweep(folder: Path, items: int) -> None:
-    provider = Provider()
+    provider, address, program = Provider(), f"127.0.0.1:{free_port()}", str(binary())
     dataset = {"path": "via:mine/calls", "args": {"items": items}}
     (folder / "grid.json").write_text(json.dumps({"models": ["openai/m"], "datasets": [dataset]}))
-    program = f"mine=exec:{sys.executable} {CALLER}"
-    keys = {"OPENAI_API_KEY": "key", "OPENAI_BASE_URL": provider.url}
-    command = [str(binary()), "run", "grid.json", "--endpoint", program]
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(command, cwd=folder, env=keys, stdout=quiet, stderr=quiet) as run:
-        report("evalsweep", run.pid, items * CALLS_AN_ITEM, lambda: provider.calls)
+    settings = {"EVALSWEEP_COORDINATOR": f"http://{address}"}
+    settings |= {"OPENAI_API_KEY": "key", "OPENAI_BASE_URL": provider.url}
+    lead = [program, "coordinator", "--listen", address, "--http-listen", "127.0.0.1:0"]
+    work = [program, "worker", "--endpoint", f"mine=exec:{sys.executable} {CALLER}"]
+    with (
+        running([*lead, "--data-dir", "data"], folder, {}) as coordinator,
+        running(work, folder, settings) as worker,
+        running([program, "run", "grid.json"], folder, settings) as client,
+    ):
+        processes = {"evalsweep's worker": worker, "its coordinator": coordinator}
+        report(processes, items * CALLS_AN_ITEM, provider)
+        expect("the exit status", client.wait(), 0)
     with (folder / "out/calls.jsonl").open() as stored:
         expect("stored replies", sum(1 for _ in stored), items * (CALLS_AN_ITEM + 1))
 
@@ -100,17 +126,13 @@ def through_litellm(folder: Path) -> None:
     model = {"model": "openai/m", "api_key": "key", "api_base": provider.url}
     config = {"model_list": [{"model_name": "tested", "litellm_params": model}]}
     (folder / "proxy.yaml").write_text(json.dumps(config))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    key = f"sk-{os.urandom(24).hex()}"
+    port, key = free_port(), f"sk-{os.urandom(24).hex()}"
     settings = {"LITELLM_MASTER_KEY": key, "LITELLM_LOG": "ERROR"}
     settings |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
     settings |= {"LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
     command = [LITELLM, "--config", "proxy.yaml", "--host", "127.0.0.1", "--port", str(port)]
     command += ["--telemetry", "False"]
-    quiet = subprocess.DEVNULL
-    proxy = subprocess.Popen(command, cwd=folder, env=settings, stdout=quiet, stderr=quiet)
-    try:
+    with running(command, folder, settings) as proxy:
         while proxy.poll() is None:
             with socket.socket() as client:
                 if client.connect_ex(("127.0.0.1", port)) == 0:
@@ -123,12 +145,9 @@ def through_litellm(folder: Path) -> None:
         (folder / "lines").write_text(lines)
         with (
             (folder / "lines").open() as given,
-            subprocess.Popen([sys.executable, CALLER], stdin=given, stdout=quiet),
+            subprocess.Popen([sys.executable, CALLER], stdin=given, stdout=subprocess.DEVNULL),
         ):
-            report("LiteLLM", proxy.pid, LITELLM_ITEMS * CALLS_AN_ITEM, lambda: provider.calls)
-    finally:
-        proxy.terminate()
-        proxy.wait()
+            report({"LiteLLM": proxy}, LITELLM_ITEMS * CALLS_AN_ITEM, provider)
 
 
 if __name__ == "__main__":
