@@ -183,9 +183,7 @@ pub fn describe(status: &Status) -> String {
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     // rustls words this as a note to programmers, with a link to its manual.
-    if error
-        .downcast_ref::<std::io::Error>()
-        .is_some_and(|it| it.kind() == std::io::ErrorKind::UnexpectedEof)
+    if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::UnexpectedEof)
     {
         return "the connection was closed".to_owned();
     }
