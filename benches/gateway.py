@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from caller import CALLS_AN_ITEM
-from harness import CONCURRENCY, binary, expect, print_header, print_row, scratch
+from harness import CONCURRENCY, binary, expect, free_port, print_header, print_row, scratch
 
 CALLER = Path(__file__).with_name("caller.py")
 LITELLM = os.environ.get("LITELLM", str(Path.home() / ".cache/evalsweep/litellm/bin/litellm"))
@@ -82,11 +82,6 @@ def report(processes: dict[str, subprocess.Popen[bytes]], calls: int, provider: 
         pace = made / (last.at - first.at)
         memories = f"{first.memory_mb:.0f} MB, {last.memory_mb:.0f} MB"
         print_row(name, f"{calls:,}", f"{cpu_ms:.2f} ms", f"{pace:,.0f}", memories)
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import random
+import socket
 import subprocess
 import sys
 import tempfile
@@ -146,6 +147,11 @@ def model_server() -> Iterator[ModelServer]:
             yield server
         finally:
             server.shutdown()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 @contextmanager

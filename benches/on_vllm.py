@@ -10,7 +10,6 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -27,6 +26,7 @@ from harness import (
     Shape,
     evalsweep_run,
     expect,
+    free_port,
     measure,
     model_server,
     print_header,
@@ -93,10 +93,8 @@ class Vllm:
 
 @contextmanager
 def vllm(model: str, flags: list[str]) -> Iterator[Vllm]:
-    with scratch() as folder, socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
+    with scratch() as folder:
+        port = free_port()
         (folder / "steps").touch()
         env = {
             "VLLM_SERVER_DEV_MODE": "1",

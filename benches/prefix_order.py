@@ -5,7 +5,6 @@ Each run gets a new server from scripts/real-model.sh, which also reads THREADS.
 
 import argparse
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -20,12 +19,6 @@ SCRIPT = harness.ROOT / "scripts/real-model.sh"
 ORDERS = {"prefix": [], "none": ["--no-prefix-order"]}
 
 
-def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
-
-
 def is_healthy(address: str) -> bool:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
@@ -37,7 +30,7 @@ def is_healthy(address: str) -> bool:
 
 @contextmanager
 def llama_cpp(cache_ram_mb: int) -> Iterator[str]:
-    port = free_port()
+    port = harness.free_port()
     address = f"http://127.0.0.1:{port}"
     env = {**os.environ, "LLAMA_ARG_CACHE_RAM": str(cache_ram_mb)}
     command = [str(SCRIPT), "serve", str(port)]
