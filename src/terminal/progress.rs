@@ -84,7 +84,7 @@ fn line(status: &RunStatus) -> String {
     let mut parts = vec![format!("{done}/{planned} units")];
     // A generator's unit is hundreds of calls, so units alone would seem to stand still.
     let of_models =
-        status.spending.iter().filter(|it| !Role::from(it.role.clone()).is_of_program(&it.model));
+        status.spending.iter().filter(|it| !Role::is_program_itself(&it.role, &it.model));
     let calls: u64 = of_models.map(|spending| spending.calls).sum();
     parts.extend((calls > planned).then(|| format!("{calls} calls")));
     let skipped: u64 = status.cells.iter().map(|cell| cell.skipped).sum();

@@ -12,9 +12,8 @@ use crate::Counts;
 /// Nothing, if no price is known.
 pub fn spent<'a>(spending: impl IntoIterator<Item = &'a Spending>) -> Option<f64> {
     // That a program itself is free says nothing of what its calls cost.
-    let is_telling = |it: &&Spending| {
-        it.cost_usd != Some(0.0) || !Role::from(it.role.clone()).is_of_program(&it.model)
-    };
+    let is_telling =
+        |it: &&Spending| it.cost_usd != Some(0.0) || !Role::is_program_itself(&it.role, &it.model);
     spending.into_iter().filter(is_telling).filter_map(|it| it.cost_usd).reduce(|a, b| a + b)
 }
 

@@ -31,9 +31,9 @@ impl Role {
         (!endpoint.is_empty() && !name.is_empty()).then(|| Self::Program(id.to_owned()))
     }
 
-    /// Whether `model` is this role's program itself, and not a model that the program calls.
-    pub fn is_of_program(&self, model: &str) -> bool {
-        matches!(self, Self::Program(id) if id == model)
+    /// Whether `model` is the program of the role so written, and not a model that it calls.
+    pub fn is_program_itself(written: &str, model: &str) -> bool {
+        matches!(Self::of_program(written), Some(Self::Program(id)) if id == model)
     }
 }
 

@@ -197,7 +197,7 @@ impl Spending {
     /// Whether it counts calls to a model, or anything else that may cost money. The ledger also
     /// counts the lines that a user's program is sent.
     pub fn is_worth_listing(&self) -> bool {
-        let is_free_program = Role::from(self.role.clone()).is_of_program(&self.model)
+        let is_free_program = Role::is_program_itself(&self.role, &self.model)
             && self.cost_usd == Some(0.0)
             && self.input_tokens == 0;
         self.calls > 0 && !is_free_program

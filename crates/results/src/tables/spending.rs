@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use evalsweep_core::Role;
+
 use super::{NONE, Table, dollars, percent};
 use crate::Spending;
 
@@ -41,7 +43,7 @@ pub(super) fn brief(spending: &[Spending]) -> Option<Table> {
         let whose = match role.as_str() {
             Spending::TESTED => "to the tested models".to_owned(),
             Spending::REUSED => "reused from other runs".to_owned(),
-            program if program.contains(':') => format!("by {program}"),
+            program if Role::of_program(program).is_some() => format!("by {program}"),
             helper => format!("to the {helper}"),
         };
         format!(
